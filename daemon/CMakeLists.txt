@@ -1,0 +1,27 @@
+# Each folder is one library made of all its sources but the programs' `*main.cpp`.
+function(bulkhead_library name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "main\\.cpp$|/client/inspect/")
+  add_library(bulkhead_${name} STATIC ${sources})
+  add_library(bulkhead::${name} ALIAS bulkhead_${name})
+  target_link_libraries(bulkhead_${name} ${ARGN})
+endfunction()
+
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(tl-expected REQUIRED)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc)
+pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
+pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
+
+bulkhead_library(base PUBLIC tl::expected)
+target_include_directories(bulkhead_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(bulkhead_base SYSTEM PUBLIC $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
+set_property(SOURCE base/format.cpp PROPERTY COMPILE_DEFINITIONS FMT_HEADER_ONLY)
+set_property(SOURCE base/version.cpp PROPERTY COMPILE_DEFINITIONS BULKHEAD_VERSION="${PROJECT_VERSION}")
+
+bulkhead_library(model PUBLIC bulkhead::base)
+bulkhead_library(os PUBLIC bulkhead::base Threads::Threads)
+bulkhead_library(wire PUBLIC bulkhead::model PRIVATE nlohmann_json::nlohmann_json)
+bulkhead_library(systemd PUBLIC bulkhead::os PRIVATE PkgConfig::systemd)
+bulkhead_library(config PUBLIC bulkhead::model PRIVATE PkgConfig::yaml PkgConfig::hwloc)

@@ -1,0 +1,9 @@
+#include "base/format.hpp"
+
+namespace bulkhead {
+
+std::string format_erased(fmt::string_view pattern, fmt::format_args arguments) {
+  return fmt::vformat(pattern, arguments);
+}
+
+}  // namespace bulkhead

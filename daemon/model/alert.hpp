@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/job.hpp"
+
+namespace bulkhead {
+
+// `store` concerns the whole daemon; the others concern one pool.
+BULKHEAD_ENUM(AlertKind, starvation, contention, pressure, saturation, circuit_open, isolation, worker, store)
+
+// What a job that holds a slot is doing. `stalled` wants a CPU and gets little; `lending` waits for other jobs.
+BULKHEAD_ENUM(Activity, unknown, computing, stalled, blocked, lending)
+
+struct Alert {
+  AlertKind kind = AlertKind::starvation;
+  std::string pool;
+  Instant since;
+  std::string cause;
+  std::vector<JobId> holders;  // The oldest first.
+  std::string next_step;
+};
+
+// An alert in history.
+struct AlertSpan {
+  AlertKind kind = AlertKind::starvation;
+  std::string pool;
+  WallTime since;
+  std::optional<WallTime> until;
+
+  BULKHEAD_FIELDS(kind, pool, since, until)
+};
+
+}  // namespace bulkhead

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/time.hpp"
+#include "model/outcome.hpp"
+#include "model/process.hpp"
+
+namespace bulkhead {
+
+using JobId = std::uint64_t;
+
+// The command that made a job. Only `submit` makes a detached one, and a `call` is never stored.
+BULKHEAD_ENUM(JobKind, run, submit, batch, call)
+BULKHEAD_ENUM(JobState, queued, running, finished)
+
+// What a request asks of the scheduler.
+struct Terms {
+  std::optional<Duration> timeout;
+  std::optional<Duration> queue_timeout;
+  int priority = 0;
+  unsigned retries = 0;
+  std::vector<JobId> after;
+  bool replayable = true;  // Its input and output allow another attempt after one has started.
+
+  BULKHEAD_FIELDS(timeout, queue_timeout, priority, retries, after, replayable)
+};
+
+struct JobRecord {
+  JobId id = 0;
+  JobKind kind = JobKind::run;
+  Uid user = 0;
+  std::string pool;
+  std::string command;  // For people: printable, and cut short.
+  std::string key;
+  JobId batch = 0;  // A batch draws its id from those of jobs.
+  Terms terms;
+  WallTime submitted;
+
+  BULKHEAD_FIELDS(id, kind, user, pool, command, key, batch, terms, submitted)
+};
+
+// What a job has been through, which a restarted daemon needs in order to carry on with it.
+struct Progress {
+  unsigned attempts = 0;  // Starts of the job's own command.
+  bool root = false;      // It was started though no other job needed it.
+  bool in_fallback = false;
+  std::optional<Ending> previous;  // What led to this retry or fallback.
+
+  // Counts every process that was started for the job, the fallback too.
+  [[nodiscard]] unsigned launches() const { return attempts + (in_fallback ? 1 : 0); }
+
+  BULKHEAD_FIELDS(attempts, root, in_fallback, previous)
+};
+
+// A figure that cannot be known for the job alone is absent.
+struct Usage {
+  std::optional<Duration> cpu;
+  std::optional<std::uint64_t> peak_memory;
+  std::uint64_t output_bytes = 0;  // Written to the log, with those that were dropped.
+  std::uint64_t output_dropped = 0;
+
+  BULKHEAD_FIELDS(cpu, peak_memory, output_bytes, output_dropped)
+};
+
+struct JobResult {
+  Ending ending;
+  std::optional<Ending> fallback;  // Present if the fallback answered: the job is degraded.
+  unsigned attempts = 0;
+  std::optional<WallTime> started;
+  WallTime finished;
+  Duration waited{};            // Until its first start, or its end if there was none.
+  std::optional<Duration> ran;  // Its last attempt.
+  Usage usage;
+
+  // What the caller gets.
+  [[nodiscard]] const Ending& answer() const { return fallback ? *fallback : ending; }
+
+  BULKHEAD_FIELDS(ending, fallback, attempts, started, finished, waited, ran, usage)
+};
+
+struct FinishedJob {
+  JobRecord record;
+  JobResult result;
+
+  BULKHEAD_FIELDS(record, result)
+};
+
+}  // namespace bulkhead

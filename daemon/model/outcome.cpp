@@ -1,0 +1,43 @@
+#include "model/outcome.hpp"
+
+#include <cstring>
+
+#include "base/format.hpp"
+
+namespace bulkhead {
+namespace {
+
+int status_of(Outcome outcome) {
+  switch (outcome) {
+    case Outcome::timed_out: return exit_status::kTimedOut;
+    case Outcome::out_of_memory: return exit_status::kOutOfMemory;
+    case Outcome::cancelled: return exit_status::kCancelled;
+    case Outcome::not_started: return exit_status::kCannotRun;
+    case Outcome::expired:
+    case Outcome::rejected: return exit_status::kTryAgain;
+    default: return exit_status::kOwnError;
+  }
+}
+
+}  // namespace
+
+Ending Ending::exited(int code) {
+  return {.outcome = code == 0 ? Outcome::succeeded : Outcome::failed, .status = code};
+}
+
+Ending Ending::signalled(int signal) {
+  return {.outcome = Outcome::failed, .status = exit_status::kSignalBase + signal, .signal = signal};
+}
+
+Ending Ending::decided(Outcome outcome, std::string reason) {
+  return {.outcome = outcome, .status = status_of(outcome), .reason = std::move(reason)};
+}
+
+std::string describe(const Ending& ending) {
+  if (!ending.reason.empty()) return ending.reason;
+  if (!ending.signal) return text("exited with status {}", ending.status);
+  const char* name = ::sigabbrev_np(*ending.signal);
+  return name != nullptr ? text("was killed by SIG{}", name) : text("was killed by signal {}", *ending.signal);
+}
+
+}  // namespace bulkhead

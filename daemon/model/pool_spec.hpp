@@ -1,0 +1,121 @@
+// A pool as configured: validated, with its CPUs placed and its defaults filled in.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/time.hpp"
+#include "model/cpu_set.hpp"
+#include "model/outcome.hpp"
+#include "model/process.hpp"
+
+namespace bulkhead {
+
+constexpr unsigned kMostSlots = 100'000;
+constexpr unsigned kLongestQueue = 10'000'000;
+
+BULKHEAD_ENUM(Tier, critical, normal, sheddable)
+
+// What the kernel enforces.
+struct Limits {
+  CpuSet cpus;
+  bool dedicated = false;              // No other pool uses these CPUs.
+  std::optional<std::uint64_t> pids;   // Absent: 15% of the system's limit.
+  std::optional<unsigned> cpu_quota;   // In percent of one CPU.
+  std::optional<unsigned> cpu_weight;  // 1 to 10000, where 100 is the usual share.
+  std::optional<std::uint64_t> memory;
+  std::optional<std::uint64_t> job_memory;
+
+  [[nodiscard]] bool limit_memory() const { return memory || job_memory; }
+
+  bool operator==(const Limits&) const = default;
+  BULKHEAD_FIELDS(cpus, dedicated, pids, cpu_quota, cpu_weight, memory, job_memory)
+};
+
+struct AllowList {
+  std::vector<Uid> users;
+  std::vector<Gid> groups;
+
+  [[nodiscard]] bool admits(const Identity& who) const {
+    const auto listed = [this](Gid group) { return std::ranges::count(groups, group) > 0; };
+    return std::ranges::count(users, who.uid) > 0 || listed(who.gid) || std::ranges::any_of(who.groups, listed);
+  }
+
+  BULKHEAD_FIELDS(users, groups)
+};
+
+struct BreakerSpec {
+  unsigned failure_rate = 50;  // In percent.
+  unsigned min_jobs = 10;
+  Duration window = 60s;
+  Duration open_for = 30s;
+  unsigned probes = 1;
+
+  bool operator==(const BreakerSpec&) const = default;
+  BULKHEAD_FIELDS(failure_rate, min_jobs, window, open_for, probes)
+};
+
+struct FallbackSpec {
+  Words command;
+  std::vector<Outcome> when{Outcome::rejected, Outcome::expired, Outcome::timed_out};
+  unsigned concurrency = 4;
+  Duration timeout = 10s;
+
+  [[nodiscard]] bool covers(Outcome outcome) const { return std::ranges::count(when, outcome) > 0; }
+
+  // Whether it can follow a job that has already read input and written output.
+  [[nodiscard]] bool follows_a_start() const {
+    return covers(Outcome::timed_out) || covers(Outcome::failed) || covers(Outcome::out_of_memory);
+  }
+
+  BULKHEAD_FIELDS(command, when, concurrency, timeout)
+};
+
+struct WorkerSpec {
+  Words command;
+  Identity identity;  // That of `user`, or else of the daemon.
+  std::string user;
+  std::string home;
+  unsigned min = 0;
+  Duration idle_timeout = 30min;
+  std::optional<std::uint64_t> max_calls;
+
+  BULKHEAD_FIELDS(command, identity, user, home, min, idle_timeout, max_calls)
+};
+
+struct PoolSpec {
+  std::string name;
+  Limits limits;
+  unsigned concurrency = 1;
+  unsigned queue = 1000;
+  std::optional<Duration> timeout;
+  std::optional<Duration> queue_timeout;
+  Duration kill_grace = 5s;
+  Duration alert_after = 30s;
+  std::optional<AllowList> allow;
+  Tier tier = Tier::normal;
+  std::optional<BreakerSpec> breaker;
+  std::optional<FallbackSpec> fallback;
+  std::optional<WorkerSpec> worker;
+
+  BULKHEAD_FIELDS(name, limits, concurrency, queue, timeout, queue_timeout, kill_grace, alert_after, allow, tier,
+                  breaker, fallback, worker)
+};
+
+// `retiring` is a pool that left the configuration and finishes its jobs.
+BULKHEAD_ENUM(PoolState, active, paused, draining, degraded, retiring)
+BULKHEAD_ENUM(Circuit, closed, open, half_open)
+
+// What an operator has changed at run time.
+struct PoolControl {
+  PoolState state = PoolState::active;
+  std::optional<unsigned> concurrency;
+  std::optional<unsigned> queue;
+
+  BULKHEAD_FIELDS(state, concurrency, queue)
+};
+
+}  // namespace bulkhead
