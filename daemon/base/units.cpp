@@ -103,7 +103,7 @@ std::string format_duration(Duration duration) {
 std::string format_size(std::uint64_t bytes) {
   auto amount = static_cast<double>(bytes);
   std::string_view units = "BKMGTPE";
-  for (; amount >= 1024; amount /= 1024) units.remove_prefix(1);
+  for (; std::round(amount) >= 1024; amount /= 1024) units.remove_prefix(1);
   return amount >= 100 ? text("{:.0f}{}", amount, units.front()) : text("{:.3g}{}", amount, units.front());
 }
 

@@ -1,0 +1,484 @@
+#include "config/config.hpp"
+
+#include <gmock/gmock.h>
+#include <pwd.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <fstream>
+
+#include "base/text.hpp"
+
+namespace bulkhead::config {
+namespace {
+
+using namespace std::string_literals;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+// Numbered as Linux does on x86: first one thread of every core, then their siblings.
+Topology machine(unsigned cores, unsigned threads = 1, unsigned nodes = 1) {
+  Topology topology;
+  for (unsigned core = 0; core < cores; ++core) {
+    std::vector<unsigned> siblings;
+    for (unsigned thread = 0; thread < threads; ++thread) siblings.push_back(thread * cores + core);
+    topology.cores.push_back({CpuSet(siblings), core * nodes / cores});
+  }
+  return topology;
+}
+
+Result<Config> configure(std::string_view yaml, const Topology& topology = machine(16),
+                         const std::vector<PoolSpec>& before = {}) {
+  return TRY(Draft::parse(yaml, "f")).place(topology, before);
+}
+
+template <class T>
+T must(Result<T> result) {
+  if (!result) throw std::runtime_error(result.error().message);
+  return unwrap(std::move(result));
+}
+
+template <class T>
+std::string error_of(const Result<T>& result) {
+  return result ? "no error" : result.error().message;
+}
+
+std::string in_pool(std::string_view line) { return text("pools:\n  a:\n    {}\n", line); }
+std::string at_top(std::string_view line) { return text("pools: {{a: }}\n{}\n", line); }
+PoolSpec pool_with(std::string_view line) { return must(configure(in_pool(line))).pools.at(0); }
+Settings settings_with(std::string_view line) { return must(configure(at_top(line))).settings; }
+
+struct BadInput {
+  std::string yaml;
+  std::string error;  // How it starts.
+};
+
+void expect_errors(const std::vector<BadInput>& cases) {
+  for (const auto& [yaml, error] : cases) {
+    EXPECT_THAT(error_of(configure(yaml)), StartsWith(error)) << shorten(yaml, 200);
+  }
+}
+
+std::string repeat(std::string_view piece, std::size_t times) {
+  std::string all;
+  while (times-- > 0) all += piece;
+  return all;
+}
+
+TEST(Keys, DefaultsAreThoseOfTheManual) {
+  const Config config = must(configure("pools:\n  only:\n"));
+  EXPECT_EQ(config.settings.metrics, (MetricsSpec{"127.0.0.1:9832", false}));
+  EXPECT_TRUE(config.settings.isolation_required);
+  EXPECT_FALSE(config.settings.reserve_cpus);
+  EXPECT_EQ(config.settings.default_pool, "only");
+  const PoolSpec& pool = config.pools.at(0);
+  EXPECT_EQ(pool.limits, Limits{.cpus = machine(16).cpus()});
+  EXPECT_EQ(pool.concurrency, 16);
+  EXPECT_EQ(pool.queue, 1000);
+  EXPECT_FALSE(pool.timeout || pool.queue_timeout || pool.allow || pool.breaker || pool.fallback || pool.worker);
+}
+
+TEST(Keys, TopLevel) {
+  const Settings settings = settings_with(R"(socket: /run/b.sock
+state_dir: /var/b
+metrics: "[::1]:80"
+isolation: best-effort
+on_alert: [/bin/notify, "", 010, no, "null"]
+history: {age: 1d, jobs: 5, size: 1M, job_output: 3K})");
+  EXPECT_EQ(settings.socket, "/run/b.sock");
+  EXPECT_EQ(settings.state_dir, "/var/b");
+  EXPECT_EQ(settings.metrics, (MetricsSpec{"[::1]:80", true}));
+  EXPECT_FALSE(settings.isolation_required);
+  EXPECT_THAT(settings.on_alert.split(), ElementsAre("/bin/notify", "", "010", "no", "null"));
+  EXPECT_EQ(settings.history.age, 24h);
+  EXPECT_EQ(settings.history.jobs, 5);
+  EXPECT_EQ(settings.history.size, 1 << 20);
+  EXPECT_EQ(settings.history.job_output, 3072);
+  EXPECT_EQ(settings_with("history: {size: 1M}").history.job_output, 1 << 20);
+  EXPECT_TRUE(settings_with("on_alert: []").on_alert.empty());
+  EXPECT_FALSE(must(configure("pools: {a: {}, b: {}}")).settings.default_pool);
+}
+
+TEST(Keys, Pool) {
+  const PoolSpec pool = pool_with(R"(cpus: 2-3
+    concurrency: "4"
+    queue: 010
+    timeout: 1h 30min
+    queue_timeout: 2
+    kill_grace: 0
+    alert_after: 500ms
+    pids: 64
+    memory: 1G
+    job_memory: 512m
+    cpu_quota: 150%
+    cpu_weight: 50
+    allow: {users: [root, 4242], groups: root}
+    tier: sheddable
+    breaker: {failure_rate: 25%, min_jobs: 4, window: 10s, open_for: 1min, probes: 2}
+    fallback: {command: [echo, hi], when: [failed, out_of_memory, failed], concurrency: 2, timeout: 1s})");
+  EXPECT_EQ(pool.limits, (Limits{CpuSet({2, 3}), true, 64, 150, 50, 1 << 30, 512 << 20}));
+  EXPECT_EQ(pool.concurrency, 4);
+  EXPECT_EQ(pool.queue, 10);
+  EXPECT_EQ(pool.timeout, 90min);
+  EXPECT_EQ(pool.queue_timeout, 2s);
+  EXPECT_EQ(pool.kill_grace, 0s);
+  EXPECT_EQ(pool.alert_after, 500ms);
+  EXPECT_THAT(pool.allow.value().users, ElementsAre(0, 4242));
+  EXPECT_THAT(pool.allow.value().groups, ElementsAre(0));
+  EXPECT_EQ(pool.tier, Tier::sheddable);
+  EXPECT_EQ(pool.breaker, (BreakerSpec{25, 4, 10s, 60s, 2}));
+  EXPECT_EQ(pool.fallback.value().command, (Words{"echo", "hi"}));
+  EXPECT_THAT(pool.fallback.value().when, ElementsAre(Outcome::failed, Outcome::out_of_memory));
+  EXPECT_EQ(pool.fallback.value().concurrency, 2);
+  EXPECT_EQ(pool.fallback.value().timeout, 1s);
+}
+
+TEST(Keys, OtherSpellings) {
+  EXPECT_EQ(pool_with("cpus: 2").limits.cpus, CpuSet({2}));
+  for (const char* cpus : {"0-2,8", "\"0-2, 8\"", "[0-2, 8]", "[8, 0, 1, '2']"}) {
+    EXPECT_EQ(pool_with("cpus: "s + cpus).limits.cpus, CpuSet({0, 1, 2, 8})) << cpus;
+  }
+  for (const char* on : {"{}", "true", "On", "YES"}) EXPECT_EQ(pool_with("breaker: "s + on).breaker, BreakerSpec{});
+  for (const char* off : {"off", "False", "no", "none"}) EXPECT_FALSE(pool_with("breaker: "s + off).breaker);
+  for (const char* none : {"none", "Infinity"}) {
+    const PoolSpec pool =
+        pool_with(text("{{timeout: {0}, queue_timeout: {0}, memory: {0}, job_memory: {0}, cpu_quota: {0}}}", none));
+    EXPECT_FALSE(pool.timeout || pool.queue_timeout || pool.limits.limit_memory() || pool.limits.cpu_quota);
+  }
+}
+
+TEST(Keys, PoolErrorsNameTheLineTheKeyAndWhatIsAllowed) {
+  const std::vector<BadInput> cases{
+      {"qeuue: 1", "qeuue: unknown key; did you mean 'queue'? (allowed here: cpus, cpu_count, concurrency,"},
+      {"\"\\e[2J\": 1", "\\x1b[2J: unknown key"},
+      {"{queue:5}", "queue:5: unknown key; a key is followed by a colon and a space"},
+      {"queue: -1", "queue: '-1' is not a whole number from 0 to 10000000"},
+      {"queue: 0x10", "queue: '0x10' is not a whole number"},
+      {"queue: 5,", "queue: '5,' is not a whole number"},
+      {"queue: 18446744073709551617", "queue: '18446744073709551617' is not a whole number"},
+      {"queue:", "queue: has no value; it must be a whole number"},
+      {"queue: [1]", "queue: is a list; it must be a whole number"},
+      {"concurrency: 0", "concurrency: '0' is not a whole number from 1 to 100000"},
+      {"timeout: 0", "timeout: a timeout must be above zero; for no limit write none"},
+      {"timeout: null", "timeout: has no value; give one, or write none"},
+      {"timeout: 'null'", "timeout: 'null' is not a duration"},
+      {"alert_after: 0s", "alert_after: '0s' is not a duration above zero"},
+      {"memory: 512", "memory: '512' is less than 1M"},
+      {"{memory: 1G, job_memory: 2G}", "job_memory: 2G is more than the whole pool's memory; at most 1G"},
+      {"cpu_quota: 150", "cpu_quota: '150' is not a whole percentage from 1% to 819200%, with the % sign"},
+      {"cpu_quota: 0%", "cpu_quota: '0%' is not a whole percentage"},
+      {"cpu_weight: 10001", "cpu_weight: '10001' is not a whole number from 1 to 10000"},
+      {"cpus: 3-1", "cpus: the range '3-1' runs backwards"},
+      {"cpus: []", "cpus: names no CPU"},
+      {"{cpus: 1, cpu_count: 1}", "cpu_count: the pool has cpus as well"},
+      {"tier: critcal", "tier: 'critcal' is not one of critical, normal, sheddable; did you mean 'critical'?"},
+      {"allow: {}", "allow: names nobody"},
+      {"allow: [root]", "allow: is a list; it must be a map of keys (users, groups)"},
+      {"allow: {users: [no-such-one]}", "allow.users: there is no user 'no-such-one'"},
+      {"allow: {users: [4294967295]}", "allow.users: there is no user"},
+      {"allow: {groups: [no-such-one]}", "allow.groups: there is no group 'no-such-one'"},
+      {"breaker:", "breaker: has no value; it must be on, off or a map"},
+      {"breaker: {failure_rate: 101%}", "breaker.failure_rate: '101%' is not a whole percentage from 1% to 100%"},
+      {"fallback: {timeout: 1s}", "fallback: needs a command"},
+      {"fallback: {when: [cancelled]}", "fallback.when: 'cancelled' is not one of rejected, expired, timed_out,"},
+      {"fallback: {when: []}", "fallback.when: is empty"},
+      {"worker: {min: 1}", "worker: needs a command"},
+      {"worker: {user: no-such-one}", "worker.user: there is no user"},
+  };
+  for (const auto& [line, error] : cases) expect_errors({{in_pool(line), "f:3: pools.a." + error}});
+}
+
+TEST(Keys, TopLevelErrors) {
+  const std::vector<BadInput> cases{
+      {"metric: off", "metric: unknown key; did you mean 'metrics'?"},
+      {"metrics: 9832", "metrics: '9832' names no host; write 127.0.0.1:9832"},
+      {"isolation: best_effort", "isolation: 'best_effort' is not one of required, best-effort; did you mean"},
+      {"reserve_cpus: 2", "reserve_cpus: '2' is not true or false"},
+      {"default_pool: b", "default_pool: there is no pool 'b'; did you mean 'a'?"},
+      {"state_dir: ~/b", "state_dir: '~/b' is not an absolute path"},
+      {"socket: /" + repeat("s", 107), "socket: the path is too long"},
+      {"history: {job_output: 2K}", "history.job_output: '2K' is less than 3K"},
+      {"history: {size: 1M, job_output: 2M}", "history.job_output: 2M is more than history.size"},
+      {"on_alert: notify -v", "on_alert: a command is a list of words, not one string; write [notify, -v]"},
+      {"on_alert: a | b", "on_alert: a command is a list of words, not one string; write [sh, -c, 'a | b']"},
+      {"on_alert: [a, \"b\\0\"]", "on_alert: cannot hold a NUL"},
+      {"on_alert: [a, null]", "on_alert: has no value; it must be a word"},
+      {"on_alert: [a,, b]", "on_alert: has no value; it must be a word; look for a stray comma"},
+      {"on_alert: ['']", "on_alert: names no program"},
+  };
+  for (const auto& [line, error] : cases) expect_errors({{at_top(line), "f:2: " + error}});
+}
+
+TEST(Keys, NamesAndNumberOfPools) {
+  std::string most = "pools:\n";
+  for (int index = 0; index < 1000; ++index) most += text("  {}._-Z:\n", index);
+  EXPECT_EQ(must(configure(most)).pools.size(), 1000);
+  EXPECT_EQ(must(configure("pools: {'null': {}}")).pools.at(0).name, "null");
+  expect_errors({
+      {most + "  more:\n", "f:1: pools: has 1001 pools; 1 to 1000"},
+      {"", "f:1: pools: is missing"},
+      {"# nothing\nmetrics: off", "f:1: pools: is missing"},
+      {"pools: {}", "f:1: pools: has 0 pools"},
+      {"pools: [a]", "f:1: pools: is a list"},
+      {"- a", "f:1: is a list; it must be a map of keys (pools,"},
+      {"pools:\n  a:\n  queue: 1", "f:3: pools.queue: this is a key of a pool; indent it"},
+      {"pools:\n  null: {}", "f:2: pools: a key is missing or is not a name"},
+  });
+  for (const std::string& name : {""s, ".."s, "a/b"s, "-a"s, "a b"s, "\u00e9"s, repeat("a", 65)}) {
+    EXPECT_THAT(error_of(configure(text("pools: {{'{}': }}", name))), HasSubstr("a pool's name is")) << name;
+  }
+}
+
+TEST(Worker, RunsAsTheUserThatIsNamed) {
+  const WorkerSpec worker =
+      pool_with(text("worker: {{command: [cat], user: {}, min: 2, idle_timeout: 1m, max_calls: 9}}", ::geteuid()))
+          .worker.value();
+  EXPECT_EQ(worker.command, Words{"cat"});
+  EXPECT_EQ(worker.identity.uid, ::geteuid());
+  EXPECT_FALSE(worker.user.empty() || worker.home.empty());
+  EXPECT_EQ(worker.min, 2);
+  EXPECT_EQ(worker.idle_timeout, 1min);
+  EXPECT_EQ(worker.max_calls, 9);
+  expect_errors({{in_pool(text("worker: {{command: [cat], user: {}, min: 17}}", ::geteuid())),
+                  "f:3: pools.a.worker.min: 17 is more than the pool's concurrency; at most 16"}});
+}
+
+TEST(Worker, RootMustNameAUser) {
+  if (::geteuid() != 0) GTEST_SKIP() << "needs root";
+  expect_errors({{in_pool("worker: {command: [cat]}"), "f:3: pools.a.worker: needs a user"},
+                 {in_pool("worker: {user: 424242}"), "f:3: pools.a.worker.user: there is no user 424242"}});
+  const WorkerSpec worker = pool_with("worker: {command: [cat], user: nobody}").worker.value();
+  const ::passwd* nobody = ::getpwnam("nobody");
+  EXPECT_EQ(worker.identity, (Identity{nobody->pw_uid, nobody->pw_gid, {nobody->pw_gid}}));
+  EXPECT_EQ(worker.home, nobody->pw_dir);
+}
+
+TEST(Worker, OthersCanOnlyBeThemselves) {
+  if (::geteuid() == 0) GTEST_SKIP() << "needs a plain user";
+  EXPECT_EQ(pool_with("worker: {command: [cat]}").worker.value().identity.uid, ::geteuid());
+  expect_errors({{in_pool("worker: {user: root}"), "f:3: pools.a.worker.user: a daemon that is not root"}});
+}
+
+TEST(Metrics, Addresses) {
+  for (const char* off : {"off", "False", "NO"}) EXPECT_FALSE(must(parse_metrics(off)).address);
+  EXPECT_EQ(must(parse_metrics("localhost:9832")), (MetricsSpec{"127.0.0.1:9832", true}));
+  EXPECT_EQ(must(parse_metrics("[::1]:9832")).address, "[::1]:9832");
+  EXPECT_THAT(error_of(parse_metrics(":80")), HasSubstr("write 127.0.0.1:80"));
+  for (const char* bad : {"", "on", "127.0.0.1", "127.0.0.1:0", "127.0.0.1:65536", "::1:80", "[]:80", "host:80"}) {
+    EXPECT_FALSE(parse_metrics(bad)) << bad;
+  }
+}
+
+TEST(Yaml, ReadsFilesAsPeopleSaveThem) {
+  const std::string clean = "pools:\n  a:\n    queue: 7\n";
+  std::string little = "\xff\xfe";
+  std::string big = "\xfe\xff";
+  for (const char letter : clean) {
+    little += {letter, '\0'};
+    big += {'\0', letter};
+  }
+  for (const std::string& yaml :
+       {little, big, "\ufeff" + clean, "---\n" + clean + "...\n", "# caf\xe9 \u201cit's\u00a0\n" + clean,
+        "pools:\r\n  a:\r\n    queue: '7'\r\n"s, "pools:\r  a:\r    queue: 7"s, "pools: {a: {queue: !!int 7,},}"s,
+        "{\n\t\"pools\": {\n\t\t\"a\": {\"queue\": 7}\n\t}\n}"s, clean + "\t\n\t# a note\n",
+        "pools:\n  a:\n    queue:\t7\t# a note\n"s}) {
+    EXPECT_EQ(must(configure(yaml)).pools.at(0).queue, 7) << printable(yaml);
+  }
+}
+
+TEST(Yaml, KeepsWordsAsWritten) {
+  const Words command = settings_with(
+                            "on_alert:\n- \"a \\\"b\n  c\"\n- 'it''s'\n- it's\n- |\n  \"x\n  \ty\n"
+                            "- '\u201c\u00a0'\n- don\u2019t")
+                            .on_alert;
+  EXPECT_EQ(command, (Words{"a \"b c", "it's", "it's", "\"x\n\ty\n", "\u201c\u00a0", "don\u2019t"}));
+}
+
+TEST(Yaml, MergesAnchors) {
+  const Config config = must(configure(R"(x-unused: 1
+defaults: &defaults {queue: 1, timeout: &brief 1s}
+templates:
+  big: &big {<<: *defaults, queue: 2, pids: 9}
+pools:
+  a: *defaults
+  b: {queue: 3, <<: *big, timeout: none, kill_grace: *brief}
+  c: {<<: [*defaults, *big]}
+)"));
+  EXPECT_EQ(config.pools.at(0).queue, 1);
+  EXPECT_EQ(config.pools.at(1).queue, 3);
+  EXPECT_EQ(config.pools.at(1).timeout, std::nullopt);
+  EXPECT_EQ(config.pools.at(1).kill_grace, 1s);
+  EXPECT_EQ(config.pools.at(2).queue, 1);
+  EXPECT_EQ(config.pools.at(2).limits.pids, 9);
+  expect_errors({
+      {at_top("defaults: &unused {}"), "f:2: defaults: unknown key"},
+      {"histroy: {age: &a 1d}\npools: {a: {timeout: *a}}", "f:1: histroy: unknown key; did you mean 'history'?"},
+      {"x-a: &a\n  queue: many\npools: {a: {<<: *a}}", "f:2: pools.a.queue: 'many'"},
+      {in_pool("<<: 5"), "f:3: pools.a.<<: only keys with values can be merged"},
+      {in_pool("<<: *absent"), "f:3: this alias has no anchor"},
+      {"pools: &a\n  b: *a", "f:2: pools.b: this alias is inside"},
+  });
+}
+
+TEST(Yaml, NamesTheCauseOfASlip) {
+  expect_errors({
+      {in_pool("queue: 1\n    queue: 2"), "f:4: pools.a.queue: duplicate key, on line 3 and again on line 4"},
+      {"pools:\n  a:\n  'a':", "f:3: pools.a: duplicate key"},
+      {in_pool("timeout: \"5s\n    queue: 1"), "f:3: pools.a.timeout: a quote opens"},
+      {in_pool("timeout: &a '5s\n    queue: 1"), "f:3: pools.a.timeout: a quote opens"},
+      {"pools: {a: }\nsocket: \"/a\nstate_dir: /b\"\n", "f:2: socket: a quote opens"},
+      {"pools: {a: }\nsocket: '/a\n\nstate_dir: /b", "f:2: a quote opens"},
+      {in_pool("queue: 1\n    timeout: \"5s\n\n    kill_grace: \"1s\""), "f:4: pools.a.timeout: a quote opens"},
+      {at_top("on_alert: [a, b\n\n"), "f:2: a bracket that opens on this line"},
+      {at_top("---\npools: {b: }"), "f:2: a second YAML document"},
+      {"```yaml\npools: {a: }\n```", "f:1: this is a Markdown code fence"},
+      {",", "f:1: a stray comma"},
+      {"{pools: {a: }},", "f:1: a stray comma"},
+      {"pools:\n  a: {},\n  b: {}", "f:2: a stray comma"},
+      {"pools: {a: {},, b: {}}", "f:1: a stray comma"},
+      {"pools:\n\ta:\n\t\tqueue: 1", "f:2: pools: a tab indents"},
+      {in_pool("queue: 1\n\tpids: 2"), "f:4: a tab indents"},
+      {"pools:\n\u00a0\u00a0a: {}", "f:2: this line has a non-breaking space"},
+      {in_pool("queue:\u00a01\n    pids: 2"), "f:3: this line has a non-breaking space"},
+      {at_top("on_alert: [\u201cnotify\u201d]"), "f:2: on_alert: this line has a curly quote"},
+      {in_pool("cpus: 2\u20133"), "f:3: pools.a.cpus: this line has a long dash"},
+      {at_top("metrics: [::1]:9832"), "f:2: an IPv6 address needs quotes, as in \"[::1]:9832\""},
+      {at_top("socket: !env SOCKET"), "f:2: socket: the tag '!env' is not supported"},
+      {at_top("socket: /caf\xe9"), "f:2: socket: '/caf\\xe9' is not UTF-8"},
+      {at_top("\x04"), "f:2: the control character '\\x04'"},
+      {"\xff\xfep", "f:1: the file starts as UTF-16"},
+      {"pools:\n    a: {}\n  b: {}", "f:3: this is not YAML"},
+  });
+}
+
+TEST(Yaml, IsBounded) {
+  std::string bomb = "x-0: &a0 [a]\n";
+  for (int level = 1; level < 64; ++level) bomb += text("x-{0}: &a{0} [*a{1}, *a{1}]\n", level, level - 1);
+  EXPECT_THAT(error_of(configure(bomb)), HasSubstr("too many values"));
+  EXPECT_THAT(error_of(configure(repeat("[", 10'000))), HasSubstr("nested more than 32 deep"));
+  EXPECT_THAT(error_of(configure(repeat("- ", 10'000))), HasSubstr("nested more than 32 deep"));
+  EXPECT_THAT(error_of(configure(at_top(repeat("#", 1 << 20)))), HasSubstr("larger than 1M"));
+}
+
+TEST(Load, SaysWhyAFileCannotBeRead) {
+  EXPECT_EQ(error_of(Draft::load("/")), "/: cannot read the configuration: Is a directory");
+  EXPECT_EQ(Draft::load("/no/such/file").error().number, ENOENT);
+  EXPECT_THAT(error_of(Draft::load("/dev/zero")), HasSubstr("larger than 1M"));
+}
+
+TEST(Load, TheEmbeddedAndTheInstalledFileStartOnOneCpu) {
+  const Config embedded = must(Draft::embedded().place(machine(1)));
+  const Config installed = must(must(Draft::load(BULKHEAD_SOURCE_DIR "/etc/bulkhead.yaml")).place(machine(1)));
+  EXPECT_FALSE(embedded.settings.isolation_required);
+  EXPECT_TRUE(installed.settings.isolation_required);
+  for (const Config& config : {embedded, installed}) {
+    ASSERT_EQ(config.pools.size(), 1);
+    EXPECT_EQ(config.settings.default_pool, "default");
+    EXPECT_EQ(config.pools[0].limits, Limits{.cpus = CpuSet({0})});
+  }
+}
+
+TEST(Load, TheInstalledExamplesWorkOnceUncommented) {
+  std::ifstream file(BULKHEAD_SOURCE_DIR "/etc/bulkhead.yaml");
+  std::string yaml;
+  for (std::string line; std::getline(file, line); yaml += line + '\n') {
+    const std::string_view content = trim(line);
+    const bool prose = content.starts_with("# ") && !content.starts_with("#  ");
+    if (content.starts_with('#') && !prose) line.erase(line.find('#'), 1);
+    // This machine may lack the accounts.
+    for (const std::string_view name : {"www-data", "video"}) {
+      if (const auto at = line.find(name); at != line.npos) line.replace(at, name.size(), text("{}", ::geteuid()));
+    }
+  }
+  EXPECT_EQ(must(configure(yaml)).pools.size(), 4);
+}
+
+// The CPUs of each pool, in the order of the file.
+std::string placed(std::string_view pools, const Topology& topology, std::string_view earlier = "") {
+  const auto place = [&](std::string_view which, const std::vector<PoolSpec>& before) {
+    return must(configure(text("pools: {{{}}}", which), topology, before)).pools;
+  };
+  std::vector<std::string> cpus;
+  for (const PoolSpec& pool : place(pools, earlier.empty() ? std::vector<PoolSpec>() : place(earlier, {}))) {
+    cpus.push_back(pool.limits.cpus.to_string());
+  }
+  return join(cpus, " ");
+}
+
+TEST(Placement, SharedPoolsGetWhatIsLeft) {
+  const Config config = must(configure("pools: {a: {cpu_count: 2}, b: {cpus: 7}, c: , d: }", machine(8)));
+  EXPECT_EQ(config.pools.at(0).limits, (Limits{CpuSet({5, 6}), true}));
+  EXPECT_EQ(config.pools.at(0).concurrency, 2);
+  EXPECT_EQ(config.spare_cpus.to_string(), "0-4");
+  EXPECT_EQ(config.pools.at(2).limits, (Limits{config.spare_cpus, false}));
+  EXPECT_EQ(config.pools.at(3).concurrency, 5);
+  EXPECT_TRUE(must(configure("pools: {a: {cpu_count: 16}}")).spare_cpus.empty());
+}
+
+TEST(Placement, TakesWholeCoresFromTheTop) {
+  EXPECT_EQ(placed("a: {cpu_count: 4}, b: {cpu_count: 2}, c: ", machine(4, 2)), "2-3,6-7 1,5 0,4");
+  EXPECT_EQ(placed("a: {cpu_count: 2}, b: {cpus: 3}", machine(4, 2)), "2,6 3");
+}
+
+TEST(Placement, GivesALeftoverSiblingAwayLast) {
+  EXPECT_EQ(placed("a: {cpu_count: 3}, b: {cpu_count: 2}, c: ", machine(4, 2)), "3,6-7 1,5 0,2,4");
+  EXPECT_EQ(placed("a: {cpu_count: 1}, b: {cpu_count: 1}, c: ", machine(2, 2)), "3 2 0-1");
+  EXPECT_EQ(placed("a: {cpu_count: 1}, b: {cpu_count: 1}, c: {cpu_count: 1}", machine(2, 2)), "3 2 1");
+}
+
+TEST(Placement, StaysOnOneNodeWhereItFits) {
+  EXPECT_EQ(placed("a: {cpu_count: 3}, b: {cpu_count: 3}", machine(8, 1, 2)), "5-7 1-3");
+  EXPECT_EQ(placed("a: {cpu_count: 2}, b: {cpu_count: 4}", machine(8, 1, 2)), "2-3 4-7");
+  EXPECT_EQ(placed("a: {cpu_count: 6}", machine(8, 1, 2)), "2-7");
+  Topology interleaved = machine(8);
+  for (Topology::Core& core : interleaved.cores) core.node = core.cpus.numbers().front() % 2;
+  EXPECT_EQ(placed("a: {cpu_count: 3}", interleaved), "3,5,7");
+}
+
+TEST(Placement, IsStableAcrossReloads) {
+  const char* earlier = "a: {cpu_count: 2}, b: {cpu_count: 2}, s: ";
+  EXPECT_EQ(placed(earlier, machine(8), earlier), "6-7 4-5 0-3");
+  EXPECT_EQ(placed("b: {cpu_count: 2}", machine(8), earlier), "4-5");
+  EXPECT_EQ(placed("n: {cpu_count: 3}, b: {cpu_count: 2}, a: {cpu_count: 2}", machine(8), earlier), "1-3 4-5 6-7");
+  EXPECT_EQ(placed("a: {cpu_count: 3}, b: {cpu_count: 2}", machine(8), earlier), "3,6-7 4-5");
+  EXPECT_EQ(placed("b: {cpu_count: 1}", machine(8), earlier), "5");
+  EXPECT_EQ(placed("n: {cpus: 7}, a: {cpu_count: 2}, b: {cpu_count: 2}", machine(8), earlier), "7 3,6 4-5");
+  EXPECT_EQ(placed("s: {cpu_count: 1}", machine(8), earlier), "7");
+}
+
+TEST(Placement, GrowsOnItsOwnCoreAndNode) {
+  EXPECT_EQ(placed("a: {cpu_count: 2}", machine(4, 2), "a: {cpus: 1}"), "1,5");
+  EXPECT_EQ(placed("a: {cpu_count: 2}", machine(8, 1, 2), "a: {cpus: 2}"), "2-3");
+}
+
+TEST(Placement, RefusesWhatDoesNotFit) {
+  EXPECT_TRUE(must(configure("reserve_cpus: yes\npools: {a: {cpu_count: 15}}")).settings.reserve_cpus);
+  expect_errors({
+      {in_pool("cpus: 15-17"), "f:3: pools.a.cpus: CPU 16-17 is absent, offline or not ours to use; the available"},
+      {"pools:\n  a: {cpus: 0-2}\n  b: {cpus: 2-3}", "f:3: pools.b.cpus: overlaps with pool 'a' (line 2) on CPU 2"},
+      {"pools:\n  a: {cpu_count: 16}\n  b: {cpus: 0}", "f:2: pools.a.cpu_count: asks for 16 CPUs, but only 15 of"},
+      {"pools:\n  a: {cpus: 0-15}\n  b:", "f:3: pools.b: no CPU is left to share"},
+      {"reserve_cpus: true\npools:\n  a:", "f:3: pools.a: with reserve_cpus every pool needs CPUs of its own"},
+      {in_pool("cpu_count: 16") + "reserve_cpus: true", "f:4: reserve_cpus: the pools take every CPU"},
+  });
+}
+
+TEST(Topology, FindsThisMachinesCpus) {
+  const CpuSet here({static_cast<unsigned>(::sched_getcpu())});
+  EXPECT_EQ(must(Topology::discover(here | CpuSet({CpuSet::kLimit - 1}))).cpus(), here);
+  EXPECT_THAT(error_of(Topology::discover(CpuSet({CpuSet::kLimit - 1}))), HasSubstr("is online"));
+}
+
+TEST(Topology, GroupsSiblingsAndNodes) {
+  ::setenv("HWLOC_SYNTHETIC", "numa:2 core:2 pu:2", 1);
+  const Result<Topology> topology = Topology::discover(must(CpuSet::parse("1-5")));
+  ::unsetenv("HWLOC_SYNTHETIC");
+  std::vector<std::string> cores;
+  for (const auto& [cpus, node] : must(topology).cores) cores.push_back(text("{}@{}", cpus.to_string(), node));
+  EXPECT_THAT(cores, ElementsAre("1@0", "2-3@0", "4-5@1"));
+}
+
+}  // namespace
+}  // namespace bulkhead::config
