@@ -1,5 +1,7 @@
 #include "base/packed.hpp"
 
+#include "base/text.hpp"
+
 namespace bulkhead::packed {
 
 using Length = std::uint32_t;
@@ -38,6 +40,15 @@ std::optional<Entry> take_entry(std::string_view& in) {
   const auto block = take_block(rest);
   if (!block) return std::nullopt;
   return Entry{std::exchange(in, rest).substr(1, length), *block};
+}
+
+void seal(std::string& bytes) { write(bytes, checksum(bytes)); }
+
+std::optional<std::string_view> unseal(std::string_view bytes) {
+  std::uint64_t sum = 0;
+  const std::string_view body = bytes.substr(0, bytes.size() - std::min(bytes.size(), sizeof sum));
+  if (!read(bytes.substr(body.size()), sum) || sum != checksum(body)) return std::nullopt;
+  return body;
 }
 
 std::optional<Entries> Entries::of(std::string_view record) {

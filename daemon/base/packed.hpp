@@ -133,4 +133,21 @@ std::optional<T> unpack(std::string_view in) {
   return record;
 }
 
+// For what goes to disk: the record is followed by its checksum, so that damage is never read as data.
+void seal(std::string& bytes);
+std::optional<std::string_view> unseal(std::string_view bytes);
+
+template <Record T>
+std::string pack_sealed(const T& record) {
+  std::string out = pack(record);
+  seal(out);
+  return out;
+}
+
+template <Record T>
+std::optional<T> unpack_sealed(std::string_view in) {
+  const auto body = unseal(in);
+  return body ? unpack<T>(*body) : std::nullopt;
+}
+
 }  // namespace bulkhead::packed

@@ -20,6 +20,11 @@ inline std::string pool_compartment(const std::string& pool) { return "pool-" + 
 inline std::string fallback_compartment(const std::string& pool) { return "fallback-" + pool; }
 constexpr const char* kHookCompartment = "hooks";
 
+inline std::optional<std::string_view> pool_of_compartment(std::string_view name) {
+  constexpr std::string_view kPrefix = "pool-";
+  return name.starts_with(kPrefix) ? std::optional(name.substr(kPrefix.size())) : std::nullopt;
+}
+
 struct Layout {
   std::vector<Compartment> compartments;
   bool required = true;  // Fail unless all of it can be enforced.

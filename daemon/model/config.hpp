@@ -11,6 +11,8 @@ struct HistorySpec {
   std::uint64_t jobs = 100'000;  // Of detached jobs, and as many again of the others.
   std::uint64_t size = std::uint64_t{1} << 30U;
   std::uint64_t job_output = std::uint64_t{12} << 20U;
+
+  bool operator==(const HistorySpec&) const = default;
 };
 
 struct MetricsSpec {

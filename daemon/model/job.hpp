@@ -36,11 +36,13 @@ struct JobRecord {
   std::string pool;
   std::string command;  // For people: printable, and cut short.
   std::string key;
+  std::string user_name;
   JobId batch = 0;  // A batch draws its id from those of jobs.
   Terms terms;
   WallTime submitted;
+  bool logged = false;  // bulkhead keeps its output.
 
-  BULKHEAD_FIELDS(id, kind, user, pool, command, key, batch, terms, submitted)
+  BULKHEAD_FIELDS(id, kind, user, pool, command, key, user_name, batch, terms, submitted, logged)
 };
 
 // What a job has been through, which a restarted daemon needs in order to carry on with it.
@@ -49,11 +51,12 @@ struct Progress {
   bool root = false;      // It was started though no other job needed it.
   bool in_fallback = false;
   std::optional<Ending> previous;  // What led to this retry or fallback.
+  Duration waited{};               // Until its first start.
 
   // Counts every process that was started for the job, the fallback too.
   [[nodiscard]] unsigned launches() const { return attempts + (in_fallback ? 1 : 0); }
 
-  BULKHEAD_FIELDS(attempts, root, in_fallback, previous)
+  BULKHEAD_FIELDS(attempts, root, in_fallback, previous, waited)
 };
 
 // A figure that cannot be known for the job alone is absent.
@@ -75,6 +78,8 @@ struct JobResult {
   Duration waited{};            // Until its first start, or its end if there was none.
   std::optional<Duration> ran;  // Its last attempt.
   Usage usage;
+
+  [[nodiscard]] unsigned launches() const { return attempts + (fallback ? 1 : 0); }
 
   // What the caller gets.
   [[nodiscard]] const Ending& answer() const { return fallback ? *fallback : ending; }

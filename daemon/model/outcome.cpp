@@ -33,6 +33,11 @@ Ending Ending::decided(Outcome outcome, std::string reason) {
   return {.outcome = outcome, .status = status_of(outcome), .reason = std::move(reason)};
 }
 
+Ending Ending::skipped(std::uint64_t earlier_job, std::optional<Outcome> its_outcome) {
+  return decided(Outcome::skipped, text("skipped: job {} did not succeed{}", earlier_job,
+                                        its_outcome ? text(" ({})", name_of(*its_outcome)) : ""));
+}
+
 std::string describe(const Ending& ending) {
   if (!ending.reason.empty()) return ending.reason;
   if (!ending.signal) return text("exited with status {}", ending.status);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -12,6 +13,11 @@ BULKHEAD_ENUM(Outcome, succeeded, failed, timed_out, out_of_memory, cancelled, n
               rejected)
 
 BULKHEAD_ENUM(Rejection, queue_full, circuit_open, draining, degraded)
+
+// The outcomes that a retry may cure, and that count against a breaker.
+constexpr bool is_failure(Outcome outcome) {
+  return outcome == Outcome::failed || outcome == Outcome::timed_out || outcome == Outcome::out_of_memory;
+}
 
 // The exit statuses that bulkhead itself decides.
 namespace exit_status {
@@ -36,6 +42,7 @@ struct Ending {
   static Ending exited(int code);
   static Ending signalled(int signal);
   static Ending decided(Outcome outcome, std::string reason);
+  static Ending skipped(std::uint64_t earlier_job, std::optional<Outcome> its_outcome);
 
   bool operator==(const Ending&) const = default;
   BULKHEAD_FIELDS(outcome, status, signal, reason)

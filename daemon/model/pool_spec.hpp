@@ -64,12 +64,14 @@ struct FallbackSpec {
   unsigned concurrency = 4;
   Duration timeout = 10s;
 
+  static bool can_cover(Outcome outcome) {
+    return is_failure(outcome) || outcome == Outcome::rejected || outcome == Outcome::expired;
+  }
+
   [[nodiscard]] bool covers(Outcome outcome) const { return std::ranges::count(when, outcome) > 0; }
 
   // Whether it can follow a job that has already read input and written output.
-  [[nodiscard]] bool follows_a_start() const {
-    return covers(Outcome::timed_out) || covers(Outcome::failed) || covers(Outcome::out_of_memory);
-  }
+  [[nodiscard]] bool follows_a_start() const { return std::ranges::any_of(when, is_failure); }
 
   BULKHEAD_FIELDS(command, when, concurrency, timeout)
 };

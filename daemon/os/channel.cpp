@@ -1,0 +1,144 @@
+#include "os/channel.hpp"
+
+#include <sys/socket.h>
+
+#include <array>
+#include <cstring>
+
+#include "base/invariant.hpp"
+#include "base/units.hpp"
+
+namespace bulkhead::os {
+namespace {
+
+using Length = std::uint32_t;
+
+constexpr std::size_t kReadSize = 65536;
+
+struct alignas(cmsghdr) ControlBuffer : std::array<char, CMSG_SPACE(Channel::kMostFds * sizeof(int))> {};
+
+SharedFds received_fds(const msghdr& header, const FdMeter& meter) {
+  SharedFds fds;
+  const cmsghdr* control = CMSG_FIRSTHDR(&header);
+  if (control == nullptr || control->cmsg_type != SCM_RIGHTS) return fds;
+  for (std::size_t offset = 0; CMSG_LEN(offset) < control->cmsg_len; offset += sizeof(int)) {
+    int number = -1;
+    std::memcpy(&number, CMSG_DATA(control) + offset, sizeof number);
+    fds.push_back(SharedFd::foreign(Fd(number), meter));
+  }
+  return fds;
+}
+
+ssize_t send_with_fds(int socket, std::string_view bytes, const SharedFds& fds) {
+  iovec data{const_cast<char*>(bytes.data()), bytes.size()};
+  msghdr header{.msg_iov = &data, .msg_iovlen = 1};
+  ControlBuffer buffer{};
+  if (!fds.empty()) {
+    header.msg_control = buffer.data();
+    header.msg_controllen = CMSG_SPACE(fds.size() * sizeof(int));
+    const cmsghdr control{CMSG_LEN(fds.size() * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+    std::memcpy(buffer.data(), &control, sizeof control);
+    for (std::size_t index = 0; index < fds.size(); ++index) {
+      const int number = fds[index].get();
+      std::memcpy(&buffer.at(CMSG_LEN(index * sizeof number)), &number, sizeof number);
+    }
+  }
+  return ::sendmsg(socket, &header, MSG_NOSIGNAL);
+}
+
+}  // namespace
+
+Channel::Intake Channel::fill() {
+  std::array<char, kReadSize> bytes;  // NOLINT(*-member-init)
+  ControlBuffer control;              // NOLINT(*-member-init)
+  iovec data{bytes.data(), bytes.size()};
+  msghdr header{.msg_iov = &data, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
+  const ssize_t count = ::recvmsg(fd(), &header, MSG_CMSG_CLOEXEC);
+  if (count < 0 && (errno == EAGAIN || errno == EINTR)) return Intake::nothing;
+  if (count <= 0) return Intake::end;
+
+  compact();
+  input_.append(bytes.data(), count);
+  Arrival arrival{input_.size(), received_fds(header, meter_), (header.msg_flags & MSG_CTRUNC) != 0};
+  if (arrival.lost || !arrival.fds.empty()) arrivals_.push_back(std::move(arrival));
+  return Intake::data;
+}
+
+Result<std::optional<Channel::Message>> Channel::next() {
+  std::size_t start = taken_;
+  std::size_t length = 0;
+  std::size_t end = 0;
+  if (framing_ == Framing::nul_terminated) {
+    searched_ = std::min(input_.find('\0', std::max(searched_, taken_)), input_.size());
+    length = searched_ - start;
+    end = searched_ + 1;
+  } else {
+    if (unread() < sizeof(Length)) return std::nullopt;
+    Length prefix = 0;
+    std::memcpy(&prefix, &input_[taken_], sizeof prefix);
+    start += sizeof prefix;
+    length = prefix;
+    end = start + length;
+  }
+  if (length > longest_) return fail("a message may be at most {} long", format_size(longest_));
+  if (end > input_.size()) return std::nullopt;
+  return take(start, length, end);
+}
+
+Channel::Message Channel::take(std::size_t start, std::size_t length, std::size_t end) {
+  Message message{.body = input_.substr(start, length)};
+  for (; !arrivals_.empty() && arrivals_.front().end <= end; arrivals_.pop_front()) {
+    Arrival& arrival = arrivals_.front();
+    message.fds_lost = message.fds_lost || arrival.lost || !message.fds.empty();
+    message.fds = std::move(arrival.fds);
+  }
+  taken_ = end;
+  if (unread() == 0) compact();
+  return message;
+}
+
+void Channel::compact() {
+  if (taken_ == 0) return;
+  input_.erase(0, taken_);
+  if (input_.empty() && input_.capacity() > 1024) input_.shrink_to_fit();  // Thousands of connections wait idle.
+  for (Arrival& arrival : arrivals_) arrival.end -= taken_;
+  searched_ -= std::min(searched_, taken_);
+  taken_ = 0;
+}
+
+void Channel::send(std::string_view body, SharedFds fds) {
+  INVARIANT(fds.size() <= kMostFds);
+  if (output_.empty() || output_.back().sealed || output_.back().written > 0 || !fds.empty()) {
+    const bool sealed = !fds.empty();
+    output_.push_back({.fds = std::move(fds), .sealed = sealed});
+  }
+  std::string& bytes = output_.back().bytes;
+  const std::size_t before = bytes.size();
+  if (framing_ == Framing::length_prefixed) {
+    const auto prefix = static_cast<Length>(body.size());
+    bytes.append(reinterpret_cast<const char*>(&prefix), sizeof prefix);
+  }
+  bytes += body;
+  if (framing_ == Framing::nul_terminated) bytes += '\0';
+  queued_ += bytes.size() - before;
+}
+
+Result<> Channel::flush() {
+  while (!output_.empty()) {
+    Chunk& chunk = output_.front();
+    const ssize_t count = send_with_fds(fd(), std::string_view(chunk.bytes).substr(chunk.written), chunk.fds);
+    if (count < 0) return errno == EAGAIN || errno == EINTR ? Result<>() : fail_errno("cannot send");
+    chunk.fds.clear();
+    chunk.written += count;
+    sent_ += count;
+    if (chunk.written == chunk.bytes.size()) output_.pop_front();
+  }
+  return {};
+}
+
+void Channel::discard_output() {
+  output_.clear();
+  sent_ = queued_;
+}
+
+}  // namespace bulkhead::os

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <list>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/result.hpp"
+#include "os/fd.hpp"
+
+namespace bulkhead::os {
+
+// Messages with descriptors, over a non-blocking stream socket. Descriptors ride on their message's first byte.
+class Channel {
+ public:
+  static constexpr std::size_t kMostFds = 253;  // For one message; the kernel's limit.
+
+  enum class Framing { nul_terminated, length_prefixed };
+
+  struct Message {
+    std::string body;
+    SharedFds fds;
+    bool fds_lost = false;  // Some did not arrive: there were too many, or this process has run out.
+  };
+
+  enum class Intake { data, nothing, end };
+
+  Channel(Fd socket, Framing framing, std::size_t longest_message, FdMeter meter = nullptr)
+      : socket_(std::move(socket)), framing_(framing), longest_(longest_message), meter_(std::move(meter)) {}
+
+  [[nodiscard]] int fd() const { return socket_.get(); }
+
+  // Reads once.
+  Intake fill();
+
+  // The next message that has arrived whole. Fails as soon as one is known to be too long.
+  Result<std::optional<Message>> next();
+  [[nodiscard]] std::size_t unread() const { return input_.size() - taken_; }
+  [[nodiscard]] bool holds_fds() const { return !arrivals_.empty(); }
+
+  void send(std::string_view body, SharedFds fds = {});
+
+  // Writes what the socket takes. ETOOMANYREFS means that this user has too many descriptors in flight for now.
+  Result<> flush();
+  void discard_output();
+  [[nodiscard]] std::size_t unsent() const { return queued_ - sent_; }
+  [[nodiscard]] std::uint64_t total_sent() const { return sent_; }
+
+ private:
+  // What came with the read that ended at `end`. The kernel ends a read with the bytes that carry descriptors, but may
+  // begin it with earlier messages, so they belong to the message that holds the read's last byte.
+  struct Arrival {
+    std::size_t end = 0;
+    SharedFds fds;
+    bool lost = false;
+  };
+
+  struct Chunk {
+    std::string bytes;
+    SharedFds fds;
+    bool sealed = false;  // It has or had descriptors, so no later message may share its write.
+    std::size_t written = 0;
+  };
+
+  Message take(std::size_t start, std::size_t length, std::size_t end);
+  void compact();
+
+  Fd socket_;
+  Framing framing_;
+  std::size_t longest_;
+  FdMeter meter_;
+
+  std::string input_;
+  std::size_t taken_ = 0;
+  std::size_t searched_ = 0;
+  std::list<Arrival> arrivals_;
+
+  std::list<Chunk> output_;
+  std::uint64_t queued_ = 0;
+  std::uint64_t sent_ = 0;
+};
+
+}  // namespace bulkhead::os

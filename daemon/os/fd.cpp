@@ -1,0 +1,86 @@
+#include "os/fd.hpp"
+
+#include <fcntl.h>
+#include <linux/major.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "os/background.hpp"
+
+namespace bulkhead::os {
+namespace {
+
+bool closes_at_once(int fd) {
+  struct statx status {};
+  if (::statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status) != 0) return false;
+  const bool like_dev_null = S_ISCHR(status.stx_mode) && status.stx_rdev_major == MEM_MAJOR;
+  return S_ISFIFO(status.stx_mode) || S_ISDIR(status.stx_mode) || like_dev_null;
+}
+
+void close_without_blocking(Fd fd) {
+  if (closes_at_once(fd.get())) return;
+  static auto* const closer = new Background("closer");  // Never joined: a close that hangs must not hold up exit.
+  closer->post([number = fd.release()] { ::close(number); });
+}
+
+}  // namespace
+
+void Fd::reset(int number) {
+  if (number_ >= 0) {
+    const int earlier_error = errno;
+    ::close(number_);
+    errno = earlier_error;
+  }
+  number_ = number;
+}
+
+SharedFd::SharedFd(Fd fd)
+    : number_(new int(fd.release()), [](const int* number) {
+        ::close(*number);
+        delete number;
+      }) {}
+
+SharedFd SharedFd::borrowed(int number) {
+  SharedFd shared;
+  shared.number_ = std::make_shared<const int>(number);
+  return shared;
+}
+
+SharedFd SharedFd::foreign(Fd fd, const FdMeter& meter) {
+  if (meter) ++*meter;
+  SharedFd shared;
+  shared.number_.reset(new int(fd.release()), [meter](const int* number) {
+    close_without_blocking(Fd(*number));
+    if (meter) --*meter;
+    delete number;
+  });
+  return shared;
+}
+
+Result<Pipe> make_pipe() {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return fail_errno("cannot make a pipe");
+  return Pipe{Fd(ends[0]), Fd(ends[1])};
+}
+
+void set_nonblocking(int fd) { ::fcntl(fd, F_SETFL, O_NONBLOCK); }
+
+void fill_standard_fds() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    // Opened the wrong way round, so that using it fails with EBADF as it would have.
+    if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
+}
+
+std::size_t raise_fd_limit() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur;
+}
+
+}  // namespace bulkhead::os

@@ -1,0 +1,48 @@
+// Whole-file operations. All of them may block, except on kernel file systems.
+#pragma once
+
+#include <fcntl.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.hpp"
+#include "os/fd.hpp"
+
+namespace bulkhead::os {
+
+// A relative `path` starts at the folder `at`.
+Result<Fd> open_file(const std::string& path, int flags, int at = AT_FDCWD);
+Result<std::string> read_file(const std::string& path, int at = AT_FDCWD);
+
+// Writes to a file that exists, such as a cgroup's.
+Result<> write_file(const std::string& path, std::string_view contents, int at = AT_FDCWD);
+
+// After a power cut the file has its old contents or the new ones.
+Result<> replace_file(const std::string& path, std::string_view contents);
+Result<> sync_folder_of(const std::string& path);
+
+Result<std::string> read_all(int fd, std::size_t limit);
+Result<> write_all(int fd, std::string_view bytes);
+
+// Fails with EWOULDBLOCK while another process holds the lock, which ends with that process.
+Result<Fd> lock_file(const std::string& path);
+
+bool exists(const std::string& path);
+std::string parent_of(const std::string& path);
+Result<std::string> absolute_path(const std::string& path);
+Result<> make_folders(const std::string& path, unsigned mode);
+void remove_tree(const std::string& path);
+
+// Names, in no order. Empty if the folder cannot be read.
+enum class Entries { files, folders };
+std::vector<std::string> list_folder(const std::string& path, Entries kind);
+
+// The path of another of bulkhead's programs, which are installed side by side.
+Result<std::string> sibling_program(std::string_view name);
+
+std::uint64_t random_number();
+
+}  // namespace bulkhead::os

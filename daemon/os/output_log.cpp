@@ -1,0 +1,68 @@
+#include "os/output_log.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/units.hpp"
+#include "os/file.hpp"
+
+namespace bulkhead::os {
+namespace {
+
+// The first two segments are the start; the others rotate. So at least half of the limit is always the end.
+constexpr std::size_t kSegments = 6;
+constexpr std::size_t kHeadSegments = 2;
+
+std::string segment_path(const std::string& folder, std::uint64_t offset) { return text("{}/{}", folder, offset); }
+
+}  // namespace
+
+void LogWriter::append(std::string_view bytes) {
+  const std::uint64_t segment_size = std::max<std::uint64_t>(limit_ / kSegments, 1);
+  while (!bytes.empty() && (current_ || open_segment())) {
+    Segment& segment = segments_.back();
+    const ssize_t count = ::write(current_.get(), bytes.data(), std::min(bytes.size(), segment_size - segment.size));
+    if (count <= 0) break;
+    bytes.remove_prefix(count);
+    total_ += count;
+    kept_ += count;
+    segment.size += count;
+    if (segment.size == segment_size) current_.reset();
+  }
+  if (bytes.empty()) return;
+  total_ += bytes.size();
+  current_.reset();
+}
+
+bool LogWriter::open_segment() {
+  if (segments_.empty()) ::mkdir(folder_.c_str(), 0700);
+  const bool last_is_empty = !segments_.empty() && segments_.back().size == 0;
+  if (last_is_empty || segments_.size() == kSegments) {
+    const auto doomed = last_is_empty ? segments_.end() - 1 : segments_.begin() + kHeadSegments;
+    ::unlink(segment_path(folder_, doomed->offset).c_str());
+    kept_ -= doomed->size;
+    segments_.erase(doomed);
+  }
+  current_ = open_file(segment_path(folder_, total_), O_WRONLY | O_CREAT | O_TRUNC).value_or(Fd());
+  if (current_) segments_.push_back({total_, 0});
+  return static_cast<bool>(current_);
+}
+
+LogPiece read_log(const std::string& folder, std::uint64_t offset, std::size_t limit) {
+  std::vector<std::uint64_t> starts;
+  for (const std::string& name : list_folder(folder, Entries::files)) {
+    if (const auto start = parse_integer<std::uint64_t>(name)) starts.push_back(*start);
+  }
+  std::ranges::sort(starts);
+  for (const std::uint64_t start : starts) {
+    const auto file = open_file(segment_path(folder, start), O_RDONLY);
+    const std::uint64_t from = std::max(start, offset);
+    if (!file || ::lseek(file->get(), static_cast<off_t>(from - start), SEEK_SET) < 0) continue;
+    if (auto bytes = read_all(file->get(), limit); bytes && !bytes->empty()) return {from, std::move(*bytes)};
+  }
+  return {offset, ""};
+}
+
+}  // namespace bulkhead::os

@@ -1,0 +1,48 @@
+// A job's captured output: a folder of append-only files, each named by the offset of its first byte. Past the limit,
+// files are deleted from the middle, so the start and the end remain and a reader never sees one change under it.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <string_view>
+
+#include "os/fd.hpp"
+
+namespace bulkhead::os {
+
+class LogWriter {
+ public:
+  // The folder is made with the first byte.
+  LogWriter(std::string folder, std::uint64_t limit) : folder_(std::move(folder)), limit_(limit) {}
+
+  // What cannot be written, for want of space, counts as dropped.
+  void append(std::string_view bytes);
+
+  [[nodiscard]] std::uint64_t total() const { return total_; }
+  [[nodiscard]] std::uint64_t dropped() const { return total_ - kept_; }
+
+ private:
+  struct Segment {
+    std::uint64_t offset;
+    std::uint64_t size;
+  };
+
+  bool open_segment();
+
+  std::string folder_;
+  std::uint64_t limit_;
+  std::uint64_t total_ = 0;
+  std::uint64_t kept_ = 0;
+  std::deque<Segment> segments_;
+  Fd current_;
+};
+
+struct LogPiece {
+  std::uint64_t offset = 0;  // Past the one that was asked for if bytes were dropped there.
+  std::string bytes;         // Empty at the end.
+};
+
+LogPiece read_log(const std::string& folder, std::uint64_t offset, std::size_t limit);
+
+}  // namespace bulkhead::os

@@ -1,0 +1,97 @@
+#include "os/process.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "os/file.hpp"
+
+namespace bulkhead::os {
+
+CpuMask::CpuMask(const std::vector<unsigned>& cpus) {
+  for (const unsigned cpu : cpus) CPU_SET_S(cpu, sizeof sets_, sets_.data());
+}
+
+CpuMask CpuMask::everything() {
+  CpuMask mask({});
+  for (cpu_set_t& set : mask.sets_) std::fill(std::begin(set.__bits), std::end(set.__bits), ~0UL);
+  return mask;
+}
+
+int CpuMask::apply(pid_t thread) const { return ::sched_setaffinity(thread, sizeof sets_, sets_.data()); }
+
+CpuMask CpuMask::of_this_thread() {
+  CpuMask mask({});
+  ::sched_getaffinity(0, sizeof mask.sets_, mask.sets_.data());
+  return mask;
+}
+
+std::vector<unsigned> CpuMask::cpus() const {
+  std::vector<unsigned> cpus;
+  for (unsigned cpu = 0; cpu < sizeof sets_ * 8; ++cpu) {
+    if (CPU_ISSET_S(cpu, sizeof sets_, sets_.data())) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+std::vector<unsigned> permitted_cpus() {
+  std::vector<unsigned> cpus;
+  // On a thread of its own, since setting a mask cannot be undone in full. The kernel cuts it down to the cpuset.
+  std::thread([&] {
+    static_cast<void>(CpuMask::everything().apply(0));
+    cpus = CpuMask::of_this_thread().cpus();
+  }).join();
+  return cpus;
+}
+
+void Pinning::keep_to(const std::vector<unsigned>& spare) const {
+  std::vector<unsigned> both;
+  std::ranges::set_intersection(spare, at_start_, std::back_inserter(both));
+  const std::vector<unsigned>& others = spare.empty() ? at_start_ : spare;
+  pin_process(::getpid(), CpuMask(both.empty() ? others : both));
+}
+
+std::vector<pid_t> threads_of(pid_t process) {
+  std::vector<pid_t> threads;
+  for (const std::string& name : list_folder(text("/proc/{}/task", process), Entries::folders)) {
+    if (const auto thread = parse_integer<pid_t>(name)) threads.push_back(*thread);
+  }
+  return threads;
+}
+
+void pin_process(pid_t process, const CpuMask& mask) {
+  for (const pid_t thread : threads_of(process)) static_cast<void>(mask.apply(thread));  // It may have exited.
+}
+
+Result<std::vector<rlimit>> limits_of(pid_t process) {
+  constexpr std::size_t kNameColumns = 26;
+  const std::string table = TRY(read_file(text("/proc/{}/limits", process)));
+  const auto value = [](std::string_view word) { return parse_integer<rlim_t>(word).value_or(RLIM_INFINITY); };
+  std::vector<rlimit> limits;
+  for (const std::string_view line : split(table, '\n')) {
+    const auto words = split(line.substr(std::min(kNameColumns, line.size())), ' ');
+    if (line.starts_with("Max") && words.size() >= 2) limits.push_back({value(words[0]), value(words[1])});
+  }
+  if (limits.size() < RLIM_NLIMITS) return fail("process {} has exited", process);
+  limits.resize(RLIM_NLIMITS);
+  return limits;
+}
+
+Result<int> nice_of(pid_t process) {
+  errno = 0;
+  const int nice = ::getpriority(PRIO_PROCESS, process);
+  if (errno != 0) return fail_errno("cannot read the nice value of process {}", process);
+  return nice;
+}
+
+std::vector<char*> exec_array(const Words& words) {
+  std::vector<char*> pointers;
+  for (const std::string_view word : words.split()) pointers.push_back(const_cast<char*>(word.data()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+}  // namespace bulkhead::os

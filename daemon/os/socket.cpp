@@ -1,0 +1,81 @@
+#include "os/socket.hpp"
+
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "base/text.hpp"
+#include "os/file.hpp"
+
+namespace bulkhead::os {
+namespace {
+
+using AddressCall = int (*)(int, const sockaddr*, socklen_t);
+
+Result<Fd> socket_at(const std::string& path, AddressCall call, const char* action) {
+  // An address holds 107 bytes. A longer path is reached through its folder.
+  sockaddr_un address{.sun_family = AF_UNIX};
+  std::string name = path;
+  Fd folder;
+  if (name.size() >= sizeof address.sun_path) {
+    folder = TRY(open_file(parent_of(path), O_PATH | O_DIRECTORY));
+    name = text("/proc/self/fd/{}/{}", folder.get(), path.substr(path.rfind('/') + 1));
+  }
+  if (name.size() >= sizeof address.sun_path) return fail("the name of the socket {} is too long", printable(path));
+  name.copy(address.sun_path, name.size());
+
+  Fd fd(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!fd || call(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
+    return fail_errno("cannot {} {}", action, printable(path));
+  }
+  return fd;
+}
+
+int bind_privately(int fd, const sockaddr* address, socklen_t size) {
+  ::fchmod(fd, 0600);  // The file takes its mode from the socket.
+  return ::bind(fd, address, size);
+}
+
+}  // namespace
+
+std::string user_socket() {
+  const char* folder = std::getenv("XDG_RUNTIME_DIR");
+  return folder != nullptr && *folder != '\0' ? text("{}/bulkhead/bulkhead.sock", folder) : "";
+}
+
+Result<Fd> listen_at(const std::string& path) {
+  if (struct stat status{}; ::lstat(path.c_str(), &status) == 0) {
+    if (!S_ISSOCK(status.st_mode)) return fail("{} exists and is not a socket", printable(path));
+    const auto probe = connect_to(path);
+    if (probe || probe.error().number == EAGAIN) return fail("another program listens on {}", printable(path));
+    ::unlink(path.c_str());
+  }
+  Fd fd = TRY(socket_at(path, bind_privately, "listen on"));
+  if (::listen(fd.get(), 65535) != 0) return fail_errno("cannot listen on {}", printable(path));
+  return fd;
+}
+
+Result<Fd> connect_to(const std::string& path) { return socket_at(path, ::connect, "connect to"); }
+
+Result<Peer> peer_of(int socket) {
+  ucred credentials{};
+  socklen_t size = sizeof credentials;
+  if (::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0) return fail_errno("SO_PEERCRED");
+  return Peer{credentials.pid, credentials.uid, credentials.gid};
+}
+
+Result<std::vector<gid_t>> peer_groups(int socket) {
+  std::vector<gid_t> groups(32);
+  while (true) {
+    auto size = static_cast<socklen_t>(groups.size() * sizeof(gid_t));
+    const bool fitted = ::getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &size) == 0;
+    if (!fitted && errno != ERANGE) return fail_errno("SO_PEERGROUPS");
+    groups.resize(size / sizeof(gid_t));
+    if (fitted) return groups;
+  }
+}
+
+}  // namespace bulkhead::os

@@ -1,0 +1,35 @@
+// Unix stream sockets. All are non-blocking.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+#include "base/result.hpp"
+#include "os/fd.hpp"
+
+namespace bulkhead::os {
+
+constexpr const char* kSystemSocket = "/run/bulkhead/bulkhead.sock";
+
+// Where a daemon that is not root listens by default. Empty without XDG_RUNTIME_DIR.
+std::string user_socket();
+
+// Replaces a socket on which nobody listens. At first only the owner may connect.
+Result<Fd> listen_at(const std::string& path);
+
+// Fails with EAGAIN while the listener's backlog is full.
+Result<Fd> connect_to(const std::string& path);
+
+// As of the connect.
+struct Peer {
+  pid_t pid = 0;  // 0 if it is outside our pid namespace.
+  uid_t uid = 0;
+  gid_t gid = 0;
+};
+
+Result<Peer> peer_of(int socket);
+Result<std::vector<gid_t>> peer_groups(int socket);
+
+}  // namespace bulkhead::os

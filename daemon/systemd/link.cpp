@@ -1,0 +1,67 @@
+#include "systemd/link.hpp"
+
+#include <sys/epoll.h>
+
+namespace bulkhead::sd {
+
+Link::Link(Loop& loop, os::Channel channel, Callbacks callbacks)
+    : loop_(loop),
+      channel_(std::move(channel)),
+      callbacks_(std::move(callbacks)),
+      watch_(loop, channel_.fd(), EPOLLIN, [this](std::uint32_t events) { on_events(events); }) {}
+
+void Link::send(std::string_view body, os::SharedFds fds) {
+  channel_.send(body, std::move(fds));
+  if (!socket_full_) flush_soon();
+}
+
+void Link::after_flush(Task task) {
+  flush_tasks_.emplace_back(channel_.total_sent() + channel_.unsent(), std::move(task));
+  if (!socket_full_) flush_soon();
+}
+
+void Link::flush_soon() {
+  if (std::exchange(flush_due_, true)) return;
+  loop_.later([weak = std::weak_ptr(self_)] {
+    if (const auto self = weak.lock()) (*self)->flush();
+  });
+}
+
+void Link::flush() {
+  flush_due_ = false;
+  const auto flushed = channel_.flush();
+  if (!flushed && flushed.error().number == ETOOMANYREFS) {
+    if (!retry_) retry_ = std::make_unique<Timer>(loop_, [this] { flush(); });
+    retry_->set_after(5ms);  // No event announces the end of this condition.
+  } else if (!flushed) {
+    channel_.discard_output();  // The peer is gone, which reading will find.
+  }
+  socket_full_ = flushed && channel_.unsent() > 0;
+  update_events();
+  for (; !flush_tasks_.empty() && flush_tasks_.front().first <= channel_.total_sent(); flush_tasks_.pop_front()) {
+    loop_.later(std::move(flush_tasks_.front().second));
+  }
+}
+
+void Link::set_reading(bool reading) {
+  reading_ = reading;
+  update_events();
+}
+
+void Link::update_events() {
+  watch_.set_events((reading_ && !input_ended_ ? EPOLLIN : 0U) | (socket_full_ ? EPOLLOUT : 0U));
+}
+
+void Link::on_events(std::uint32_t events) {
+  if ((events & EPOLLOUT) != 0) flush();
+  if (reading_ && !input_ended_) {
+    if (events == EPOLLOUT) return;
+    input_ended_ = channel_.fill() == os::Channel::Intake::end;
+    if (!input_ended_) return callbacks_.on_input();
+    update_events();
+    if ((events & (EPOLLHUP | EPOLLERR)) == 0) return callbacks_.on_input();
+  }
+  if ((events & (EPOLLHUP | EPOLLERR)) != 0) Task(callbacks_.on_close)();
+}
+
+}  // namespace bulkhead::sd

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <list>
+#include <memory>
+
+#include "os/channel.hpp"
+#include "systemd/loop.hpp"
+
+namespace bulkhead::sd {
+
+// A channel that the loop drives. What one callback sends goes out together when it has returned.
+class Link {
+ public:
+  struct Callbacks {
+    Task on_input;  // `next` may have a message. It must not destroy the link.
+    Task on_close;  // The peer is gone, and what it sent has been offered. It must destroy the link.
+  };
+
+  Link(Loop& loop, os::Channel channel, Callbacks callbacks);
+
+  Result<std::optional<os::Channel::Message>> next() { return channel_.next(); }
+  void send(std::string_view body, os::SharedFds fds = {});
+
+  // Runs `task` once all that has been sent so far is with the kernel. If the link is destroyed first, so is the task.
+  void after_flush(Task task);
+  void flush();
+
+  void set_reading(bool reading);
+
+  // The peer will send no more, but may still be reading.
+  [[nodiscard]] bool input_ended() const { return input_ended_; }
+  [[nodiscard]] const os::Channel& channel() const { return channel_; }
+
+ private:
+  void on_events(std::uint32_t events);
+  void flush_soon();
+  void update_events();
+
+  Loop& loop_;
+  os::Channel channel_;
+  Callbacks callbacks_;
+  Watch watch_;
+  std::unique_ptr<Timer> retry_;
+  std::list<std::pair<std::uint64_t, Task>> flush_tasks_;
+  std::shared_ptr<Link*> self_ = std::make_shared<Link*>(this);
+  bool reading_ = true;
+  bool input_ended_ = false;
+  bool flush_due_ = false;
+  bool socket_full_ = false;
+};
+
+}  // namespace bulkhead::sd

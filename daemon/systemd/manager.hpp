@@ -1,0 +1,30 @@
+// What bulkhead tells and asks the service manager. Without one, telling does nothing.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+#include "base/result.hpp"
+#include "os/fd.hpp"
+
+namespace bulkhead::sd {
+
+bool host_runs_systemd();
+
+// As in sd_notify: "READY=1".
+void notify(const std::string& state);
+
+// The fd store keeps the listening socket open over a restart, so that no connection is refused.
+void store_listener(int fd);
+os::Fd stored_listener(const std::string& path);
+
+// Moves the processes into a new scope with a delegated cgroup, and returns when they are there. Root's scope goes into
+// `slice`; another user's comes from their own manager.
+Result<> enter_delegated_scope(const std::string& scope, const std::string& slice, const std::vector<pid_t>& processes);
+
+// Sets AllowedCPUs= until the next boot. None lifts the restriction.
+Result<> set_allowed_cpus(const std::string& unit, const std::vector<unsigned>& cpus);
+
+}  // namespace bulkhead::sd

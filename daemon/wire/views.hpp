@@ -1,0 +1,143 @@
+// What the socket shows of jobs, pools and alerts. The client's --json prints the same.
+#pragma once
+
+#include "model/alert.hpp"
+#include "model/job.hpp"
+#include "model/pool_spec.hpp"
+
+namespace bulkhead::api {
+
+struct Job {
+  static constexpr const char* kName = "Job";
+  static constexpr const char* kAbout =
+      "exit_code is what `bulkhead run` would exit with, and reason says why if bulkhead decided it. A degraded job\n"
+      "keeps its own outcome and has the fallback's exit_code. Other users' jobs have no command, key or reason.";
+
+  JobId id = 0;
+  std::string pool;
+  JobState state = JobState::queued;
+  JobKind kind = JobKind::run;
+  std::string user;
+  std::optional<std::string> command;
+  std::optional<std::string> key;
+  std::optional<JobId> batch;
+  int priority = 0;
+  std::vector<JobId> after;
+  unsigned attempts = 0;
+  std::optional<Outcome> outcome;
+  std::optional<int> exit_code;
+  std::optional<int> signal;
+  std::optional<std::string> reason;
+  bool degraded = false;
+  WallTime submitted_at;
+  std::optional<WallTime> started_at;
+  std::optional<WallTime> finished_at;
+  Duration wait_seconds{};
+  std::optional<Duration> run_seconds;
+  std::optional<Duration> cpu_seconds;
+  std::optional<std::uint64_t> peak_memory_bytes;
+  std::optional<std::uint64_t> output_bytes;
+  std::optional<std::uint64_t> output_dropped_bytes;
+
+  BULKHEAD_FIELDS(id, pool, state, kind, user, command, key, batch, priority, after, attempts, outcome, exit_code,
+                  signal, reason, degraded, submitted_at, started_at, finished_at, wait_seconds, run_seconds,
+                  cpu_seconds, peak_memory_bytes, output_bytes, output_dropped_bytes)
+};
+
+struct Pool {
+  static constexpr const char* kName = "Pool";
+  static constexpr const char* kAbout =
+      "running counts active jobs, and waiting those that have lent their slot. held says why nothing starts.\n"
+      "The pressures are shares of the last second, from 0 to 1. The percentiles cover the last 256 jobs.";
+
+  std::string name;
+  std::string cpus;
+  std::vector<std::string> shares_cpus_with;
+  unsigned concurrency = 0;
+  unsigned queue = 0;
+  unsigned configured_concurrency = 0;
+  unsigned configured_queue = 0;
+  unsigned running = 0;
+  unsigned waiting = 0;
+  unsigned queued = 0;
+  unsigned fallbacks = 0;
+  std::optional<unsigned> workers;
+  PoolState state = PoolState::active;
+  Circuit circuit = Circuit::closed;
+  Tier tier = Tier::normal;
+  std::optional<std::string> held;
+  std::vector<std::string> enforced;
+  std::vector<std::string> not_enforced;
+  Duration oldest_wait_seconds{};
+  std::optional<Duration> wait_p50_seconds;
+  std::optional<Duration> wait_p99_seconds;
+  std::optional<Duration> run_p50_seconds;
+  std::optional<Duration> run_p99_seconds;
+  std::optional<double> cpu_pressure;
+  std::optional<double> memory_pressure;
+  std::optional<double> io_pressure;
+
+  BULKHEAD_FIELDS(name, cpus, shares_cpus_with, concurrency, queue, configured_concurrency, configured_queue, running,
+                  waiting, queued, fallbacks, workers, state, circuit, tier, held, enforced, not_enforced,
+                  oldest_wait_seconds, wait_p50_seconds, wait_p99_seconds, run_p50_seconds, run_p99_seconds,
+                  cpu_pressure, memory_pressure, io_pressure)
+};
+
+struct Holder {
+  static constexpr const char* kName = "Holder";
+  static constexpr const char* kAbout = "A job that holds a slot. Other users' jobs have no command.";
+
+  JobId id = 0;
+  std::string user;
+  Duration age_seconds{};
+  Activity activity = Activity::unknown;
+  std::optional<std::string> command;
+
+  BULKHEAD_FIELDS(id, user, age_seconds, activity, command)
+};
+
+struct Alert {
+  static constexpr const char* kName = "Alert";
+  static constexpr const char* kAbout =
+      "message is the cause and the holders in one line. holders has up to 1,000 ids, the oldest first, and jobs\n"
+      "describes the first 16 of them. pool is empty for an alert about the whole daemon.";
+
+  AlertKind kind = AlertKind::starvation;
+  std::string pool;
+  std::string message;
+  WallTime since;
+  std::string cause;
+  std::vector<JobId> holders;
+  std::vector<Holder> jobs;
+  std::string next_step;
+
+  BULKHEAD_FIELDS(kind, pool, message, since, cause, holders, jobs, next_step)
+};
+
+struct PastAlert : AlertSpan {
+  static constexpr const char* kName = "PastAlert";
+  static constexpr const char* kAbout = "until is null while it lasts.";
+};
+
+struct ItemResult {
+  static constexpr const char* kName = "ItemResult";
+  static constexpr const char* kAbout =
+      "The end of one item of a batch; index counts from 0. The output is empty where the caller passed descriptors.";
+
+  std::uint64_t index = 0;
+  JobId id = 0;
+  Outcome outcome = Outcome::lost;
+  int exit_code = 0;
+  std::optional<std::string> reason;
+  bool degraded = false;
+  Bytes stdout;
+  Bytes stderr;
+  bool truncated = false;
+
+  BULKHEAD_FIELDS(index, id, outcome, exit_code, reason, degraded, stdout, stderr, truncated)
+};
+
+BULKHEAD_ENUM(EventKind, subscribed, job_queued, job_started, job_finished, job_rejected, alert_raised, alert_cleared,
+              pool_changed)
+
+}  // namespace bulkhead::api

@@ -1,0 +1,40 @@
+#include "wire/worker_protocol.hpp"
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "wire/api.hpp"
+#include "wire/codec.hpp"
+
+namespace bulkhead::wire {
+namespace {
+
+struct Question {
+  Bytes input;
+  BULKHEAD_FIELDS(input)
+};
+
+struct Reply {
+  Bytes output;
+  std::optional<std::uint8_t> exit_code;
+  BULKHEAD_FIELDS(output, exit_code)
+};
+
+}  // namespace
+
+std::string request_line(const std::string& input) { return to_json(Question{{input}}) + '\n'; }
+
+Result<Answer> parse_answer(std::string_view line) {
+  const auto json = Json::parse(line);
+  const auto has = [&](std::string_view name) { return json->find(name) != nullptr; };
+  if (!json || !(has("output") || has("output_base64") || has("exit_code"))) {
+    return fail(R"(printed {}, which is not an answer such as {{"output": "..."}})", in_quotes(line));
+  }
+  auto reply = from_json<Reply>(*json);
+  if (!reply) return fail("gave an answer in which {}", reply.error().message);
+  if (reply->output.data.size() > api::kLongestCallData) {
+    return fail("gave an answer past the size limit of {}", format_size(api::kLongestCallData));
+  }
+  return Answer{std::move(reply->output.data), reply->exit_code.value_or(0)};
+}
+
+}  // namespace bulkhead::wire
