@@ -1,0 +1,29 @@
+#include "isolation/site.hpp"
+
+#include "isolation/cgroup.hpp"
+
+namespace bulkhead::isolation {
+
+Sample Site::sample(const std::vector<std::pair<JobId, std::string>>& jobs) const {
+  Sample sample{.compartment = compartment.name};
+  if (const auto& cpu = groups[Controller::cpu]) {
+    const auto throttled = read_keyed(cpu->file("cpu.stat"), cpu->v2 ? "throttled_usec" : "throttled_time");
+    if (throttled) sample.throttled = Duration(cpu->v2 ? *throttled : *throttled / 1000);
+  }
+  if (const auto& memory = groups[Controller::memory]) {
+    sample.memory = read_number(memory->file(memory->v2 ? "memory.current" : "memory.usage_in_bytes"));
+  }
+  if (!tracking) return sample;
+
+  sample.cpu = read_cpu_time(tracking->path());
+  sample.cpu_stall = read_stall(tracking->file("cpu.pressure"));
+  sample.memory_stall = read_stall(tracking->file("memory.pressure"));
+  sample.io_stall = read_stall(tracking->file("io.pressure"));
+  for (const auto& [job, slot] : jobs) {
+    const Stall stall = read_stall(slot + "/cpu.pressure").value_or(Stall());
+    if (const auto used = read_cpu_time(slot)) sample.jobs.push_back({job, *used, stall.full});
+  }
+  return sample;
+}
+
+}  // namespace bulkhead::isolation

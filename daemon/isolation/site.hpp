@@ -1,0 +1,25 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "isolation/host.hpp"
+#include "model/compartment.hpp"
+#include "os/fd.hpp"
+
+namespace bulkhead::isolation {
+
+// A compartment as it stands in the kernel. It never changes, so any thread may use it; a reload makes a new one.
+struct Site {
+  Compartment compartment;
+  std::optional<Cgroup> tracking;                       // The v2 cgroup that its slots go under.
+  EnumMap<Controller, std::optional<Cgroup>> groups{};  // Where each controller holds.
+  EnumMap<Controller, os::Fd> tasks{};                  // The `tasks` files of the v1 groups among them.
+
+  // `jobs` are ids with the paths of their slots.
+  [[nodiscard]] Sample sample(const std::vector<std::pair<JobId, std::string>>& jobs) const;
+};
+
+using Sites = std::map<std::string, std::shared_ptr<const Site>, std::less<>>;
+
+}  // namespace bulkhead::isolation

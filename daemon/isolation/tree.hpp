@@ -1,0 +1,51 @@
+#pragma once
+
+#include "isolation/partition.hpp"
+#include "isolation/roots.hpp"
+#include "isolation/site.hpp"
+
+namespace bulkhead::isolation {
+
+// One instance's cgroups, made to match a layout. Every method may block.
+class Tree {
+ public:
+  struct Applied {
+    IsolationReport report;
+    Sites sites;
+    std::optional<std::string> partition_file;
+  };
+
+  // Kills and removes what an earlier keeper left, wherever the file `record` says that was.
+  Tree(Roots roots, std::string record, SetAllowedCpus set_allowed_cpus);
+
+  // On failure the layout before it still holds.
+  Result<Applied> apply(const Layout& layout);
+
+  // Repairs what the kernel has withdrawn where that is possible, and returns the rest.
+  std::vector<Withdrawal> audit();
+
+  // The CPUs that a layout may use.
+  [[nodiscard]] CpuSet usable_cpus() const;
+
+  void remove();
+
+ private:
+  Result<Applied> build(const Layout& layout);
+  Result<std::shared_ptr<const Site>> build_site(const Compartment& compartment, const Layout& layout, Grant& grant);
+  Result<> attach(Site& site, Controller controller);
+  Result<> reserve(const Layout& layout);
+  [[nodiscard]] std::optional<Withdrawal> audit_cpus(const Site& site, const CpuSet& online);
+  void remove_leftovers();
+  void remove_strangers() const;
+  void write_record();
+
+  Roots roots_;
+  std::string record_;
+  std::string recorded_;
+  SetAllowedCpus set_allowed_cpus_;
+  std::optional<Partition> partition_;
+  std::optional<Layout> layout_;
+  Sites sites_;
+};
+
+}  // namespace bulkhead::isolation

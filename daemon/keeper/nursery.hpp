@@ -1,0 +1,102 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <unordered_map>
+
+#include "isolation/launch.hpp"
+#include "systemd/loop.hpp"
+
+namespace bulkhead::keeper {
+
+// Process trees, from the launch of the first process until the last is gone: deadlines, signals and reaping.
+//
+// The keeper is a subreaper, so orphans of a tree become its children, and it hears of each that dies. A child's pid
+// cannot be reused before it is reaped, which makes a pidfd for each unnecessary; every fork would copy them all.
+class Nursery {
+ public:
+  using Handle = std::uint64_t;  // The number of the tree's slot. It is the tree's until its end is told.
+
+  struct Order {
+    std::shared_ptr<const isolation::Site> site;
+    const Words& argv;
+    const Surroundings& surroundings;
+    std::array<int, 3> stdio;
+    int folder = -1;
+    std::string output_file = {};
+    std::optional<Duration> timeout = {};
+    Duration kill_grace = {};
+    bool measure_memory = false;
+  };
+
+  using OnEnd = std::function<void(const Ending&, const Usage&)>;
+
+  Nursery(sd::Loop& loop, isolation::Launcher launcher);
+
+  Result<Handle> launch(const Order& order, OnEnd on_end);
+  void signal(Handle handle, int signal);
+
+  // SIGTERM now and SIGKILL after the grace. The tree ends with `ending`, unless its first process has exited already.
+  void stop(Handle handle, const Ending& ending, bool at_once);
+  void set_timeout(Handle handle, Duration timeout);
+
+  // After a reload: forgets the slots of compartments that are gone, and moves jobs that only affinity confines.
+  void adopt(const isolation::Sites& sites);
+
+  [[nodiscard]] std::optional<Handle> tree_of(pid_t pid, const std::optional<std::string>& cgroup_root) const;
+  [[nodiscard]] const isolation::Slot& slot_of(Handle handle) const { return trees_.at(handle).slot; }
+
+  // Of reaped children. It is all that is known of a compartment without cgroups.
+  [[nodiscard]] Duration reaped_cpu_time(const std::string& compartment) { return reaped_cpu_time_[compartment]; }
+
+  // Returns when the slots that are being killed or removed are dealt with.
+  void finish_chores() { chores_.wait(); }
+
+ private:
+  enum class Stage { running, terminating, killed };
+
+  struct Tree {
+    std::shared_ptr<const isolation::Site> site;
+    isolation::Slot slot;
+    pid_t leader = 0;
+    Duration kill_grace{};
+    OnEnd on_end;
+    std::string program;
+    std::string folder;
+    std::string output_file;
+    Stage stage = Stage::running;
+    std::optional<Ending> verdict;
+    std::optional<isolation::LaunchReport> report;
+    std::optional<int> wait_status;
+    Duration timeout{};
+    std::unique_ptr<sd::Timer> deadline;
+    std::unique_ptr<sd::Timer> inspection;
+    Duration inspection_delay{};
+  };
+
+  Result<isolation::Slot> take_slot(const isolation::Site& site, bool own_memory);
+  void return_slot(const isolation::Site& site, isolation::Slot slot, bool reusable);
+  void set_deadline(Tree& tree, Duration delay);
+  void on_deadline(Tree& tree);
+  void terminate(Tree& tree);
+  void kill(Tree& tree);
+  void take_reports();
+  void reap();
+  void inspect(Tree& tree);
+  void inspect_after(Tree& tree, Duration delay);
+  void finish(Tree& tree);
+  [[nodiscard]] static Ending ending_of(const Tree& tree);
+
+  sd::Loop& loop_;
+  isolation::Launcher launcher_;
+  std::unordered_map<Handle, Tree> trees_;
+  std::unordered_map<pid_t, Handle> leaders_;
+  std::vector<Handle> headless_;  // Trees whose first process has been reaped.
+  std::map<std::string, std::vector<isolation::Slot>> idle_slots_;
+  std::map<std::string, Duration> reaped_cpu_time_;
+  std::uint64_t last_slot_ = 0;
+  sd::SignalWatch child_watch_;
+  os::Background chores_{"chores"};
+};
+
+}  // namespace bulkhead::keeper

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "isolation/tree.hpp"
+#include "systemd/loop.hpp"
+#include "wire/keeper_protocol.hpp"
+
+namespace bulkhead::keeper {
+
+// Looks after the cgroup tree on a thread of its own, and notices when the kernel takes back what it granted.
+class Warden {
+ public:
+  using OnWithdrawn = std::function<void(const Withdrawn&)>;
+
+  Warden(sd::Loop& loop, isolation::Tree tree, OnWithdrawn on_withdrawn);
+
+  void apply(const Layout& layout, std::function<void(Result<isolation::Tree::Applied>)> done);
+
+  // Also audits the tree.
+  void measure(std::function<Measured()> work, std::function<void(const Measured&)> done);
+
+  [[nodiscard]] const Withdrawn& withdrawn() const { return withdrawn_; }
+
+  // Both block.
+  void wait() { thread_.wait(); }
+  void remove_tree();
+
+ private:
+  void audit();
+  void listen_for_hotplug();
+  void watch_partition(const std::optional<std::string>& file);
+  void on_notice(int fd, std::string_view sign);
+
+  sd::Loop& loop_;
+  isolation::Tree tree_;  // Only `thread_` touches it.
+  OnWithdrawn on_withdrawn_;
+  Withdrawn withdrawn_;
+  sd::Timer audit_timer_;
+  os::Fd uevents_;
+  std::unique_ptr<sd::Watch> uevent_watch_;
+  os::Fd inotify_;
+  std::unique_ptr<sd::Watch> inotify_watch_;
+  os::Background thread_{"warden"};
+};
+
+}  // namespace bulkhead::keeper
