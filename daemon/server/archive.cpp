@@ -1,0 +1,156 @@
+#include "server/archive.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "os/file.hpp"
+
+namespace bulkhead::server {
+namespace {
+
+constexpr Duration kLazyDelay = 200ms;
+constexpr Duration kRetryPeriod = 1s;
+constexpr Duration kScrubPeriod = 1s;
+
+bool is_damage(const Result<>& result) { return !result && result.error().number == store::kDamaged; }
+
+}  // namespace
+
+Archive::Archive(sd::Loop& loop, std::string state_dir)
+    : loop_(loop),
+      state_dir_(std::move(state_dir)),
+      lazy_timer_(loop, [this] { after_writes([] {}); }),
+      tend_timer_(loop, [this] { tend(); }) {}
+
+Result<> Archive::open() {
+  const std::string path = store::store_path(state_dir_);
+  auto opened = store::Store::open(state_dir_);
+  if (opened) {
+    store_ = std::move(*opened);
+  } else if (opened.error().number == store::kTooNew) {
+    return fail("cannot use {}: {}; install the newer bulkhead again, or move the file aside", printable(path),
+                opened.error().message);
+  } else {
+    // Making a store can be tried again. One that exists holds jobs, which only a start takes over.
+    set_health(Failure(Error{opened.error().message, os::exists(path) ? store::kDamaged : 0}));
+  }
+  return {};
+}
+
+void Archive::read_now(const Work& work) {
+  if (const auto result = store_ && !damaged_ ? work(*store_) : Result<>(); !result) {
+    set_health(Failure(Error{result.error().message, store::kDamaged}));
+  }
+}
+
+void Archive::write(Urgency urgency, Work work, Done done) {
+  enqueue({std::move(work), std::move(done), true, urgency});
+}
+
+void Archive::after_writes(os::Task task) {
+  enqueue({.done = [task = std::move(task)](const Result<>&) { task(); }, .writes = false});
+}
+
+void Archive::set_bounds(const HistorySpec& bounds) {
+  bounds_ = bounds;
+  tend();
+}
+
+void Archive::tend() {
+  if (damaged_) return;
+  write(Urgency::now, [probe = error_.has_value()](store::Store& store) { return probe ? store.probe() : Result<>(); });
+}
+
+void Archive::enqueue(Operation operation) {
+  const bool lazy = operation.urgency == Urgency::lazy;
+  waiting_.push_back(std::move(operation));
+  if (lazy) return lazy_timer_.set_no_later_than(clock_now() + kLazyDelay);
+  if (!std::exchange(urgent_, true)) loop_.later([this] { ship(); });
+}
+
+void Archive::ship() {
+  if (busy_ || !std::exchange(urgent_, false)) return;
+  const auto group = std::make_shared<Group>(Group{.bounds = bounds_, .scrub = clock_now() >= next_scrub_});
+  if (std::ranges::any_of(waiting_, &Operation::writes) && !damaged_) group->operations = std::exchange(to_retry_, {});
+  std::ranges::move(std::exchange(waiting_, {}), std::back_inserter(group->operations));
+  busy_ = true;
+  if (damaged_) {
+    for (Operation& operation : group->operations) operation.result = fail("{}", *error_);
+    return complete(*group);
+  }
+  loop_.offload(
+      thread_, [this, &shipped = *group] { carry_out(shipped); }, [this, group] { complete(*group); });
+}
+
+// On the thread.
+void Archive::carry_out(Group& group) {
+  const auto commit = [&]() -> Result<> {
+    if (!store_) store_ = TRY(store::Store::open(state_dir_));
+    return store_->transact([&]() -> Result<> {
+      for (const Operation& operation : group.operations) {
+        if (operation.writes) TRY(operation.work(*store_));
+      }
+      group.next_pruning = TRY(store_->prune(group.bounds, wall_now()));
+      return {};
+    });
+  };
+  if (std::ranges::any_of(group.operations, &Operation::writes)) group.committed = commit();
+
+  for (Operation& operation : group.operations) {
+    if (operation.writes) {
+      operation.result = *group.committed;
+    } else if (operation.work) {
+      operation.result = store_ ? operation.work(*store_) : fail("there is no store");
+      if (is_damage(operation.result)) group.committed = operation.result;
+    }
+  }
+  if (!store_ || !group.committed || is_damage(*group.committed)) return;
+  // Moving the log into the store also frees its space, which may be what a failed commit lacked.
+  group.scrub = group.scrub && (store_->needs_scrubbing() || !*group.committed);
+  if (group.scrub) static_cast<void>(store_->scrub());
+  group.needs_scrubbing = store_->needs_scrubbing();
+}
+
+void Archive::complete(Group& group) {
+  if (group.committed) {
+    set_health(*group.committed);
+    const Instant now = clock_now();
+    if (group.scrub) next_scrub_ = now + kScrubPeriod;
+    if (group.needs_scrubbing) tend_timer_.set_no_later_than(next_scrub_);
+    if (group.next_pruning) tend_timer_.set_no_later_than(now + (*group.next_pruning - wall_now()));
+  }
+  for (Operation& operation : group.operations) {
+    if (!operation.result && operation.urgency == Urgency::insistent) {
+      to_retry_.push_back(std::move(operation));
+    } else if (operation.done) {
+      operation.done(operation.result ? operation.result
+                                      : fail("{}", error_.value_or(operation.result.error().message)));
+    }
+  }
+  busy_ = false;
+  if (urgent_) loop_.later([this] { ship(); });
+}
+
+void Archive::set_health(const Result<>& result) {
+  const std::string path = printable(store::store_path(state_dir_));
+  std::optional<std::string> error;
+  if (is_damage(result)) {
+    damaged_ = true;
+    error = text(
+        "the store {} is damaged or unreadable ({}), and has been left as it is. To go on with an empty one, "
+        "move it and its -wal file aside and restart bulkheadd",
+        path, result.error().message);
+  } else if (!result) {
+    error = text("cannot write the store {}: {}", path, result.error().message);
+    tend_timer_.set_no_later_than(clock_now() + kRetryPeriod);
+  }
+  if (std::exchange(error_, error).has_value() != error.has_value() && on_health_change_) on_health_change_();
+}
+
+void Archive::close() {
+  thread_.wait();
+  if (store_ && !damaged_) static_cast<void>(store_->scrub());  // Failing that, the log is still part of the store.
+  store_.reset();
+}
+
+}  // namespace bulkhead::server

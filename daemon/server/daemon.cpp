@@ -1,0 +1,165 @@
+#include "server/daemon.hpp"
+
+#include <csignal>
+#include <future>
+
+#include "base/text.hpp"
+#include "base/version.hpp"
+#include "server/jobs/recovery.hpp"
+#include "systemd/manager.hpp"
+
+namespace bulkhead::server {
+namespace {
+
+constexpr Duration kScrapePatience = 5s;
+constexpr Duration kConfigureRetry = 2s;
+
+}  // namespace
+
+Daemon::Daemon(Setup setup)
+    : setup_(std::move(setup)),
+      configurator_(engine_, herald_, config_, setup_.source,
+                    [this] {
+                      pinning_.keep_to(config_.spare_cpus.numbers());
+                      calls_.reconfigure();
+                    }),
+      configure_timer_(loop_, [this] { on_welcome(); }),
+      on_terminate_(loop_, SIGTERM, [this] { stop(); }),
+      on_interrupt_(loop_, SIGINT, [this] { stop(); }),
+      on_hangup_(loop_, SIGHUP, [this] {
+        if (stage_ == Stage::serving) configurator_.reload([](const auto&) {});
+      }) {
+  for (Observer* observer : std::array<Observer*, 4>{&statistics_, &herald_, &configurator_, &controls_})
+    engine_.observe(*observer);
+  add_methods();
+}
+
+Result<> Daemon::run() {
+  auto ready = archive_.open();
+  if (ready) ready = start_metrics();
+  if (ready) {
+    keeper_.start({
+        .on_welcome = [this] { on_welcome(); },
+        .on_ended = [this](keeper::Ended ended) { engine_.take_result(std::move(ended)); },
+        .on_withdrawn =
+            [this](const keeper::Withdrawn& withdrawn) {
+              configurator_.take_withdrawals(withdrawn.withdrawals);
+              calls_.reconfigure();
+            },
+        .on_leaving = [this] { engine_.stop_launching(); },
+        .on_lost =
+            [this] {
+              if (engine_.can_launch()) sd::log(sd::Level::error, "the keeper has died, and its jobs are lost");
+              engine_.stop_launching();
+            },
+        .on_failure = [this](const Error& error) { give_up(error); },
+    });
+    loop_.feed_watchdog();
+    loop_.run();
+  }
+  // Under systemd the socket stays, in the fd store, and holds the connections that come before the next daemon.
+  if (!setup_.external_keeper) setup_.endpoint.remove();
+  ids_.close();
+  archive_.close();
+  return failure_ ? Failure(*failure_) : ready;
+}
+
+Result<> Daemon::start_metrics() {
+  if (!setup_.metrics.address) return {};
+  // The figures are gathered for each scrape, so that jobs pay nothing for them and an idle daemon sleeps.
+  auto exporter = metrics::Exporter::start(*setup_.metrics.address, [this]() -> std::optional<metrics::Snapshot> {
+    const auto promise = std::make_shared<std::promise<metrics::Snapshot>>();
+    auto snapshot = promise->get_future();
+    loop_.post([this, promise] { statistics_.refresh([this, promise] { promise->set_value(overview_.snapshot()); }); });
+    return snapshot.wait_for(kScrapePatience) == std::future_status::ready ? std::optional(snapshot.get())
+                                                                           : std::nullopt;
+  });
+  if (exporter) {
+    exporter_ = std::move(*exporter);
+    metrics_address_ = setup_.metrics.address;
+  } else if (setup_.metrics.must_bind) {
+    return Failure(exporter.error());
+  } else {
+    sd::log(sd::Level::warning, exporter.error().message + "; going on without metrics");
+  }
+  return {};
+}
+
+void Daemon::on_welcome() {
+  if (!keeper_.is_connected()) return;
+  const auto done = [this](const auto& configured) { on_configured(configured); };
+  if (stage_ == Stage::starting)
+    return configurator_.start(setup_.draft, pools_with_jobs(archive_, keeper_.welcome()), done);
+  if (stage_ == Stage::serving) return configurator_.repeat(done);
+  engine_.reconcile(keeper_.go_on());
+  engine_.stop_launching();
+}
+
+void Daemon::on_configured(const Result<Configurator::Changes>& configured) {
+  if (!keeper_.is_connected()) return;  // The next one is welcomed in its turn.
+  if (!configured) {
+    configure_timer_.set_after(kConfigureRetry);
+    return give_up(configured.error());
+  }
+  if (stage_ == Stage::starting && !failure_) {
+    restore_jobs(engine_, keeper_.welcome(), detached_, orphans_);
+    begin_serving();
+  }
+  if (failure_) return;
+  engine_.reconcile(keeper_.go_on());
+  if (stage_ == Stage::stopping) return engine_.stop_launching();
+  calls_.reconfigure();
+  if (!keeper_.welcome().outdated) return;
+  engine_.when_idle([this] {
+    if (stage_ != Stage::serving || !engine_.can_launch() || !keeper_.welcome().outdated) return;
+    engine_.stop_launching();
+    keeper_.send(keeper::Renew());
+  });
+}
+
+void Daemon::begin_serving() {
+  stage_ = Stage::serving;
+  archive_.on_health_change([this] { on_store_change(); });
+  on_store_change();
+  listener_.start(setup_.endpoint.socket.get());
+  sd::log(sd::Level::info, text("version {} is ready on {}, with {} and {} isolation", version(), setup_.endpoint.path,
+                                count_of(config_.pools.size(), "pool"), configurator_.report().mechanism));
+  sd::notify("READY=1\nSTATUS=" + herald_.status_line());
+}
+
+void Daemon::on_store_change() {
+  engine_.tell().set_storing(!archive_.error());
+  herald_.store_changed();
+}
+
+// Once it serves, the daemon stays up and tries again.
+void Daemon::give_up(const Error& error) {
+  if (stage_ != Stage::starting) return sd::log(sd::Level::error, error.message);
+  failure_ = error;
+  stop();
+}
+
+void Daemon::stop() {
+  const Stage stage = std::exchange(stage_, Stage::stopping);
+  if (stage == Stage::stopping) return;
+  configure_timer_.cancel();
+  sd::notify("STOPPING=1");
+  listener_.stop();
+  engine_.stop_launching();
+  const auto quit = [this] { archive_.after_writes([this] { loop_.quit(); }); };
+
+  // Jobs go on where systemd has the keeper, and so do those of an earlier daemon if this one could not start.
+  if (setup_.external_keeper || (failure_ && !keeper_.welcome().running.empty())) return quit();
+  setup_.endpoint.remove();
+  if (stage == Stage::starting) return keeper_.shut_down(quit);
+
+  const Ending ending = Ending::decided(Outcome::cancelled, "cancelled: bulkhead was stopped");
+  for (const auto& [id, job] : engine_.jobs()) {
+    const bool stays_queued = job->record.kind == JobKind::submit && !job->is_launched();
+    if (!stays_queued && engine_.policy().find_job(id) != nullptr) engine_.tell().cancel(id, ending, clock_now());
+  }
+  if (!keeper_.is_connected()) return keeper_.shut_down(quit);
+  engine_.when_idle([this, quit] { archive_.after_writes([this, quit] { keeper_.shut_down(quit); }); });
+}
+
+}  // namespace bulkhead::server

@@ -1,0 +1,80 @@
+#pragma once
+
+#include "metrics/exporter.hpp"
+#include "os/process.hpp"
+#include "server/jobs/detached.hpp"
+#include "server/jobs/logs.hpp"
+#include "server/jobs/sessions.hpp"
+#include "server/pools/controls.hpp"
+#include "server/socket/listener.hpp"
+
+namespace bulkhead::server {
+
+// Puts the parts together, and sees them through the start, the loss of a keeper, and the stop.
+class Daemon {
+ public:
+  struct Setup {
+    Configurator::Source source;
+    config::Draft draft;
+    MetricsSpec metrics;
+    std::string state_dir;
+    Endpoint endpoint;
+    store::IdFile ids;
+    os::Fd dev_null;
+    bool external_keeper = false;
+  };
+
+  explicit Daemon(Setup setup);
+
+  // Returns when it has been told to stop, or if it cannot start.
+  Result<> run();
+
+ private:
+  enum class Stage { starting, serving, stopping };
+
+  void add_methods();  // In methods.cpp.
+  Result<> start_metrics();
+  void on_welcome();
+  void on_configured(const Result<Configurator::Changes>& configured);
+  void begin_serving();
+  void on_store_change();
+  void give_up(const Error& error);
+  void stop();
+
+  Setup setup_;
+  Stage stage_ = Stage::starting;
+  std::optional<Error> failure_;
+  Config config_;
+  std::optional<std::string> metrics_address_;
+  os::Pinning pinning_;
+
+  sd::Loop loop_;
+  Archive archive_{loop_, setup_.state_dir};
+  KeeperLink keeper_{loop_, setup_.state_dir, setup_.external_keeper};
+  Ids ids_{std::move(setup_.ids)};
+  Engine engine_{{loop_, archive_, keeper_, ids_, config_.settings, setup_.state_dir, setup_.endpoint.path}};
+
+  Router router_;
+  Users users_{loop_};
+  Listener listener_{loop_, router_, users_, os::raise_fd_limit()};
+
+  Detached detached_{engine_};
+  Orphans orphans_{engine_};
+  Sessions sessions_{engine_, orphans_, listener_.budget(), std::move(setup_.dev_null)};
+  Calls calls_{engine_};
+  Logs logs_{engine_};
+
+  Statistics statistics_{engine_};
+  Herald herald_{engine_};
+  Configurator configurator_;
+  Overview overview_{engine_, configurator_, herald_, calls_, statistics_};
+  Controls controls_{engine_, configurator_, herald_, calls_, overview_};
+  std::optional<metrics::Exporter> exporter_;
+
+  sd::Timer configure_timer_;
+  sd::SignalWatch on_terminate_;
+  sd::SignalWatch on_interrupt_;
+  sd::SignalWatch on_hangup_;
+};
+
+}  // namespace bulkhead::server

@@ -1,0 +1,176 @@
+#include "server/jobs/detached.hpp"
+
+#include "base/text.hpp"
+#include "os/file.hpp"
+#include "server/jobs/lookup.hpp"
+#include "server/socket/router.hpp"
+
+namespace bulkhead::server {
+namespace {
+
+wire::Fault not_stored(const Error& error) { return unavailable({"the job was not accepted: " + error.message}); }
+
+}  // namespace
+
+Detached::Detached(Engine& engine)
+    : engine_(engine), boot_(checksum(os::read_file("/proc/sys/kernel/random/boot_id").value_or(""))) {}
+
+void Detached::submit(const CallPtr& call, api::Submit::In request) {
+  if (request.key && (request.key->empty() || request.key->size() > api::kLongestName)) {
+    return call->fail(invalid_parameter({"key", text("must have 1 to {} bytes", api::kLongestName)}));
+  }
+  if (request.output.data.size() >= PATH_MAX || request.output.data.find('\0') != std::string::npos) {
+    return call->fail(invalid_parameter({"output", "must be a path"}));
+  }
+  auto order = make_order(engine_, call->caller(), JobKind::submit, std::move(static_cast<api::JobRequest&>(request)));
+  if (!order) return call->fail(order.error());
+  std::ranges::sort(request.after);
+  request.after.erase(std::unique(request.after.begin(), request.after.end()), request.after.end());
+  order->record.terms.after = std::move(request.after);
+  order->record.key = request.key.value_or("");
+  order->record.logged = request.output.data.empty();
+  const auto submission =
+      std::make_shared<Submission>(Submission{call, std::move(*order), std::move(request.output.data)});
+
+  look_up_own(engine_, call, submission->order.record.terms.after, [this, submission](std::vector<JobPtr> after) {
+    const Order& wanted = submission->order;
+    if (wanted.token.empty() || wanted.token_age == 0s) return admit(*submission, after);
+    engine_.context().archive.read<std::optional<JobId>>(
+        [token = wanted.token](store::Store& store) { return store.find_token(token); },
+        [this, submission, after = std::move(after)](Result<std::optional<JobId>> known) {
+          if (!known) return submission->call->fail(unavailable(known.error()));
+          *known ? submission->call->reply(api::OneJob{**known}) : admit(*submission, after);
+        });
+  });
+}
+
+JobPtr Detached::twin_of(const Order& order) const {
+  if (const auto same = uncommitted_.find(order.token); same != uncommitted_.end()) return same->second;
+  const auto keyed = order.record.key.empty() ? keys_.end() : keys_.find({order.record.user, order.record.key});
+  return keyed == keys_.end() ? nullptr : keyed->second->shared_from_this();
+}
+
+void Detached::admit(Submission& submission, const std::vector<JobPtr>& after) {
+  const CallPtr& call = submission.call;
+  const Order& order = submission.order;
+  Archive& archive = engine_.context().archive;
+  if (auto fault = check_pool(engine_, call->caller(), order.record)) return call->fail(*fault);
+  if (const JobPtr twin = twin_of(order)) {
+    return archive.after_writes([&archive, call, twin] {
+      twin->refused ? call->fail(not_stored({archive.error().value_or("")}))
+                    : call->reply(api::OneJob{twin->record.id});
+    });
+  }
+  if (archive.is_damaged()) return call->fail(not_stored({*archive.error()}));
+
+  engine_.settle();  // So that each of `after` is either scheduled or has its result.
+  std::vector<JobId> unmet;
+  std::vector<JobId> unfinished;
+  for (const JobPtr& earlier : after) {
+    if (earlier->record.kind == JobKind::call) return call->fail(no_such_job(earlier->record.id));
+    if (earlier->result() == nullptr) unfinished.push_back(earlier->record.id);
+    if (earlier->result() == nullptr || earlier->result()->ending.outcome != Outcome::succeeded)
+      unmet.push_back(earlier->record.id);
+  }
+  const JobPtr job = order.make_job(order.argv, *this);
+  if (auto fault = engine_.admit(job, std::nullopt, unfinished)) return call->fail(*fault);
+  adopt(*job);
+  store(submission, job, unmet);
+  for (const JobPtr& earlier : after) {
+    if (earlier->result() == nullptr || earlier->result()->ending.outcome == Outcome::succeeded) continue;
+    engine_.tell().cancel(job->record.id, Ending::skipped(earlier->record.id, earlier->result()->ending.outcome),
+                          clock_now());
+    break;
+  }
+  engine_.settle();
+}
+
+void Detached::store(Submission& submission, const JobPtr& job, std::vector<JobId> after) {
+  Order& order = submission.order;
+  if (!order.token.empty()) uncommitted_[order.token] = job;
+  engine_.context().archive.write(
+      Archive::Urgency::now,
+      [pending = pending_form(*job, std::nullopt), token = order.token, after = std::move(after),
+       launch = store::StoredLaunch{std::move(order.argv), std::move(order.surroundings),
+                                    std::move(submission.output_file)}](store::Store& store) {
+        return store.insert(pending, token, launch, after);
+      },
+      [this, job, call = submission.call, token = order.token](const Result<>& stored) {
+        uncommitted_.erase(token);
+        if (stored) return call->reply(api::OneJob{job->record.id});
+        job->refused = true;
+        if (engine_.policy().find_job(job->record.id) != nullptr) {
+          engine_.tell().cancel(job->record.id, Ending::decided(Outcome::cancelled, "it could not be stored"),
+                                clock_now());
+        }
+        call->fail(not_stored(stored.error()));
+      });
+}
+
+void Detached::adopt(Job& job) {
+  job.sponsor = this;
+  if (!job.record.key.empty()) keys_[{job.record.user, job.record.key}] = &job;
+}
+
+store::PendingJob Detached::pending_form(const Job& job, std::optional<std::uint64_t> lineage) const {
+  const Life* life = job.life_if_any.get();
+  return {job.record,
+          life != nullptr ? life->progress : Progress(),
+          life != nullptr ? life->started : std::nullopt,
+          lineage,
+          boot_,
+          job.arrived};
+}
+
+Instant Detached::arrival_of(const store::PendingJob& job) const {
+  return job.boot == boot_ ? job.arrived : clock_now() - std::max(wall_now() - job.record.submitted, 0us);
+}
+
+void Detached::launch(Job& job) {
+  const auto stored = std::make_shared<std::optional<store::StoredLaunch>>();
+  engine_.context().archive.write(
+      Archive::Urgency::now,
+      [stored,
+       pending = pending_form(job, engine_.context().keeper.welcome().lineage.id)](store::Store& store) -> Result<> {
+        *stored = TRY(store.launch_of(pending.record.id));
+        return store.update(pending);
+      },
+      [this, stored, job = job.shared_from_this()](const Result<>& committed) {
+        const JobId id = job->record.id;
+        if (job->life().stop) return engine_.tell().drop(id, job->life().stop, clock_now());
+        if (!committed) return engine_.tell().unstart(id, clock_now());
+        if (!*stored) return engine_.tell().drop(id, std::nullopt, clock_now());  // It came from a store that is gone.
+        launch_stored(*job, std::move(**stored));
+      });
+}
+
+void Detached::launch_stored(Job& job, store::StoredLaunch stored) {
+  const Context& context = engine_.context();
+  const unsigned number = job.life().progress.launches();
+  const bool logged = job.record.logged;
+  if (logged && number > 1) {
+    cleaner_.post(
+        [earlier = store::output_folder(context.state_dir, job.record.id, number - 1)] { os::remove_tree(earlier); });
+  }
+  engine_.launch(
+      job,
+      {.argv = std::move(stored.argv),
+       .surroundings = std::move(stored.surroundings),
+       .stdio = logged ? keeper::Stdio::logged : keeper::Stdio::file,
+       .output_path = logged ? store::output_folder(context.state_dir, job.record.id, number) : stored.output_file,
+       .output_limit = context.settings.history.job_output,
+       .measure_memory = true},
+      {});
+}
+
+void Detached::backed_off(Job& job) {
+  engine_.context().archive.write(Archive::Urgency::now, [pending = pending_form(job, std::nullopt)](
+                                                             store::Store& store) { return store.update(pending); });
+}
+
+void Detached::finished(Job& job, const Receipt& /*receipt*/) {
+  const auto key = keys_.find({job.record.user, job.record.key});
+  if (key != keys_.end() && key->second == &job) keys_.erase(key);
+}
+
+}  // namespace bulkhead::server

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "server/jobs/order.hpp"
+
+namespace bulkhead::server {
+
+// Jobs that outlive their caller. Each is on disk before its id is told, and each start before its launch.
+class Detached : public Sponsor {
+ public:
+  explicit Detached(Engine& engine);
+
+  void submit(const CallPtr& call, api::Submit::In request);
+
+  // Takes over a job from an earlier daemon.
+  void adopt(Job& job);
+
+  // When a stored job arrived, by this boot's clock.
+  [[nodiscard]] Instant arrival_of(const store::PendingJob& job) const;
+
+  void launch(Job& job) override;
+  bool stop_unlaunched(Job& /*job*/) override { return true; }  // Its start is being committed.
+  void backed_off(Job& job) override;
+  void finished(Job& job, const Receipt& receipt) override;
+
+ private:
+  struct Submission {
+    CallPtr call;
+    Order order;
+    std::string output_file;
+  };
+
+  void admit(Submission& submission, const std::vector<JobPtr>& after);
+  void store(Submission& submission, const JobPtr& job, std::vector<JobId> after);
+  [[nodiscard]] JobPtr twin_of(const Order& order) const;
+  void launch_stored(Job& job, store::StoredLaunch stored);
+  [[nodiscard]] store::PendingJob pending_form(const Job& job, std::optional<std::uint64_t> lineage) const;
+
+  Engine& engine_;
+  std::uint64_t boot_;
+  std::map<std::pair<Uid, std::string>, Job*> keys_;
+  std::map<std::string, JobPtr> uncommitted_;  // By token.
+  os::Background cleaner_{"cleaner"};
+};
+
+}  // namespace bulkhead::server

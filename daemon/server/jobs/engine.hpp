@@ -1,0 +1,108 @@
+#pragma once
+
+#include <map>
+
+#include "core/scheduler.hpp"
+#include "model/config.hpp"
+#include "server/archive.hpp"
+#include "server/ids.hpp"
+#include "server/jobs/job.hpp"
+#include "server/keeper_link.hpp"
+#include "server/socket/call.hpp"
+
+namespace bulkhead::server {
+
+class Observer {
+ public:
+  Observer() = default;
+  Observer(const Observer&) = delete;
+  Observer& operator=(const Observer&) = delete;
+  virtual ~Observer() = default;
+
+  virtual void job_queued(const Job& /*job*/) {}
+  virtual void job_started(const Job& /*job*/) {}
+  virtual void job_finished(const Job& /*job*/) {}
+  virtual void happened(const core::Effect& /*effect*/) {}
+};
+
+// What every part of the daemon shares.
+struct Context {
+  sd::Loop& loop;
+  Archive& archive;
+  KeeperLink& keeper;
+  Ids& ids;
+  const Settings& settings;  // A reload changes them in place.
+  const std::string& state_dir;
+  const std::string& socket_path;
+};
+
+// Ties the scheduler to the world: it carries out the effects, and feeds the keeper's results back in.
+class Engine {
+ public:
+  explicit Engine(const Context& context);
+
+  [[nodiscard]] const Context& context() const { return context_; }
+  [[nodiscard]] const core::Scheduler& policy() const { return scheduler_; }
+
+  // For events. Their effects are carried out when the present callback has returned, or by `settle`.
+  core::Scheduler& tell();
+  void settle();
+
+  // Runs `task` once, when no job has a slot. It replaces an earlier one.
+  void when_idle(os::Task task);
+  void observe(Observer& observer) { observers_.push_back(&observer); }
+
+  // Jobs stay here until their result is in the store.
+  [[nodiscard]] const std::map<JobId, JobPtr>& jobs() const { return jobs_; }
+  [[nodiscard]] JobPtr find(JobId id) const;
+
+  // Gives the job its id and submits it.
+  std::optional<wire::Fault> admit(const JobPtr& job, std::optional<core::JoinId> owner, std::vector<JobId> after = {});
+  void restore(const JobPtr& job, std::vector<JobId> after, std::optional<Instant> since);
+
+  core::JoinId open_join(std::optional<JobId> parent, os::Task on_release);
+
+  // Finds the job that the caller belongs to. It may answer before it returns.
+  void find_parent(const CallPtr& call, std::function<void(std::optional<JobId>)> done);
+
+  // Warm workers are not jobs, but stand for the call that they serve.
+  void set_stand_ins(std::function<JobId(JobId)> job_for) { job_for_ = std::move(job_for); }
+  [[nodiscard]] JobId job_for(JobId tree) const { return job_for_(tree); }
+
+  // `order` has the job's own command and surroundings; the pool's terms and any fallback are filled in here.
+  void launch(Job& job, keeper::Launch order, os::SharedFds fds);
+  [[nodiscard]] std::optional<Duration> timeout_of(const Job& job) const;
+  void take_result(keeper::Ended ended);
+
+  // Settles which of the launches that were under way the keeper has, and lets new ones go ahead.
+  void reconcile(keeper::Welcome welcome);
+  void stop_launching();
+  [[nodiscard]] bool can_launch() const { return launching_; }
+
+ private:
+  void carry_out(const core::Start& start);
+  void carry_out(const core::Stop& stop);
+  void carry_out(const core::BackOff& back_off);
+  void carry_out(core::Finished& finished);
+  void carry_out(const core::Release& release);
+  void record(const JobPtr& job, const Receipt& receipt);
+
+  Context context_;
+  core::Scheduler scheduler_;
+  std::map<JobId, JobPtr> jobs_;
+  std::unordered_map<core::JoinId, os::Task> on_release_;
+  std::vector<Observer*> observers_;
+  std::function<JobId(JobId)> job_for_ = [](JobId tree) { return tree; };
+  os::Task when_idle_;
+  sd::Timer timer_;
+  bool launching_ = false;
+  bool unsettled_ = false;
+  bool settling_ = false;
+};
+
+wire::Fault fault_for(const core::Refusal& refusal, const std::string& pool);
+
+// The names of the variables that bulkhead sets for a job, which it never takes from the caller.
+bool is_own_variable(std::string_view entry);
+
+}  // namespace bulkhead::server

@@ -1,0 +1,43 @@
+// From a request to what its jobs have in common, with everything checked.
+#pragma once
+
+#include "server/jobs/engine.hpp"
+#include "wire/api.hpp"
+
+namespace bulkhead::server {
+
+template <class T>
+using Checked = tl::expected<T, wire::Fault>;
+
+struct Order {
+  JobRecord record;  // Without an id or a command.
+  Words argv;
+  Surroundings surroundings;
+  std::string token;  // Scoped to the user and the kind of request; empty if there is none.
+  std::optional<Duration> token_age;
+
+  // A job that runs `command` on these terms.
+  [[nodiscard]] JobPtr make_job(const Words& command, Sponsor& sponsor) const;
+};
+
+Checked<Order> make_order(const Engine& engine, const Caller& caller, JobKind kind, api::JobRequest request);
+
+// The name of the pool that a request means.
+Checked<std::string> choose_pool(const Engine& engine, const std::optional<std::string>& named);
+
+// Whether the pool exists and takes such a job from the caller. A reload can change that, so ask right before
+// admitting.
+std::optional<wire::Fault> check_pool(const Engine& engine, const Caller& caller, const JobRecord& record);
+
+// The caller's identity, nice value and limits, as the kernel reports them, and a minimal environment.
+Surroundings surroundings_of(const Caller& caller);
+
+std::string scoped_token(const Caller& caller, JobKind kind, std::string_view token);
+
+std::optional<wire::Fault> check_timeout(const char* parameter, const std::optional<Duration>& timeout);
+wire::Fault no_such_pool(const Engine& engine, std::string_view name);
+wire::Fault no_such_job(JobId id);
+wire::Fault not_yours(JobId id);
+wire::Fault unavailable(const Error& error);
+
+}  // namespace bulkhead::server

@@ -1,0 +1,117 @@
+// bulkheadd: admission, queues, alerts, the store and the metrics. Its keeper runs the jobs.
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/options.hpp"
+#include "base/text.hpp"
+#include "base/version.hpp"
+#include "os/file.hpp"
+#include "os/socket.hpp"
+#include "server/daemon.hpp"
+
+namespace bulkhead::server {
+namespace {
+
+constexpr auto kOptions = std::to_array<Option>({
+    {"config", 0, "FILE", "the configuration; without one there is a single shared pool"},
+    {"socket", 0, "PATH", "where clients connect"},
+    {"state-dir", 0, "DIR", "where jobs and their output are stored"},
+    {"metrics", 0, "ADDR|off", "where Prometheus scrapes"},
+    {"check", 0, nullptr, "validate the configuration and exit"},
+    {"external-keeper", 0, nullptr, "systemd runs the keeper: do not start or stop it"},
+    {"help", 'h', nullptr, "show this text"},
+    {"version", 0, nullptr, "show the version"},
+});
+
+constexpr const char* kUsage =
+    "Usage: bulkheadd [OPTION]...\n\n"
+    "Runs jobs in isolated pools, in the foreground. SIGHUP reloads the configuration.\n\n";
+
+// Root has the system's folders, and any other user those of the XDG specification.
+std::string own_folder(const char* system, const char* variable, const char* below_home) {
+  if (::geteuid() == 0) return system;
+  const char* set = std::getenv(variable);
+  const char* home = std::getenv("HOME");
+  return set != nullptr && *set == '/'
+             ? text("{}/bulkhead", set)
+             : text("{}/{}/bulkhead", home != nullptr ? home : Users::owner().home, below_home);
+}
+
+// The folder must exist, but not the file.
+Result<std::string> make_absolute(const std::string& path) {
+  return text("{}/{}", TRY(os::absolute_path(os::parent_of(path))), path.substr(path.rfind('/') + 1));
+}
+
+Result<Endpoint> open_endpoint(const std::optional<std::string>& chosen) {
+  const std::string path = chosen.value_or(::geteuid() == 0 ? os::kSystemSocket : os::user_socket());
+  if (path.empty()) return fail("there is no place for the socket: pass --socket, or set XDG_RUNTIME_DIR");
+  TRY(os::make_folders(os::parent_of(path), 0755));
+  return Endpoint::open(path.starts_with('/') ? path : TRY(make_absolute(path)));
+}
+
+Result<> check(const config::Draft& draft) {
+  const Config config = TRY(draft.place(TRY(config::Topology::discover(CpuSet(os::permitted_cpus())))));
+  std::string summary;
+  for (const PoolSpec& pool : config.pools) {
+    summary += text("pool '{}': CPUs {}{}, concurrency {}, queue {}\n", pool.name, pool.limits.cpus.to_string(),
+                    pool.limits.dedicated ? "" : " (shared)", pool.concurrency, pool.queue);
+  }
+  return os::write_all(STDOUT_FILENO, summary);
+}
+
+// A daemon that has run is not taken apart: its threads may be blocked, and its clients' jobs must not be cancelled.
+[[noreturn]] void leave(const Result<>& result) {
+  if (!result) sd::log(sd::Level::error, result.error().message);
+  sd::flush_log();
+  std::exit(result ? 0 : 1);
+}
+
+Result<> serve(std::span<char*> words) {
+  const Arguments arguments = TRY(Arguments::parse(words, kOptions, OptionPlace::anywhere));
+  if (arguments.has("help")) return os::write_all(STDOUT_FILENO, kUsage + describe_options(kOptions));
+  if (arguments.has("version")) return os::write_all(STDOUT_FILENO, text("bulkheadd {}\n", version()));
+  if (!arguments.operands().empty())
+    return fail("unexpected {}; name the file with --config", in_quotes(arguments.operands().front()));
+
+  Daemon::Setup setup{.external_keeper = arguments.has("external-keeper")};
+  setup.source = {
+      arguments.last("config").value_or(own_folder("/etc/bulkhead", "XDG_CONFIG_HOME", ".config") + "/bulkhead.yaml"),
+      arguments.has("config")};
+  setup.draft = TRY(setup.source.load());
+  const Settings& settings = setup.draft.settings();
+  setup.metrics = arguments.has("metrics") ? TRY(config::parse_metrics(*arguments.last("metrics"))) : settings.metrics;
+  if (arguments.has("check")) return check(setup.draft);
+
+  const std::string state_dir =
+      arguments.last("state-dir")
+          .value_or(settings.state_dir.value_or(own_folder("/var/lib/bulkhead", "XDG_STATE_HOME", ".local/state")));
+  TRY(os::make_folders(state_dir, 0700));
+  setup.state_dir = TRY(os::absolute_path(state_dir));
+  const auto lock = os::lock_file(setup.state_dir + "/daemon.lock");
+  if (!lock && lock.error().number == EAGAIN)
+    return fail("another bulkheadd is using the state folder {}", printable(setup.state_dir));
+  if (!lock) return Failure(lock.error());
+  setup.ids = TRY(store::IdFile::open(setup.state_dir));
+  setup.dev_null = TRY(os::open_file("/dev/null", O_RDWR));
+
+  sigset_t handled;
+  ::sigemptyset(&handled);
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGCHLD, SIGPIPE, SIGXFSZ}) ::sigaddset(&handled, signal);
+  ::sigprocmask(SIG_BLOCK, &handled, nullptr);
+  static_cast<void>(std::signal(SIGCHLD, SIG_DFL));  // If it were ignored, we could not wait for the keeper.
+
+  setup.endpoint = TRY(open_endpoint(arguments.has("socket") ? arguments.last("socket") : settings.socket));
+  Daemon daemon(std::move(setup));
+  leave(daemon.run());
+}
+
+}  // namespace
+}  // namespace bulkhead::server
+
+int main(int count, char** words) {
+  bulkhead::os::fill_standard_fds();
+  ::umask(022);
+  bulkhead::server::leave(bulkhead::server::serve({words, static_cast<std::size_t>(count)}));
+}

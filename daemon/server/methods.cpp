@@ -1,0 +1,53 @@
+// Which part of the daemon answers each method of io.bulkhead.
+#include "server/daemon.hpp"
+#include "server/jobs/waits.hpp"
+#include "server/watch/queries.hpp"
+
+namespace bulkhead::server {
+
+void Daemon::add_methods() {
+  using std::bind_front;
+  using std::ref;
+  const auto set_state = [this](PoolState state) {
+    return [this, state](const CallPtr& call, const api::OnePool& in) { controls_.set_state(call, in.pool, state); };
+  };
+  const auto status = [this](const CallPtr& call, api::Nothing) {
+    api::Status::Out reply = overview_.status();
+    reply.metrics = metrics_address_;
+    call->reply(reply);
+  };
+  const auto reload = [this](const CallPtr& call, api::Nothing) {
+    configurator_.reload([call](const Result<Configurator::Changes>& changes) {
+      changes ? call->reply(api::Reload::Out{*changes}) : call->fail({wire::error::kInvalid, changes.error().message});
+    });
+  };
+
+  router_.add<api::Run>(bind_front(&Sessions::run, &sessions_));
+  router_.add<api::Batch>(bind_front(&Sessions::batch, &sessions_), Access::streaming);
+  router_.add<api::Feed>(bind_front(&Sessions::feed, &sessions_), Access::interjection);
+  router_.add<api::Attach>(bind_front(&Sessions::attach, &sessions_), Access::interjection);
+  router_.add<api::Signal>(bind_front(&Sessions::signal, &sessions_), Access::interjection);
+  router_.add<api::Submit>(bind_front(&Detached::submit, &detached_));
+  router_.add<api::Call>(bind_front(&Calls::call, &calls_));
+  router_.add<api::Wait>(bind_front(wait_for_one, ref(engine_)));
+  router_.add<api::WaitAll>(bind_front(wait_for_all, ref(engine_)));
+  router_.add<api::Cancel>(bind_front(cancel, ref(engine_)));
+  router_.add<api::Logs>(bind_front(&Logs::serve, &logs_));
+
+  router_.add<api::Show>(bind_front(show, ref(engine_)));
+  router_.add<api::List>(bind_front(list, ref(engine_)));
+  router_.add<api::Why>(bind_front(why, ref(engine_)));
+  router_.add<api::Status>(status);
+  router_.add<api::Alerts>([this](const CallPtr& call, api::Nothing) { active_alerts(engine_, herald_, call); });
+  router_.add<api::AlertHistory>(bind_front(alert_history, ref(engine_), ref(herald_)));
+  router_.add<api::Events>([this](const CallPtr& call, api::Nothing) { herald_.subscribe(call); }, Access::streaming);
+
+  router_.add<api::Pause>(set_state(PoolState::paused), Access::privileged);
+  router_.add<api::Drain>(set_state(PoolState::draining), Access::privileged);
+  router_.add<api::Degrade>(set_state(PoolState::degraded), Access::privileged);
+  router_.add<api::Resume>(set_state(PoolState::active), Access::privileged);
+  router_.add<api::Resize>(bind_front(&Controls::resize, &controls_), Access::privileged);
+  router_.add<api::Reload>(reload, Access::privileged);
+}
+
+}  // namespace bulkhead::server

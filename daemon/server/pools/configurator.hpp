@@ -1,0 +1,62 @@
+#pragma once
+
+#include "config/config.hpp"
+#include "server/pools/layout.hpp"
+#include "server/watch/herald.hpp"
+
+namespace bulkhead::server {
+
+// Keeps the configuration, the keeper's cgroups and the scheduler's pools the same. A change is applied whole or not
+// at all, and one at a time.
+class Configurator : public Observer {
+ public:
+  using Changes = std::vector<std::string>;
+  using Done = std::function<void(const Result<Changes>&)>;
+
+  struct Source {
+    std::string path;
+    bool required = false;  // Else the embedded default stands in for a file that is not there.
+
+    [[nodiscard]] Result<config::Draft> load() const;
+  };
+
+  // `config` is changed in place. `on_change` runs whenever the pools have.
+  Configurator(Engine& engine, Herald& herald, Config& config, Source source, os::Task on_change);
+
+  // Reads the store on this thread.
+  void start(const config::Draft& draft, const std::set<std::string>& pools_with_jobs, Done done);
+  void reload(Done done);
+
+  // Gives the keeper the present layout again.
+  void repeat(Done done);
+
+  void take_withdrawals(std::vector<Withdrawal> withdrawals);
+
+  // Stores the pools, with what the operator has changed.
+  void save(Archive::Done done = nullptr);
+
+  [[nodiscard]] const IsolationReport& report() const { return report_; }
+  [[nodiscard]] const std::vector<Withdrawal>& withdrawals() const { return withdrawals_; }
+
+  void happened(const core::Effect& effect) override;
+
+ private:
+  void in_turn(std::function<void(Done)> step, Done done);
+  void next_turn();
+  void apply(Config config, std::vector<PoolSpec> retiring, Done done);
+  [[nodiscard]] std::vector<PoolSpec> left_out_of(const Config& config) const;
+  void log_shortfalls(const IsolationReport& report) const;
+
+  Engine& engine_;
+  Herald& herald_;
+  Config& config_;
+  Source source_;
+  os::Task on_change_;
+  IsolationReport report_;
+  std::vector<Withdrawal> withdrawals_;
+  std::set<std::string> had_fallbacks_;
+  std::deque<os::Task> turns_;  // The first is under way.
+  os::Background thread_{"config"};
+};
+
+}  // namespace bulkhead::server

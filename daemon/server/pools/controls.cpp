@@ -1,0 +1,85 @@
+#include "server/pools/controls.hpp"
+
+#include "server/socket/router.hpp"
+
+namespace bulkhead::server {
+
+const core::Pool* Controls::find(const CallPtr& call, const std::string& name) {
+  const core::Pool* pool = engine_.policy().find_pool(name);
+  if (pool == nullptr) call->fail(no_such_pool(engine_, name));
+  return pool;
+}
+
+void Controls::set_state(const CallPtr& call, const std::string& name, PoolState state) {
+  const core::Pool* pool = find(call, name);
+  if (pool == nullptr) return;
+  if (pool->retiring && state != PoolState::draining) {
+    return call->fail(
+        wire::fault(wire::error::kInvalid, "pool '{}' has left the configuration, and is finishing its jobs", name));
+  }
+  if (state == PoolState::degraded && !pool->spec.fallback) {
+    return call->fail(
+        wire::fault(wire::error::kInvalid, "pool '{}' has no fallback; use drain to reject its work", name));
+  }
+  if (state != PoolState::draining) {
+    for (const CallPtr& waiting : std::exchange(draining_[name], {})) {
+      waiting->fail(
+          wire::fault(wire::error::kUnavailable, "pool '{}' was made {} before it was empty", name, name_of(state)));
+    }
+  }
+  PoolControl control = pool->control;
+  control.state = state;
+  change(call, name, control, std::string(name_of(state)), state == PoolState::draining);
+}
+
+void Controls::resize(const CallPtr& call, const api::Resize::In& request) {
+  const core::Pool* pool = find(call, request.pool);
+  if (pool == nullptr) return;
+  if (request.concurrency == 0U || request.concurrency > kMostSlots) {
+    return call->fail(
+        invalid_parameter({"concurrency", text("must be from 1 to {}; to start nothing, pause the pool", kMostSlots)}));
+  }
+  if (request.queue > kLongestQueue)
+    return call->fail(invalid_parameter({"queue", text("must be at most {}", kLongestQueue)}));
+
+  PoolControl control = request.reset ? PoolControl{pool->control.state} : pool->control;
+  // What equals the file is no override, so the pool follows the file's later changes.
+  const auto set = [](std::optional<unsigned>& override, const std::optional<unsigned>& asked, unsigned configured) {
+    if (asked) override = asked == configured ? std::nullopt : asked;
+    return override.value_or(configured);
+  };
+  const unsigned concurrency = set(control.concurrency, request.concurrency, pool->spec.concurrency);
+  const unsigned queue = set(control.queue, request.queue, pool->spec.queue);
+  change(call, request.pool, control, text("resized to concurrency {} and queue {}", concurrency, queue), false);
+}
+
+void Controls::change(const CallPtr& call, const std::string& name, const PoolControl& control, const std::string& what,
+                      bool drains) {
+  engine_.tell().control(name, control);
+  calls_.reconfigure();
+  herald_.pool_changed(name, text("is {}, by {}", what, call->caller().user.name));
+  configurator_.save([this, call, name, what, drains](const Result<>& saved) {
+    if (!saved)
+      return call->fail(unavailable(
+          {text("pool '{}' is {}, but only until the daemon restarts: {}", name, what, saved.error().message)}));
+    const core::Pool* pool = engine_.policy().find_pool(name);
+    if (!drains || pool == nullptr || pool->empty()) return reply(*call, name);
+    std::erase_if(draining_[name], [](const CallPtr& waiting) { return !waiting->is_open(); });
+    draining_[name].push_back(call);
+  });
+}
+
+void Controls::reply(Call& call, const std::string& name) const {
+  const core::Pool* pool = engine_.policy().find_pool(name);
+  call.reply(api::PoolReply{pool != nullptr ? overview_.view_of(*pool)
+                                            : api::Pool{.name = name, .state = PoolState::retiring}});
+}
+
+void Controls::happened(const core::Effect& effect) {
+  const auto* emptied = std::get_if<core::Emptied>(&effect);
+  const auto waiting = emptied != nullptr ? draining_.extract(emptied->pool) : decltype(draining_)::node_type();
+  if (!waiting) return;
+  for (const CallPtr& call : waiting.mapped()) reply(*call, emptied->pool);
+}
+
+}  // namespace bulkhead::server

@@ -1,0 +1,31 @@
+#include "server/socket/call.hpp"
+
+#include "server/socket/connection.hpp"
+
+namespace bulkhead::server {
+
+void Call::send(const std::string& message) {
+  const auto connection = connection_.lock();
+  if (connection && !answered_ && replies_ != wire::Replies::none) connection->link().send(message);
+}
+
+void Call::conclude(const std::string& message) {
+  send(message);
+  if (const auto connection = connection_.lock(); connection && !std::exchange(answered_, true))
+    connection->end_call(this);
+}
+
+void Call::on_hangup(os::Task task) {
+  if (const auto connection = connection_.lock(); connection && !answered_) connection->on_hangup(std::move(task));
+}
+
+void Call::after_flush(os::Task task) {
+  if (const auto connection = connection_.lock()) connection->link().after_flush(std::move(task));
+}
+
+std::size_t Call::unsent() const {
+  const auto connection = connection_.lock();
+  return connection ? connection->link().channel().unsent() : 0;
+}
+
+}  // namespace bulkhead::server

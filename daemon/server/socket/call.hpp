@@ -1,0 +1,75 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <memory>
+
+#include "model/job.hpp"
+#include "os/background.hpp"
+#include "os/fd.hpp"
+#include "server/users.hpp"
+#include "wire/varlink.hpp"
+
+namespace bulkhead::server {
+
+class Connection;
+
+// The other end of a connection, as the kernel names it.
+struct Caller {
+  Identity identity;
+  pid_t pid = 0;
+  User user;
+  bool privileged = false;  // Root, or the daemon's owner.
+
+  // The keeper's name for the process tree that the caller is in, once it has been asked.
+  std::optional<std::optional<JobId>> tree;
+
+  [[nodiscard]] bool owns(const JobRecord& job) const { return privileged || job.user == identity.uid; }
+};
+
+// A request that is owed a reply. Once it has had its last, or the caller has gone, replying does nothing.
+class Call {
+ public:
+  Call(std::weak_ptr<Connection> connection, std::shared_ptr<Caller> caller, wire::Replies replies, os::SharedFds fds)
+      : connection_(std::move(connection)), caller_(std::move(caller)), replies_(replies), fds_(std::move(fds)) {}
+
+  [[nodiscard]] Caller& caller() const { return *caller_; }
+  [[nodiscard]] bool takes_many() const { return replies_ == wire::Replies::many; }
+  [[nodiscard]] bool is_oneway() const { return replies_ == wire::Replies::none; }
+  [[nodiscard]] bool is_open() const { return !answered_ && !connection_.expired(); }
+  os::SharedFds take_fds() { return std::move(fds_); }
+
+  template <Record Out>
+  void reply(const Out& parameters) {
+    conclude(wire::reply_message(parameters, false));
+  }
+
+  // A reply that more will follow.
+  template <Record Out>
+  void stream(const Out& parameters) {
+    send(wire::reply_message(parameters, true));
+  }
+
+  void fail(const wire::Fault& fault) { conclude(wire::fault_message(fault)); }
+
+  // Runs if the caller goes away before the last reply.
+  void on_hangup(os::Task task);
+
+  // Runs when the kernel has all replies so far. If the caller goes away first, the task is only destroyed.
+  void after_flush(os::Task task);
+  [[nodiscard]] std::size_t unsent() const;
+
+ private:
+  void send(const std::string& message);
+  void conclude(const std::string& message);
+
+  std::weak_ptr<Connection> connection_;
+  std::shared_ptr<Caller> caller_;
+  wire::Replies replies_;
+  os::SharedFds fds_;
+  bool answered_ = false;
+};
+
+using CallPtr = std::shared_ptr<Call>;
+
+}  // namespace bulkhead::server

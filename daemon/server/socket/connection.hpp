@@ -1,0 +1,62 @@
+#pragma once
+
+#include "server/socket/budget.hpp"
+#include "server/socket/call.hpp"
+#include "server/socket/router.hpp"
+#include "systemd/link.hpp"
+
+namespace bulkhead::server {
+
+// One client. It is served one request in each turn of the loop, and none while a reply lies unread, so a client that
+// floods or never reads delays only itself.
+class Connection : public std::enable_shared_from_this<Connection> {
+ public:
+  struct Services {
+    sd::Loop& loop;
+    const Router& router;
+    Budget& budget;
+    os::Background& parser;  // For messages that would take the loop too long.
+    std::function<void(Connection*)> forget;
+  };
+
+  Connection(const Services& services, os::Fd socket, Caller caller);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection();
+
+  // Nothing is served before this.
+  void welcome(User user);
+
+  sd::Link& link() { return link_; }
+  void on_hangup(os::Task task) { on_hangup_ = std::move(task); }
+  void end_call(const Call* call);
+
+ private:
+  struct Incoming {
+    Result<wire::Request> request;
+    os::SharedFds fds;
+    bool fds_lost = false;
+    std::size_t size = 0;
+  };
+
+  void advance();
+  void advance_next_turn();
+  bool take_message();
+  void serve(Incoming incoming);
+  [[nodiscard]] std::optional<wire::Fault> check_budget();
+  void dismiss(const wire::Fault& fault);
+  void close();
+
+  const Services& services_;
+  std::shared_ptr<Caller> caller_;
+  Budget::Account& account_;
+  sd::Link link_;
+  std::optional<Incoming> incoming_;
+  const Call* call_ = nullptr;  // The one in progress.
+  os::Task on_hangup_;
+  std::size_t call_size_ = 0;
+  std::size_t charged_ = 0;
+  bool suspended_ = true;  // Something else will call `advance`.
+};
+
+}  // namespace bulkhead::server

@@ -1,0 +1,90 @@
+#include "server/socket/listener.hpp"
+
+#include <grp.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.hpp"
+#include "os/file.hpp"
+#include "os/socket.hpp"
+#include "systemd/manager.hpp"
+
+namespace bulkhead::server {
+
+Result<Endpoint> Endpoint::open(const std::string& path) {
+  Endpoint endpoint{.path = path, .socket = sd::stored_listener(path)};
+  auto lock = os::lock_file(path + ".lock");
+  if (!lock && lock.error().number == EAGAIN) return fail("another bulkheadd is using the socket {}", printable(path));
+  endpoint.lock = TRY(std::move(lock));
+  if (endpoint.socket) return endpoint;
+
+  endpoint.socket = TRY(os::listen_at(path));
+  if (const group* members = ::geteuid() == 0 ? ::getgrnam("bulkhead") : nullptr) {
+    if (::chown(path.c_str(), 0, members->gr_gid) != 0 || ::chmod(path.c_str(), 0660) != 0) {
+      return fail_errno("cannot open {} to the group bulkhead", printable(path));
+    }
+  }
+  sd::store_listener(endpoint.socket.get());
+  return endpoint;
+}
+
+void Endpoint::remove() {
+  if (!socket) return;
+  ::unlink(path.c_str());
+  socket.reset();
+}
+
+Listener::Listener(sd::Loop& loop, const Router& router, Users& users, std::size_t fd_limit)
+    : users_(users),
+      budget_(fd_limit),
+      services_{loop, router, budget_, parser_, [this](Connection* connection) { connections_.erase(connection); }},
+      pause_(loop, [this] {
+        if (watch_) watch_->set_events(EPOLLIN);
+      }) {}
+
+void Listener::start(int socket) {
+  os::set_nonblocking(socket);
+  watch_ =
+      std::make_unique<sd::Watch>(services_.loop, socket, EPOLLIN, [this, socket](std::uint32_t) { accept(socket); });
+}
+
+void Listener::accept(int socket) {
+  os::Fd client(::accept4(socket, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  if (!client && errno != EAGAIN) {
+    // Out of descriptors in spite of the budget. The client waits in the backlog, and the loop must not spin.
+    watch_->set_events(0);
+    pause_.set_after(50ms);
+  }
+  const auto peer = os::peer_of(client.get());
+  auto groups = os::peer_groups(client.get());
+  if (!peer || !groups) return;
+
+  Caller caller{.identity = {peer->uid, peer->gid, std::move(*groups)},
+                .pid = peer->pid,
+                .privileged = peer->uid == 0 || peer->uid == ::geteuid()};
+  if (const auto fault = check(caller)) {
+    const std::string message = wire::fault_message(*fault);
+    ::send(client.get(), message.c_str(), message.size() + 1, MSG_NOSIGNAL);
+    return;
+  }
+  const auto connection = std::make_shared<Connection>(services_, std::move(client), std::move(caller));
+  connections_[connection.get()] = connection;
+  users_.look_up(peer->uid, [weak = std::weak_ptr(connection)](const User& user) {
+    if (const auto waiting = weak.lock()) waiting->welcome(user);
+  });
+}
+
+std::optional<wire::Fault> Listener::check(const Caller& caller) {
+  if (::geteuid() != 0 && !caller.privileged) {
+    return wire::fault(wire::error::kNotPermitted, "this daemon is not root's, and serves only its owner");
+  }
+  if (!budget_.has_fds(budget_.account(caller.identity.uid), caller.privileged, 1)) {
+    return wire::fault(wire::error::kLimitExceeded,
+                       "too many connections for the daemon's file descriptors; try again later");
+  }
+  return std::nullopt;
+}
+
+}  // namespace bulkhead::server

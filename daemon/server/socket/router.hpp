@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "server/socket/call.hpp"
+
+namespace bulkhead::server {
+
+enum class Access {
+  anyone,
+  streaming,     // It needs `more`.
+  interjection,  // Sent oneway, it is served while another call is in progress.
+  privileged,    // For root and the daemon's owner.
+};
+
+// From a method's name to its handler, which gets the parameters as their struct.
+class Router {
+ public:
+  Router();
+
+  template <class Method, class Handler>
+  void add(Handler handler, Access access = Access::anyone) {
+    add<typename Method::In>(text("io.bulkhead.{}", Method::kName), std::move(handler), access);
+  }
+
+  [[nodiscard]] bool interjects(const wire::Request& request) const;
+  void serve(const wire::Request& request, const CallPtr& call) const;
+
+ private:
+  struct Route {
+    Access access;
+    std::function<void(const wire::Json&, const CallPtr&)> handle;
+  };
+
+  template <class In, class Handler>
+  void add(const std::string& name, Handler handler, Access access) {
+    routes_[name] = {access, [handler = std::move(handler)](const wire::Json& parameters, const CallPtr& call) {
+                       In in;
+                       if (const auto bad = wire::read_json(parameters, in, wire::Unknown::refused))
+                         return refuse(*call, *bad);
+                       handler(call, std::move(in));
+                     }};
+  }
+
+  static void refuse(Call& call, const wire::BadField& field);
+
+  std::map<std::string, Route, std::less<>> routes_;
+};
+
+wire::Fault invalid_parameter(const wire::BadField& field);
+
+}  // namespace bulkhead::server

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "server/watch/hook.hpp"
+#include "server/watch/views.hpp"
+#include "systemd/log.hpp"
+#include "wire/api.hpp"
+
+namespace bulkhead::server {
+
+// Tells the world what happens: the log, readers of Events, the alert hook, and systemd's status line.
+class Herald : public Observer {
+ public:
+  explicit Herald(Engine& engine);
+
+  void subscribe(const CallPtr& call);
+  void pool_changed(const std::string& pool, const std::string& message);
+
+  // Raises or clears the alert about the store.
+  void store_changed();
+
+  [[nodiscard]] std::vector<Alert> alerts() const;
+  [[nodiscard]] std::string status_line() const;
+
+  void job_queued(const Job& job) override;
+  void job_started(const Job& job) override;
+  void job_finished(const Job& job) override;
+  void happened(const core::Effect& effect) override;
+
+ private:
+  void raise(const Alert& alert);
+  void clear(const core::AlertCleared& cleared);
+  void publish_job(api::EventKind kind, const Job& job);
+  void publish(api::Events::Out event, const std::function<void(api::Events::Out&, const Caller&)>& add_view = nullptr);
+  void update_status_soon();
+
+  Engine& engine_;
+  Hook hook_;
+  std::vector<CallPtr> subscribers_;
+  std::optional<Alert> store_alert_;
+  sd::Throttle job_lines_{"jobs", 1000, 10s};
+  sd::Timer status_timer_;
+};
+
+}  // namespace bulkhead::server

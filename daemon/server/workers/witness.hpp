@@ -1,0 +1,28 @@
+#pragma once
+
+#include "os/fd.hpp"
+
+namespace bulkhead::server {
+
+// Tells whether a worker read its request before it wrote.
+//
+// The line protocol has no ids, so a late second answer to one call looks just like the answer to the next. But it is
+// written before the worker comes back to read. The request goes into a pipe of one page, so that reading it makes the
+// pipe writable, and an edge-triggered epoll lists descriptors in the order in which they became ready. That yields the
+// order of the two events without waking anyone.
+class Witness {
+ public:
+  static constexpr std::size_t kPageSize = 4096;
+
+  static Result<Witness> create(int worker_stdin, int worker_stdout);
+
+  enum class First { neither, read, write };
+
+  // What has happened first since the last call.
+  [[nodiscard]] First ask() const;
+
+ private:
+  os::Fd epoll_;
+};
+
+}  // namespace bulkhead::server

@@ -1,0 +1,94 @@
+#pragma once
+
+#include "server/jobs/engine.hpp"
+#include "server/workers/witness.hpp"
+#include "systemd/log.hpp"
+#include "wire/worker_protocol.hpp"
+
+namespace bulkhead::server {
+
+// One warm process, and the line protocol with it. A worker that breaks the protocol is killed.
+class Worker : public std::enable_shared_from_this<Worker> {
+ public:
+  class Foreman {
+   public:
+    Foreman() = default;
+    Foreman(const Foreman&) = delete;
+    Foreman& operator=(const Foreman&) = delete;
+    virtual ~Foreman() = default;
+
+    virtual void answered(Worker& worker, wire::Answer answer) = 0;
+    virtual void alarm_rang(Worker& worker) = 0;
+
+    // Its whole tree is gone. `ending` is how a call that it had must end.
+    virtual void gone(Worker& worker, const Ending& ending) = 0;
+    virtual void wrote_to_stderr(std::string_view line) = 0;
+  };
+
+  Worker(const Context& context, os::Background& parser, Foreman& foreman);
+
+  Result<> start(const PoolSpec& pool, const WorkerSpec& spec);
+
+  // Whether it is fit for a call. One that has written while idle turns out not to be.
+  [[nodiscard]] bool is_ready();
+  void ask(const std::string& input);
+
+  void set_alarm(Instant when);
+  void kill(Ending ending);
+
+  // End of file first, and a moment later SIGTERM.
+  void retire();
+
+  [[nodiscard]] JobId id() const { return id_; }
+  [[nodiscard]] bool is_leaving() const { return leaving_; }
+  [[nodiscard]] std::uint64_t answers() const { return answers_; }
+
+  // Whether it has begun to read the present request, or else could not have acted on it.
+  [[nodiscard]] bool has_taken_request() const { return taken_; }
+  [[nodiscard]] bool spoke_out_of_turn() const { return out_of_turn_; }
+  [[nodiscard]] const std::string& stderr_tail() const { return stderr_tail_; }
+
+ private:
+  bool note_order();
+  void write_request();
+  bool read_stdout();
+  void take_answer(Result<wire::Answer> answer);
+  bool read_stderr();
+  void violate(const std::string& what);
+  void on_timer();
+  void on_end(const keeper::Ended& ended);
+  void report_end();
+
+  const Context& context_;
+  os::Background& parser_;
+  Foreman& foreman_;
+  JobId id_ = 0;
+  os::Fd stdin_;
+  os::Fd stdout_;
+  os::Fd stderr_;
+  std::optional<Witness> witness_;
+  std::unique_ptr<sd::Watch> stdin_watch_;
+  std::unique_ptr<sd::Watch> stdout_watch_;
+  std::unique_ptr<sd::Watch> stderr_watch_;
+  sd::Timer timer_;
+  sd::Timer stderr_timer_;
+  Instant alarm_ = kNever;
+  Instant farewell_ = kNever;
+
+  std::string request_;
+  std::size_t written_ = 0;
+  std::string line_;
+  std::string stderr_line_;
+  std::string stderr_tail_;
+  std::uint64_t answers_ = 0;
+  std::optional<Ending> verdict_;
+  std::optional<Ending> end_;  // It is told only after an answer that is still being parsed.
+  bool parsing_ = false;
+  bool asked_ = false;
+  bool taken_ = false;
+  bool pipe_is_wide_ = true;
+  bool out_of_turn_ = false;
+  bool leaving_ = false;
+};
+
+}  // namespace bulkhead::server

@@ -1,0 +1,249 @@
+#include "store/store.hpp"
+
+#include <map>
+
+#include "base/packed.hpp"
+#include "os/file.hpp"
+#include "store/schema.hpp"
+
+namespace bulkhead::store {
+namespace {
+
+constexpr std::int64_t kMostAlerts = 10'000;
+constexpr int kMostPrunedAtOnce = 2000;  // So that no commit takes long.
+
+struct SavedPools {
+  std::vector<SavedPool> pools;
+  BULKHEAD_FIELDS(pools)
+};
+
+template <Record T>
+Result<T> unpack(const Row& row, int column) {
+  auto record = packed::unpack_sealed<T>(row.bytes(column));
+  if (!record) return Failure(Error{"a record does not match its checksum", kDamaged});
+  return std::move(*record);
+}
+
+// The records in the first column.
+template <Record T>
+Result<std::vector<T>> select(Database& database, const char* sql, std::initializer_list<Value> values = {}) {
+  std::vector<T> records;
+  TRY(database.run(sql, values, [&](const Row& row) -> Result<> {
+    records.push_back(TRY(unpack<T>(row, 0)));
+    return {};
+  }));
+  return records;
+}
+
+template <Record T>
+Result<std::optional<T>> select_one(Database& database, const char* sql, std::initializer_list<Value> values = {}) {
+  std::vector<T> records = TRY(select<T>(database, sql, values));
+  return records.empty() ? std::nullopt : std::optional(std::move(records.front()));
+}
+
+Value text_or_null(const std::string& string) {
+  return string.empty() ? Value(nullptr) : Value(std::string_view(string));
+}
+Value time_value(WallTime time) { return std::int64_t{time.time_since_epoch().count()}; }
+Value flag_value(bool flag) { return std::int64_t{flag ? 1 : 0}; }
+
+}  // namespace
+
+std::string output_folder(const std::string& state_dir, JobId id, unsigned launch) {
+  return text("{}/output/{}.{}", state_dir, id, launch);
+}
+
+std::string store_path(const std::string& state_dir) { return state_dir + "/bulkhead.db"; }
+
+Result<Store> Store::open(const std::string& state_dir) {
+  TRY(os::make_folders(state_dir + "/output", 0700));
+  return Store(TRY(open_checked(store_path(state_dir))), state_dir);
+}
+
+Result<> Store::transact(const std::function<Result<>()>& writes) {
+  TRY(database_.run("BEGIN"));
+  auto result = writes();
+  if (result) result = database_.run("COMMIT");
+  if (!result) {
+    static_cast<void>(database_.run("ROLLBACK"));  // After some errors SQLite has done that already.
+    totals_.reset();
+  }
+  return result;
+}
+
+Result<> Store::insert(const PendingJob& job, const std::string& token, const StoredLaunch& launch,
+                       const std::vector<JobId>& after) {
+  const JobId id = job.record.id;
+  TRY(database_.run("INSERT INTO pending VALUES (?, ?, ?, ?)",
+                    {id, text_or_null(job.record.pool), text_or_null(token), Blob{packed::pack_sealed(job)}}));
+  TRY(database_.run("INSERT INTO launches VALUES (?, ?)", {id, Blob{packed::pack_sealed(launch)}}));
+  for (const JobId earlier : after)
+    TRY(database_.run("INSERT OR IGNORE INTO dependencies VALUES (?, ?)", {earlier, id}));
+  return {};
+}
+
+Result<> Store::update(const PendingJob& job) {
+  return database_.run("UPDATE pending SET job = ? WHERE id = ?", {Blob{packed::pack_sealed(job)}, job.record.id});
+}
+
+Result<> Store::finish(const FinishedJob& job, const std::string& token, std::uint64_t output_size) {
+  const JobId id = job.record.id;
+  const bool detached = job.record.kind == JobKind::submit;
+  const std::string blob = packed::pack_sealed(job);
+  const std::uint64_t size = blob.size() + output_size;
+  Totals* sums = TRY(totals());
+  TRY(
+      database_.run("INSERT OR IGNORE INTO finished VALUES (?1, ?2, "
+                    "coalesce(?3, (SELECT token FROM pending WHERE id = ?1)), ?4, ?5, ?6, ?7)",
+                    {id, text_or_null(job.record.pool), text_or_null(token), flag_value(detached),
+                     time_value(job.result.finished), size, Blob{blob}}));
+  if (database_.changed_a_row()) {
+    sums->jobs.at(detached ? 1 : 0) += 1;
+    sums->size += size;
+  }
+  if (job.result.ending.outcome == Outcome::succeeded)
+    TRY(database_.run("DELETE FROM dependencies WHERE earlier = ?", {id}));
+  if (!detached) return {};
+
+  needs_scrubbing_ = true;
+  for (const JobId earlier : job.record.terms.after) {
+    TRY(database_.run("DELETE FROM dependencies WHERE earlier = ? AND job = ?", {earlier, id}));
+  }
+  TRY(database_.run("DELETE FROM launches WHERE id = ?", {id}));
+  return database_.run("DELETE FROM pending WHERE id = ?", {id});
+}
+
+Result<> Store::add_alert(const AlertSpan& alert) {
+  TRY(database_.run("INSERT INTO alerts (time, alert) VALUES (?, ?)",
+                    {time_value(alert.until.value_or(alert.since)), Blob{packed::pack_sealed(alert)}}));
+  return database_.run("DELETE FROM alerts WHERE id <= last_insert_rowid() - ?", {kMostAlerts});
+}
+
+Result<> Store::save_pools(const std::vector<SavedPool>& pools) {
+  return database_.run("REPLACE INTO settings VALUES ('pools', ?)", {Blob{packed::pack_sealed(SavedPools{pools})}});
+}
+
+Result<> Store::probe() { return database_.run("REPLACE INTO settings VALUES ('probe', randomblob(65536))"); }
+
+Result<Store::Totals*> Store::totals() {
+  if (totals_) return &*totals_;
+  Totals counted;
+  TRY(database_.run("SELECT count(*), total(detached), total(size) FROM finished", {}, [&](const Row& row) -> Result<> {
+    counted.jobs[1] = row.number(1);
+    counted.jobs[0] = row.number(0) - counted.jobs[1];
+    counted.size = row.number(2);
+    return {};
+  }));
+  return &totals_.emplace(counted);
+}
+
+Result<Store::Oldest> Store::oldest(bool detached) {
+  Oldest found;
+  TRY(database_.run("SELECT id, time, size FROM finished WHERE detached = ? ORDER BY time LIMIT 1",
+                    {flag_value(detached)}, [&](const Row& row) -> Result<> {
+                      found = {static_cast<JobId>(row.number(0)), WallTime(Duration(row.number(1))),
+                               static_cast<std::uint64_t>(row.number(2))};
+                      return {};
+                    }));
+  return found;
+}
+
+// Detached jobs are counted apart, so that a large batch does not push out results that nobody has seen yet.
+Result<std::optional<WallTime>> Store::prune(const HistorySpec& bounds, WallTime now) {
+  const Totals* sums = TRY(totals());
+  std::array<Oldest, 2> heads{TRY(oldest(false)), TRY(oldest(true))};
+  for (int pruned = 0; pruned < kMostPrunedAtOnce; ++pruned) {
+    const bool too_many = std::max(sums->jobs[0], sums->jobs[1]) > bounds.jobs;
+    const bool detached = too_many ? sums->jobs[1] > bounds.jobs : heads[1].time < heads[0].time;
+    Oldest& head = heads.at(detached ? 1 : 0);
+    if (head.id == 0) return std::nullopt;
+    if (!too_many && sums->size <= bounds.size && head.time + bounds.age > now) return head.time + bounds.age;
+    TRY(forget(head, detached));
+    head = TRY(oldest(detached));
+  }
+  return now;
+}
+
+Result<> Store::forget(const Oldest& job, bool detached) {
+  // The output goes first: after a crash in between, the record is pruned again, while output would be left for good.
+  if (const auto found = detached ? TRY(find(job.id)) : std::nullopt; found && found->record.logged) {
+    for (unsigned launch = 1; launch <= found->result.launches(); ++launch) {
+      os::remove_tree(output_folder(state_dir_, job.id, launch));
+    }
+  }
+  totals_->jobs.at(detached ? 1 : 0) -= 1;
+  totals_->size -= job.size;
+  return database_.run("DELETE FROM finished WHERE id = ?", {job.id});
+}
+
+Result<> Store::scrub() {
+  needs_scrubbing_ = false;
+  // After a long queue has drained, the file shrinks again, a little at a time.
+  if (TRY(database_.number("PRAGMA freelist_count")) > 1000) {
+    TRY(database_.run("PRAGMA incremental_vacuum(5000)"));
+    needs_scrubbing_ = true;
+  }
+  return database_.run("PRAGMA wal_checkpoint(TRUNCATE)");
+}
+
+Result<std::optional<StoredLaunch>> Store::launch_of(JobId id) {
+  return select_one<StoredLaunch>(database_, "SELECT launch FROM launches WHERE id = ?", {id});
+}
+
+Result<std::optional<FinishedJob>> Store::find(JobId id) {
+  return select_one<FinishedJob>(database_, "SELECT job FROM finished WHERE id = ?", {id});
+}
+
+Result<std::optional<JobId>> Store::find_token(const std::string& token) {
+  const JobId id =
+      TRY(database_.number("SELECT id FROM pending WHERE token = ?1 UNION ALL SELECT id FROM finished WHERE token = ?1",
+                           {text_or_null(token)}));
+  return id == 0 ? std::nullopt : std::optional(id);
+}
+
+Result<std::vector<FinishedJob>> Store::history(const HistoryFilter& filter) {
+  return select<FinishedJob>(
+      database_,
+      "SELECT job FROM finished WHERE id >= ?1 AND time >= ?2 AND (?3 IS NULL OR pool = ?3) ORDER BY id LIMIT ?4",
+      {filter.from, time_value(filter.since), filter.pool ? text_or_null(*filter.pool) : Value(nullptr), filter.limit});
+}
+
+Result<std::vector<AlertSpan>> Store::alerts_since(WallTime since) {
+  return select<AlertSpan>(database_, "SELECT alert FROM alerts WHERE time >= ? ORDER BY id", {time_value(since)});
+}
+
+Result<std::vector<SavedPool>> Store::saved_pools() {
+  auto saved = TRY(select_one<SavedPools>(database_, "SELECT value FROM settings WHERE name = 'pools'"));
+  return std::move(saved).value_or(SavedPools()).pools;
+}
+
+Result<std::set<std::string>> Store::pools_with_pending_jobs() {
+  std::set<std::string> pools;
+  TRY(database_.run("SELECT DISTINCT pool FROM pending", {}, [&](const Row& row) -> Result<> {
+    pools.emplace(row.bytes(0));
+    return {};
+  }));
+  return pools;
+}
+
+Result<JobId> Store::highest_id() {
+  return TRY(
+      database_.number("SELECT max(coalesce((SELECT max(id) FROM pending), 0), "
+                       "coalesce((SELECT max(id) FROM finished), 0))"));
+}
+
+Result<> Store::each_pending(const std::function<void(PendingJob, std::vector<JobId>)>& use) {
+  std::map<JobId, std::vector<JobId>> after;
+  TRY(database_.run("SELECT job, earlier FROM dependencies", {}, [&](const Row& row) -> Result<> {
+    after[row.number(0)].push_back(row.number(1));
+    return {};
+  }));
+  return database_.run("SELECT id, job FROM pending ORDER BY id", {}, [&](const Row& row) -> Result<> {
+    auto earlier = after.extract(row.number(0));
+    PendingJob job = TRY(unpack<PendingJob>(row, 1));
+    use(std::move(job), earlier ? std::move(earlier.mapped()) : std::vector<JobId>());
+    return {};
+  });
+}
+
+}  // namespace bulkhead::store

@@ -1,0 +1,113 @@
+// What outlasts the daemon: detached jobs, history, and the pools as the operator left them. Every method may block.
+#pragma once
+
+#include <set>
+
+#include "model/alert.hpp"
+#include "model/config.hpp"
+#include "store/sqlite.hpp"
+
+namespace bulkhead::store {
+
+struct PendingJob {
+  JobRecord record;
+  Progress progress;
+  std::optional<WallTime> started;
+  std::optional<std::uint64_t> lineage;  // Of the keeper that was to launch its latest attempt, if that is under way.
+  std::uint64_t boot = 0;                // `arrived` means nothing in another.
+  Instant arrived;
+
+  BULKHEAD_FIELDS(record, progress, started, lineage, boot, arrived)
+};
+
+struct StoredLaunch {
+  Words argv;
+  Surroundings surroundings;
+  std::string output_file;
+
+  BULKHEAD_FIELDS(argv, surroundings, output_file)
+};
+
+struct SavedPool {
+  PoolSpec spec;
+  PoolControl control;
+
+  BULKHEAD_FIELDS(spec, control)
+};
+
+struct HistoryFilter {
+  std::optional<std::string> pool;
+  WallTime since;
+  JobId from = 0;
+  std::size_t limit = 0;
+};
+
+// Where the output of one launch of a job is kept.
+std::string output_folder(const std::string& state_dir, JobId id, unsigned launch);
+std::string store_path(const std::string& state_dir);
+
+class Store {
+ public:
+  static Result<Store> open(const std::string& state_dir);
+
+  // All that `writes` does is on disk when this succeeds, and none of it otherwise.
+  Result<> transact(const std::function<Result<>()>& writes);
+
+  // Writes, for `transact`. An empty token is none.
+
+  Result<> insert(const PendingJob& job, const std::string& token, const StoredLaunch& launch,
+                  const std::vector<JobId>& after);
+  Result<> update(const PendingJob& job);
+  Result<> finish(const FinishedJob& job, const std::string& token, std::uint64_t output_size);
+  Result<> add_alert(const AlertSpan& alert);
+  Result<> save_pools(const std::vector<SavedPool>& pools);
+
+  // Writes nothing of use, to learn whether writing works.
+  Result<> probe();
+
+  // Deletes the oldest history past the bounds, with its output, and returns when there will be more to delete.
+  Result<std::optional<WallTime>> prune(const HistorySpec& bounds, WallTime now);
+
+  // Environments of finished jobs linger in SQLite's log until this has emptied it.
+  [[nodiscard]] bool needs_scrubbing() const { return needs_scrubbing_; }
+  Result<> scrub();
+
+  // Reads.
+
+  Result<std::optional<StoredLaunch>> launch_of(JobId id);
+  Result<std::optional<FinishedJob>> find(JobId id);
+  Result<std::optional<JobId>> find_token(const std::string& token);
+  Result<std::vector<FinishedJob>> history(const HistoryFilter& filter);
+  Result<std::vector<AlertSpan>> alerts_since(WallTime since);
+  Result<std::vector<SavedPool>> saved_pools();
+  Result<std::set<std::string>> pools_with_pending_jobs();
+  Result<JobId> highest_id();
+
+  // In the order of their ids, each with the jobs that it comes after and that have yet to succeed.
+  Result<> each_pending(const std::function<void(PendingJob, std::vector<JobId>)>& use);
+
+ private:
+  struct Totals {
+    std::array<std::uint64_t, 2> jobs{};  // Attached, and detached.
+    std::uint64_t size = 0;
+  };
+
+  struct Oldest {
+    JobId id = 0;
+    WallTime time = WallTime::max();
+    std::uint64_t size = 0;
+  };
+
+  Store(Database database, std::string state_dir) : database_(std::move(database)), state_dir_(std::move(state_dir)) {}
+
+  Result<Totals*> totals();
+  Result<Oldest> oldest(bool detached);
+  Result<> forget(const Oldest& job, bool detached);
+
+  Database database_;
+  std::string state_dir_;
+  std::optional<Totals> totals_;
+  bool needs_scrubbing_ = true;
+};
+
+}  // namespace bulkhead::store
