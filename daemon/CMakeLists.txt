@@ -7,11 +7,15 @@ function(bulkhead_library name)
   target_link_libraries(bulkhead_${name} ${ARGN})
 endfunction()
 
-find_package(fmt REQUIRED)
+find_package(fmt REQUIRED GLOBAL)
 find_package(nlohmann_json REQUIRED)
+find_package(prometheus-cpp REQUIRED)
+find_package(SQLite3 REQUIRED)
 find_package(tl-expected REQUIRED)
+pkg_check_modules(cgroup REQUIRED IMPORTED_TARGET libcgroup)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
+pkg_check_modules(ncurses REQUIRED IMPORTED_TARGET ncursesw)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 
 bulkhead_library(base PUBLIC tl::expected)
@@ -25,3 +29,28 @@ bulkhead_library(os PUBLIC bulkhead::base Threads::Threads)
 bulkhead_library(wire PUBLIC bulkhead::model PRIVATE nlohmann_json::nlohmann_json)
 bulkhead_library(systemd PUBLIC bulkhead::os PRIVATE PkgConfig::systemd)
 bulkhead_library(config PUBLIC bulkhead::model PRIVATE PkgConfig::yaml PkgConfig::hwloc)
+bulkhead_library(core PUBLIC bulkhead::model)
+bulkhead_library(isolation PUBLIC bulkhead::model bulkhead::os PRIVATE PkgConfig::cgroup)
+bulkhead_library(keeper PUBLIC bulkhead::isolation bulkhead::wire bulkhead::systemd)
+bulkhead_library(store PUBLIC bulkhead::model bulkhead::os PRIVATE SQLite::SQLite3)
+bulkhead_library(metrics PUBLIC bulkhead::model PRIVATE prometheus-cpp::pull)
+bulkhead_library(server PUBLIC bulkhead::core bulkhead::config bulkhead::wire bulkhead::systemd bulkhead::store
+                               bulkhead::metrics)
+
+add_executable(bulkheadd server/main.cpp)
+target_link_libraries(bulkheadd PRIVATE bulkhead::server)
+
+add_executable(bulkhead-keeper keeper/main.cpp)
+target_link_libraries(bulkhead-keeper PRIVATE bulkhead::keeper)
+
+bulkhead_library(client PUBLIC bulkhead::wire bulkhead::os)
+add_executable(bulkhead client/main.cpp)
+target_link_libraries(bulkhead PRIVATE bulkhead::client)
+if(NOT BULKHEAD_SANITIZE)
+  target_link_options(bulkhead PRIVATE -static-pie) # It halves the time that one `bulkhead run` adds to a command.
+endif()
+
+file(GLOB inspect_sources CONFIGURE_DEPENDS client/inspect/*.cpp)
+add_executable(bulkhead-inspect ${inspect_sources})
+target_link_libraries(bulkhead-inspect PRIVATE bulkhead::client bulkhead::config bulkhead::isolation bulkhead::systemd
+                                               PkgConfig::ncurses)

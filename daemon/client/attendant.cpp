@@ -1,0 +1,60 @@
+#include "client/attendant.hpp"
+
+#include <csignal>
+
+#include "client/signals.hpp"
+
+namespace bulkhead::client {
+
+Result<int> Attendant::attend() {
+  signals::catch_all();
+  send_request(0s);
+  std::vector<pollfd> fds;
+  while (true) {
+    fds.clear();
+    const std::optional<Duration> timeout = TRY(prepare(fds));
+    TRY(pass_on_signals());
+    connection_.flush();
+    os::Channel& channel = connection_.channel();
+    fds.push_back({channel.fd(), static_cast<short>(POLLIN | (channel.unsent() > 0 ? POLLOUT : 0))});
+    signals::poll(fds, timeout);
+
+    TRY(on_ready(std::span(fds).first(fds.size() - 1)));
+    if ((fds.back().revents & ~POLLOUT) == 0) continue;
+    if (channel.fill() == os::Channel::Intake::end) TRY(reconnect());
+    while (const auto reply = TRY(connection_.take_reply())) {
+      if (const std::optional<int> status = TRY(on_reply(*reply))) return *status;
+    }
+  }
+}
+
+Result<> Attendant::pass_on_signals() {
+  if (std::exchange(interruption_is_due_, false)) tell<api::Signal>({token_, *interruption_});
+  for (const int signal : signals::take()) {
+    if (signals::ends_a_program(signal)) interruption_ = signal;
+    // The job's process group has no parent in its session, and the kernel would discard SIGTSTP for it.
+    tell<api::Signal>({token_, signal == SIGTSTP ? SIGSTOP : signal});
+    if (signal != SIGTSTP) continue;
+    connection_.flush();
+    signals::suspend();
+    tell<api::Signal>({token_, SIGCONT});
+  }
+  return {};
+}
+
+Result<> Attendant::reconnect() {
+  auto reopened = connection_.reopen();
+  for (; !reopened && reopened.error().number == EINTR; reopened = connection_.reopen()) {
+    for (const int signal : signals::take()) {
+      if (!signals::ends_a_program(signal)) continue;
+      return Failure(
+          Error{"the daemon is away, and will cancel the job when it is back", -signals::status_for(signal)});
+    }
+  }
+  TRY(std::move(reopened));
+  send_request(clock_now() - first_sent_);
+  interruption_is_due_ = interruption_.has_value();  // The last daemon may not have acted on it.
+  return {};
+}
+
+}  // namespace bulkhead::client

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <poll.h>
+
+#include "client/connection.hpp"
+
+namespace bulkhead::client {
+
+// Stays with a run or a batch until its last reply: passes signals on, and sends it again after a restart of the
+// daemon.
+class Attendant {
+ public:
+  Attendant(Connection connection, std::string token) : connection_(std::move(connection)), token_(std::move(token)) {}
+  Attendant(const Attendant&) = delete;
+  Attendant& operator=(const Attendant&) = delete;
+  virtual ~Attendant() = default;
+
+  Result<int> attend();
+
+ protected:
+  // `age` is the time since it was first sent.
+  virtual void send_request(Duration age) = 0;
+
+  // The exit status, after the last reply.
+  virtual Result<std::optional<int>> on_reply(const wire::Reply& reply) = 0;
+
+  // Adds what else to wait for, and returns for how long at most.
+  virtual Result<std::optional<Duration>> prepare(std::vector<pollfd>& fds) = 0;
+  virtual Result<> on_ready(std::span<const pollfd> fds) = 0;
+
+  template <class Method>
+  void tell(const typename Method::In& request, os::SharedFds fds = {}) {
+    connection_.channel().send(wire::request_message<Method>(request, wire::Replies::none), std::move(fds));
+  }
+
+  template <class Method>
+  void ask(const typename Method::In& request, os::SharedFds fds) {
+    connection_.channel().send(wire::request_message<Method>(request, wire::Replies::many), std::move(fds));
+  }
+
+  [[nodiscard]] const std::string& token() const { return token_; }
+
+  // The last signal passed on that ends most programs.
+  [[nodiscard]] std::optional<int> interruption() const { return interruption_; }
+
+ private:
+  Result<> pass_on_signals();
+  Result<> reconnect();
+
+  Connection connection_;
+  std::string token_;
+  Instant first_sent_ = clock_now();
+  std::optional<int> interruption_;
+  bool interruption_is_due_ = false;
+};
+
+}  // namespace bulkhead::client

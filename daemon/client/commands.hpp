@@ -1,0 +1,19 @@
+// Each command returns its exit status.
+#pragma once
+
+#include "client/invocation.hpp"
+
+namespace bulkhead::client {
+
+using Handler = Result<int>(const Invocation&);
+
+Handler run, batch;                                     // run.cpp, batch.cpp
+Handler submit, call, wait, logs, cancel;               // jobs.cpp
+Handler show, list, why;                                // job_reports.cpp
+Handler status, alerts, events;                         // pool_reports.cpp
+Handler pause, resume, drain, degrade, resize, reload;  // control.cpp
+
+// Runs the command that the words name. `others` serves those of the second program, bulkhead-inspect.
+int dispatch(std::span<char*> words, const std::function<Result<int>(const Invocation&)>& others);
+
+}  // namespace bulkhead::client

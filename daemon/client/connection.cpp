@@ -1,0 +1,127 @@
+#include "client/connection.hpp"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "os/socket.hpp"
+
+namespace bulkhead::client {
+namespace {
+
+// A daemon that crashed leaves its socket behind, and one that was stopped does not.
+constexpr Duration kCrashPatience = 60s;
+constexpr Duration kStopPatience = 5s;
+constexpr Duration kSlowestRetry = 100ms;
+
+bool is_absent(const Error& error) { return error.number == ENOENT || error.number == ECONNREFUSED; }
+
+// Fails if a handler ran. Signals that are blocked otherwise get through here.
+Result<> pause_for(Duration delay) {
+  const timespec time{0, std::chrono::nanoseconds(delay).count()};
+  sigset_t none;
+  ::sigemptyset(&none);
+  if (::ppoll(nullptr, 0, &time, &none) < 0) return fail_errno("stopped waiting for the daemon");
+  return {};
+}
+
+Failure with_cure(Error error) {
+  if (is_absent(error)) error.message += "; is bulkheadd running?";
+  if (error.number == EACCES) error.message += "; the socket is open to root and the group bulkhead";
+  return Failure(std::move(error));
+}
+
+}  // namespace
+
+// An error's number is an errno, or else the negative of an exit status.
+int exit_status_of(const Error& error) { return error.number < 0 ? -error.number : exit_status::kOwnError; }
+
+Failure failure_for(const wire::Fault& fault) {
+  const int status = fault.name == wire::error::kRejected   ? exit_status::kTryAgain
+                     : fault.name == wire::error::kTimedOut ? exit_status::kTimedOut
+                                                            : exit_status::kOwnError;
+  return Failure(Error{fault.message, -status});
+}
+
+Result<Connection> Connection::open(const std::optional<std::string>& named) {
+  const char* variable = std::getenv("BULKHEAD_SOCKET");
+  const bool chosen = named || (variable != nullptr && *variable != '\0');
+  Connection connection(named ? *named : chosen ? variable : os::user_socket(), !chosen);
+  auto connected = connection.path_.empty() && !chosen ? Failure(Error{"", ENOENT}) : connection.connect();
+  if (!connected && !chosen && (is_absent(connected.error()) || connected.error().number == EACCES)) {
+    connection.path_ = os::kSystemSocket;
+    connected = connection.connect();
+  }
+  // A job goes on while its daemon restarts, and should not fail for having asked just then.
+  const bool in_a_job = std::getenv("BULKHEAD_POOL") != nullptr && variable != nullptr && connection.path_ == variable;
+  if (!connected && (connected.error().number == EAGAIN || (in_a_job && is_absent(connected.error())))) {
+    connected = connection.reopen();
+  }
+  if (!connected) return with_cure(std::move(connected.error()));
+  return connection;
+}
+
+Result<> Connection::connect() {
+  os::Fd socket = TRY(os::connect_to(path_));
+  if (const uid_t owner = found_by_us_ ? TRY(os::peer_of(socket.get())).uid : 0; owner != 0 && owner != ::geteuid()) {
+    return fail("{} is served by user {}, who is neither root nor you; name it with --socket if you trust it",
+                printable(path_), owner);
+  }
+  channel_.emplace(std::move(socket), os::Channel::Framing::nul_terminated, wire::kLongestReply);
+  return {};
+}
+
+Result<> Connection::reopen() {
+  channel_.reset();
+  const Instant start = clock_now();
+  for (Duration delay = 1ms;; delay = std::min(2 * delay, kSlowestRetry)) {
+    TRY(pause_for(delay));
+    auto connected = connect();
+    if (connected || !(is_absent(connected.error()) || connected.error().number == EAGAIN)) return connected;
+    const Duration patience = connected.error().number == ENOENT ? kStopPatience : kCrashPatience;
+    if (clock_now() - start < patience) continue;
+    return fail("the daemon at {} went away, and did not return within {}", printable(path_),
+                format_duration(patience));
+  }
+}
+
+void Connection::flush() {
+  auto flushed = channel_->flush();
+  // All of one user's processes share a limit on descriptors in flight, and no event announces room in it.
+  while (!flushed && flushed.error().number == ETOOMANYREFS && pause_for(5ms)) flushed = channel_->flush();
+  if (!flushed && flushed.error().number != ETOOMANYREFS) channel_->discard_output();
+}
+
+Result<std::optional<wire::Reply>> Connection::take_reply() {
+  const auto message = TRY(channel_->next());
+  if (!message) return std::nullopt;
+  auto reply = wire::Reply::parse(message->body);
+  if (!reply) return fail("{} does not speak Varlink: {}", printable(path_), reply.error().message);
+  return std::move(*reply);
+}
+
+Result<std::optional<wire::Reply>> Connection::receive() {
+  while (true) {
+    if (auto reply = TRY(take_reply())) return reply;
+    flush();
+    pollfd socket{channel_->fd(), static_cast<short>(POLLIN | (channel_->unsent() > 0 ? POLLOUT : 0))};
+    ::poll(&socket, 1, -1);
+    if (channel_->fill() == os::Channel::Intake::end) return std::nullopt;
+  }
+}
+
+Result<> for_each_job(Connection& connection, api::List::In request,
+                      const std::function<Result<>(const api::Job&)>& use) {
+  do {
+    const api::List::Out page = TRY(connection.call<api::List>(request));
+    for (const api::Job& job : page.jobs) TRY(use(job));
+    request.from = page.next;
+  } while (request.from);
+  return {};
+}
+
+}  // namespace bulkhead::client

@@ -1,0 +1,68 @@
+#pragma once
+
+#include "os/channel.hpp"
+#include "wire/api.hpp"
+#include "wire/varlink.hpp"
+
+namespace bulkhead::client {
+
+// The exit status for an error: 125, unless the daemon's answer means another.
+int exit_status_of(const Error& error);
+Failure failure_for(const wire::Fault& fault);
+
+// A connection to the daemon, which outlasts a restart of it.
+class Connection {
+ public:
+  // Without `named`, it looks where the manual says.
+  static Result<Connection> open(const std::optional<std::string>& named);
+
+  // Waits for a daemon to come back. A signal with a handler ends the wait, with EINTR.
+  Result<> reopen();
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] os::Channel& channel() { return *channel_; }
+
+  // Writes what the socket takes now. Whether the daemon is gone shows when reading.
+  void flush();
+
+  // The next reply that has been read already.
+  Result<std::optional<wire::Reply>> take_reply();
+
+  // Sends what is queued and waits for a reply. Nothing means that the connection broke.
+  Result<std::optional<wire::Reply>> receive();
+
+  // For requests that may be sent again. `before_resend` can amend this one.
+  template <class Method>
+  Result<typename Method::Out> call(typename Method::In request,
+                                    const std::function<void(typename Method::In&)>& before_resend = nullptr) {
+    while (true) {
+      channel_->send(wire::request_message<Method>(request));
+      if (const auto reply = TRY(receive())) return decode<Method>(*reply);
+      TRY(reopen());
+      if (before_resend) before_resend(request);
+    }
+  }
+
+  template <class Method>
+  static Result<typename Method::Out> decode(const wire::Reply& reply) {
+    if (reply.fault) return failure_for(*reply.fault);
+    auto out = wire::from_json<typename Method::Out>(reply.parameters);
+    if (!out) return fail("cannot read the daemon's reply: {}", out.error().message);
+    return out;
+  }
+
+ private:
+  Connection(std::string path, bool found_by_us) : path_(std::move(path)), found_by_us_(found_by_us) {}
+
+  Result<> connect();
+
+  std::string path_;
+  bool found_by_us_;
+  std::optional<os::Channel> channel_;
+};
+
+// Calls `use` for each job of a listing, page by page.
+Result<> for_each_job(Connection& connection, api::List::In request,
+                      const std::function<Result<>(const api::Job&)>& use);
+
+}  // namespace bulkhead::client

@@ -1,0 +1,4 @@
+#include "client/inspect/commands.hpp"
+namespace bulkhead::client {
+Result<int> doctor(const Invocation&) { return fail("not written yet"); }
+}  // namespace bulkhead::client

@@ -1,0 +1,47 @@
+// What a command is given, and how it prints.
+#pragma once
+
+#include "base/options.hpp"
+#include "client/connection.hpp"
+
+namespace bulkhead::client {
+
+struct Invocation {
+  std::string_view command;
+  Arguments arguments;
+  std::optional<std::string> socket;
+
+  [[nodiscard]] Result<Connection> connect() const { return Connection::open(socket); }
+  [[nodiscard]] bool wants_json() const { return arguments.has("json"); }
+
+  // The values of options, where they are given.
+  [[nodiscard]] Result<std::optional<Duration>> duration(std::string_view option) const;
+  [[nodiscard]] Result<std::optional<std::int64_t>> integer(std::string_view option, std::int64_t least,
+                                                            std::int64_t most) const;
+
+  template <class T>
+  [[nodiscard]] Result<std::optional<T>> number(std::string_view option, T least, T most) const {
+    const auto value = TRY(integer(option, least, most));
+    return value ? std::optional(static_cast<T>(*value)) : std::nullopt;
+  }
+
+  [[nodiscard]] Result<std::vector<JobId>> job_ids() const;
+};
+
+Result<JobId> parse_job_id(std::string_view word);
+
+// To stdout.
+Result<> print(std::string_view output);
+
+template <class T>
+Result<> print_json(const T& value) {
+  return print(wire::to_json(value) + '\n');
+}
+
+// One line on stderr, after the program's name.
+void complain(std::string_view message);
+
+// Says why, where bulkhead decided the job's status.
+void explain_status(const api::Job& job);
+
+}  // namespace bulkhead::client

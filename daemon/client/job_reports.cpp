@@ -1,0 +1,95 @@
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "client/commands.hpp"
+#include "client/table.hpp"
+
+namespace bulkhead::client {
+namespace {
+
+constexpr std::size_t kRowsAtOnce = 1000;
+
+std::string state_of(const api::Job& job) {
+  const std::string_view state = job.outcome ? name_of(*job.outcome) : name_of(job.state);
+  const bool own_status = job.outcome == Outcome::failed && !job.degraded;
+  return text("{}{}{}", state, own_status ? text(" ({})", job.exit_code.value_or(0)) : "",
+              job.degraded ? ", degraded" : "");
+}
+
+std::string describe(const api::Job& job) {
+  Table table;
+  const auto add = [&](const char* name, const auto& value, const auto& format) {
+    if (value) table.add({name, format(*value)});
+  };
+  const auto plain = [](const auto& value) { return text("{}", value); };
+  table.add({"job", text("{} ({})", job.id, name_of(job.kind))});
+  table.add({"state", state_of(job)});
+  add("reason", job.reason, plain);
+  add("exit code", job.exit_code, plain);
+  add("command", job.command, plain);
+  table.add({"pool", job.pool});
+  table.add({"user", job.user});
+  add("key", job.key, plain);
+  add("batch", job.batch, plain);
+  if (job.priority != 0) table.add({"priority", plain(job.priority)});
+  if (!job.after.empty()) table.add({"after", join(job.after, ", ")});
+  if (job.attempts > 1) table.add({"attempts", plain(job.attempts)});
+  table.add({"submitted", format_time(job.submitted_at)});
+  add("started", job.started_at, format_time);
+  add("finished", job.finished_at, format_time);
+  table.add({"waited", format_duration(job.wait_seconds)});
+  add("ran", job.run_seconds, format_duration);
+  add("cpu", job.cpu_seconds, format_duration);
+  add("peak memory", job.peak_memory_bytes, format_size);
+  add("output", job.output_bytes, [&](std::uint64_t bytes) {
+    const std::uint64_t dropped = job.output_dropped_bytes.value_or(0);
+    return format_size(bytes) + (dropped > 0 ? text(", of which {} were dropped", format_size(dropped)) : "");
+  });
+  return table.take();
+}
+
+Result<> list_as_json(Connection& connection, const api::List::In& request) {
+  std::string out = "[";
+  const char* separator = "";
+  TRY(for_each_job(connection, request, [&](const api::Job& job) {
+    out.append(std::exchange(separator, ",\n")).append(wire::to_json(job));
+    return out.size() < 65536 ? Result<>() : print(std::exchange(out, {}));
+  }));
+  return print(out + "]\n");
+}
+
+Result<> list_as_table(Connection& connection, const api::List::In& request) {
+  Table table;
+  table.add({"ID", "POOL", "USER", "STATE", "WAITED", "RAN", "COMMAND"});
+  TRY(for_each_job(connection, request, [&](const api::Job& job) {
+    table.add({text("{}", job.id), job.pool, job.user, state_of(job), format_duration(job.wait_seconds),
+               job.run_seconds ? format_duration(*job.run_seconds) : "-", shorten(job.command.value_or("-"), 100)});
+    return table.rows() < kRowsAtOnce ? Result<>() : print(table.take());
+  }));
+  return print(table.take());
+}
+
+}  // namespace
+
+Result<int> show(const Invocation& invocation) {
+  const JobId id = TRY(invocation.job_ids()).front();
+  const api::Job job = TRY(TRY(invocation.connect()).call<api::Show>({id})).job;
+  TRY(invocation.wants_json() ? print_json(job) : print(describe(job)));
+  return 0;
+}
+
+Result<int> list(const Invocation& invocation) {
+  const api::List::In request{.pool = invocation.arguments.last("pool"), .all = invocation.arguments.has("all")};
+  Connection connection = TRY(invocation.connect());
+  TRY(invocation.wants_json() ? list_as_json(connection, request) : list_as_table(connection, request));
+  return 0;
+}
+
+Result<int> why(const Invocation& invocation) {
+  const JobId id = TRY(invocation.job_ids()).front();
+  const api::Why::Out reply = TRY(TRY(invocation.connect()).call<api::Why>({id}));
+  TRY(invocation.wants_json() ? print_json(reply)
+                              : print(text("{}\n{}", printable(reply.explanation), holders_table(reply.holders))));
+  return 0;
+}
+
+}  // namespace bulkhead::client

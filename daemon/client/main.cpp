@@ -1,0 +1,15 @@
+// bulkhead: the client. It is linked statically so that it starts fast, and hands the commands that need large
+// libraries to a second program.
+#include <unistd.h>
+
+#include "client/commands.hpp"
+#include "os/file.hpp"
+
+int main(int count, char** words) {
+  using namespace bulkhead;
+  return client::dispatch({words, static_cast<std::size_t>(count)}, [words](const client::Invocation&) -> Result<int> {
+    const std::string program = TRY(os::sibling_program("bulkhead-inspect"));
+    ::execv(program.c_str(), words);
+    return fail_errno("cannot run {}", program);
+  });
+}

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/time.hpp"
+
+namespace bulkhead::client {
+
+struct BatchProgress {
+  std::uint64_t done = 0;
+  std::uint64_t failed = 0;
+  std::optional<std::uint64_t> total;
+  bool exact = false;  // Else the total is an estimate.
+  Duration elapsed{};
+};
+
+// "[=====>    ] 12/40, 1 failed, 8s left", in fewer than `columns`.
+std::string draw_progress(const BatchProgress& progress, std::size_t columns);
+
+// That line at the foot of a terminal, out of the way of the jobs' output.
+class ProgressBar {
+ public:
+  explicit ProgressBar(bool enabled) : enabled_(enabled) {}
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar() { hide(); }
+
+  [[nodiscard]] bool enabled() const { return enabled_; }
+
+  // Draws it if that is due, and returns when it next will be.
+  std::optional<Duration> update(BatchProgress progress);
+  void hide();
+
+  // It stays away from a line that a job has left unfinished, which it would erase.
+  void set_line_open(bool open) { line_open_ = open; }
+
+ private:
+  bool enabled_;
+  bool shown_ = false;
+  bool line_open_ = false;
+  Instant started_ = clock_now();
+  Instant due_;
+};
+
+}  // namespace bulkhead::client

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "client/invocation.hpp"
+
+namespace bulkhead::client {
+
+// Fills in the command, the options that all kinds of job share, a new token, and what the command would inherit here.
+Result<> describe_job(const Invocation& invocation, api::JobRequest& request);
+
+// The working folder as a descriptor, which stays right if the folder is renamed or is in another mount namespace.
+// Empty if it cannot be opened.
+os::SharedFds working_folder();
+
+}  // namespace bulkhead::client

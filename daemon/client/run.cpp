@@ -1,0 +1,78 @@
+#include <unistd.h>
+
+#include <csignal>
+
+#include "client/attendant.hpp"
+#include "client/commands.hpp"
+#include "client/replay.hpp"
+#include "client/request.hpp"
+#include "client/signals.hpp"
+
+namespace bulkhead::client {
+namespace {
+
+os::SharedFds own_stdio() {
+  return {os::SharedFd::borrowed(STDIN_FILENO), os::SharedFd::borrowed(STDOUT_FILENO),
+          os::SharedFd::borrowed(STDERR_FILENO)};
+}
+
+// The job gets this process's own descriptors, so its data passes through neither the client nor the daemon, unless
+// the daemon asks for a replay.
+class Runner : public Attendant {
+ public:
+  Runner(Connection connection, api::Run::In request)
+      : Attendant(std::move(connection), *request.token), request_(std::move(request)) {}
+
+ private:
+  void send_request(Duration age) override {
+    request_.token_age = age;
+    os::SharedFds fds = replay_ ? os::SharedFds() : own_stdio();
+    fds.insert(fds.end(), folder_.begin(), folder_.end());
+    ask<api::Run>(request_, std::move(fds));
+  }
+
+  Result<std::optional<int>> on_reply(const wire::Reply& reply) override {
+    const api::Run::Out out = TRY(Connection::decode<api::Run>(reply));
+    if (out.job) return conclude(*out.job);
+    if (out.spool && !replay_) replay_.emplace();
+    if (replay_ && replay_->obstacle()) {
+      complain("there is no further attempt and no fallback: " + *replay_->obstacle());
+      tell<api::Attach>({token()});
+    } else {
+      tell<api::Attach>({token()}, replay_ ? TRY(replay_->begin_attempt()) : own_stdio());
+    }
+    return std::nullopt;
+  }
+
+  Result<std::optional<int>> conclude(const api::Job& job) {
+    if (replay_) TRY(replay_->finish());
+    // Interrupted before it had started, it ends as the command would have.
+    if (interruption() && job.outcome == Outcome::cancelled) return signals::status_for(*interruption());
+    explain_status(job);
+    return job.signal && job.signal == interruption() ? signals::status_for(*job.signal)
+                                                      : job.exit_code.value_or(exit_status::kOwnError);
+  }
+
+  Result<std::optional<Duration>> prepare(std::vector<pollfd>& fds) override {
+    if (replay_) replay_->prepare(fds);
+    return std::nullopt;
+  }
+
+  Result<> on_ready(std::span<const pollfd> fds) override { return replay_ ? replay_->on_ready(fds) : Result<>(); }
+
+  api::Run::In request_;
+  os::SharedFds folder_ = working_folder();
+  std::optional<Replay> replay_;
+};
+
+}  // namespace
+
+Result<int> run(const Invocation& invocation) {
+  api::Run::In request;
+  TRY(describe_job(invocation, request));
+  if (request.cwd.data.empty() && working_folder().empty()) return fail_errno("cannot find the working folder");
+  request.attach = true;
+  return Runner(TRY(invocation.connect()), std::move(request)).attend();
+}
+
+}  // namespace bulkhead::client

@@ -1,0 +1,40 @@
+#include "client/table.hpp"
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+
+namespace bulkhead::client {
+
+void Table::add(std::vector<std::string> cells) {
+  widths_.resize(std::max(widths_.size(), cells.size()));
+  for (std::size_t column = 0; column < cells.size(); ++column) {
+    cells[column] = printable(cells[column]);
+    widths_[column] = std::max(widths_[column], cells[column].size());
+  }
+  rows_.push_back(std::move(cells));
+}
+
+std::string Table::take() {
+  std::string lines;
+  for (const auto& cells : std::exchange(rows_, {})) {
+    lines += indent_;
+    for (std::size_t column = 0; column + 1 < cells.size(); ++column)
+      lines += text("{:{}}  ", cells[column], widths_[column]);
+    lines += cells.back() + '\n';
+  }
+  return lines;
+}
+
+std::string holders_table(const std::vector<api::Holder>& holders) {
+  if (holders.empty()) return "";
+  Table table("  ");
+  table.add({"HOLDER", "USER", "AGE", "DOING", "COMMAND"});
+  for (const api::Holder& holder : holders) {
+    table.add({text("{}", holder.id), holder.user, format_duration(holder.age_seconds),
+               holder.activity == Activity::unknown ? "-" : std::string(name_of(holder.activity)),
+               shorten(holder.command.value_or("-"), 100)});
+  }
+  return table.take();
+}
+
+}  // namespace bulkhead::client

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "wire/views.hpp"
+
+namespace bulkhead::client {
+
+// Columns as wide as their widest cell. Every cell is made printable.
+class Table {
+ public:
+  explicit Table(std::string indent = "") : indent_(std::move(indent)) {}
+
+  void add(std::vector<std::string> cells);
+  [[nodiscard]] std::size_t rows() const { return rows_.size(); }
+
+  // Empties it. The columns never get narrower, so a long listing can be printed in parts.
+  std::string take();
+
+ private:
+  std::string indent_;
+  std::vector<std::size_t> widths_;
+  std::vector<std::vector<std::string>> rows_;
+};
+
+// Indented, under a heading; empty if there are none.
+std::string holders_table(const std::vector<api::Holder>& holders);
+
+}  // namespace bulkhead::client
