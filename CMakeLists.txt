@@ -30,6 +30,8 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 
 add_subdirectory(daemon)
+add_subdirectory(etc)
+add_subdirectory(systemd)
 if(BULKHEAD_TESTS)
   add_subdirectory(tests)
 endif()

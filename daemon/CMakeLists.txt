@@ -54,3 +54,5 @@ file(GLOB inspect_sources CONFIGURE_DEPENDS client/inspect/*.cpp)
 add_executable(bulkhead-inspect ${inspect_sources})
 target_link_libraries(bulkhead-inspect PRIVATE bulkhead::client bulkhead::config bulkhead::isolation bulkhead::systemd
                                                PkgConfig::ncurses)
+
+install(TARGETS bulkhead bulkheadd bulkhead-keeper bulkhead-inspect)

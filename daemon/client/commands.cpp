@@ -42,7 +42,7 @@ constexpr std::array kCall{kPool, kTimeout};
 constexpr std::array kWait{Option{"timeout", 0, "D", "give up after this time; the jobs go on"}, kJson};
 constexpr std::array kLogs{Option{"follow", 'f', nullptr, "go on until the job has finished"}};
 constexpr std::array kList{kOnlyPool, Option{"all", 'a', nullptr, "finished jobs too"}, kJson};
-constexpr std::array kTimeline{kOnlyPool, Option{"since", 0, "D", "how far back to look; 1h by default"}};
+constexpr std::array kTimeline{kOnlyPool, Option{"since", 0, "D", "how far back to look; 1h by default"}, kJson};
 constexpr std::array kResize{Option{"concurrency", 0, "N", "the number of slots"},
                              Option{"queue", 0, "N", "the bound of the queue"},
                              Option{"reset", 0, nullptr, "return to the configuration file's values"}, kJson};
@@ -69,7 +69,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"status", "", "show the pools, and the isolation that holds", kReport, status},
     {"alerts", "", "show who is starving whom", kReport, alerts},
     {"events", "", "follow what happens", kReport, events},
-    {"top", "", "watch the pools live", {}, nullptr},
+    {"top", "", "watch the pools live", kReport, nullptr},
     {"timeline", "", "draw the slots over time, as SVG on stdout", kTimeline, nullptr},
     {"doctor", "", "check this host, and say how to mend it", kReport, nullptr},
     {"pause", "POOL", "queue new work, and start nothing", kReport, pause},

@@ -30,6 +30,7 @@ std::string describe(const api::Job& job) {
   table.add({"user", job.user});
   add("key", job.key, plain);
   add("batch", job.batch, plain);
+  add("parent", job.parent, plain);
   if (job.priority != 0) table.add({"priority", plain(job.priority)});
   if (!job.after.empty()) table.add({"after", join(job.after, ", ")});
   if (job.attempts > 1) table.add({"attempts", plain(job.attempts)});

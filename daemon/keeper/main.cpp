@@ -1,6 +1,7 @@
 // bulkhead-keeper: the parent of every job, and the only writer of the cgroup tree.
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -33,10 +34,12 @@ void prepare_process() {
   sigset_t all;
   ::sigfillset(&all);
   ::sigprocmask(SIG_SETMASK, &all, nullptr);
+  // As system calls, since posix_spawn leaves glibc's own two signals ignored, and sigaction refuses to touch those.
   for (int signal = 1; signal < NSIG; ++signal) {
-    if (struct sigaction before{}; ::sigaction(signal, nullptr, &before) == 0 && before.sa_handler == SIG_IGN) {
-      static_cast<void>(std::signal(signal, SIG_DFL));
-    }
+    std::array<std::uintptr_t, 4> action{};  // The handler comes first.
+    ::syscall(SYS_rt_sigaction, signal, nullptr, action.data(), (NSIG - 1) / 8);
+    if (std::exchange(action, {})[0] != reinterpret_cast<std::uintptr_t>(SIG_IGN)) continue;
+    ::syscall(SYS_rt_sigaction, signal, action.data(), nullptr, (NSIG - 1) / 8);
   }
   ::umask(022);
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -84,6 +87,7 @@ Result<> serve(std::span<char*> words) {
   if (!arguments.has("state-dir")) return fail("--state-dir is needed; bulkheadd or systemd starts this program");
 
   prepare_process();
+  TRY(os::make_folders(*arguments.last("state-dir"), 0700));
   const std::string state_dir = TRY(os::absolute_path(*arguments.last("state-dir")));
   const std::string program = TRY(os::sibling_program("bulkhead-keeper"));
   const os::Fd lock = TRY(lock_state(state_dir));

@@ -38,11 +38,12 @@ struct JobRecord {
   std::string key;
   std::string user_name;
   JobId batch = 0;  // A batch draws its id from those of jobs.
+  JobId parent = 0;  // The job that made it and waits for it.
   Terms terms;
   WallTime submitted;
   bool logged = false;  // bulkhead keeps its output.
 
-  BULKHEAD_FIELDS(id, kind, user, pool, command, key, user_name, batch, terms, submitted, logged)
+  BULKHEAD_FIELDS(id, kind, user, pool, command, key, user_name, batch, parent, terms, submitted, logged)
 };
 
 // What a job has been through, which a restarted daemon needs in order to carry on with it.

@@ -38,6 +38,7 @@ void Daemon::add_methods() {
   router_.add<api::List>(bind_front(list, ref(engine_)));
   router_.add<api::Why>(bind_front(why, ref(engine_)));
   router_.add<api::Status>(status);
+  router_.add<api::Holders>([this](const CallPtr& call, api::Nothing) { oldest_holders(engine_, call); });
   router_.add<api::Alerts>([this](const CallPtr& call, api::Nothing) { active_alerts(engine_, herald_, call); });
   router_.add<api::AlertHistory>(bind_front(alert_history, ref(engine_), ref(herald_)));
   router_.add<api::Events>([this](const CallPtr& call, api::Nothing) { herald_.subscribe(call); }, Access::streaming);

@@ -332,6 +332,16 @@ struct Status {
   };
 };
 
+struct Holders {
+  static constexpr const char* kName = "Holders";
+  static constexpr const char* kAbout = "The 16 jobs of each pool that started longest ago, and what they are doing.";
+  using In = Nothing;
+  struct Out {
+    std::vector<Holder> jobs;
+    BULKHEAD_FIELDS(jobs)
+  };
+};
+
 struct Alerts {
   static constexpr const char* kName = "Alerts";
   static constexpr const char* kAbout = "The alerts that are active.";
@@ -433,7 +443,7 @@ struct Reload {
 
 using Types = std::tuple<Job, ItemResult, Pool, Holder, Alert, PastAlert>;
 using Methods = std::tuple<Run, Submit, Batch, Feed, Attach, Signal, Call, Wait, WaitAll, Logs, Cancel, Show, List, Why,
-                           Status, Alerts, AlertHistory, Events, Pause, Drain, Degrade, Resume, Resize, Reload>;
+                           Status, Holders, Alerts, AlertHistory, Events, Pause, Drain, Degrade, Resume, Resize, Reload>;
 
 // The text that org.varlink.service.GetInterfaceDescription returns for `interface`.
 std::optional<std::string> describe_interface(std::string_view interface);

@@ -21,6 +21,7 @@ struct Job {
   std::optional<std::string> command;
   std::optional<std::string> key;
   std::optional<JobId> batch;
+  std::optional<JobId> parent;
   int priority = 0;
   std::vector<JobId> after;
   unsigned attempts = 0;
@@ -39,7 +40,7 @@ struct Job {
   std::optional<std::uint64_t> output_bytes;
   std::optional<std::uint64_t> output_dropped_bytes;
 
-  BULKHEAD_FIELDS(id, pool, state, kind, user, command, key, batch, priority, after, attempts, outcome, exit_code,
+  BULKHEAD_FIELDS(id, pool, state, kind, user, command, key, batch, parent, priority, after, attempts, outcome, exit_code,
                   signal, reason, degraded, submitted_at, started_at, finished_at, wait_seconds, run_seconds,
                   cpu_seconds, peak_memory_bytes, output_bytes, output_dropped_bytes)
 };
@@ -88,12 +89,13 @@ struct Holder {
   static constexpr const char* kAbout = "A job that holds a slot. Other users' jobs have no command.";
 
   JobId id = 0;
+  std::string pool;
   std::string user;
   Duration age_seconds{};
   Activity activity = Activity::unknown;
   std::optional<std::string> command;
 
-  BULKHEAD_FIELDS(id, user, age_seconds, activity, command)
+  BULKHEAD_FIELDS(id, pool, user, age_seconds, activity, command)
 };
 
 struct Alert {

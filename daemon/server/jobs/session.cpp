@@ -41,6 +41,7 @@ void Session::start() {
 void Session::begin(std::optional<JobId> parent) {
   if (ended_) return;
   join_ = engine_.open_join(parent, [this] { end(); });
+  if (parent && engine_.find(*parent)) setup_.order.record.parent = *parent;
   if (is_batch()) {
     const Order& order = setup_.order;
     if (const auto fault = check_pool(engine_, call_->caller(), order.record)) return abort(*fault);

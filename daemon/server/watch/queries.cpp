@@ -89,6 +89,16 @@ void why(Engine& engine, const CallPtr& call, const api::Why::In& request) {
   });
 }
 
+void oldest_holders(const Engine& engine, const CallPtr& call) {
+  api::Holders::Out reply;
+  for (const auto& [name, pool] : engine.policy().pools()) {
+    std::vector<JobId> ids;
+    for (const core::Job* job : pool.running) ids.push_back(job->id);
+    std::ranges::move(view_of_holders(engine, ids, sight_of(call->caller())), std::back_inserter(reply.jobs));
+  }
+  call->reply(reply);
+}
+
 void active_alerts(const Engine& engine, const Herald& herald, const CallPtr& call) {
   api::Alerts::Out reply;
   for (const Alert& alert : herald.alerts()) reply.alerts.push_back(view_of(engine, alert, sight_of(call->caller())));

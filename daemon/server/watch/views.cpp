@@ -86,6 +86,7 @@ api::Job view_of(const Engine& engine, const Job& job, bool in_full) {
   if (in_full) view.command = record.command;
   if (in_full && !record.key.empty()) view.key = record.key;
   if (record.batch != 0) view.batch = record.batch;
+  if (record.parent != 0) view.parent = record.parent;
   if (const JobResult* result = job.result()) {
     add_result(view, job, *result, in_full);
   } else if (const core::Job* scheduled = engine.policy().find_job(record.id)) {
@@ -101,7 +102,7 @@ std::vector<api::Holder> view_of_holders(const Engine& engine, const std::vector
     const JobPtr job = engine.find(id);
     const core::Job* scheduled = engine.policy().find_job(id);
     if (!job || scheduled == nullptr) continue;
-    holders.push_back({id, job->record.user_name, now - scheduled->since, core::activity_of(*scheduled, now),
+    holders.push_back({id, job->record.pool, job->record.user_name, now - scheduled->since, core::activity_of(*scheduled, now),
                        sight(job->record) ? std::optional(job->record.command) : std::nullopt});
     if (holders.size() == kMostDescribedHolders) break;
   }

@@ -1,0 +1,260 @@
+#include "client/inspect/chart.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "client/inspect/history.hpp"
+#include "client/inspect/svg.hpp"
+
+namespace bulkhead::client {
+namespace {
+
+constexpr double kWidth = 960;
+constexpr double kLeft = 110;
+constexpr std::size_t kPlotWidth = 820;
+constexpr double kLine = 18;
+constexpr double kQueueHeight = 36;
+constexpr std::size_t kMostRows = 32;       // More lanes than this share rows.
+constexpr std::size_t kMostBoxes = 1500;    // More spans than this are averaged into cells.
+constexpr std::size_t kCellWidth = 2;
+
+// Okabe and Ito's colours, which stay apart for the colour-blind.
+constexpr std::array kBatchColours{"#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#f0e442"};
+constexpr const char* kLoneColour = "#9aa0a6";
+constexpr const char* kTroubleColour = "#d62728";
+constexpr const char* kRightAligned = R"(text-anchor="end")";
+
+std::string fill(std::string_view colour, double opacity = 1) {
+  return text(R"(fill="{}" fill-opacity="{:g}")", colour, opacity);
+}
+
+std::string describe(const api::Job& job) {
+  return text("job {} of {}, {}: {}", job.id, job.user, job.outcome ? name_of(*job.outcome) : name_of(job.state),
+              shorten(job.command.value_or("-"), 100));
+}
+
+bool went_wrong(const Span& span) { return span.job->outcome.value_or(Outcome::succeeded) != Outcome::succeeded; }
+
+class Chart {
+ public:
+  Chart(const Timeline& timeline, const std::optional<std::string>& only_pool)
+      : timeline_(timeline), histories_(reconstruct(timeline.jobs, timeline.until)) {
+    for (const api::PastAlert& alert : timeline.alerts) histories_.try_emplace(alert.pool);
+    std::erase_if(histories_, [&](const auto& entry) { return only_pool && entry.first != only_pool; });
+    survey();
+  }
+
+  std::string draw() {
+    if (histories_.empty()) {
+      svg_.label(kLine, y_, "No jobs since " + format_time(timeline_.since));
+      return svg_.document(kWidth, y_ + kLine);
+    }
+    svg_.label(kLine, y_, text("{} in {} from {}", count_of(jobs_, "job"), format_duration(to_ - from_), format_time(from_)),
+               R"(font-size="15" font-weight="bold")");
+    draw_legend();
+    for (const auto& [name, history] : histories_) draw_pool(name, history);
+    return svg_.document(kWidth, y_);
+  }
+
+ private:
+  struct Family {
+    const char* colour;
+    const api::Job* first;
+    std::size_t jobs = 0;
+  };
+
+  // Finds the batches, and the time in which anything happened.
+  void survey() {
+    const auto cover = [this](WallTime from, const std::optional<WallTime>& to) {
+      from_ = std::min(from_, std::max(from, timeline_.since));
+      to_ = std::max({to_, to.value_or(timeline_.until), from_ + 1ms});
+    };
+    for (const api::Job& job : timeline_.jobs) {
+      if (!histories_.contains(job.pool)) continue;
+      ++jobs_;
+      cover(job.submitted_at, job.finished_at);
+      const char* colour = kBatchColours.at(families_.size() % kBatchColours.size());
+      if (job.batch) ++families_.try_emplace(*job.batch, colour, &job).first->second.jobs;
+    }
+    for (const api::PastAlert& alert : timeline_.alerts) {
+      if (histories_.contains(alert.pool)) cover(alert.since, alert.until);
+    }
+  }
+
+  [[nodiscard]] double offset_of(WallTime time) const {
+    return std::clamp(in_seconds(time - from_) / in_seconds(to_ - from_), 0.0, 1.0) * kPlotWidth;
+  }
+
+  [[nodiscard]] Svg::Box box_of(WallTime from, WallTime to, double y, double height) const {
+    return {kLeft + offset_of(from), y, std::max(offset_of(to) - offset_of(from) - 1, 0.7), height};
+  }
+
+  [[nodiscard]] const char* colour_of(const Span& span) const {
+    const auto family = families_.find(span.family);
+    return family == families_.end() ? kLoneColour : family->second.colour;
+  }
+
+  void draw_legend() {
+    std::vector<std::pair<const char*, std::string>> keys;
+    for (const auto& [id, family] : families_) {
+      if (keys.size() == kBatchColours.size()) break;
+      keys.emplace_back(family.colour, text("batch {}: {} like {}", id, count_of(family.jobs, "job"),
+                                            shorten(family.first->command.value_or("-"), 16)));
+    }
+    if (const std::size_t more = families_.size() - keys.size(); more > 0) {
+      keys.emplace_back("white", text("and {} more, in the same colours", more));
+    }
+    keys.insert(keys.end(), {{kLoneColour, "not in a batch"}, {kTroubleColour, "did not succeed, or an alert"}});
+    for (std::size_t index = 0; index < keys.size(); ++index) {
+      y_ += index % 3 == 0 ? kLine : 0;
+      const double x = kLine + static_cast<double>(index % 3) * 305;
+      svg_.box({x, y_ - 6, 10, 10}, fill(keys[index].first));
+      svg_.label(x + 15, y_ + 3, keys[index].second);
+    }
+    y_ += kLine;
+  }
+
+  void draw_pool(const std::string& name, const PoolHistory& history) {
+    const auto pool = std::ranges::find(timeline_.pools, name, &api::Pool::name);
+    const std::string size =
+        pool == timeline_.pools.end() ? "" : text(": {} on CPUs {}", count_of(pool->concurrency, "slot"), pool->cpus);
+    svg_.label(kLine, y_ += kLine, name.empty() ? "the daemon" : text("pool {}{}", name, size), R"(font-weight="bold")");
+    y_ += kLine / 2;
+    const double top = y_;
+    draw_lanes("slots in use", history.slots, 1);
+    draw_lanes("slot lent", history.lending, 0.35);
+    draw_queue(history.queued);
+    for (const AlertKind kind : kValues<AlertKind>) draw_alerts(name, kind);
+    draw_axis(top);
+  }
+
+  void draw_lanes(std::string_view title, const std::vector<Lane>& lanes, double opacity) {
+    if (lanes.empty()) return;
+    const std::size_t rows = std::min(lanes.size(), kMostRows);
+    const double height = rows <= 12 ? 11 : 5;
+    const auto add = [](std::size_t sum, const Lane& lane) { return sum + lane.size(); };
+    const bool few = rows == lanes.size() && std::accumulate(lanes.begin(), lanes.end(), std::size_t{0}, add) <= kMostBoxes;
+    svg_.label(kLeft - 8, y_ + 9, title, kRightAligned);
+    if (rows > 2) svg_.label(kLeft - 8, y_ + 23, text("up to {}", lanes.size()), kRightAligned);
+    for (std::size_t row = 0; row < rows; ++row, y_ += height) {
+      const std::span sharing(&lanes[row * lanes.size() / rows], (row + 1) * lanes.size() / rows - row * lanes.size() / rows);
+      few ? draw_boxes(sharing.front(), height - 1, opacity) : draw_cells(sharing, height - 1, opacity);
+    }
+    y_ += 6;
+  }
+
+  void draw_boxes(const Lane& lane, double height, double opacity) {
+    for (const Span& span : lane) {
+      const Svg::Box box = box_of(span.from, span.to, y_, height);
+      svg_.box(box, fill(colour_of(span), opacity), describe(*span.job));
+      const double mark = std::min(box.width, 3.0);
+      if (went_wrong(span)) svg_.box({box.x + box.width - mark, y_, mark, height}, fill(kTroubleColour));
+    }
+  }
+
+  // A cell has the colour that fills most of it, and is pale if it is mostly empty.
+  void draw_cells(std::span<const Lane> lanes, double height, double opacity) {
+    std::vector<std::map<std::string_view, double>> cells(kPlotWidth / kCellWidth + 1);
+    for (const Lane& lane : lanes) {
+      for (const Span& span : lane) {
+        const double from = offset_of(span.from) / kCellWidth;
+        const double to = offset_of(span.to) / kCellWidth;
+        for (double cell = std::floor(from); cell <= to; ++cell) {  // NOLINT(*FloatLoopCounter,cert-flp30-c): whole.
+          cells[static_cast<std::size_t>(cell)][went_wrong(span) ? kTroubleColour : colour_of(span)] +=
+              (std::min(to, cell + 1) - std::max(from, cell)) / static_cast<double>(lanes.size());
+        }
+      }
+    }
+    const auto paint_of = [&](std::size_t index) -> std::string {
+      if (index + 1 >= cells.size() || cells[index].empty()) return "";
+      double busy = 0;
+      for (const auto& [colour, share] : cells[index]) busy += share;
+      const auto most = std::ranges::max_element(cells[index], {}, [](const auto& entry) { return entry.second; });
+      return fill(most->first, busy < 0.5 ? opacity / 2 : opacity);
+    };
+    std::map<std::string, std::string> paths;
+    for (std::size_t first = 0, end = 1; first < cells.size(); first = end++) {
+      const std::string paint = paint_of(first);
+      while (end < cells.size() && paint_of(end) == paint) ++end;
+      const Svg::Box box{kLeft + static_cast<double>(first * kCellWidth), y_,
+                         static_cast<double>((end - first) * kCellWidth), height};
+      if (!paint.empty()) paths[paint] += Svg::outline(box);
+    }
+    for (const auto& [paint, steps] : paths) svg_.path(steps, paint);
+  }
+
+  // The depth at each pixel's middle.
+  void draw_queue(const std::vector<Span>& queued) {
+    std::vector<long> depth(kPlotWidth + 1);
+    for (const Span& span : queued) {
+      if (span.to <= span.from) continue;
+      ++depth[std::lround(offset_of(span.from))];
+      --depth[std::lround(offset_of(span.to))];
+    }
+    std::partial_sum(depth.begin(), depth.end(), depth.begin());
+    const long most = std::ranges::max(depth);
+    if (most == 0) return;
+    svg_.label(kLeft - 8, y_ + 12, "queued", kRightAligned);
+    svg_.label(kLeft - 8, y_ + 26, text("up to {}", most), kRightAligned);
+    y_ += kQueueHeight;
+    std::string steps = text("M{} {}", kLeft, y_);
+    for (std::size_t x = 0; x < depth.size(); ++x) {
+      if (x > 0 && depth[x] == depth[x - 1]) continue;
+      steps += text("H{}V{:.1f}", kLeft + static_cast<double>(x),
+                    y_ - kQueueHeight * static_cast<double>(depth[x]) / static_cast<double>(most));
+    }
+    svg_.path(steps + "z", fill("#5f6368", 0.45));
+    y_ += 6;
+  }
+
+  void draw_alerts(const std::string& pool, AlertKind kind) {
+    std::string steps;
+    for (const api::PastAlert& alert : timeline_.alerts) {
+      if (alert.pool != pool || alert.kind != kind) continue;
+      steps += Svg::outline(box_of(alert.since, alert.until.value_or(timeline_.until), y_, 10));
+    }
+    if (steps.empty()) return;
+    svg_.label(kLeft - 8, y_ + 9, name_of(kind), text("{} {}", kRightAligned, fill(kTroubleColour)));
+    svg_.path(steps, fill(kTroubleColour));
+    y_ += 15;
+  }
+
+  // Seconds from the start while those are few, and else the time of day.
+  void draw_axis(double top) {
+    constexpr auto kSteps = std::to_array<Duration>({1ms, 10ms, 50ms, 100ms, 500ms, 1s, 2s, 5s, 15s, 1min, 2min, 5min,
+                                                     15min, 30min, 1h, 3h, 6h, 24h, 7 * 24h, 30 * 24h, kLongestDuration});
+    const Duration step = *std::ranges::lower_bound(kSteps, (to_ - from_) / 10);
+    const bool by_clock = step > 5s;
+    std::string grid = text("M{} {}h{}", kLeft, y_, kPlotWidth);
+    for (WallTime tick = by_clock ? from_ - from_.time_since_epoch() % step + step : from_; tick <= to_; tick += step) {
+      const double x = kLeft + offset_of(tick);
+      const std::string words = !by_clock     ? text("{:g}s", in_seconds(tick - from_))
+                                : step < 3h   ? format_time(tick).substr(11, step < 1min ? 8 : 5)
+                                              : format_time(tick).substr(5, 11);
+      grid += text("M{:.1f} {}V{}", x, top, y_ + 3);
+      svg_.label(x, y_ + 15, words, R"(text-anchor="middle")");
+    }
+    svg_.path(grid, R"(stroke="black" stroke-opacity="0.2")");
+    y_ += 26;
+  }
+
+  const Timeline& timeline_;
+  std::map<std::string, PoolHistory> histories_;
+  std::map<JobId, Family> families_;
+  std::size_t jobs_ = 0;
+  WallTime from_ = WallTime::max();
+  WallTime to_ = WallTime::min();
+  Svg svg_;
+  double y_ = 26;
+};
+
+}  // namespace
+
+std::string draw_chart(const Timeline& timeline, const std::optional<std::string>& only_pool) {
+  return Chart(timeline, only_pool).draw();
+}
+
+}  // namespace bulkhead::client

@@ -1,0 +1,27 @@
+#compdef bulkhead
+# Commands and options come from --help, and pools and jobs from the daemon.
+
+local -a client=(bulkhead) found
+local -i index
+local command
+
+for ((index = 2; index < CURRENT; index++)); do
+  case $words[index] in
+    --socket) client+=(--socket ${(Q)words[++index]}) ;;
+    --) shift $index words; ((CURRENT -= index)); _normal; return ;;
+    -*) ;;
+    *) command=${command:-$words[index]} ;;
+  esac
+done
+
+case $command:$words[CURRENT-1]:$PREFIX in
+  *:--socket:* | *:--output:*) _files; return ;;
+  :*:-*) found=(--socket --help --version) ;;
+  :*) found=(${(f)"$(bulkhead --help | sed -nE 's/^  ([a-z]+) +/\1:/p')"}) ;;
+  *:*:-*) found=(${(f)"$(bulkhead $command --help 2>/dev/null | sed -nE 's/^ +(-., )?(--[a-z-]+)( [A-Z]+)? +/\2:/p')"}) ;;
+  *:-p:* | *:--pool:* | pause:* | resume:* | drain:* | degrade:* | resize:resize:*)
+    found=(${(f)"$($client status 2>/dev/null | awk '/^POOL /, /^$/ { if (seen++) print $1 }')"}) ;;
+  *:--after:* | wait:* | logs:* | cancel:* | show:* | why:*)
+    found=(${(f)"$($client list 2>/dev/null | awk 'NR > 1 { print $1 ":" $4 " in " $2 } NR > 500 { exit }')"}) ;;
+esac
+_describe bulkhead found

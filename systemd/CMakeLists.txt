@@ -1,0 +1,27 @@
+# The units name the programs' folder, which `cmake --install --prefix` decides only when it runs.
+install(CODE "set(units [[${CMAKE_CURRENT_SOURCE_DIR}]])
+              set(bindir [[${CMAKE_INSTALL_BINDIR}]])")
+install(CODE [[
+  cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_PREFIX OUTPUT_VARIABLE prefix)
+  cmake_path(ABSOLUTE_PATH bindir BASE_DIRECTORY "${prefix}")
+  file(GLOB names RELATIVE "${units}" "${units}/system/*" "${units}/user/*")
+  foreach(name IN LISTS names)
+    configure_file("${units}/${name}" "$ENV{DESTDIR}${prefix}/lib/systemd/${name}" @ONLY NO_SOURCE_PERMISSIONS)
+    list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${prefix}/lib/systemd/${name}")
+  endforeach()
+]])
+install(FILES sysusers.conf DESTINATION lib/sysusers.d RENAME bulkhead.conf)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_CONTACT "The bulkhead maintainers")
+set(CPACK_PACKAGE_DESCRIPTION "Pins each pool of jobs to its own CPUs and cgroups, enforces concurrency\n\
+and timeouts, and reports who is starving whom.")
+set(CPACK_INSTALL_CMAKE_PROJECTS "${PROJECT_BINARY_DIR};bulkhead;ALL;/" "${PROJECT_BINARY_DIR};bulkhead;conffiles;/")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION admin)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "systemd | systemd-standalone-sysusers")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+file(GLOB CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA debian/*)
+include(CPack)

@@ -1,0 +1,262 @@
+"""Drives the built programs as a user would."""
+
+import contextlib
+import fcntl
+import glob
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import time
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(os.environ.get("BULKHEAD_BIN", ROOT / "build/bin"))
+PATIENCE = float(os.environ.get("BULKHEAD_PATIENCE", 60))
+CPUS = sorted(os.sched_getaffinity(0))
+IS_ROOT = os.geteuid() == 0
+HAS_CGROUPS = IS_ROOT and any(os.access(f"/sys/fs/cgroup/{v2}cgroup.procs", os.W_OK) for v2 in ("", "unified/"))
+ALICE, BOB = 61001, 61002  # They need no accounts.
+
+needs_cgroups = pytest.mark.skipif(not HAS_CGROUPS, reason="needs root and writable cgroups; it runs in the guest")
+needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root to change user; it runs in the guest")
+needs_two_cpus = pytest.mark.skipif(len(CPUS) < 2, reason="needs two CPUs; it runs in the guest")
+
+
+def wait_until(condition, what=None):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what or condition}"
+        time.sleep(0.01)
+    return value
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def read_pid(path):
+    """The pid that a job writes to a file, once it has."""
+    return int(wait_until(lambda: path.exists() and path.read_text().endswith("\n") and path.read_text(), path))
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Gate:
+    """Holds jobs until the test opens it."""
+
+    def __init__(self, path):
+        self.file = open(path, "w")
+        fcntl.flock(self.file, fcntl.LOCK_EX)
+        self.command = ["flock", "-s", str(path), "true"]
+        self.shell = " ".join(self.command)
+
+    def open(self):
+        self.file.close()
+
+
+class VarlinkError(Exception):
+    def __init__(self, reply):
+        super().__init__(reply)
+        self.name, self.parameters = reply["error"], reply.get("parameters", {})
+
+
+class Varlink:
+    def __init__(self, path):
+        self.socket = socket.socket(socket.AF_UNIX)
+        self.socket.settimeout(PATIENCE)
+        self.socket.connect(str(path))
+        self.buffer = b""
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.socket.close()
+
+    def send(self, method, flags=(), fds=(), **parameters):
+        method = method if "." in method else f"io.bulkhead.{method}"
+        message = json.dumps({"method": method, "parameters": parameters, **dict.fromkeys(flags, True)}).encode() + b"\0"
+        sent = socket.send_fds(self.socket, [message], fds) if fds else 0
+        self.socket.sendall(message[sent:])
+
+    def message(self):
+        """The next whole reply, or None at the end."""
+        while b"\0" not in self.buffer:
+            if not (data := self.socket.recv(1 << 20)):
+                return None
+            self.buffer += data
+        message, self.buffer = self.buffer.split(b"\0", 1)
+        return json.loads(message)
+
+    def receive(self):
+        reply = self.message()
+        if "error" in reply:
+            raise VarlinkError(reply)
+        return reply["parameters"]
+
+    def call(self, method, **parameters):
+        self.send(method, **parameters)
+        return self.receive()
+
+
+class Daemon:
+    """A bulkheadd with its own folder. `pools` and `settings` become its configuration."""
+
+    def __init__(self, folder, pools, user=None, **settings):
+        self.folder, self.user = folder, user
+        self.socket, self.state, self.config = folder / "sock", folder / "state", folder / "bulkhead.yaml"
+        self.process = None
+        self.children = []
+        self.configure(pools, **settings)
+
+    def configure(self, pools, **settings):
+        isolation = "required" if HAS_CGROUPS and self.user is None else "best-effort"
+        self.config.write_text(json.dumps({"metrics": "off", "isolation": isolation, **settings, "pools": pools}))
+
+    @property
+    def command(self):
+        return [BIN / "bulkheadd", "--config", self.config, "--socket", self.socket, "--state-dir", self.state]
+
+    @property
+    def log(self):
+        return (self.folder / "daemon.log").read_text(errors="replace")
+
+    def start(self, wrapper=()):
+        with open(self.folder / "daemon.log", "a") as log:
+            starts = self.log.count(" is ready on ")
+            self.process = subprocess.Popen(
+                [*wrapper, *self.command], stdin=subprocess.DEVNULL, stdout=log, stderr=log, **as_user(self.user)
+            )
+        wait_until(lambda: self.log.count(" is ready on ") > starts or self.process.poll() is not None, "the daemon")
+        assert self.process.poll() is None, self.log
+        return self
+
+    def crash(self):
+        assert self.process.poll() is None, self.log
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(PATIENCE) == 0, self.log
+
+    def close(self):
+        """Ends all that the test started, and checks that the daemon leaves nothing behind."""
+        for child in self.children:
+            with contextlib.suppress(ProcessLookupError), child:
+                child.kill()
+        if self.process is None:
+            return
+        ending = self.process.poll()
+        cgroups = self.cgroups()
+        if ending is not None and (self.state / "keeper.sock").exists():
+            self.start()  # Only a daemon stops a keeper in good order.
+        if self.process.poll() is None:
+            self.stop()
+        assert ending in (None, 0, -signal.SIGKILL), self.log
+        assert not [path for path in cgroups if os.path.exists(path)]
+
+    def cgroups(self):
+        record = self.state / "keeper.cgroups"
+        return [line for line in record.read_text().split() if line.startswith("/")] if record.exists() else []
+
+    def slots(self):
+        return [slot for root in self.cgroups() for slot in glob.glob(f"{root}/*/slot-*")]
+
+    def open_to_all(self):
+        self.socket.chmod(0o666)
+        return self
+
+    @property
+    def env(self):
+        return {**os.environ, "BULKHEAD_SOCKET": str(self.socket), "PATH": f"{BIN}:/usr/bin:/bin"}
+
+    def spawn(self, *arguments, user=None, **options):
+        """Starts the client."""
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        options = {**pipes, "env": self.env, "cwd": self.folder, "text": True, **as_user(user), **options}
+        words = [word if isinstance(word, bytes) else str(word) for word in arguments]
+        self.children.append(subprocess.Popen([BIN / "bulkhead", *words], **options))
+        return self.children[-1]
+
+    def client(self, *arguments, input=None, **options):
+        """Runs the client to its end."""
+        if input is not None:
+            options = {"stdin": subprocess.PIPE, "text": isinstance(input, str), **options}
+        child = self.spawn(*arguments, **options)
+        stdout, stderr = child.communicate(input, timeout=PATIENCE)
+        self.children.remove(child)
+        return subprocess.CompletedProcess(child.args, child.returncode, stdout, stderr)
+
+    def ok(self, *arguments, **options):
+        result = self.client(*arguments, **options)
+        assert result.returncode == 0, result
+        return result.stdout
+
+    def shell(self, script):
+        return subprocess.run(
+            ["bash", "-c", script], env=self.env, cwd=self.folder, text=True, capture_output=True, timeout=PATIENCE
+        )
+
+    def json(self, *arguments, **options):
+        return json.loads(self.ok(*arguments, "--json", **options))
+
+    def submit(self, *arguments, **options):
+        return int(self.ok("submit", *arguments, **options))
+
+    def show(self, job, **options):
+        return self.json("show", job, **options)
+
+    def finish(self, job):
+        self.client("wait", job)
+        return self.show(job)
+
+    def connect(self):
+        return Varlink(self.socket)
+
+    def call(self, method, **parameters):
+        with self.connect() as connection:
+            return connection.call(method, **parameters)
+
+    def pool(self, name=None):
+        return next((pool for pool in self.call("Status")["pools"] if name in (None, pool["name"])), None)
+
+    def wait_for(self, name=None, **fields):
+        """Waits until the pool's status has these values."""
+        wait_until(lambda: fields.items() <= self.pool(name).items(), f"{fields} in pool {name}")
+
+    def alert(self, kind):
+        return next((alert for alert in self.call("Alerts")["alerts"] if alert["kind"] == kind), None)
+
+    def scrape(self):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(f"http://{self.call('Status')['metrics']}/metrics", timeout=PATIENCE) as page:
+            return page.read().decode()
+
+    def metric(self, name, **labels):
+        for found, value in re.findall(rf"^bulkhead_{name}(?:{{(.*)}})? (\S+)$", self.scrape(), re.MULTILINE):
+            if labels.items() <= dict(re.findall(r'(\w+)="([^"]*)"', found)).items():
+                return float(value)
+        return None
+
+
+def as_user(user):
+    return {} if user is None else {"user": user, "group": user, "extra_groups": [user + 100]}
+
+
+def loopback():
+    return f"127.0.0.1:{free_port()}"

@@ -1,0 +1,46 @@
+# For `promtool test rules`.
+rule_files: [../../etc/prometheus-rules.yaml]
+evaluation_interval: 1m
+tests:
+  - name: each kind of alert fires its own rule for its own pool, and ends with it
+    interval: 1m
+    input_series:
+      - {series: 'bulkhead_alert_active{pool="a",kind="starvation"}', values: 0 1 0}
+      - {series: 'bulkhead_alert_active{pool="b",kind="starvation"}', values: 0 0 0}
+      - {series: 'bulkhead_alert_active{pool="b",kind="contention"}', values: 0 1 0}
+      - {series: 'bulkhead_alert_active{pool="c",kind="pressure"}', values: 0 1 0}
+      - {series: 'bulkhead_alert_active{pool="d",kind="saturation"}', values: 0 1 0}
+      - {series: 'bulkhead_alert_active{pool="e",kind="circuit_open"}', values: 0 1 0}
+      - {series: 'bulkhead_alert_active{pool="f",kind="isolation"}', values: 0 1 0}
+      - {series: 'bulkhead_alert_active{pool="g",kind="worker"}', values: 0 1 0}
+      - {series: bulkhead_store_up, values: 1 0 1}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 0m, exp_samples: []}
+      - expr: count by (alertname, pool) (ALERTS{alertstate="firing"})
+        eval_time: 1m
+        exp_samples:
+          - {labels: '{alertname="BulkheadStarvation",pool="a"}', value: 1}
+          - {labels: '{alertname="BulkheadContention",pool="b"}', value: 1}
+          - {labels: '{alertname="BulkheadPressure",pool="c"}', value: 1}
+          - {labels: '{alertname="BulkheadSaturation",pool="d"}', value: 1}
+          - {labels: '{alertname="BulkheadCircuitOpen",pool="e"}', value: 1}
+          - {labels: '{alertname="BulkheadIsolation",pool="f"}', value: 1}
+          - {labels: '{alertname="BulkheadWorker",pool="g"}', value: 1}
+          - {labels: '{alertname="BulkheadStore"}', value: 1}
+      - {expr: ALERTS, eval_time: 2m, exp_samples: []}
+
+  - name: a restart is no outage, but a daemon or a keeper that stays away is
+    interval: 1m
+    input_series:
+      - {series: 'up{job="bulkhead",instance="restarts"}', values: 1 0 1}
+      - {series: 'up{job="bulkhead",instance="gone"}', values: 1 0 0}
+      - {series: 'bulkhead_keeper_up{job="bulkhead",instance="headless"}', values: 1 0 0}
+    alert_rule_test:
+      - {alertname: BulkheadDown, eval_time: 1m, exp_alerts: []}
+      - alertname: BulkheadDown
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: bulkhead, instance: gone}
+            exp_annotations: {summary: bulkhead on gone starts no jobs.}
+          - exp_labels: {severity: critical, job: bulkhead, instance: headless}
+            exp_annotations: {summary: bulkhead on headless starts no jobs.}

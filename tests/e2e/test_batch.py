@@ -1,0 +1,131 @@
+"""Fanning out with `batch`."""
+
+import os
+import pty
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import wait_until
+
+
+def lines(items):
+    return "".join(f"{item}\n" for item in items)
+
+
+def test_an_item_is_one_argument_and_meets_no_shell(daemon):
+    items = ["two words", "$(touch pwned)", "-n", "'", "{}", "*"]
+    assert daemon.ok("batch", "-j1", "--", "printf", "<%s>", input=lines(items)) == "".join(f"<{i}>" for i in items)
+    assert daemon.ok("batch", "--", "echo", "{}.png", "x{}{}", input="a b\n") == "a b.png xa ba b\n"
+
+
+def test_nul_ends_items_with_0(daemon):
+    assert daemon.ok("batch", "-0", "-j1", "--", "printf", "<%s>", input=b"a\nb\0\xff\r\0\0") == b"<a\nb><\xff\r><>"
+
+
+def test_a_list_as_people_save_it_reads_the_same(daemon):
+    assert daemon.ok("batch", "-j1", "--", "printf", "<%s>", input=b"\xef\xbb\xbfa\r\n\r\nb") == b"<a><b>"
+    result = daemon.client("batch", "--", "echo", input="a\nb\n".encode("utf-16"))
+    assert (result.returncode, result.stdout) == (125, b"") and b"UTF-16" in result.stderr
+
+
+def test_no_items_is_a_success(daemon):
+    assert daemon.ok("batch", "--", "false", input="") == ""
+
+
+def test_each_jobs_output_is_written_whole(start):
+    output = start({"main": {"concurrency": 4}}).ok("batch", "--", "sh", "-c", "yes $0 | head -200000", input="a\nb\nc\nd\n")
+    blocks = [output[place : place + 400000] for place in range(0, len(output), 400000)]
+    assert sorted(blocks) == [f"{item}\n" * 200000 for item in "abcd"]
+
+
+def test_ungroup_passes_output_on_as_it_comes(daemon, gate):
+    client = daemon.spawn("batch", "--ungroup", "--", "sh", "-c", f"echo $0; {gate.shell}", stdin=subprocess.PIPE)
+    print("early", file=client.stdin, flush=True)
+    assert client.stdout.readline() == "early\n"
+
+
+def test_j_is_the_batchs_share_of_the_pool(start, gate):
+    daemon = start({"main": {"concurrency": 4}})
+    daemon.spawn("batch", "-j2", "--", *gate.command, stdin=subprocess.PIPE).stdin.write(lines(range(5000)) * 2)
+    daemon.wait_for(running=2)
+    daemon.ok("run", "--", "true")
+    assert daemon.pool()["running"] == 2
+
+
+def test_a_full_queue_slows_a_batch_and_fails_nothing(start):
+    output = start({"main": {"concurrency": 2, "queue": 0}}).ok("batch", "--", "echo", input=lines(range(300)))
+    assert sorted(map(int, output.split())) == list(range(300))
+
+
+def test_endless_input_is_read_only_as_it_is_needed(daemon, gate):
+    with subprocess.Popen(["yes"], stdout=subprocess.PIPE) as endless:
+        daemon.children.append(endless)
+        client = daemon.spawn("batch", "--", *gate.command, stdin=endless.stdout)
+        daemon.wait_for(running=2)
+        assert int(re.search(r"rchar: (\d+)", Path(f"/proc/{client.pid}/io").read_text())[1]) < 1 << 20
+        assert len(daemon.json("list")) < 100
+        client.kill()
+        endless.kill()
+
+
+def test_the_failures_are_listed_at_the_end(daemon):
+    result = daemon.client("batch", "-j1", "--", "sh", "-c", "exit $0", input="0\n3\n0\n4\n")
+    assert result.returncode == 123
+    assert result.stderr == "bulkhead: 2 of 4 items failed:\n  3: exited with status 3\n  4: exited with status 4\n"
+
+
+def test_fail_fast_cancels_the_rest(daemon, folder):
+    script = "touch ran-$0; [ $0 != 1 ] && exec sleep 600"
+    assert daemon.client("batch", "--fail-fast", "--", "sh", "-c", script, input=lines(range(100))).returncode == 123
+    assert {path.name for path in folder.glob("ran-*")} <= {"ran-0", "ran-1"}
+    assert daemon.json("list") == []
+
+
+@pytest.mark.parametrize("sign, status", [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_ctrl_c_or_death_cancels_the_rest(daemon, folder, sign, status):
+    (folder / "items").write_text(lines([600] * 100))
+    with open(folder / "items") as items:
+        client = daemon.spawn("batch", "--", "sleep", stdin=items)
+    daemon.wait_for(running=2)
+    client.send_signal(sign)
+    assert client.wait() == status
+    wait_until(lambda: daemon.json("list") == [])
+
+
+def test_a_terminal_shows_progress_and_the_time_left(daemon, folder):
+    (folder / "items").write_text(lines([0.1] * 30))
+    screen, terminal = pty.openpty()
+    with open(folder / "items") as items:
+        client = daemon.spawn("batch", "--", "sleep", stdin=items, stderr=terminal)
+    shown = b""
+    while not re.search(rb"\d+/30.* ETA", shown):
+        shown += os.read(screen, 4096)
+    assert client.wait() == 0
+
+
+def test_a_program_can_batch_over_varlink(daemon):
+    with daemon.connect() as connection:
+        connection.send("Batch", flags=["more"], argv=["echo"], items=["a", "b"], open=True, token="mine")
+        connection.send("Feed", flags=["oneway"], token="mine", items=["c"], last=True)
+        results = {}
+        while (reply := connection.message()).get("continues"):
+            if result := reply["parameters"]["result"]:
+                results[result["index"]] = result["stdout"]
+    assert results == {0: "a\n", 1: "b\n", 2: "c\n"} and "error" not in reply
+
+
+def test_a_batch_survives_restarts_and_runs_each_item_once(start, folder):
+    daemon = start({"main": {"concurrency": 3}})
+    (folder / "items").write_text(lines(range(400)))
+    (folder / "marks").touch()
+    with open(folder / "items") as items:
+        client = daemon.spawn("batch", "--", "sh", "-c", "echo $0 | tee -a marks; sleep 0.01", stdin=items)
+    for done in range(1, 300, 30):
+        wait_until(lambda: len((folder / "marks").read_text().split()) >= done)
+        daemon.crash()
+        daemon.start()
+    assert (sorted(map(int, client.stdout.read().split())), client.wait()) == (list(range(400)), 0)
+    assert len((folder / "marks").read_text().split()) == 400

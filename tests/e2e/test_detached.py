@@ -1,0 +1,213 @@
+"""submit, wait, logs, cancel, show and list."""
+
+import random
+import sqlite3
+
+import pytest
+from harness import needs_cgroups, wait_until
+
+
+def test_submit_prints_only_the_id_and_wait_has_the_status(daemon):
+    assert daemon.ok("submit", "--", "sh", "-c", "echo out; echo err >&2; exit 7") == "1\n"
+    assert daemon.client("wait", 1).returncode == 7
+    assert daemon.ok("logs", 1) == "out\nerr\n"
+    assert {"state": "finished", "outcome": "failed", "exit_code": 7, "pool": "main"}.items() <= daemon.show(1).items()
+
+
+@pytest.mark.parametrize("command", ["wait", "show", "logs", "cancel", "why"])
+def test_an_unknown_id_is_an_error(daemon, command):
+    result = daemon.client(command, 99)
+    assert result.returncode == 125 and "no job 99" in result.stderr
+
+
+def test_wait_for_several_exits_123_if_any_failed(daemon):
+    good, bad = daemon.submit("--", "true"), daemon.submit("--", "false")
+    assert daemon.client("wait", good, good).returncode == 0
+    result = daemon.client("wait", good, bad)
+    assert result.returncode == 123 and f"job {bad}" in result.stderr
+
+
+def test_wait_gives_up_and_leaves_the_job_running(daemon, gate):
+    job = daemon.submit("--", *gate.command)
+    assert daemon.client("wait", "--timeout", "50ms", job).returncode == 124
+    gate.open()
+    assert daemon.finish(job)["outcome"] == "succeeded"
+
+
+def test_a_key_returns_the_unfinished_job(daemon, gate):
+    clients = [daemon.spawn("submit", "--key", "nightly", "--", *gate.command) for _ in range(10)]
+    assert {client.stdout.read() for client in clients} == {"1\n"}
+    gate.open()
+    daemon.finish(1)
+    assert daemon.submit("--key", "nightly", "--", "true") == 2
+
+
+def test_after_waits_for_all_that_it_names(daemon, gates):
+    first, second = next(gates), next(gates)
+    earlier = [daemon.submit("--", *gate.command) for gate in (first, second)]
+    job = daemon.submit("--after", earlier[0], "--after", earlier[1], "--", "true")
+    second.open()
+    daemon.finish(earlier[1])
+    assert daemon.show(job)["state"] == "queued"
+    first.open()
+    assert daemon.finish(job)["outcome"] == "succeeded"
+
+
+def test_a_failure_skips_the_chain_behind_it(daemon, gate):
+    first = daemon.submit("--", "sh", "-c", f"{gate.shell}; exit 1")
+    second = daemon.submit("--after", first, "--", "true")
+    third = daemon.submit("--after", second, "--", "true")
+    gate.open()
+    assert daemon.client("wait", third).returncode == 125
+    late = daemon.submit("--after", first, "--", "true")
+    assert [daemon.finish(job)["outcome"] for job in (second, third, late)] == ["skipped"] * 3
+
+
+def test_priority_orders_the_queue(start, folder):
+    daemon = start({"main": {"concurrency": 1}})
+    daemon.ok("pause", "main")
+    jobs = [daemon.submit("--priority", rank, "--", "sh", "-c", f"echo {rank} >>order") for rank in (0, -1, 5, 1)]
+    daemon.ok("resume", "main")
+    daemon.ok("wait", *jobs)
+    assert (folder / "order").read_text().split() == ["5", "1", "0", "-1"]
+
+
+def test_a_cancelled_job_frees_its_place_at_once(start, gate):
+    daemon = start({"main": {"concurrency": 1, "queue": 1}})
+    daemon.submit("--", *gate.command)
+    queued = daemon.submit("--", "true")
+    daemon.ok("cancel", queued)
+    daemon.submit("--", "true")
+    assert daemon.client("wait", queued).returncode == 143
+
+
+def test_a_thousand_cancels_at_random_moments_leave_every_slot_free(start):
+    daemon = start({"main": {"concurrency": 4}})
+    chance, jobs = random.Random(1), []
+    with daemon.connect() as connection:
+        for _ in range(1000):
+            jobs.append(connection.call("Submit", argv=["sleep", chance.choice(["0", "0.002", "600"])])["id"])
+            while jobs and chance.random() < 0.55:
+                connection.call("Cancel", id=jobs.pop(chance.randrange(len(jobs))))
+        for job in jobs:
+            connection.call("Cancel", id=job)
+    daemon.wait_for(running=0, waiting=0, queued=0)
+    assert {job["outcome"] for job in daemon.json("list", "--all")} <= {"succeeded", "cancelled"}
+
+
+def test_list_has_the_unfinished_and_all_has_the_rest(start, gate):
+    daemon = start({"a": {}, "b": {}})
+    done = daemon.finish(daemon.submit("-p", "a", "--", "true"))["id"]
+    running = daemon.submit("-p", "b", "--", *gate.command)
+    assert [job["id"] for job in daemon.json("list")] == [running]
+    assert [job["id"] for job in daemon.json("list", "--all")] == [done, running]
+    assert [job["id"] for job in daemon.json("list", "--all", "-p", "a")] == [done]
+
+
+@needs_cgroups
+def test_cpu_time_is_that_of_the_job_alone(start):
+    daemon = start({"main": {"concurrency": 1}})
+    busy = daemon.finish(daemon.submit("--", "sh", "-c", "ulimit -t 1; while :; do :; done & wait"))
+    idle = daemon.finish(daemon.submit("--", "true"))
+    assert busy["cpu_seconds"] > 0.9 > idle["cpu_seconds"]
+
+
+def test_logs_follow_to_the_end(daemon, gate):
+    job = daemon.submit("--", "sh", "-c", f"echo first; {gate.shell}; echo second")
+    follower = daemon.spawn("logs", "-f", job)
+    assert follower.stdout.readline() == "first\n"
+    gate.open()
+    assert (follower.stdout.read(), follower.wait()) == ("second\n", 0)
+
+
+def test_a_flood_keeps_its_start_and_end_and_says_what_was_dropped(start):
+    daemon = start(history={"job_output": "300K"})
+    job = daemon.finish(daemon.submit("--", "seq", "1000000"))
+    result = daemon.client("logs", job["id"])
+    assert result.stdout.startswith("1\n2\n") and result.stdout.endswith("999999\n1000000\n")
+    assert len(result.stdout) <= 300 << 10
+    assert job["output_dropped_bytes"] == job["output_bytes"] - len(result.stdout) and job["output_bytes"] == 6888896
+    assert f"({job['output_dropped_bytes']} bytes) of output dropped" in result.stderr
+    assert "dropped" in daemon.ok("show", job["id"])
+
+
+def test_output_writes_everything_to_the_file(start, folder):
+    daemon = start(history={"job_output": "3K"})
+    (folder / "out").write_text("stale")
+    daemon.finish(daemon.submit("--output", "out", "--", "sh", "-c", "seq 100000; echo end >/dev/stdout"))
+    assert (folder / "out").read_text().split() == [*map(str, range(1, 100001)), "end"]
+
+
+@pytest.mark.parametrize("path, outcome", [("missing/out", "not_started"), ("/dev/full", "failed")])
+def test_output_that_cannot_be_written_is_no_success(daemon, path, outcome):
+    job = daemon.finish(daemon.submit("--output", path, "--", "echo", "hello"))
+    assert job["outcome"] == outcome and path in job["reason"]
+
+
+@pytest.mark.parametrize("bound", [{"jobs": 5}, {"size": "20K", "job_output": "3K"}, {"age": "100ms"}], ids=str)
+def test_history_is_bounded_with_its_output(start, bound):
+    daemon = start(history=bound)
+    with daemon.connect() as connection:
+        for _ in range(50):
+            connection.call("Submit", argv=["sh", "-c", "seq 1000; exit 1"])
+    daemon.wait_for(running=0, queued=0)
+    wait_until(lambda: len(daemon.json("list", "--all")) < 10 and len(list((daemon.state / "output").iterdir())) < 10)
+    assert daemon.submit("--", "true") == 51
+
+
+def test_a_stored_environment_is_deleted_when_its_job_ends(daemon, gate):
+    def on_disk():
+        return any(b"s3cret" in path.read_bytes() for path in daemon.state.glob("bulkhead.db*"))
+
+    job = daemon.submit("--", *gate.command, env={**daemon.env, "TOKEN": "s3cret"})
+    assert on_disk() and "s3cret" not in daemon.ok("show", job, "--json") + daemon.log
+    assert all(path.stat().st_mode & 0o077 == 0 for path in (daemon.state, *daemon.state.glob("bulkhead.db*")))
+    gate.open()
+    wait_until(lambda: not on_disk())
+
+
+def test_a_newer_store_is_refused_untouched(daemon):
+    daemon.stop()
+    store = daemon.state / "bulkhead.db"
+    database = sqlite3.connect(store)
+    database.execute("PRAGMA user_version = 99")
+    database.close()
+    before = store.read_bytes()
+    with pytest.raises(AssertionError, match="schema version 99"):
+        daemon.start()
+    daemon.process = None
+    assert store.read_bytes() == before
+
+
+@pytest.mark.parametrize("damage", ["truncated", "emptied", "zeroed"])
+def test_a_damaged_store_is_reported_and_kept_while_run_works(daemon, damage):
+    daemon.ok("pause", "main")
+    last = [daemon.submit("--", "true") for _ in range(20)][-1]
+    daemon.stop()
+    store = daemon.state / "bulkhead.db"
+    whole = store.read_bytes()
+    middle = len(whole) // 8192 * 4096
+    damaged = {"truncated": whole[:middle], "emptied": b"", "zeroed": whole[:middle] + bytes(4096) + whole[middle + 4096 :]}
+    store.write_bytes(damaged[damage])
+
+    daemon.start()
+    assert int(daemon.ok("run", "--", "sh", "-c", "echo $BULKHEAD_JOB_ID")) > last
+    assert "damaged" in daemon.ok("status") and daemon.alert("store")
+    refusal = daemon.client("submit", "--", "true")
+    assert refusal.returncode == 125 and "move it" in refusal.stderr
+    daemon.stop()
+    assert store.read_bytes() == damaged[damage]
+
+    store.rename(daemon.state / "aside")
+    assert daemon.start().submit("--", "true") > last
+
+
+def test_a_store_that_cannot_grow_refuses_jobs_and_loses_none(prepare):
+    daemon = prepare().start(wrapper=["prlimit", "--fsize=400000:unlimited"])
+    daemon.ok("pause", "main")
+    accepted = []
+    while (result := daemon.client("submit", "--", "true", "x" * 20000)).returncode == 0:
+        accepted.append(int(result.stdout))
+    assert (result.returncode, result.stdout) == (125, "") and "not accepted" in result.stderr
+    daemon.crash()
+    assert accepted and [job["id"] for job in daemon.start().json("list")] == accepted

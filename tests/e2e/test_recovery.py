@@ -1,0 +1,185 @@
+"""Crashes, restarts and reloads."""
+
+import os
+import random
+import shutil
+import signal
+import threading
+
+import pytest
+from harness import ROOT, VarlinkError, is_alive, needs_cgroups, read_pid, wait_until
+
+
+def test_jobs_go_on_and_the_next_daemon_has_their_outcomes(start, gate, folder):
+    daemon = start({"main": {"concurrency": 3}})
+    held = daemon.submit("--", *gate.command)
+    ending = daemon.submit("--", "sh", "-c", "echo $$ >ending; until [ -e down ]; do sleep 0.01; done; echo hi; exit 7")
+    late = daemon.submit("--timeout", "2s", "--", "sh", "-c", "echo $$ >late; exec sleep 600")
+    pids = [read_pid(folder / name) for name in ("ending", "late")]
+    daemon.crash()
+    (folder / "down").touch()
+    wait_until(lambda: not any(map(is_alive, pids)))
+    daemon.start()
+    assert daemon.show(held)["state"] == "running"
+    assert (daemon.finish(ending)["exit_code"], daemon.ok("logs", ending)) == (7, "hi\n")
+    assert daemon.finish(late)["outcome"] == "timed_out"
+
+
+def test_the_queue_keeps_its_order_and_the_limit_holds(start, gate, folder):
+    daemon = start({"main": {"concurrency": 1}})
+    daemon.submit("--", *gate.command)
+    jobs = [daemon.submit("--", "sh", "-c", f"echo {number} >>order") for number in range(5)]
+    daemon.crash()
+    assert {"running": 1, "queued": 5}.items() <= daemon.start().pool().items()
+    assert daemon.submit("--", "true") > jobs[-1]
+    gate.open()
+    daemon.ok("wait", *jobs)
+    assert (folder / "order").read_text().split() == list("01234")
+
+
+def test_waiting_clients_reconnect_and_return_the_real_result(start, gate, folder):
+    daemon = start({"main": {"concurrency": 2}})
+    job = daemon.submit("--", "sh", "-c", f"echo before; {gate.shell}; echo after; exit 5")
+    running = daemon.spawn("run", "--", "sh", "-c", f"echo x >>marks; {gate.shell}; exit 6")
+    daemon.wait_for(running=2)
+    queued = daemon.spawn("run", "--", "sh", "-c", "echo y >>marks; exit 7")
+    waiter, follower = daemon.spawn("wait", job), daemon.spawn("logs", "-f", job)
+    assert follower.stdout.readline() == "before\n"
+    daemon.wait_for(queued=1)
+    wait_until(lambda: any("socket" in os.readlink(entry) for entry in os.scandir(f"/proc/{waiter.pid}/fd")))
+    daemon.crash()
+    daemon.start()
+    gate.open()
+    assert [client.wait() for client in (waiter, running, queued, follower)] == [5, 6, 7, 0]
+    assert follower.stdout.read() == "after\n" and (folder / "marks").read_text() == "x\ny\n"
+
+
+def test_an_attached_job_that_nobody_claims_is_cancelled(daemon, folder):
+    client = daemon.spawn("run", "--", "sh", "-c", "echo $$ >pid; exec sleep 600")
+    pid = read_pid(folder / "pid")
+    daemon.crash()
+    client.kill()
+    assert daemon.start().finish(1)["outcome"] == "cancelled" and not is_alive(pid)
+
+
+@needs_cgroups
+@pytest.mark.parametrize("daemon_too", [False, True], ids=["keeper", "reboot"])
+def test_without_their_keeper_jobs_are_lost_and_killed_and_not_run_again(start, folder, daemon_too):
+    daemon = start({"main": {"concurrency": 1}})
+    lost = daemon.submit("--retries", 3, "--", "sh", "-c", "echo x >>marks; setsid sleep 600 & echo $! >pid; wait")
+    queued = daemon.submit("--", "true")
+    pid, keeper = read_pid(folder / "pid"), daemon.json("status")["keeper_pid"]
+    if daemon_too:
+        daemon.crash()
+    os.kill(keeper, signal.SIGKILL)
+    if daemon_too:
+        daemon.start()
+    result = daemon.client("wait", lost)
+    assert result.returncode == 125 and "lost" in result.stderr and not is_alive(pid)
+    assert daemon.finish(queued)["outcome"] == "succeeded" and (folder / "marks").read_text() == "x\n"
+
+
+def test_a_stop_ends_running_jobs_and_keeps_queued_ones(start, gate):
+    daemon = start({"main": {"concurrency": 1}})
+    running, queued = daemon.submit("--", *gate.command), daemon.submit("--", "true")
+    wait_until(lambda: daemon.show(running)["state"] == "running")
+    daemon.stop()
+    daemon.start()
+    assert [daemon.finish(job)["outcome"] for job in (running, queued)] == ["cancelled", "succeeded"]
+
+
+@pytest.mark.slow
+def test_promise_5_a_hundred_kills_under_load_lose_and_repeat_nothing(start, folder):
+    daemon = start({"main": {"concurrency": 4, "queue": 50}})
+    acknowledged, ran, done = {}, {}, threading.Event()
+
+    def script(name, number):
+        return ["sh", "-c", f"echo {name}{number} >>{folder}/marks; sleep 0.00{number % 7}; exit {number % 5}"]
+
+    def submit():
+        for number in iter(lambda: random.getrandbits(48), None):
+            if done.is_set():
+                return
+            try:
+                acknowledged[daemon.call("Submit", argv=script("s", number))["id"]] = number
+            except (OSError, TypeError, VarlinkError):
+                done.wait(0.005)
+
+    def run():
+        while not done.is_set():
+            number = random.getrandbits(48)
+            result = daemon.client("run", "--", *script("r", number))
+            if result.returncode != 75 and "is bulkheadd running?" not in result.stderr:
+                ran[number] = result
+
+    threads = [threading.Thread(target=load) for load in (submit, run, run)]
+    for thread in threads:
+        thread.start()
+    try:
+        for _ in range(100):
+            goal = len(acknowledged) + random.randrange(1, 20)
+            wait_until(lambda: len(acknowledged) >= goal)
+            daemon.crash()
+            daemon.start()
+    finally:
+        done.set()
+    for thread in threads:
+        thread.join()
+
+    daemon.wait_for(running=0, queued=0)
+    marks = (folder / "marks").read_text().split()
+    assert len(marks) == len(set(marks))
+    assert {f"s{number}" for number in acknowledged.values()} | {f"r{number}" for number in ran} <= set(marks)
+    statuses = {job["id"]: job["exit_code"] for job in daemon.json("list", "--all")}
+    assert all(statuses[job] == number % 5 for job, number in acknowledged.items())
+    assert ran and [result for number, result in ran.items() if result.returncode != number % 5] == []
+
+
+def test_a_store_of_the_first_release_opens_whole(prepare):
+    daemon = prepare({"main": {"concurrency": 1}})
+    shutil.copytree(ROOT / "tests/e2e/stores/v1", daemon.state)
+    daemon.configure({"main": {"concurrency": 1}}, history={"age": "100y"})
+    jobs = daemon.start().json("list", "--all")
+    assert [(job["id"], job["outcome"], job["exit_code"], job["key"], job["after"]) for job in jobs] == [
+        (1, "succeeded", 0, None, []),
+        (2, "failed", 7, None, []),
+        (3, "timed_out", 124, None, []),
+        (4, None, None, "nightly", []),
+        (5, None, None, None, [4]),
+    ]
+    assert {"state": "paused", "concurrency": 3}.items() <= daemon.pool().items()
+    assert daemon.ok("logs", 2) == "out\nerr\n"
+    if os.geteuid() == 0:  # Its jobs are root's.
+        daemon.ok("resume", "main")
+        daemon.ok("wait", 4, 5)
+        assert daemon.ok("logs", 4, text=False) == b"kept \xff\n"
+
+
+def test_reload_adds_changes_and_removes_pools_while_jobs_run(start, gate):
+    daemon = start({"old": {"concurrency": 1}, "kept": {"concurrency": 1}})
+    jobs = [daemon.submit("-p", pool, "--", *gate.command) for pool in ("old", "old", "kept", "kept")]
+    daemon.configure({"kept": {"concurrency": 2}, "new": {}})
+    changes = daemon.ok("reload")
+    assert all(f"'{name}'" in changes for name in ("old", "kept", "new"))
+    daemon.wait_for("kept", running=2)
+    daemon.ok("run", "-p", "new", "--", "true")
+    assert daemon.client("run", "-p", "old", "--", "true").returncode == 75
+    daemon.crash()
+    assert daemon.start().pool("old")["state"] == "retiring"
+    gate.open()
+    daemon.ok("wait", *jobs)
+    wait_until(lambda: daemon.pool("old") is None and not any("pool-old" in slot for slot in daemon.slots()))
+
+
+def test_sighup_reloads(daemon):
+    daemon.configure({"main": {"concurrency": 9}})
+    daemon.process.send_signal(signal.SIGHUP)
+    daemon.wait_for(concurrency=9)
+
+
+@pytest.mark.parametrize("bad, cause", [({"queu": 1}, "did you mean 'queue'?"), ({"cpus": 8000}, "8000")])
+def test_an_invalid_file_changes_nothing(daemon, bad, cause):
+    daemon.configure({"main": {"concurrency": 9}, "other": bad})
+    result = daemon.client("reload")
+    assert result.returncode == 125 and cause in result.stderr
+    assert [(pool["name"], pool["concurrency"]) for pool in daemon.json("status")["pools"]] == [("main", 2)]

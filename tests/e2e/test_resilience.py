@@ -1,0 +1,160 @@
+"""Breakers, fallbacks, retries, live control and tiers."""
+
+import http.server
+import os
+import threading
+
+import pytest
+from harness import CPUS, loopback, needs_cgroups, wait_until
+
+REPORT = ["sh", "-c", 'echo "$BULKHEAD_FALLBACK_REASON: $BULKHEAD_FALLBACK_COMMAND"; cat; exit 9']
+
+
+@pytest.fixture
+def backend():
+    """A web server that answers only while `healthy` is set."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.healthy.wait()
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\nfresh")
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.healthy, server.handle_error = threading.Event(), lambda *_: None
+        server.healthy.set()
+        threading.Thread(target=server.serve_forever).start()
+        yield server
+        server.healthy.set()
+        server.shutdown()
+
+
+def test_a_slow_backend_opens_the_breaker_and_service_returns_by_itself(start, backend):
+    web = {"concurrency": 3, "timeout": "2s", "breaker": {"min_jobs": 4, "open_for": "3s"}}
+    daemon = start({"web": {**web, "fallback": {"command": ["printf", "cached"]}}, "other": {}}, metrics=loopback())
+    curl = ["run", "-p", "web", "--", "curl", "-s", "--noproxy", "*", f"http://127.0.0.1:{backend.server_port}/"]
+    assert daemon.ok(*curl) == "fresh"
+
+    backend.healthy.clear()
+    assert [client.communicate()[0] for client in [daemon.spawn(*curl) for _ in range(3)]] == ["cached"] * 3
+    result = daemon.client(*curl)
+    assert result.stdout == "cached" and "circuit is open" in result.stderr
+    assert "3 of 4 jobs failed" in daemon.alert("circuit_open")["message"]
+    assert daemon.ok("run", "-p", "other", "--", "echo", "unaffected") == "unaffected\n"
+
+    backend.healthy.set()
+    wait_until(lambda: daemon.ok(*curl) == "fresh")
+    assert daemon.pool("web")["circuit"] == "closed" and daemon.alert("circuit_open") is None
+    assert daemon.metric("circuit_openings_total", pool="web") == 1
+
+
+def test_a_mistyped_command_does_not_open_the_breaker(start):
+    daemon = start({"main": {"breaker": {"min_jobs": 1}}})
+    assert daemon.client("run", "--", "no-such-command").returncode == 127
+    assert daemon.client("run", "--", "false").returncode == 1
+    assert daemon.client("run", "--", "true").returncode == 75
+
+
+def test_the_fallback_answers_a_timeout_with_the_same_stdin_and_none_of_the_jobs_output(start):
+    daemon = start({"main": {"timeout": "1s", "fallback": {"command": REPORT}}}, metrics=loopback())
+    result = daemon.client("run", "--", "sh", "-c", "head -c3; exec sleep 600", input="picture")
+    assert (result.returncode, result.stdout) == (9, "timed_out: sh -c 'head -c3; exec sleep 600'\npicture")
+    assert "fallback" in result.stderr and len(result.stderr.splitlines()) == 1
+    assert {"outcome": "timed_out", "degraded": True}.items() <= daemon.show(1).items()
+    assert daemon.metric("jobs_finished_total", outcome="timed_out") == 1
+    assert daemon.metric("jobs_degraded_total", outcome="timed_out") == 1
+
+
+def test_a_stuck_pool_does_not_block_the_fallback_and_a_full_fallback_passes_the_rejection_on(start, gate):
+    fallback = {"command": ["sh", "-c", f"echo spare; {gate.shell}"], "concurrency": 1, "timeout": "1h"}
+    daemon = start({"main": {"concurrency": 1, "queue": 0, "fallback": {**fallback, "when": ["rejected"]}}})
+    daemon.submit("--", *gate.command)
+    assert daemon.spawn("run", "--", "true").stdout.readline() == "spare\n"
+    assert daemon.client("run", "--", "true").returncode == 75
+
+
+def test_a_failure_that_when_does_not_list_is_the_callers(start):
+    result = start({"main": {"fallback": {"command": REPORT}}}).client("run", "--", "sh", "-c", "echo own; exit 3")
+    assert (result.returncode, result.stdout, result.stderr) == (3, "own\n", "")
+
+
+FLAKY = "echo x >>tries; wc -c; echo attempt >&2; [ $(wc -l <tries) = 3 ]"
+
+
+@pytest.mark.parametrize("source", ["pipe", "file"])
+def test_retries_replay_stdin_and_pass_on_only_the_last_stdout(daemon, folder, source):
+    (folder / "input").write_bytes(os.urandom(1_000_000))
+    feed = "cat input |" if source == "pipe" else "<input"
+    result = daemon.shell(f"{feed} bulkhead run --retries 5 -- sh -c '{FLAKY}'")
+    assert (result.returncode, result.stdout, result.stderr) == (0, "1000000\n", "attempt\n" * 3)
+    assert daemon.show(1)["attempts"] == 3
+
+
+def test_retries_run_out(daemon):
+    assert daemon.client("run", "--retries", 1, "--", "sh", "-c", FLAKY).returncode == 1
+
+
+def test_batches_and_detached_jobs_retry_too(daemon, folder):
+    assert daemon.ok("batch", "--retries", 2, "--", "sh", "-c", FLAKY, input="item\n") == "0\n"
+    (folder / "tries").unlink()
+    job = daemon.finish(daemon.submit("--retries", 2, "--", "sh", "-c", FLAKY))
+    assert (job["outcome"], job["attempts"], daemon.ok("logs", job["id"])) == ("succeeded", 3, "0\nattempt\n")
+
+
+@pytest.mark.slow
+def test_past_the_spools_limit_nothing_is_lost_and_nothing_is_retried(daemon):
+    result = daemon.shell("bulkhead run --retries 1 -- sh -c 'head -c 300M /dev/zero; exit 1' | wc -c")
+    assert int(result.stdout) == 300 << 20 and "spool's limit" in result.stderr
+
+
+def test_drain_rejects_and_returns_when_the_pool_is_empty(daemon, gate):
+    job = daemon.submit("--", *gate.command)
+    drain = daemon.spawn("drain", "main")
+    daemon.wait_for(state="draining")
+    assert daemon.client("run", "--", "true").returncode == 75 and drain.poll() is None
+    gate.open()
+    assert drain.wait() == 0 and daemon.show(job)["outcome"] == "succeeded"
+    daemon.ok("resume", "main")
+    daemon.ok("run", "--", "true")
+
+
+def test_degrade_sends_everything_to_the_fallback_and_needs_one(start):
+    daemon = start({"main": {"fallback": {"command": ["echo", "spare"], "when": ["failed"]}}, "bare": {}})
+    daemon.ok("degrade", "main")
+    assert daemon.ok("run", "-p", "main", "--", "echo", "own") == "spare\n"
+    assert daemon.ok("batch", "-p", "main", "--", "echo", input="a\n" * 20) == "spare\n" * 20
+    assert "no fallback" in daemon.client("degrade", "bare").stderr
+
+
+def test_growing_starts_a_job_at_once_and_shrinking_kills_nothing(start, gate):
+    daemon = start({"main": {"concurrency": 1}})
+    jobs = [daemon.submit("--", *gate.command) for _ in range(2)]
+    assert daemon.json("resize", "main", "--concurrency", 2)["running"] == 2
+    assert daemon.json("resize", "main", "--concurrency", 1)["running"] == 2
+    gate.open()
+    daemon.ok("wait", *jobs)
+
+
+def test_controls_survive_a_restart_and_show_beside_the_files_values(daemon):
+    daemon.ok("resize", "main", "--concurrency", 7, "--queue", 3)
+    daemon.ok("pause", "main")
+    job = daemon.submit("--", "true")
+    daemon.crash()
+    expected = {"state": "paused", "queued": 1, "concurrency": 7, "configured_concurrency": 2, "queue": 3}
+    assert expected.items() <= daemon.start().pool().items()
+    assert "file" in daemon.ok("status")
+    daemon.ok("resume", "main")
+    daemon.ok("wait", job)
+    assert daemon.json("resize", "main", "--reset")["concurrency"] == 2
+
+
+@needs_cgroups
+def test_sheddable_pools_wait_while_a_critical_pool_is_stalled(start):
+    critical = {"tier": "critical", "cpu_quota": "10%", "concurrency": len(CPUS), "timeout": "2min"}
+    daemon = start({"vital": critical, "spare": {"tier": "sheddable"}, "plain": {}})
+    spinner = daemon.submit("-p", "vital", "--", "sh", "-c", "while :; do :; done")
+    assert "'vital' is stalled on CPU" in wait_until(lambda: daemon.pool("spare")["held"])
+    held = daemon.submit("-p", "spare", "--", "true")
+    daemon.ok("run", "-p", "plain", "--", "true")
+    assert "stalled" in daemon.ok("why", held) and "stalled" in daemon.ok("status")
+    daemon.ok("cancel", spinner)
+    daemon.ok("wait", held)

@@ -1,0 +1,191 @@
+"""Warm workers, and the examples."""
+
+import os
+import pwd
+import shutil
+import subprocess
+import urllib.error
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from harness import IS_ROOT, PATIENCE, ROOT, free_port, is_alive, loopback, needs_cgroups, read_pid, wait_until
+
+USER = "nobody" if IS_ROOT else pwd.getpwuid(os.getuid()).pw_name
+
+
+@pytest.fixture
+def crew(folder):
+    """The configuration of a pool with the test's worker."""
+    script = shutil.copy(ROOT / "tests/e2e/worker.py", folder)
+    return lambda **keys: {"command": ["/usr/bin/python3", script], "user": USER, **keys}
+
+
+@pytest.fixture
+def daemon(start, crew):
+    return start({"main": {"concurrency": 2, "worker": crew()}}, metrics=loopback())
+
+
+def pid_of_worker(daemon):
+    return int(daemon.ok("call", input="pid"))
+
+
+@pytest.mark.parametrize("data", [b"", "héllo\n".encode(), b"\0\xff\n", b"x" * (4 << 20)], ids=len)
+def test_text_and_bytes_come_back(daemon, data):
+    assert daemon.ok("call", input=data) == data
+
+
+def test_a_worker_stays_warm_and_calls_are_counted_not_stored(daemon):
+    assert daemon.pool()["workers"] == 0
+    assert pid_of_worker(daemon) == pid_of_worker(daemon)
+    reply = daemon.call("Call", pool="main", input="shell id -un; exit 4")
+    assert (reply["output"], reply["exit_code"]) == (f"{USER}\n", 4)
+    assert daemon.metric("calls_total") == 3 and daemon.json("list", "--all") == []
+
+
+def test_each_caller_gets_their_own_answer(daemon):
+    def ask(caller):
+        with daemon.connect() as connection:
+            return all(connection.call("Call", input=f"{caller}-{n}")["output"] == f"{caller}-{n}" for n in range(100))
+
+    with ThreadPoolExecutor(8) as callers:
+        assert all(callers.map(ask, range(8)))
+    assert daemon.pool()["workers"] <= 2
+
+
+@pytest.mark.parametrize(
+    "order, cause",
+    [("crash", "status 3"), ("chatter", "Loading the model"), ("twice", "answered twice"), ("huge", "size limit")],
+)
+def test_a_misbehaving_worker_fails_that_one_call(daemon, order, cause):
+    before = pid_of_worker(daemon)
+    result = daemon.client("call", input=order)
+    assert (result.returncode, result.stdout) == (125, "") and cause in result.stderr
+    assert pid_of_worker(daemon) != before and not is_alive(before)
+
+
+@pytest.mark.parametrize("delay", [0.001, 0.2])
+def test_a_late_second_answer_never_reaches_the_next_caller(start, crew, delay):
+    with start({"main": {"concurrency": 1, "worker": crew()}}).connect() as connection:
+        for _ in range(3):
+            connection.call("Call", input=f"late {delay}")
+            assert "secret" not in str(connection.call("Call", input="mine"))
+
+
+def test_input_past_the_limit_is_refused(daemon):
+    result = daemon.client("call", input="x" * ((4 << 20) + 1))
+    assert result.returncode == 125 and "size limit" in result.stderr
+
+
+@needs_cgroups
+def test_a_timeout_kills_the_workers_whole_tree(daemon, folder):
+    worker = pid_of_worker(daemon)
+    result = daemon.client("call", "--timeout", "2s", input=f"shell setsid sleep 600 & echo $! >{folder}/pid; wait")
+    assert result.returncode == 124
+    assert not is_alive(worker) and not is_alive(read_pid(folder / "pid"))
+    assert pid_of_worker(daemon) != worker
+
+
+def test_min_stay_warm_and_the_others_retire(start, crew, gate):
+    daemon = start({"main": {"concurrency": 3, "worker": crew(min=1, idle_timeout="100ms")}})
+    daemon.wait_for(workers=1)
+    with ThreadPoolExecutor(3) as callers:
+        replies = [callers.submit(daemon.call, "Call", input=f"shell {gate.shell}") for _ in range(3)]
+        daemon.wait_for(workers=3)
+        gate.open()
+    assert [reply.result()["exit_code"] for reply in replies] == [0, 0, 0]
+    daemon.wait_for(workers=1)
+
+
+def test_a_worker_retires_after_max_calls(start, crew):
+    daemon = start({"main": {"worker": crew(max_calls=2)}})
+    pids = [pid_of_worker(daemon) for _ in range(4)]
+    assert pids[0] == pids[1] != pids[2] == pids[3]
+
+
+def test_a_reload_replaces_workers_without_failing_their_calls(daemon, crew, gate):
+    old = pid_of_worker(daemon)
+    with daemon.connect() as connection:
+        connection.send("Call", input=f"shell {gate.shell}; echo whole")
+        daemon.wait_for(running=1)
+        daemon.configure({"main": {"worker": {**crew(), "command": [*crew()["command"], "new"]}}})
+        daemon.ok("reload")
+        gate.open()
+        assert connection.receive()["output"] == "whole\n"
+    assert pid_of_worker(daemon) != old
+    wait_until(lambda: not is_alive(old))
+
+
+def test_a_worker_that_cannot_start_raises_an_alert_until_it_can(start, crew, folder):
+    script = f"[ -e {folder}/mended ] || {{ echo no such model >&2; exit 1; }}; exec {' '.join(crew()['command'])}"
+    daemon = start({"main": {"worker": {**crew(min=1), "command": ["sh", "-c", script]}}})
+    assert "no such model" in wait_until(lambda: daemon.alert("worker"))["message"]
+    assert "no such model" in daemon.client("call", input="hello").stderr
+    (folder / "mended").touch()
+    wait_until(lambda: daemon.client("call", input="hello").stdout == "hello")
+    assert daemon.alert("worker") is None
+
+
+def test_stderr_goes_to_the_log_as_text_and_within_a_rate(daemon):
+    daemon.ok("call", input=r"shell printf '\033[2Jhello\n' >&2; seq 100000 >&2")
+    wait_until(lambda: "worker: \\x1b[2Jhello" in daemon.log)
+    assert len(daemon.log.splitlines()) < 500
+
+
+def test_calls_share_the_queue_the_breaker_and_the_fallback(start, crew):
+    fallback = {"command": ["sed", "s/^/spare /"], "when": ["rejected"]}
+    daemon = start({"main": {"worker": crew(), "breaker": {"min_jobs": 2}, "fallback": fallback}})
+    assert [daemon.client("call", input="shell exit 1").returncode for _ in range(2)] == [1, 1]
+    assert daemon.ok("call", input="input\n") == "spare input\n"
+
+
+def test_a_job_lends_its_slot_to_its_call(start, crew):
+    daemon = start({"main": {"concurrency": 1, "worker": crew()}})
+    assert daemon.ok("run", "--", "bulkhead", "call", input="nested") == "nested"
+
+
+def test_a_crash_of_the_daemon_fails_calls_and_leaves_no_worker(daemon, gate):
+    worker = pid_of_worker(daemon)
+    client = daemon.spawn("call", stdin=subprocess.PIPE)
+    client.stdin.write(f"shell {gate.shell}")
+    client.stdin.close()
+    daemon.wait_for(running=1)
+    daemon.crash()
+    assert client.wait() == 125 and "went away" in client.stderr.read()
+    wait_until(lambda: not is_alive(worker))
+
+
+@pytest.fixture
+def examples(prepare, folder):
+    """A daemon with the examples' own configuration."""
+    copy = shutil.copytree(ROOT / "etc/examples", folder / "examples")
+    daemon = prepare()
+    text = (copy / "bulkhead.yaml").read_text().replace("/usr/share/doc/bulkhead/examples", str(copy))
+    daemon.config.write_text(text.replace("nobody", USER) + "metrics: off\nisolation: best-effort\n")
+    return daemon.start()
+
+
+def test_the_example_client_calls_the_example_worker(examples):
+    assert examples.shell("python3 examples/client.py fast hello").stdout.startswith("2cf24dba5fb0a30e")
+
+
+def test_the_example_service_answers_fast_while_its_slow_backend_hangs(examples):
+    port = free_port()
+    service = ["python3", examples.folder / "examples/service.py", str(port)]
+    examples.children.append(subprocess.Popen(service, env=examples.env, stderr=subprocess.DEVNULL))
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def get(path):
+        try:
+            return opener.open(f"http://127.0.0.1:{port}/{path}", timeout=PATIENCE).status
+        except urllib.error.HTTPError as error:
+            return error.code
+        except urllib.error.URLError:
+            return None
+
+    wait_until(lambda: get("fast") == 200)
+    with ThreadPoolExecutor(10) as callers:
+        slow = callers.map(get, ["slow"] * 10)
+        wait_until(lambda: examples.pool("slow")["running"] == 2)
+        assert [get("fast") for _ in range(10)] == [200] * 10
+        assert set(slow) == {503, 504}

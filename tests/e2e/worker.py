@@ -1,0 +1,38 @@
+"""A warm worker that misbehaves as its input says."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+
+def answer(text, **more):
+    print(json.dumps({"output": text, **more}), flush=True)
+
+
+for line in sys.stdin:
+    request = json.loads(line)
+    if "input_base64" in request:
+        print(json.dumps({"output_base64": request["input_base64"]}), flush=True)
+        continue
+    verb, _, rest = request["input"].partition(" ")
+    if verb == "pid":
+        answer(str(os.getpid()))
+    elif verb == "shell":
+        done = subprocess.run(rest, shell=True, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
+        answer(done.stdout, exit_code=done.returncode)
+    elif verb == "crash":
+        os._exit(3)
+    elif verb == "chatter":
+        print("Loading the model...", flush=True)
+    elif verb == "twice":
+        os.write(1, b'{"output": "one"}\n{"output": "two"}\n')
+    elif verb == "late":
+        answer("first")
+        time.sleep(float(rest))
+        answer("secret")
+    elif verb == "huge":
+        answer("x" * (5 << 20))
+    else:
+        answer(request["input"])

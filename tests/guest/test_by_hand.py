@@ -1,0 +1,51 @@
+"""Daemons that are not the system's service."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import wait_until
+
+SESSION = "export XDG_RUNTIME_DIR=/run/user/1000;"
+
+
+@pytest.fixture
+def login(service):
+    """Runs a script as `tester`, whose own systemd is up."""
+    service.shell("loginctl enable-linger tester && systemctl start user@1000")
+    return lambda script: service.attempt(f"{SESSION} {script}", "tester")
+
+
+def test_root_gets_a_delegated_scope(service):
+    service.configure({"main": {"cpus": 1, "memory": "100M"}})
+    with subprocess.Popen(["bulkheadd"]) as daemon:
+        try:
+            wait_until(lambda: service.attempt("bulkhead status").returncode == 0)
+            cgroup = service.shell("bulkhead run -- cat /proc/self/cgroup").strip()
+        finally:
+            daemon.terminate()
+    scope = cgroup.split("/")[1]
+    assert scope.startswith("bulkhead-") and scope.endswith(".scope") and daemon.returncode == 0
+    wait_until(lambda: not Path("/sys/fs/cgroup", scope).exists())
+
+
+def test_a_plain_user_gets_a_delegated_scope_and_is_told_how_to_get_cpuset(service, login):
+    Path("/tmp/pinned.yaml").write_text("pools: {main: {cpus: 1}}")
+    Path("/tmp/limited.yaml").write_text("pools: {main: {memory: 100M, pids: 50}}")
+    start = "systemd-run --user -qP --wait bulkheadd --metrics off --config"
+    assert "Delegate=cpu cpuset" in login(f"{start} /tmp/pinned.yaml").stderr
+    assert "Delegate=cpu cpuset" in login("bulkhead doctor").stdout
+
+    script = """bulkheadd --metrics off --config /tmp/limited.yaml & until bulkhead status 2>/dev/null; do sleep 0.2; done
+                bulkhead run -- cat /proc/self/cgroup; kill $!; wait $!"""
+    result = login(f"systemd-run --user -q --scope sh -c '{script}'")
+    assert result.returncode == 0 and "not enforced" not in result.stdout, result
+    assert "user@1000.service" in result.stdout and "/pool-main/slot-" in result.stdout
+
+
+def test_the_user_unit_keeps_jobs_over_a_restart(login):
+    script = """set -e; systemctl --user start bulkhead; job=$(bulkhead submit -- sleep 600)
+                until bulkhead show $job | grep -q running; do sleep 0.1; done
+                systemctl --user restart bulkhead; bulkhead show $job; bulkhead status; systemctl --user stop bulkhead"""
+    result = login(script)
+    assert result.returncode == 0 and "running" in result.stdout and "cgroup-v2" in result.stdout, result
