@@ -16,7 +16,7 @@ struct BatchProgress {
   Duration elapsed{};
 };
 
-// "[=====>    ] 12/40, 1 failed, 8s left", in fewer than `columns`.
+// "[###-------] 12/40 30%, 1 failed, ETA 8s", in fewer than `columns`.
 std::string draw_progress(const BatchProgress& progress, std::size_t columns);
 
 // That line at the foot of a terminal, out of the way of the jobs' output.

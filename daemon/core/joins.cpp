@@ -135,6 +135,8 @@ void Scheduler::lend(Join& join) {
 void Scheduler::seal(JoinId id) {
   Join& join = joins_.at(id);
   join.sealed = true;
+  // After a restart every job counts as active, also one whose children ended meanwhile and whose slot is taken.
+  if (join.parent != nullptr && join.parent->pool->active > join.parent->pool->concurrency()) lend(join);
   close_if_done(join);
 }
 
@@ -183,7 +185,8 @@ void Scheduler::call_off(JoinId id, const Ending& ending, Instant now) {
       untie(join, *job);
     }
   }
-  seal(id);
+  join.sealed = true;
+  close_if_done(join);
 }
 
 void Scheduler::abandon(JoinId id, const Ending& ending, Instant now) {

@@ -66,4 +66,4 @@ class Service:
         return status["daemon_pid"], status["keeper_pid"]
 
     def journal(self, options=""):
-        return self.shell(f"journalctl --after-cursor='{self.cursor}' {options}")
+        return self.shell(f"journalctl --cursor='{self.cursor}' {options}")

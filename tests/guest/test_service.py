@@ -88,8 +88,9 @@ def test_jobs_go_on_and_no_connection_is_refused(service, gate, upset):
         wait_until(lambda: service.pids()[0] != daemon)
     finally:
         done.set()
+    assert (service.pids()[1], refusals) == (keeper, [])
     gate.open()
-    assert (service.finish(job)["exit_code"], service.pids()[1], refusals) == (7, keeper, [])
+    assert service.finish(job)["exit_code"] == 7
     wait_until(lambda: os.readlink(f"/proc/{keeper}/exe") == "/usr/bin/bulkhead-keeper", "the new keeper")
     assert service.shell("bulkhead run -- echo again") == "again\n"
 

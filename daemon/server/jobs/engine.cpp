@@ -147,6 +147,7 @@ void Engine::take_result(keeper::Ended ended) {
   } else if (ended.ending.outcome != Outcome::lost) {
     life.usage = ended.usage;
     life.ran = ended.ran;
+    if (life.progress.attempts == 1) life.started = ended.started;  // Its timeout ran from then.
   }
   tell().ended(ended.id, ended.ending, clock_now());
 }

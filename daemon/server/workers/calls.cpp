@@ -78,15 +78,17 @@ void Calls::admit(const CallPtr& call, const std::shared_ptr<Errand>& errand, st
   }
   job->arrived = clock_now();
   const core::JoinId join = engine_.open_join(parent, [call, job] { reply(*call, *job); });
+  const auto abandon = [this, join] {
+    engine_.tell().abandon(join, Ending::decided(Outcome::cancelled, "cancelled: its client went away"), clock_now());
+  };
   if (const auto fault = engine_.admit(job, join)) {
     call->fail(*fault);
+    abandon();
   } else {
     requests_[job->record.id] = {call, errand};
-    call->on_hangup([this, join] {
-      engine_.tell().abandon(join, Ending::decided(Outcome::cancelled, "cancelled: its client went away"), clock_now());
-    });
+    call->on_hangup(abandon);
+    engine_.tell().seal(join);
   }
-  engine_.tell().seal(join);
   engine_.settle();
 }
 

@@ -256,9 +256,11 @@ TEST(Worker, RootMustNameAUser) {
 }
 
 TEST(Worker, OthersCanOnlyBeThemselves) {
-  if (::geteuid() == 0) GTEST_SKIP() << "needs a plain user";
+  const uid_t before = ::geteuid();
+  ASSERT_EQ(::seteuid(before == 0 ? ::getpwnam("nobody")->pw_uid : before), 0);
   EXPECT_EQ(pool_with("worker: {command: [cat]}").worker.value().identity.uid, ::geteuid());
   expect_errors({{in_pool("worker: {user: root}"), "f:3: pools.a.worker.user: a daemon that is not root"}});
+  ASSERT_EQ(::seteuid(before), 0);
 }
 
 TEST(Metrics, Addresses) {

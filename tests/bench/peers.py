@@ -1,0 +1,50 @@
+"""Other job runners, each set up for two slots."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+
+from measure import tool
+from rig import timed, wait_until
+
+
+def shell_rate(count: int, script: str, env: dict[str, str] | None = None) -> float:
+    """Jobs a second for a script that reads one line for each."""
+    return count / timed(lambda: subprocess.run(["sh", "-ec", script], input=b"x\n" * count, env=env, check=True))
+
+
+@contextlib.contextmanager
+def task_spooler() -> Iterator[dict[str, str]]:
+    """Yields the environment that leads `tsp` to this server."""
+    with tempfile.TemporaryDirectory() as folder:
+        env = {**os.environ, "TS_SOCKET": f"{folder}/sock", "TMPDIR": folder, "TS_SLOTS": "2", "TS_MAXFINISHED": "100"}
+        subprocess.run(["tsp", "-S", "2"], env=env, check=True)
+        try:
+            yield env
+        finally:
+            subprocess.run(["tsp", "-K"], env=env, check=True)
+
+
+def task_spooler_rate(env: dict[str, str]) -> float:
+    return 1000 / tool("spawn", 1000, 2, "/usr/bin/tsp", "-nf", "/bin/true", env=env)[0]
+
+
+@contextlib.contextmanager
+def gearman() -> Iterator[Callable[[], float]]:
+    """Yields a function that measures its jobs a second."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = str(probe.getsockname()[1])
+    client = ["gearman", "-h", "127.0.0.1", "-p", port, "-f", "job"]
+    processes = [subprocess.Popen(["/usr/sbin/gearmand", "-L", "127.0.0.1", "-p", port, "-l", "/dev/null"])]
+    try:
+        wait_until(lambda: subprocess.run(["gearadmin", "-h", "127.0.0.1", "-p", port, "--getpid"], capture_output=True).stdout)
+        processes += [subprocess.Popen([*client, "-w", "--", "/bin/true"], stderr=subprocess.DEVNULL) for _ in range(2)]
+        yield lambda: shell_rate(1000, " ".join([*client, "-n"]))
+    finally:
+        for process in reversed(processes):
+            process.kill()
+            process.wait()

@@ -1,0 +1,114 @@
+"""A daemon to measure, for the benchmarks and the demo."""
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+BUILD = Path(__file__).resolve().parents[2] / "build"
+CLIENT = str(BUILD / "bin/bulkhead")
+CPUS = sorted(os.sched_getaffinity(0))
+
+
+def wait_until(condition: Callable[[], object]) -> None:
+    deadline = time.monotonic() + 120
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(condition)
+        time.sleep(0.005)
+
+
+def percentile(values: Sequence[float], rank: int) -> float:
+    return sorted(values)[(len(values) * rank - 1) // 100]
+
+
+def timed(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+class Rig:
+    def __init__(self, folder: str, pools: dict[str, Any], isolation: str) -> None:
+        self.folder = Path(folder)
+        self.socket = f"{folder}/sock"
+        self.env = {**os.environ, "BULKHEAD_SOCKET": self.socket, "PATH": f"{BUILD}/bin:{os.environ['PATH']}"}
+        (self.folder / "config").write_text(json.dumps({"isolation": isolation, "metrics": "off", "pools": pools}))
+
+    def start(self) -> None:
+        paths = ["--config", f"{self.folder}/config", "--socket", self.socket, "--state-dir", f"{self.folder}/state"]
+        with open(self.folder / "log", "w") as log:
+            self.daemon = subprocess.Popen([BUILD / "bin/bulkheadd", *paths], stderr=log)
+        wait_until(lambda: " is ready on " in (self.folder / "log").read_text() or self.daemon.poll() is not None)
+        if self.daemon.poll() is not None:
+            raise SystemExit((self.folder / "log").read_text())
+
+    def attempt(self, *words: object, input: str = "") -> "subprocess.CompletedProcess[str]":
+        command = [CLIENT, *map(str, words)]
+        return subprocess.run(command, env=self.env, cwd=self.folder, input=input, text=True, capture_output=True)
+
+    def client(self, *words: object, input: str = "") -> str:
+        result = self.attempt(*words, input=input)
+        if result.returncode != 0:
+            raise RuntimeError(result)
+        return result.stdout
+
+    def json(self, *words: object) -> Any:
+        return json.loads(self.client(*words, "--json"))
+
+    def pool(self, name: str) -> Any:
+        return next(pool for pool in self.json("status")["pools"] if pool["name"] == name)
+
+    @contextlib.contextmanager
+    def busy(self, pool: str, count: int, script: str) -> Iterator[None]:
+        """Keeps `count` jobs running, for ten minutes at most."""
+        command = [CLIENT, "batch", "-p", pool, "--ungroup", "--timeout", "10min", "--", "sh", "-c"]
+        with subprocess.Popen(command, env=self.env, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as batch:
+            try:
+                assert batch.stdin
+                batch.stdin.write(f"{script}\n".encode() * count)
+                batch.stdin.close()
+                wait_until(lambda: self.pool(pool)["running"] >= count)
+                yield
+            finally:
+                batch.terminate()
+
+    def counter(self, program: str, name: str) -> int:
+        """A figure from /proc for the `daemon` or the `keeper`; one of threads is their sum."""
+        pid = self.daemon.pid if program == "daemon" else self.keeper
+        files = Path(f"/proc/{pid}").glob("status" if name.startswith("Vm") else "task/*/status")
+        return sum(int(found) for file in files for found in re.findall(rf"{name}:\s*(\d+)", file.read_text()))
+
+    def __enter__(self) -> "Rig":
+        self.start()
+        self.keeper = int(self.json("status")["keeper_pid"])
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.daemon.terminate()
+        self.daemon.wait()
+
+
+@contextlib.contextmanager
+def running(pools: dict[str, Any], isolation: str = "required") -> Iterator[Rig]:
+    """Its state is in /var/tmp, since /tmp may be memory."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp", prefix="bulkhead-") as folder, Rig(folder, pools, isolation) as rig:
+        yield rig
+
+
+def three_parents(rig: Rig, pools: Sequence[str]) -> list[float]:
+    """Each parent runs ten tasks, of 1 s, 3 s and 1 s, in its own pool. Returns when each was done."""
+    for pool in set(pools):
+        rig.client("pause", pool)
+    scripts = [f"yes {length} | head -10 | bulkhead batch -p {pool} -- sleep" for pool, length in zip(pools, (1, 3, 1))]
+    parents = [rig.client("submit", "-p", pool, "--", "sh", "-c", script).strip() for pool, script in zip(pools, scripts)]
+    for pool in set(pools):
+        rig.client("resume", pool)
+    jobs = rig.json("wait", *parents)
+    return [job["finished_at"] - min(job["started_at"] for job in jobs) for job in jobs]

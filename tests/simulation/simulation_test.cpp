@@ -1,0 +1,38 @@
+// BULKHEAD_SEEDS sets how many worlds run, and BULKHEAD_SEED the first of them.
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/format.hpp"
+#include "base/units.hpp"
+#include "world.hpp"
+
+namespace bulkhead::simulation {
+namespace {
+
+std::uint64_t setting(const char* name, std::uint64_t otherwise) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? parse_integer<std::uint64_t>(value).value() : otherwise;
+}
+
+std::string last_words;  // For a broken invariant, which aborts.
+
+TEST(Simulation, KeepsThePromises) {
+  std::signal(SIGABRT, [](int) { std::ignore = ::write(STDERR_FILENO, last_words.data(), last_words.size()); });
+  const std::uint64_t first = setting("BULKHEAD_SEED", 1);
+  const std::uint64_t seeds = setting("BULKHEAD_SEEDS", 1000);
+  Tally tally;
+  for (std::uint64_t seed = first; seed < first + seeds; ++seed) {
+    last_words = text("repeat it with BULKHEAD_SEED={} BULKHEAD_SEEDS=1\n", seed);
+    ASSERT_NO_THROW(World(seed, tally).run(300)) << last_words;
+  }
+  if (seeds < 100) return;
+  for (const unsigned count : {tally.succeeded, tally.crashes, tally.lent, tally.cycles, tally.retries, tally.fallbacks,
+                               tally.openings, tally.sheddings}) {
+    EXPECT_GT(count, seeds / 10) << "the worlds are too tame to prove much";
+  }
+}
+
+}  // namespace
+}  // namespace bulkhead::simulation
