@@ -43,11 +43,17 @@ target_link_libraries(bulkheadd PRIVATE bulkhead::server)
 add_executable(bulkhead-keeper keeper/main.cpp)
 target_link_libraries(bulkhead-keeper PRIVATE bulkhead::keeper)
 
+add_executable(bulkhead-spawner spawner/main.cpp spawner/child.cpp)
+target_include_directories(bulkhead-spawner PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+add_dependencies(bulkhead-keeper bulkhead-spawner)
+
 bulkhead_library(client PUBLIC bulkhead::wire bulkhead::os)
 add_executable(bulkhead client/main.cpp)
 target_link_libraries(bulkhead PRIVATE bulkhead::client)
 if(NOT BULKHEAD_SANITIZE)
-  target_link_options(bulkhead PRIVATE -static-pie) # It halves the time that one `bulkhead run` adds to a command.
+  # It halves the time that `bulkhead run` adds to a command, and that of a fork.
+  target_link_options(bulkhead PRIVATE -static-pie)
+  target_link_options(bulkhead-spawner PRIVATE -static-pie)
 endif()
 
 file(GLOB inspect_sources CONFIGURE_DEPENDS client/inspect/*.cpp)
@@ -55,4 +61,4 @@ add_executable(bulkhead-inspect ${inspect_sources})
 target_link_libraries(bulkhead-inspect PRIVATE bulkhead::client bulkhead::config bulkhead::isolation bulkhead::systemd
                                                PkgConfig::ncurses)
 
-install(TARGETS bulkhead bulkheadd bulkhead-keeper bulkhead-inspect)
+install(TARGETS bulkhead bulkheadd bulkhead-keeper bulkhead-spawner bulkhead-inspect)

@@ -1,6 +1,7 @@
 // Arguments, paths and output are bytes, not text. These types tell the JSON codec to use a `_base64` twin for them.
 #pragma once
 
+#include <algorithm>
 #include <initializer_list>
 #include <string>
 #include <string_view>
@@ -28,6 +29,7 @@ struct Words {
 
   void add(std::string_view word) { joined.append(word).push_back('\0'); }
   [[nodiscard]] bool empty() const { return joined.empty(); }
+  [[nodiscard]] std::size_t count() const { return std::count(joined.begin(), joined.end(), '\0'); }
 
   // Each view is followed by its NUL, so its `data()` is a C string.
   [[nodiscard]] std::vector<std::string_view> split() const {

@@ -1,3 +1,4 @@
+#define FMT_STATIC_THOUSANDS_SEPARATOR ','  // Else C++ locales are linked in, and set up at every start of the client.
 #include "base/format.hpp"
 
 namespace bulkhead {

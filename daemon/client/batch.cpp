@@ -17,7 +17,7 @@
 namespace bulkhead::client {
 namespace {
 
-constexpr std::size_t kItemsInOneFeed = os::Channel::kMostFds / 2;
+constexpr std::size_t kItemsInOneFeed = os::kMostFdsInAMessage / 2;
 constexpr std::size_t kFdsForEachItem = 6;  // Two pipes, and perhaps two spool files.
 constexpr std::size_t kReadAheadForBar = std::size_t{4} << 20U;
 

@@ -68,11 +68,12 @@ class Runner : public Attendant {
 }  // namespace
 
 Result<int> run(const Invocation& invocation) {
+  auto connection = invocation.connect();  // First, so that the daemon gets ready for us meanwhile.
   api::Run::In request;
   TRY(describe_job(invocation, request));
   if (request.cwd.data.empty() && working_folder().empty()) return fail_errno("cannot find the working folder");
   request.attach = true;
-  return Runner(TRY(invocation.connect()), std::move(request)).attend();
+  return Runner(TRY(std::move(connection)), std::move(request)).attend();
 }
 
 }  // namespace bulkhead::client

@@ -9,7 +9,8 @@ namespace {
 constexpr std::size_t kMostHolders = 1000;
 constexpr double kBusyCpus = 0.1;
 
-const Job* oldest(const std::set<Job*, OldestFirst>& jobs) { return jobs.empty() ? nullptr : *jobs.begin(); }
+template <class Jobs>
+const Job* oldest(const Jobs& jobs) { return jobs.empty() ? nullptr : *jobs.begin(); }
 
 // The item that has waited longest, unless only its own batch's items are in its way.
 const Job* crowded_out(const Pool& pool) {
@@ -41,7 +42,7 @@ Finding contention(const Job& item, Instant now) {
   const Batch& batch = *join.batch;
   return {text("batch {} has {} of {}{} items done, and the next has waited {} behind other work", batch.terms.id,
                batch.done, join.sealed ? "" : "at least ", batch.done + join.pending.size(),
-               format_duration(now - item.since)),
+               format_duration(now - item.tail_since)),
           "give the holders or the batch a pool of their own, or limit the holders' share with -j"};
 }
 
@@ -131,12 +132,13 @@ Instant Scheduler::review_alerts(Pool& pool, Instant now) {
 
   // Raised at `alert_after` and cleared below half of it, so that a wait that hovers there does not flap.
   const auto review_wait = [&](AlertKind kind, const Job* job) {
-    const Instant due = job == nullptr ? kNever : job->since + (pool.alerts[kind] ? patience / 2 : patience);
-    set_alert(pool, kind, due <= now, now);
-    if (job != nullptr && !pool.alerts[kind]) next = std::min(next, job->since + patience);
+    if (job == nullptr) return set_alert(pool, kind, false, now);
+    const Instant since = kind == AlertKind::contention ? job->tail_since : job->since;
+    set_alert(pool, kind, now - since >= (pool.alerts[kind] ? patience / 2 : patience), now);
+    if (!pool.alerts[kind]) next = std::min(next, since + patience);
   };
   const bool held = is_held(pool);
-  review_wait(AlertKind::starvation, oldest(pool.unstarted.empty() && held ? pool.tails : pool.unstarted));
+  review_wait(AlertKind::starvation, pool.unstarted.empty() && held ? oldest(pool.tails) : oldest(pool.unstarted));
   review_wait(AlertKind::contention, held ? nullptr : crowded_out(pool));
 
   for (const auto& [kind, spell] :

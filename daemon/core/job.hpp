@@ -56,6 +56,7 @@ struct Job {
   Instant arrived;
   std::uint64_t sequence = 0;  // Orders those that arrived at the same instant.
   Instant since;               // In this phase.
+  Instant tail_since;          // Ready in a batch that has begun.
   Instant alarm = kNever;
   std::unique_ptr<Ending> previous;
   std::unique_ptr<Ties> ties_if_any;
@@ -81,6 +82,12 @@ struct ById {
 struct OldestFirst {
   bool operator()(const Job* left, const Job* right) const {
     return std::tie(left->since, left->sequence) < std::tie(right->since, right->sequence);
+  }
+};
+
+struct OldestTailFirst {
+  bool operator()(const Job* left, const Job* right) const {
+    return std::tie(left->tail_since, left->sequence) < std::tie(right->tail_since, right->sequence);
   }
 };
 

@@ -135,7 +135,7 @@ void Scheduler::enter(Job& job, Phase phase, Instant since) {
   Pool& pool = *job.pool;
   Batch* batch = batch_of(job);
   job.phase = phase;
-  job.since = since;
+  job.since = job.tail_since = since;
   touch(pool);
   if (batch != nullptr) (phase == Phase::backlog ? batch->backlog : batch->admitted).insert(&job);
   if (job.started()) {
@@ -153,14 +153,18 @@ void Scheduler::enter(Job& job, Phase phase, Instant since) {
     case Phase::backlog: hungry_batches_.insert(job.owner->id); break;
     case Phase::ready:
       pool.ready.insert(job);
-      (batch != nullptr && batch->begun ? pool.tails : pool.unstarted).insert(&job);
+      if (batch != nullptr && batch->begun) {
+        pool.tails.insert(&job);
+      } else {
+        pool.unstarted.insert(&job);
+      }
       break;
     case Phase::parked: parked_.insert(&job); break;
     case Phase::running:
       pool.running.insert(&job);
       ++pool.active;
       pool.roots += job.root ? 1 : 0;
-      if (batch != nullptr) begin(*batch);
+      if (batch != nullptr) begin(*batch, since);
       break;
     case Phase::fallback: ++pool.fallbacks; break;
     case Phase::blocked:

@@ -80,7 +80,7 @@ std::optional<Refusal> Scheduler::await(JoinId id, JobId job, bool owned) {
   tie(join, awaited, owned);
   if (owned && join.batch) {
     join.batch->admitted.insert(&awaited);
-    if (awaited.phase == Phase::running) begin(*join.batch);
+    if (awaited.phase == Phase::running) begin(*join.batch, awaited.since);
   }
   return std::nullopt;
 }
@@ -251,11 +251,13 @@ void Scheduler::refill(Join& join, Instant now) {
 }
 
 // Counts one more running item. From the first on, the wait of the others is contention, no longer starvation.
-void Scheduler::begin(Batch& batch) {
+void Scheduler::begin(Batch& batch, Instant now) {
   ++batch.running;
   if (std::exchange(batch.begun, true)) return;
   for (Job* item : batch.admitted) {
-    if (item->phase == Phase::ready) batch.pool->tails.insert(batch.pool->unstarted.extract(item));
+    if (item->phase != Phase::ready) continue;
+    item->tail_since = now;
+    batch.pool->tails.insert(batch.pool->unstarted.extract(item));
   }
 }
 

@@ -155,7 +155,7 @@ class Scheduler {
   void dissolve_joins_of(Job& parent, Instant now);
   void leave_joins(Job& job, bool succeeded);
   void refill(Join& join, Instant now);
-  static void begin(Batch& batch);
+  static void begin(Batch& batch, Instant now);
 
   // alerts.cpp
   Instant review_alerts(Pool& pool, Instant now);

@@ -1,17 +1,15 @@
 #include "isolation/launch.hpp"
 
-#include <linux/sched.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 
 #include "base/text.hpp"
 #include "isolation/cgroup.hpp"
-#include "isolation/child.hpp"
 #include "os/file.hpp"
+#include "os/process.hpp"
+#include "os/socket.hpp"
 
 namespace bulkhead::isolation {
 namespace {
@@ -32,99 +30,88 @@ Launcher::Inheritance own_inheritance() {
 }
 
 // The caller's limits, but never above our own, and only those that differ from ours.
-std::vector<std::pair<int, rlimit>> limits_to_set(std::vector<ResourceLimit> wanted,
-                                                  const std::vector<ResourceLimit>& own) {
+void add_limits(spawner::Plan& plan, std::vector<ResourceLimit> wanted, const std::vector<ResourceLimit>& own) {
   if (wanted.size() < own.size()) {
     wanted = own;
     wanted[RLIMIT_NOFILE].soft = kUsualOpenFiles;
   }
-  std::vector<std::pair<int, rlimit>> changes;
   for (int resource = 0; resource < std::ssize(own); ++resource) {
     const rlim_t hard = std::min(wanted[resource].hard, own[resource].hard);
     const rlim_t soft = std::min(wanted[resource].soft, hard);
-    if (soft != own[resource].soft || hard != own[resource].hard) changes.emplace_back(resource, rlimit{soft, hard});
+    if (soft == own[resource].soft && hard == own[resource].hard) continue;
+    plan.limits.at(plan.limit_count++) = {resource, {soft, hard}};
   }
-  return changes;
 }
 
-// Returns as fork does. Unlike fork it runs no handlers and takes no locks, so the child may use no lock either.
-pid_t fork_into(int cgroup) {
-  clone_args arguments{
-      .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = static_cast<std::uint64_t>(cgroup)};
-  return static_cast<pid_t>(::syscall(SYS_clone3, &arguments, sizeof arguments));
+std::string text_of(const LaunchOrder& order) {
+  const Surroundings& surroundings = order.surroundings;
+  const std::vector<Gid>& groups = surroundings.identity.groups;
+  std::string all(reinterpret_cast<const char*>(groups.data()), groups.size() * sizeof(Gid));
+  return all + Words{surroundings.cwd, order.output_file}.joined + order.argv.joined + surroundings.env.joined;
+}
+
+// It fits the socket's buffer, so this never waits for the child.
+Result<> send_plan(int socket, spawner::Plan plan, const LaunchOrder& order) {
+  const std::string text = text_of(order);
+  const os::Fd long_text = text.size() > spawner::kLongestInlineText ? TRY(os::memory_file(text)) : os::Fd();
+  const auto own_memory = order.slot.legacy_memory();
+  const os::Fd memory_tasks = own_memory ? TRY(os::open_file(*own_memory + "/tasks", O_WRONLY)) : os::Fd();
+
+  std::vector<int> fds{order.stdio[0], order.stdio[1], order.stdio[2], order.folder, long_text.get()};
+  for (const Controller controller : kValues<Controller>) {
+    fds.push_back((controller == Controller::memory && own_memory ? memory_tasks : order.site.tasks[controller]).get());
+  }
+  for (unsigned kind = 0; kind < fds.size(); ++kind) plan.passed |= (fds[kind] >= 0 ? 1U : 0U) << kind;
+  std::erase(fds, -1);
+  plan.text_size = text.size();
+
+  std::string message(reinterpret_cast<const char*>(&plan), sizeof plan);
+  if (!long_text) message += text;
+  if (os::send_with_fds(socket, message, fds) < 0) return fail_errno("cannot pass on its descriptors");
+  return {};
 }
 
 }  // namespace
 
-Result<Launcher> Launcher::create() {
-  Launcher launcher;
-  launcher.reports_ = TRY(os::make_pipe());
-  os::set_nonblocking(launcher.reports_.read_end.get());
-  launcher.inheritance_ = own_inheritance();
-  return launcher;
-}
+Launcher::Launcher(Spawner spawner) : spawner_(std::move(spawner)), inheritance_(own_inheritance()) {}
 
-Result<pid_t> Launcher::launch(const LaunchOrder& order) const {
+spawner::Plan Launcher::plan_for(const LaunchOrder& order) const {
   const Surroundings& surroundings = order.surroundings;
-  const Identity& own = inheritance_.identity;
-  if (own.uid != 0 && surroundings.identity.uid != own.uid) return fail("only root can run jobs as other users");
-
+  const Identity& who = surroundings.identity;
   // A keeper confined to some CPUs would pass that mask on. Widening is safe: a cpuset still caps it.
-  const bool by_affinity = !order.site.groups[Controller::cpuset];
-  ChildPlan plan{
-      .order = order,
-      .argv = os::exec_array(order.argv),
-      .env = os::exec_array(surroundings.env),
-      .cpus = by_affinity ? os::CpuMask(order.site.compartment.limits.cpus.numbers()) : os::CpuMask::everything(),
-      .limits = limits_to_set(surroundings.limits, inheritance_.limits),
+  const bool by_cpuset = order.site.groups[Controller::cpuset].has_value();
+  spawner::Plan plan{
+      .group_count = who.groups.size(),
+      .argument_count = order.argv.count(),
+      .variable_count = surroundings.env.count(),
+      .cpus = (by_cpuset ? os::CpuMask::everything() : os::CpuMask(order.site.compartment.limits.cpus.numbers())).sets(),
+      .ignored_signals = surroundings.ignored_signals,
+      .umask = surroundings.umask,
       .nice = std::max({surroundings.nice, inheritance_.nice, 0}),
       .reset_oom_score = inheritance_.oom_protected,
-      .change_user = own.uid == 0 && surroundings.identity != own,
-      .report_fd = reports_.write_end.get(),
+      .change_user = inheritance_.identity.uid == 0 && who != inheritance_.identity,
+      .uid = who.uid,
+      .gid = who.gid,
   };
-
-  os::Fd own_memory;
-  if (const auto path = order.slot.legacy_memory()) own_memory = TRY(os::open_file(*path + "/tasks", O_WRONLY));
-  for (const Controller controller : kValues<Controller>) {
-    const os::Fd& tasks = controller == Controller::memory && own_memory ? own_memory : order.site.tasks[controller];
-    if (tasks) plan.joins.push_back(tasks.get());
-  }
-
-  pid_t pid = -1;
-  os::Fd leaf;
-  if (const auto& path = order.slot.path()) {
-    leaf = TRY(os::open_file(*path, O_PATH | O_DIRECTORY));
-    plan.list_kept_fds();
-    pid = fork_into(leaf.get());
-    if (pid < 0 && errno == EAGAIN) return fail("its pool has reached its pids limit, or the host its own");
-    if (pid < 0 && errno != ENOSYS) return fail_errno("cannot start a process in {}", *path);
-    // Docker's default profile and RestrictNamespaces= forbid clone3. The child can join instead.
-    if (pid < 0) leaf = TRY(os::open_file(*path + "/cgroup.procs", O_WRONLY));
-    if (pid < 0) plan.joins.push_back(leaf.get());
-  }
-  if (pid < 0) {
-    plan.list_kept_fds();
-    pid = ::_Fork();
-  }
-  if (pid == 0) become_job(plan);
-  if (pid < 0) return fail_errno("cannot start a process");
-  return pid;
+  add_limits(plan, surroundings.limits, inheritance_.limits);
+  return plan;
 }
 
-std::vector<LaunchReport> Launcher::reports() const {
-  std::vector<LaunchReport> all;
-  std::array<LaunchReport, 64> some;
-  for (ssize_t size = sizeof some; size == sizeof some;) {
-    size = ::read(reports_.read_end.get(), some.data(), sizeof some);
-    if (size > 0) all.insert(all.end(), some.begin(), some.begin() + size / sizeof(LaunchReport));
-  }
-  return all;
+Result<pid_t> Launcher::launch(const LaunchOrder& order) {
+  const Uid own = inheritance_.identity.uid;
+  if (own != 0 && order.surroundings.identity.uid != own) return fail("only root can run jobs as other users");
+  const auto [ours, theirs] = TRY(os::make_packet_pair());
+  TRY(send_plan(ours.get(), plan_for(order), order));
+  const os::Fd leaf = order.slot.path() ? TRY(os::open_file(*order.slot.path(), O_PATH | O_DIRECTORY)) : os::Fd();
+  return spawner_.fork(theirs.get(), leaf.get());
 }
 
-Ending explain_failure(const LaunchReport& report, std::string_view program, std::string_view folder,
+Ending explain_failure(const spawner::Report& report, std::string_view program, std::string_view folder,
                        std::string_view output) {
+  using spawner::Stage;
   const auto action = [&]() -> std::string {
     switch (report.stage) {
+      case Stage::plan: return "receive its arguments and descriptors";
       case Stage::cgroup: return "join its cgroups";
       case Stage::session: return "start a session";
       case Stage::affinity: return "move to its CPUs";

@@ -1,6 +1,6 @@
 #include "keeper/jobs.hpp"
 
-#include <sys/mman.h>
+
 #include <unistd.h>
 
 #include <algorithm>
@@ -19,14 +19,6 @@ void hand_over(int pipe, const Launch& order) {
   if (who.uid != ::geteuid()) {
     [[maybe_unused]] const int changed = ::fchown(pipe, who.uid, who.gid);
   }
-}
-
-Result<os::SharedFd> file_holding(std::string_view bytes) {
-  os::Fd file(::memfd_create("stdin", MFD_CLOEXEC));
-  if (!file) return fail_errno("cannot hold its input");
-  TRY(os::write_all(file.get(), bytes));
-  ::lseek(file.get(), 0, SEEK_SET);
-  return os::SharedFd(std::move(file));
 }
 
 }  // namespace
@@ -98,7 +90,7 @@ Result<std::array<os::SharedFd, 3>> Jobs::open_stdio(Job& job, const Launch& ord
     return std::array{fds[0], fds[1], fds[2]};
   }
   const os::SharedFd input =
-      order.input.empty() ? os::SharedFd::borrowed(dev_null_.get()) : TRY(file_holding(order.input));
+      order.input.empty() ? os::SharedFd::borrowed(dev_null_.get()) : os::SharedFd(TRY(os::memory_file(order.input)));
   const os::SharedFd output = TRY(order.stdio == Stdio::file ? start_scribe(job, order, site) : open_tap(job, order));
   const os::SharedFd errors = order.stdio == Stdio::captured ? TRY(open_tap(job, order)) : output;
   return std::array{input, output, errors};

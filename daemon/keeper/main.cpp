@@ -13,6 +13,7 @@
 #include "base/version.hpp"
 #include "keeper/keeper.hpp"
 #include "os/file.hpp"
+#include "os/haste.hpp"
 #include "os/socket.hpp"
 #include "systemd/log.hpp"
 #include "systemd/manager.hpp"
@@ -44,6 +45,7 @@ void prepare_process() {
   ::umask(022);
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   os::raise_fd_limit();
+  os::wake_promptly();
 }
 
 // The keeper before this one may still be removing its cgroups.
@@ -95,7 +97,7 @@ Result<> serve(std::span<char*> words) {
   isolation::Tree tree = open_tree(state_dir, spawned);
   os::Fd listener = TRY(os::listen_at(socket_path(state_dir)));
   os::Fd dev_null = TRY(os::open_file("/dev/null", O_RDWR));
-  isolation::Launcher launcher = TRY(isolation::Launcher::create());
+  isolation::Launcher launcher(TRY(isolation::Spawner::create()));
   Handover handover = TRY(Handover::take(state_dir));
 
   Keeper keeper({state_dir, spawned, program, std::move(listener), std::move(dev_null), std::move(tree),

@@ -11,7 +11,7 @@
 namespace bulkhead::keeper {
 namespace {
 
-constexpr std::size_t kMostIdleSlots = 32;  // For each compartment.
+
 constexpr Duration kFirstInspection = 100us;
 constexpr Duration kSlowestInspection = 200ms;
 
@@ -31,34 +31,16 @@ Ending out_of_memory(const Limits& limits) {
 }  // namespace
 
 Nursery::Nursery(sd::Loop& loop, isolation::Launcher launcher)
-    : loop_(loop), launcher_(std::move(launcher)), child_watch_(loop, SIGCHLD, [this] { reap(); }) {}
-
-Result<isolation::Slot> Nursery::take_slot(const isolation::Site& site, bool own_memory) {
-  auto& idle = idle_slots_[site.compartment.name];
-  if (own_memory || idle.empty()) return isolation::Slot::make(site, ++last_slot_, own_memory);
-  isolation::Slot slot = std::move(idle.back());
-  idle.pop_back();
-  return slot;
-}
-
-void Nursery::return_slot(const isolation::Site& site, isolation::Slot slot, bool reusable) {
-  const auto idle = idle_slots_.find(site.compartment.name);
-  if (reusable && !slot.has_own_memory() && idle != idle_slots_.end() && idle->second.size() < kMostIdleSlots) {
-    idle->second.push_back(std::move(slot));
-  } else {
-    chores_.post([slot = std::move(slot)] { slot.remove(); });
-  }
-}
+    : loop_(loop), launcher_(std::move(launcher)),  child_watch_(loop, SIGCHLD, [this] { reap(); }) {}
 
 Result<Nursery::Handle> Nursery::launch(const Order& order, OnEnd on_end) {
   const isolation::Site& site = *order.site;
   const bool own_memory =
       site.groups[isolation::Controller::memory] && (order.measure_memory || site.compartment.limits.limit_memory());
-  isolation::Slot slot = TRY(take_slot(site, own_memory));
-  auto leader = launcher_.launch({site, slot, order.argv, order.surroundings, order.stdio, order.folder,
-                                  order.output_file.empty() ? nullptr : order.output_file.c_str()});
+  isolation::Slot slot = TRY(vacancies_.take(site, own_memory));
+  auto leader = launcher_.launch({site, slot, order.argv, order.surroundings, order.stdio, order.folder, order.output_file});
   if (!leader) {
-    return_slot(site, std::move(slot), false);
+    vacancies_.discard(std::move(slot));
     return Failure(std::move(leader.error()));
   }
 
@@ -66,7 +48,8 @@ Result<Nursery::Handle> Nursery::launch(const Order& order, OnEnd on_end) {
   leaders_[*leader] = handle;
   Tree& tree = trees_[handle] = {.site = order.site,
                                  .slot = std::move(slot),
-                                 .leader = *leader,
+                                 
+.leader = *leader,
                                  .kill_grace = order.kill_grace,
                                  .on_end = std::move(on_end),
                                  .program = order.argv.joined.c_str(),  // NOLINT(*-redundant-string-cstr): one word.
@@ -130,7 +113,7 @@ void Nursery::kill(Tree& tree) {
 }
 
 void Nursery::take_reports() {
-  for (const isolation::LaunchReport& report : launcher_.reports()) {
+  for (const spawner::Report& report : launcher_.spawner().reports()) {
     if (const auto leader = leaders_.find(report.pid); leader != leaders_.end())
       trees_.at(leader->second).report = report;
   }
@@ -193,7 +176,11 @@ void Nursery::finish(Tree& tree) {
 
   // Chores may still be aimed at a slot that was signalled, and some kernels kill every later child of a killed cgroup.
   const bool untouched = tree.stage == Stage::running && !WIFSIGNALED(*tree.wait_status);
-  return_slot(*tree.site, std::move(tree.slot), untouched);
+  if (untouched) {
+    vacancies_.give_back(*tree.site, std::move(tree.slot));
+  } else {
+    vacancies_.discard(std::move(tree.slot));
+  }
   std::erase(headless_, handle);
   if (leaders_[tree.leader] == handle) leaders_.erase(tree.leader);
   trees_.erase(handle);
@@ -201,7 +188,8 @@ void Nursery::finish(Tree& tree) {
 }
 
 void Nursery::adopt(const isolation::Sites& sites) {
-  std::erase_if(idle_slots_, [&](const auto& entry) { return !sites.contains(entry.first); });
+  launcher_.spawner().stop();
+  vacancies_.keep_only(sites);
   std::erase_if(reaped_cpu_time_, [&](const auto& entry) { return !sites.contains(entry.first); });
   for (auto& [handle, tree] : trees_) {
     const auto site = sites.find(tree.site->compartment.name);

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "isolation/launch.hpp"
+#include "keeper/vacancies.hpp"
 #include "systemd/loop.hpp"
 
 namespace bulkhead::keeper {
@@ -12,7 +13,7 @@ namespace bulkhead::keeper {
 // Process trees, from the launch of the first process until the last is gone: deadlines, signals and reaping.
 //
 // The keeper is a subreaper, so orphans of a tree become its children, and it hears of each that dies. A child's pid
-// cannot be reused before it is reaped, which makes a pidfd for each unnecessary; every fork would copy them all.
+// cannot be reused before it is reaped, which makes a pidfd for each unnecessary.
 class Nursery {
  public:
   using Handle = std::uint64_t;  // The number of the tree's slot. It is the tree's until its end is told.
@@ -58,6 +59,7 @@ class Nursery {
   struct Tree {
     std::shared_ptr<const isolation::Site> site;
     isolation::Slot slot;
+    
     pid_t leader = 0;
     Duration kill_grace{};
     OnEnd on_end;
@@ -66,7 +68,7 @@ class Nursery {
     std::string output_file;
     Stage stage = Stage::running;
     std::optional<Ending> verdict;
-    std::optional<isolation::LaunchReport> report;
+    std::optional<spawner::Report> report;
     std::optional<int> wait_status;
     Duration timeout{};
     std::unique_ptr<sd::Timer> deadline;
@@ -74,8 +76,7 @@ class Nursery {
     Duration inspection_delay{};
   };
 
-  Result<isolation::Slot> take_slot(const isolation::Site& site, bool own_memory);
-  void return_slot(const isolation::Site& site, isolation::Slot slot, bool reusable);
+  
   void set_deadline(Tree& tree, Duration delay);
   void on_deadline(Tree& tree);
   void terminate(Tree& tree);
@@ -92,11 +93,11 @@ class Nursery {
   std::unordered_map<Handle, Tree> trees_;
   std::unordered_map<pid_t, Handle> leaders_;
   std::vector<Handle> headless_;  // Trees whose first process has been reaped.
-  std::map<std::string, std::vector<isolation::Slot>> idle_slots_;
+  
   std::map<std::string, Duration> reaped_cpu_time_;
-  std::uint64_t last_slot_ = 0;
-  sd::SignalWatch child_watch_;
   os::Background chores_{"chores"};
+  Vacancies vacancies_{chores_};
+  sd::SignalWatch child_watch_;
 };
 
 }  // namespace bulkhead::keeper

@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -15,7 +16,7 @@ using Length = std::uint32_t;
 
 constexpr std::size_t kReadSize = 65536;
 
-struct alignas(cmsghdr) ControlBuffer : std::array<char, CMSG_SPACE(Channel::kMostFds * sizeof(int))> {};
+struct alignas(cmsghdr) ControlBuffer : std::array<char, CMSG_SPACE(kMostFdsInAMessage * sizeof(int))> {};
 
 SharedFds received_fds(const msghdr& header, const FdMeter& meter) {
   SharedFds fds;
@@ -27,23 +28,6 @@ SharedFds received_fds(const msghdr& header, const FdMeter& meter) {
     fds.push_back(SharedFd::foreign(Fd(number), meter));
   }
   return fds;
-}
-
-ssize_t send_with_fds(int socket, std::string_view bytes, const SharedFds& fds) {
-  iovec data{const_cast<char*>(bytes.data()), bytes.size()};
-  msghdr header{.msg_iov = &data, .msg_iovlen = 1};
-  ControlBuffer buffer{};
-  if (!fds.empty()) {
-    header.msg_control = buffer.data();
-    header.msg_controllen = CMSG_SPACE(fds.size() * sizeof(int));
-    const cmsghdr control{CMSG_LEN(fds.size() * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
-    std::memcpy(buffer.data(), &control, sizeof control);
-    for (std::size_t index = 0; index < fds.size(); ++index) {
-      const int number = fds[index].get();
-      std::memcpy(&buffer.at(CMSG_LEN(index * sizeof number)), &number, sizeof number);
-    }
-  }
-  return ::sendmsg(socket, &header, MSG_NOSIGNAL);
 }
 
 }  // namespace
@@ -107,7 +91,7 @@ void Channel::compact() {
 }
 
 void Channel::send(std::string_view body, SharedFds fds) {
-  INVARIANT(fds.size() <= kMostFds);
+  INVARIANT(fds.size() <= kMostFdsInAMessage);
   if (output_.empty() || output_.back().sealed || output_.back().written > 0 || !fds.empty()) {
     const bool sealed = !fds.empty();
     output_.push_back({.fds = std::move(fds), .sealed = sealed});
@@ -126,7 +110,9 @@ void Channel::send(std::string_view body, SharedFds fds) {
 Result<> Channel::flush() {
   while (!output_.empty()) {
     Chunk& chunk = output_.front();
-    const ssize_t count = send_with_fds(fd(), std::string_view(chunk.bytes).substr(chunk.written), chunk.fds);
+    std::vector<int> numbers;
+    std::ranges::transform(chunk.fds, std::back_inserter(numbers), &SharedFd::get);
+    const ssize_t count = send_with_fds(fd(), std::string_view(chunk.bytes).substr(chunk.written), numbers);
     if (count < 0) return errno == EAGAIN || errno == EINTR ? Result<>() : fail_errno("cannot send");
     chunk.fds.clear();
     chunk.written += count;

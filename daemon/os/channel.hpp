@@ -9,13 +9,14 @@
 
 #include "base/result.hpp"
 #include "os/fd.hpp"
+#include "os/socket.hpp"
 
 namespace bulkhead::os {
 
 // Messages with descriptors, over a non-blocking stream socket. Descriptors ride on their message's first byte.
 class Channel {
  public:
-  static constexpr std::size_t kMostFds = 253;  // For one message; the kernel's limit.
+  
 
   enum class Framing { nul_terminated, length_prefixed };
 

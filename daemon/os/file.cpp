@@ -5,6 +5,7 @@
 #include <sys/file.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
@@ -52,6 +53,14 @@ Result<> write_all(int fd, std::string_view bytes) {
     bytes.remove_prefix(count);
   }
   return {};
+}
+
+Result<Fd> memory_file(std::string_view bytes) {
+  Fd file(::memfd_create("bulkhead", MFD_CLOEXEC));
+  if (!file) return fail_errno("cannot make a file in memory");
+  TRY(write_all(file.get(), bytes));
+  ::lseek(file.get(), 0, SEEK_SET);
+  return file;
 }
 
 Result<std::string> read_file(const std::string& path, int at) {

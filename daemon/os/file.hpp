@@ -24,6 +24,9 @@ Result<> write_file(const std::string& path, std::string_view contents, int at =
 Result<> replace_file(const std::string& path, std::string_view contents);
 Result<> sync_folder_of(const std::string& path);
 
+// An unnamed file that holds `bytes`, to be read from its start.
+Result<Fd> memory_file(std::string_view bytes);
+
 Result<std::string> read_all(int fd, std::size_t limit);
 Result<> write_all(int fd, std::string_view bytes);
 

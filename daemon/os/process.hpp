@@ -21,8 +21,9 @@ class CpuMask {
   static CpuMask of_this_thread();
 
   [[nodiscard]] std::vector<unsigned> cpus() const;
+  [[nodiscard]] const std::array<cpu_set_t, 8>& sets() const { return sets_; }
 
-  // Returns as sched_setaffinity does, and is safe between fork and exec. Thread 0 is the caller.
+  // Returns as sched_setaffinity does. Thread 0 is the caller.
   [[nodiscard]] int apply(pid_t thread) const;
 
  private:

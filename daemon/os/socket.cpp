@@ -5,6 +5,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <array>
+#include <cstring>
+
 #include <cstdlib>
 
 #include "base/text.hpp"
@@ -59,6 +62,26 @@ Result<Fd> listen_at(const std::string& path) {
 }
 
 Result<Fd> connect_to(const std::string& path) { return socket_at(path, ::connect, "connect to"); }
+
+Result<std::pair<Fd, Fd>> make_packet_pair() {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return fail_errno("cannot make a socket");
+  return std::pair(Fd(ends[0]), Fd(ends[1]));
+}
+
+ssize_t send_with_fds(int socket, std::string_view bytes, std::span<const int> fds) {
+  iovec data{const_cast<char*>(bytes.data()), bytes.size()};
+  msghdr header{.msg_iov = &data, .msg_iovlen = 1};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(kMostFdsInAMessage * sizeof(int))> control{};
+  if (!fds.empty()) {
+    header.msg_control = control.data();
+    header.msg_controllen = CMSG_SPACE(fds.size_bytes());
+    const cmsghdr rights{CMSG_LEN(fds.size_bytes()), SOL_SOCKET, SCM_RIGHTS};
+    std::memcpy(control.data(), &rights, sizeof rights);
+    std::memcpy(&control.at(CMSG_LEN(0)), fds.data(), fds.size_bytes());
+  }
+  return ::sendmsg(socket, &header, MSG_NOSIGNAL);
+}
 
 Result<Peer> peer_of(int socket) {
   ucred credentials{};

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,13 @@ Result<Fd> listen_at(const std::string& path);
 
 // Fails with EAGAIN while the listener's backlog is full.
 Result<Fd> connect_to(const std::string& path);
+
+// Two connected sockets that keep messages apart. Unlike the others, they block.
+Result<std::pair<Fd, Fd>> make_packet_pair();
+
+constexpr std::size_t kMostFdsInAMessage = 253;  // The kernel's limit.
+// Returns as sendmsg does.
+ssize_t send_with_fds(int socket, std::string_view bytes, std::span<const int> fds);
 
 // As of the connect.
 struct Peer {

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "base/version.hpp"
 #include "os/file.hpp"
+#include "os/haste.hpp"
 #include "os/socket.hpp"
 #include "server/daemon.hpp"
 
@@ -103,6 +104,7 @@ Result<> serve(std::span<char*> words) {
   static_cast<void>(std::signal(SIGCHLD, SIG_DFL));  // If it were ignored, we could not wait for the keeper.
 
   setup.endpoint = TRY(open_endpoint(arguments.has("socket") ? arguments.last("socket") : settings.socket));
+  os::wake_promptly();
   Daemon daemon(std::move(setup));
   leave(daemon.run());
 }

@@ -15,9 +15,19 @@ void Link::send(std::string_view body, os::SharedFds fds) {
   if (!socket_full_) flush_soon();
 }
 
+void Link::send_soon(std::string_view body) {
+  channel_.send(body);
+  flush_after_a_moment();
+}
+
+void Link::flush_after_a_moment() {
+  if (!timer_) timer_ = std::make_unique<Timer>(loop_, [this] { flush(); });
+  timer_->set_no_later_than(clock_now() + 5ms);
+}
+
 void Link::after_flush(Task task) {
   flush_tasks_.emplace_back(channel_.total_sent() + channel_.unsent(), std::move(task));
-  if (!socket_full_) flush_soon();
+  if (channel_.unsent() == 0) flush_soon();  // Otherwise a flush is on its way.
 }
 
 void Link::flush_soon() {
@@ -31,8 +41,7 @@ void Link::flush() {
   flush_due_ = false;
   const auto flushed = channel_.flush();
   if (!flushed && flushed.error().number == ETOOMANYREFS) {
-    if (!retry_) retry_ = std::make_unique<Timer>(loop_, [this] { flush(); });
-    retry_->set_after(5ms);  // No event announces the end of this condition.
+    flush_after_a_moment();  // No event announces the end of this condition.
   } else if (!flushed) {
     channel_.discard_output();  // The peer is gone, which reading will find.
   }

@@ -21,6 +21,8 @@ class Link {
   Result<std::optional<os::Channel::Message>> next() { return channel_.next(); }
   void send(std::string_view body, os::SharedFds fds = {});
 
+  // As `send`, but it may wait a moment for company, which saves the peer a wake-up.
+  void send_soon(std::string_view body);
   // Runs `task` once all that has been sent so far is with the kernel. If the link is destroyed first, so is the task.
   void after_flush(Task task);
   void flush();
@@ -34,13 +36,14 @@ class Link {
  private:
   void on_events(std::uint32_t events);
   void flush_soon();
+  void flush_after_a_moment();
   void update_events();
 
   Loop& loop_;
   os::Channel channel_;
   Callbacks callbacks_;
   Watch watch_;
-  std::unique_ptr<Timer> retry_;
+  std::unique_ptr<Timer> timer_;
   std::list<std::pair<std::uint64_t, Task>> flush_tasks_;
   std::shared_ptr<Link*> self_ = std::make_shared<Link*>(this);
   bool reading_ = true;

@@ -29,7 +29,7 @@ def batch() -> None:
         rivals = {
             "bulkhead": lambda: peers.shell_rate(5000, "bulkhead batch -- /bin/true", rig.env),
             "xargs": lambda: peers.shell_rate(5000, "xargs -P2 -n1 /bin/true"),
-            "posix_spawn": lambda: 5000 / tool("spawn", 5000, 2, "/bin/true")[0],
+            "posix_spawn": lambda: 5000 / tool("spawn", 5000, 2, "/bin/true", "x")[0],
             "task-spooler": lambda: peers.task_spooler_rate(spooler),
             "Gearman": gearman,
             "GNU parallel": lambda: peers.shell_rate(300, "parallel -j2 /bin/true"),
@@ -185,7 +185,7 @@ def parents() -> None:
     with running(dict.fromkeys(("shared", "a", "b", "c"), {"concurrency": 10})) as rig:
         shared, apart = three_parents(rig, ["shared"] * 3), three_parents(rig, ["a", "b", "c"])
     figures = [", ".join(f"{end:.2f}" for end in ends) + " s" for ends in (shared, apart)]
-    row("three parents, one pool of 10", figures[0], "first ≤ 3.3 s, all ≤ 5.3 s", shared[0] <= 3.3 and max(shared) <= 5.3)
+    row("three parents, one pool of 10", figures[0], "first ≤ 3.3 s, all ≤ 5.3 s", min(shared) <= 3.3 and max(shared) <= 5.3)
     row("three parents, three pools of 10", figures[1], "≤ 1.15, 3.15, 1.15 s", all(a <= b + 0.15 for a, b in zip(apart, (1, 3, 1))))
 
 

@@ -29,7 +29,7 @@ def task_spooler() -> Iterator[dict[str, str]]:
 
 
 def task_spooler_rate(env: dict[str, str]) -> float:
-    return 1000 / tool("spawn", 1000, 2, "/usr/bin/tsp", "-nf", "/bin/true", env=env)[0]
+    return 1000 / tool("spawn", 1000, 2, "/usr/bin/tsp", "-nf", "/bin/true", "x", env=env)[0]
 
 
 @contextlib.contextmanager

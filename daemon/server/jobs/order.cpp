@@ -114,13 +114,7 @@ std::optional<wire::Fault> check_pool(const Engine& engine, const Caller& caller
 }
 
 Surroundings surroundings_of(const Caller& caller) {
-  Surroundings surroundings{.identity = caller.identity, .env = minimal_environment(caller.user)};
-  if (caller.pid == 0) return surroundings;
-  surroundings.nice = os::nice_of(caller.pid).value_or(0);
-  for (const rlimit& limit : os::limits_of(caller.pid).value_or(std::vector<rlimit>())) {
-    surroundings.limits.push_back({limit.rlim_cur, limit.rlim_max});
-  }
-  return surroundings;
+  return {.identity = caller.identity, .env = minimal_environment(caller.user), .nice = caller.nice, .limits = caller.limits};
 }
 
 std::string scoped_token(const Caller& caller, JobKind kind, std::string_view token) {

@@ -57,7 +57,7 @@ void Session::begin(std::optional<JobId> parent) {
 void Session::announce_window() {
   const core::Pool* pool = engine_.policy().find_pool(setup_.order.record.pool);
   const unsigned share = std::min(setup_.batch->share.value_or(kMostSlots), pool != nullptr ? pool->concurrency() : 1);
-  const unsigned window = share + std::min(share + 8, kMostReadAhead);
+  const unsigned window = share + std::min(share + 24, kMostReadAhead);
   if (std::exchange(window_, window) == window) return;
   call_->stream(api::Batch::Out{.batch = setup_.batch->id, .window = window, .spool = spool_});
 }
@@ -274,7 +274,7 @@ void Session::deliver(std::uint64_t index, const JobPtr& job, const Receipt& rec
   }
   const JobResult& result = *job->result();
   Life& life = job->life();
-  call_->stream(api::Batch::Out{.result = api::ItemResult{index,
+  const api::Batch::Out reply{.result = api::ItemResult{index,
                                                           job->record.id,
                                                           result.ending.outcome,
                                                           result.answer().status,
@@ -282,7 +282,9 @@ void Session::deliver(std::uint64_t index, const JobPtr& job, const Receipt& rec
                                                           result.fallback.has_value(),
                                                           {std::move(life.stdout)},
                                                           {std::move(life.stderr)},
-                                                          life.usage.output_dropped > 0}});
+                                                          life.usage.output_dropped > 0}};
+  // While enough items are in hand, the caller need not wake for each result.
+  tasks_.size() > window_ / 2 + 1 ? call_->stream_soon(reply) : call_->stream(reply);
   call_->after_flush([receipt] {});
   // The scheduler does this for the jobs that it sees fail, but not for one that ended before a restart.
   if (job->sponsor != this && setup_.batch->fail_fast && result.answer().outcome != Outcome::succeeded) {

@@ -4,9 +4,10 @@
 
 namespace bulkhead::server {
 
-void Call::send(const std::string& message) {
+void Call::send(const std::string& message, Haste haste) {
   const auto connection = connection_.lock();
-  if (connection && !answered_ && replies_ != wire::Replies::none) connection->link().send(message);
+  if (!connection || answered_ || replies_ == wire::Replies::none) return;
+  haste == Haste::now ? connection->link().send(message) : connection->link().send_soon(message);
 }
 
 void Call::conclude(const std::string& message) {

@@ -14,11 +14,13 @@ namespace bulkhead::server {
 
 class Connection;
 
-// The other end of a connection, as the kernel names it.
+// The other end of a connection, as the kernel described it when it connected.
 struct Caller {
   Identity identity;
   pid_t pid = 0;
   User user;
+  int nice = 0;
+  std::vector<ResourceLimit> limits;  // Empty if they cannot be read.
   bool privileged = false;  // Root, or the daemon's owner.
 
   // The keeper's name for the process tree that the caller is in, once it has been asked.
@@ -50,6 +52,11 @@ class Call {
     send(wire::reply_message(parameters, true));
   }
 
+  // As `stream`, but it may wait a few milliseconds for others.
+  template <Record Out>
+  void stream_soon(const Out& parameters) {
+    send(wire::reply_message(parameters, true), Haste::soon);
+  }
   void fail(const wire::Fault& fault) { conclude(wire::fault_message(fault)); }
 
   // Runs if the caller goes away before the last reply.
@@ -60,7 +67,8 @@ class Call {
   [[nodiscard]] std::size_t unsent() const;
 
  private:
-  void send(const std::string& message);
+  enum class Haste { now, soon };
+  void send(const std::string& message, Haste haste = Haste::now);
   void conclude(const std::string& message);
 
   std::weak_ptr<Connection> connection_;

@@ -8,6 +8,7 @@
 
 #include "base/text.hpp"
 #include "os/file.hpp"
+#include "os/process.hpp"
 #include "os/socket.hpp"
 #include "systemd/manager.hpp"
 
@@ -68,6 +69,10 @@ void Listener::accept(int socket) {
     const std::string message = wire::fault_message(*fault);
     ::send(client.get(), message.c_str(), message.size() + 1, MSG_NOSIGNAL);
     return;
+  }
+  if (caller.pid != 0) caller.nice = os::nice_of(caller.pid).value_or(0);
+  for (const rlimit& limit : os::limits_of(caller.pid).value_or(std::vector<rlimit>())) {
+    caller.limits.push_back({limit.rlim_cur, limit.rlim_max});
   }
   const auto connection = std::make_shared<Connection>(services_, std::move(client), std::move(caller));
   connections_[connection.get()] = connection;

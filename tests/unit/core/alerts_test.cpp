@@ -58,12 +58,16 @@ TEST_F(Alerts, ContentionIsABatchThatHasBegunAndWaitsBehindOthers) {
   EXPECT_THAT(raised[0].holders, ElementsAre(other));
 }
 
-TEST_F(Alerts, ABatchThatHasNotBegunStarves) {
-  configure(PoolSpec());
+TEST_F(Alerts, ABatchThatHasNotBegunStarvesAndThatWaitIsNoContention) {
+  configure({.concurrency = 2});
+  submit();
   submit();
   batch(10);
   pass(30s);
-  EXPECT_EQ(raised.at(0).kind, AlertKind::starvation);
+  end(1);
+  pass(29s);
+  ASSERT_EQ(raised.size(), 1);
+  EXPECT_EQ(raised[0].kind, AlertKind::starvation);
 }
 
 TEST_F(Alerts, SaturationNeedsRejectionsThatGoOn) {

@@ -1,0 +1,66 @@
+// How the keeper has a process made.
+//
+// A fork costs in proportion to its parent's memory and descriptors, and leaves the child a copy of both. So the keeper
+// has a tiny program fork for it, with CLONE_PARENT: the child is the keeper's own. The spawner gets only a cgroup and
+// one end of a socket. Over that the child hears from the keeper what it is to become, so that no user's descriptors or
+// secrets pass through the spawner.
+//
+// The keeper holds the spawner's program open from its own start, so these layouts may change between releases.
+#pragma once
+
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/types.h>
+
+#include <array>
+#include <cstdint>
+
+namespace bulkhead::spawner {
+
+// The spawner's descriptors. A request is one byte with the child's socket and, if there is one, its cgroup. The answer
+// is a pid_t: the child's, or a negative errno.
+constexpr int kRequests = 0;
+constexpr int kReports = 3;
+
+// The descriptors that come with a plan, in this order. The first three always do.
+enum Passed : unsigned { kStdin, kStdout, kStderr, kFolder, kLongText, kFirstCgroup, kMostPassed = kFirstCgroup + 4 };
+
+// The text follows the plan, unless it is longer than this and comes in a memory file.
+constexpr std::size_t kLongestInlineText = 32768;
+
+// Its text is the groups, then the folder, the output file, the arguments and the environment, each with a NUL.
+struct Plan {
+  struct Limit {
+    int resource = 0;
+    rlimit value{};
+  };
+
+  unsigned passed = 0;  // A bit for each kind of descriptor. The cgroups are v1 `tasks` files.
+  std::size_t text_size = 0;
+  std::size_t group_count = 0;
+  std::size_t argument_count = 0;  // None makes a scribe, which copies its stdin to the end of the output file.
+  std::size_t variable_count = 0;
+
+  std::array<cpu_set_t, 8> cpus{};
+  std::array<Limit, RLIM_NLIMITS> limits{};
+  std::size_t limit_count = 0;
+  std::uint64_t ignored_signals = 0;
+  mode_t umask = 0;
+  int nice = 0;
+  bool reset_oom_score = false;
+  bool change_user = false;
+  uid_t uid = 0;
+  gid_t gid = 0;
+};
+
+enum class Stage { plan, cgroup, session, affinity, limits, user, folder, output, stdio, exec, copy };
+
+// What a child tells the keeper: why it gave up, or with no error that it is about to exec. End of file alone would not
+// prove that.
+struct Report {
+  pid_t pid = 0;
+  int error = 0;
+  Stage stage = Stage::exec;
+};
+
+}  // namespace bulkhead::spawner
