@@ -13,7 +13,7 @@
 namespace bulkhead {
 
 // Long enough for any purpose, and short enough that sums of them cannot overflow.
-constexpr Duration kLongestDuration = std::chrono::years(100);
+constexpr Duration kLongestDuration = std::chrono::days(36525);
 
 // The whole of `digits` in base ten.
 template <class T = std::int64_t>

@@ -10,7 +10,9 @@ constexpr std::size_t kMostHolders = 1000;
 constexpr double kBusyCpus = 0.1;
 
 template <class Jobs>
-const Job* oldest(const Jobs& jobs) { return jobs.empty() ? nullptr : *jobs.begin(); }
+const Job* oldest(const Jobs& jobs) {
+  return jobs.empty() ? nullptr : *jobs.begin();
+}
 
 // The item that has waited longest, unless only its own batch's items are in its way.
 const Job* crowded_out(const Pool& pool) {

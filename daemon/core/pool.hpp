@@ -19,7 +19,7 @@ struct Pool {
 
   ReadyQueue ready;
   std::set<Job*, OldestFirst> unstarted;  // The ready jobs that can starve,
-  std::set<Job*, OldestTailFirst> tails;      // and the others: items of batches that have begun.
+  std::set<Job*, OldestTailFirst> tails;  // and the others: items of batches that have begun.
   std::set<Job*, OldestFirst> running;
   std::list<Job*> resuming;  // Jobs whose last reply is held for a slot, the oldest first.
   std::map<JoinId, Join*> batches;

@@ -84,7 +84,8 @@ spawner::Plan Launcher::plan_for(const LaunchOrder& order) const {
       .group_count = who.groups.size(),
       .argument_count = order.argv.count(),
       .variable_count = surroundings.env.count(),
-      .cpus = (by_cpuset ? os::CpuMask::everything() : os::CpuMask(order.site.compartment.limits.cpus.numbers())).sets(),
+      .cpus =
+          (by_cpuset ? os::CpuMask::everything() : os::CpuMask(order.site.compartment.limits.cpus.numbers())).sets(),
       .ignored_signals = surroundings.ignored_signals,
       .umask = surroundings.umask,
       .nice = std::max({surroundings.nice, inheritance_.nice, 0}),

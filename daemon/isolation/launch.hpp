@@ -37,7 +37,6 @@ class Launcher {
   };
 
  private:
-  
   [[nodiscard]] spawner::Plan plan_for(const LaunchOrder& order) const;
 
   Spawner spawner_;

@@ -40,8 +40,9 @@ Result<> Spawner::start() {
 
 void Spawner::stop() {
   if (!requests_) return;
-  
-  // If it has died, we may have reaped it and the pid may be a job's by now. Otherwise it exits at the end of its input.
+
+  // If it has died, we may have reaped it and the pid may be a job's by now. Otherwise it exits at the end of its
+  // input.
   const bool alive = ::recv(requests_.get(), nullptr, 0, MSG_DONTWAIT) < 0 && errno == EAGAIN;
   requests_.reset();
   if (alive) ::waitpid(pid_, nullptr, 0);
@@ -49,7 +50,9 @@ void Spawner::stop() {
 
 Result<pid_t> Spawner::fork(int socket, int cgroup) {
   const std::array both{socket, cgroup};
-  const auto ask = [&] { return os::send_with_fds(requests_.get(), "?", std::span(both).first(cgroup < 0 ? 1 : 2)) > 0; };
+  const auto ask = [&] {
+    return os::send_with_fds(requests_.get(), "?", std::span(both).first(cgroup < 0 ? 1 : 2)) > 0;
+  };
   if (!requests_ || !ask()) {
     stop();
     TRY(start());

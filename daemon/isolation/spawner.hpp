@@ -33,7 +33,7 @@ class Spawner {
   os::Fd program_;
   os::Pipe reports_;
   os::Fd requests_;
-  
+
   pid_t pid_ = 0;
 };
 

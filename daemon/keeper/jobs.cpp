@@ -1,6 +1,5 @@
 #include "keeper/jobs.hpp"
 
-
 #include <unistd.h>
 
 #include <algorithm>

@@ -11,7 +11,6 @@
 namespace bulkhead::keeper {
 namespace {
 
-
 constexpr Duration kFirstInspection = 100us;
 constexpr Duration kSlowestInspection = 200ms;
 
@@ -31,14 +30,15 @@ Ending out_of_memory(const Limits& limits) {
 }  // namespace
 
 Nursery::Nursery(sd::Loop& loop, isolation::Launcher launcher)
-    : loop_(loop), launcher_(std::move(launcher)),  child_watch_(loop, SIGCHLD, [this] { reap(); }) {}
+    : loop_(loop), launcher_(std::move(launcher)), child_watch_(loop, SIGCHLD, [this] { reap(); }) {}
 
 Result<Nursery::Handle> Nursery::launch(const Order& order, OnEnd on_end) {
   const isolation::Site& site = *order.site;
   const bool own_memory =
       site.groups[isolation::Controller::memory] && (order.measure_memory || site.compartment.limits.limit_memory());
   isolation::Slot slot = TRY(vacancies_.take(site, own_memory));
-  auto leader = launcher_.launch({site, slot, order.argv, order.surroundings, order.stdio, order.folder, order.output_file});
+  auto leader =
+      launcher_.launch({site, slot, order.argv, order.surroundings, order.stdio, order.folder, order.output_file});
   if (!leader) {
     vacancies_.discard(std::move(slot));
     return Failure(std::move(leader.error()));
@@ -48,8 +48,8 @@ Result<Nursery::Handle> Nursery::launch(const Order& order, OnEnd on_end) {
   leaders_[*leader] = handle;
   Tree& tree = trees_[handle] = {.site = order.site,
                                  .slot = std::move(slot),
-                                 
-.leader = *leader,
+
+                                 .leader = *leader,
                                  .kill_grace = order.kill_grace,
                                  .on_end = std::move(on_end),
                                  .program = order.argv.joined.c_str(),  // NOLINT(*-redundant-string-cstr): one word.

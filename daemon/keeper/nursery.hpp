@@ -59,7 +59,7 @@ class Nursery {
   struct Tree {
     std::shared_ptr<const isolation::Site> site;
     isolation::Slot slot;
-    
+
     pid_t leader = 0;
     Duration kill_grace{};
     OnEnd on_end;
@@ -76,7 +76,6 @@ class Nursery {
     Duration inspection_delay{};
   };
 
-  
   void set_deadline(Tree& tree, Duration delay);
   void on_deadline(Tree& tree);
   void terminate(Tree& tree);
@@ -93,10 +92,10 @@ class Nursery {
   std::unordered_map<Handle, Tree> trees_;
   std::unordered_map<pid_t, Handle> leaders_;
   std::vector<Handle> headless_;  // Trees whose first process has been reaped.
-  
+
   std::map<std::string, Duration> reaped_cpu_time_;
   os::Background chores_{"chores"};
-  Vacancies vacancies_{chores_};
+  Vacancies vacancies_{loop_, chores_};
   sd::SignalWatch child_watch_;
 };
 

@@ -1,6 +1,12 @@
 #include "keeper/vacancies.hpp"
 
 namespace bulkhead::keeper {
+namespace {
+
+constexpr std::size_t kMostKept = 32;  // For each compartment.
+constexpr Duration kKeptFor = 3s;
+
+}  // namespace
 
 Result<isolation::Slot> Vacancies::take(const isolation::Site& site, bool own_memory) {
   std::vector<isolation::Slot>& empty = empty_[site.compartment.name];
@@ -11,12 +17,20 @@ Result<isolation::Slot> Vacancies::take(const isolation::Site& site, bool own_me
 }
 
 void Vacancies::give_back(const isolation::Site& site, isolation::Slot slot) {
-  constexpr std::size_t kMostKept = 32;  // For each compartment.
   const auto empty = empty_.find(site.compartment.name);
   if (slot.has_own_memory() || empty == empty_.end() || empty->second.size() == kMostKept) {
     return discard(std::move(slot));
   }
   empty->second.push_back(std::move(slot));
+  last_return_ = clock_now();
+  timer_.set_no_later_than(last_return_ + kKeptFor);
+}
+
+void Vacancies::sweep() {
+  if (clock_now() < last_return_ + kKeptFor) return timer_.set(last_return_ + kKeptFor);
+  for (auto& [name, empty] : empty_) {
+    for (isolation::Slot& slot : std::exchange(empty, {})) discard(std::move(slot));
+  }
 }
 
 void Vacancies::discard(isolation::Slot slot) {

@@ -1,17 +1,18 @@
 #pragma once
 
-// Slots between jobs. Reusing one saves making and removing its cgroup.
+// Slots between jobs. Reusing one saves making and removing its cgroup. A few seconds after the last job, all go.
 
 #include <map>
 
 #include "isolation/slot.hpp"
 #include "os/background.hpp"
+#include "systemd/loop.hpp"
 
 namespace bulkhead::keeper {
 
 class Vacancies {
  public:
-  explicit Vacancies(os::Background& chores) : chores_(chores) {}
+  Vacancies(sd::Loop& loop, os::Background& chores) : chores_(chores), timer_(loop, [this] { sweep(); }) {}
 
   Result<isolation::Slot> take(const isolation::Site& site, bool own_memory);
   void give_back(const isolation::Site& site, isolation::Slot slot);
@@ -19,9 +20,13 @@ class Vacancies {
   void keep_only(const isolation::Sites& sites);
 
  private:
+  void sweep();
+
   os::Background& chores_;
   std::map<std::string, std::vector<isolation::Slot>> empty_;  // By compartment.
   std::uint64_t last_number_ = 0;
+  Instant last_return_;
+  sd::Timer timer_;
 };
 
 }  // namespace bulkhead::keeper

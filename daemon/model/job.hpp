@@ -37,7 +37,7 @@ struct JobRecord {
   std::string command;  // For people: printable, and cut short.
   std::string key;
   std::string user_name;
-  JobId batch = 0;  // A batch draws its id from those of jobs.
+  JobId batch = 0;   // A batch draws its id from those of jobs.
   JobId parent = 0;  // The job that made it and waits for it.
   Terms terms;
   WallTime submitted;

@@ -16,8 +16,6 @@ namespace bulkhead::os {
 // Messages with descriptors, over a non-blocking stream socket. Descriptors ride on their message's first byte.
 class Channel {
  public:
-  
-
   enum class Framing { nul_terminated, length_prefixed };
 
   struct Message {

@@ -6,9 +6,8 @@
 #include <unistd.h>
 
 #include <array>
-#include <cstring>
-
 #include <cstdlib>
+#include <cstring>
 
 #include "base/text.hpp"
 #include "os/file.hpp"
@@ -65,7 +64,8 @@ Result<Fd> connect_to(const std::string& path) { return socket_at(path, ::connec
 
 Result<std::pair<Fd, Fd>> make_packet_pair() {
   std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return fail_errno("cannot make a socket");
+  if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    return fail_errno("cannot make a socket");
   return std::pair(Fd(ends[0]), Fd(ends[1]));
 }
 

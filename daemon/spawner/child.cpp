@@ -48,7 +48,7 @@ bool receive_plan(Child& child) {
   std::array<int, kMostPassed> passed{};
   const std::span space(reinterpret_cast<char*>(&child.message.plan), sizeof(Plan) + kLongestInlineText);
   const ssize_t size = receive(child.socket, space, passed);
-  
+
   for (unsigned kind = 0, next = 0; kind < kMostPassed; ++kind) {
     child.fds[kind] = (child.plan.passed >> kind & 1U) != 0 ? passed[next++] : -1;
   }
@@ -136,7 +136,8 @@ bool enter_folder(Child& child) {
 bool open_output(Child& child) {
   if (*child.output_file == '\0') return true;
   const bool scribe = child.plan.argument_count == 0;
-  const int fd = ::open(child.output_file, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | (scribe ? O_APPEND : O_TRUNC), 0666);
+  const int fd =
+      ::open(child.output_file, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | (scribe ? O_APPEND : O_TRUNC), 0666);
   return fd >= 0 && (!scribe || ::dup2(fd, STDOUT_FILENO) >= 0);
 }
 

@@ -442,8 +442,9 @@ struct Reload {
 };
 
 using Types = std::tuple<Job, ItemResult, Pool, Holder, Alert, PastAlert>;
-using Methods = std::tuple<Run, Submit, Batch, Feed, Attach, Signal, Call, Wait, WaitAll, Logs, Cancel, Show, List, Why,
-                           Status, Holders, Alerts, AlertHistory, Events, Pause, Drain, Degrade, Resume, Resize, Reload>;
+using Methods =
+    std::tuple<Run, Submit, Batch, Feed, Attach, Signal, Call, Wait, WaitAll, Logs, Cancel, Show, List, Why, Status,
+               Holders, Alerts, AlertHistory, Events, Pause, Drain, Degrade, Resume, Resize, Reload>;
 
 // The text that org.varlink.service.GetInterfaceDescription returns for `interface`.
 std::optional<std::string> describe_interface(std::string_view interface);

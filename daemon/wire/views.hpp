@@ -40,8 +40,8 @@ struct Job {
   std::optional<std::uint64_t> output_bytes;
   std::optional<std::uint64_t> output_dropped_bytes;
 
-  BULKHEAD_FIELDS(id, pool, state, kind, user, command, key, batch, parent, priority, after, attempts, outcome, exit_code,
-                  signal, reason, degraded, submitted_at, started_at, finished_at, wait_seconds, run_seconds,
+  BULKHEAD_FIELDS(id, pool, state, kind, user, command, key, batch, parent, priority, after, attempts, outcome,
+                  exit_code, signal, reason, degraded, submitted_at, started_at, finished_at, wait_seconds, run_seconds,
                   cpu_seconds, peak_memory_bytes, output_bytes, output_dropped_bytes)
 };
 

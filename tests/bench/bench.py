@@ -55,7 +55,10 @@ def run() -> None:
             "bare": lambda: process_time(rig.env, "/bin/true"),
         }
         times = interleave(15, rivals)
-    row("`run -- /bin/true`, as a whole process", f"{spread(times['bulkhead'], 'µs')}; bare, {spread(times['bare'], 'µs')}")
+    row(
+        "`run -- /bin/true`, as a whole process",
+        f"{spread(times['bulkhead'], 'µs')}; bare, {spread(times['bare'], 'µs')}",
+    )
     at_most("… against `tsp -nf`", ratio(times["bulkhead"], times["tsp"]), 1, detail=spread(times["tsp"], "µs"))
 
 
@@ -136,7 +139,11 @@ def crowd(pools: int = 0, jobs: int = 0, clients: int = 0) -> Iterator[Rig]:
 
 
 def scale() -> None:
-    for what, name, many in (("pools", "pools", 200), ("jobs", "running jobs", 2000), ("clients", "waiting clients", 5000)):
+    for what, name, many in (
+        ("pools", "pools", 200),
+        ("jobs", "running jobs", 2000),
+        ("clients", "waiting clients", 5000),
+    ):
         with crowd(**{what: many // 10}) as small, crowd(**{what: many}) as large:
             command = (CLIENT, "run", "-p", "main", "--", "/bin/true")
             rivals = {"small": small, "large": large}
@@ -185,8 +192,18 @@ def parents() -> None:
     with running(dict.fromkeys(("shared", "a", "b", "c"), {"concurrency": 10})) as rig:
         shared, apart = three_parents(rig, ["shared"] * 3), three_parents(rig, ["a", "b", "c"])
     figures = [", ".join(f"{end:.2f}" for end in ends) + " s" for ends in (shared, apart)]
-    row("three parents, one pool of 10", figures[0], "first ≤ 3.3 s, all ≤ 5.3 s", min(shared) <= 3.3 and max(shared) <= 5.3)
-    row("three parents, three pools of 10", figures[1], "≤ 1.15, 3.15, 1.15 s", all(a <= b + 0.15 for a, b in zip(apart, (1, 3, 1))))
+    row(
+        "three parents, one pool of 10",
+        figures[0],
+        "first ≤ 3.3 s, all ≤ 5.3 s",
+        min(shared) <= 3.3 and max(shared) <= 5.3,
+    )
+    row(
+        "three parents, three pools of 10",
+        figures[1],
+        "≤ 1.15, 3.15, 1.15 s",
+        all(a <= b + 0.15 for a, b in zip(apart, (1, 3, 1))),
+    )
 
 
 def workers() -> None:
@@ -213,13 +230,17 @@ def workers() -> None:
 
 
 def main() -> None:
-    benchmarks = {one.__name__: one for one in (batch, run, submit, isolation, deadlines, scale, idle, backlog, parents, workers)}
+    benchmarks = {
+        one.__name__: one for one in (batch, run, submit, isolation, deadlines, scale, idle, backlog, parents, workers)
+    }
     if unknown := set(sys.argv[1:]) - set(benchmarks):
         sys.exit(f"there is no benchmark {unknown.pop()}; there are {', '.join(benchmarks)}")
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     os.sched_setaffinity(0, {CPUS[0], CPUS[-1]})  # The peers get the two CPUs that the pools have.
     model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
-    print(f"{len(CPUS)} × {model[0]}, Linux {platform.release()}\n\n| Measure | Result | Target | Met |\n|---|---|---|---|")
+    print(
+        f"{len(CPUS)} × {model[0]}, Linux {platform.release()}\n\n| Measure | Result | Target | Met |\n|---|---|---|---|"
+    )
     for name in sys.argv[1:] or benchmarks:
         benchmarks[name]()
 

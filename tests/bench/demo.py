@@ -19,7 +19,10 @@ def heading(words: str) -> None:
 
 def measure_work(rig: Rig, pool: str, situation: str) -> None:
     times = [1000 * timed(lambda: rig.client("run", "-p", pool, "--", *WORK, file)) for file in FILES]
-    print(f"  {situation:52} median {statistics.median(times):6.1f} ms, worst {percentile(times, 100):6.1f} ms", flush=True)
+    print(
+        f"  {situation:52} median {statistics.median(times):6.1f} ms, worst {percentile(times, 100):6.1f} ms",
+        flush=True,
+    )
 
 
 def show(rig: Rig, *words: str) -> None:
@@ -51,7 +54,9 @@ def isolation() -> None:
             show(rig, "run", "-p", "flood", "--", "true")
             show(rig, "run", "-p", "work", "--timeout", "200ms", "--", "sleep", "infinity")
             heading("Who is starving whom")
-            wait_until(lambda: any(job["activity"] != "unknown" for alert in rig.json("alerts") for job in alert["jobs"]))
+            wait_until(
+                lambda: any(job["activity"] != "unknown" for alert in rig.json("alerts") for job in alert["jobs"])
+            )
             show(rig, "alerts")
 
 
@@ -60,7 +65,11 @@ def parents() -> None:
     pool = {"concurrency": 10, "alert_after": "500ms"}
     with running(dict.fromkeys(("shared", "a", "b", "c"), pool), "best-effort") as rig:
         for situation, pools in (("one pool of 10 slots", ["shared"] * 3), ("three pools of 10", ["a", "b", "c"])):
-            print(f"  {situation:22} done after", ", ".join(f"{end:.2f} s" for end in three_parents(rig, pools)), flush=True)
+            print(
+                f"  {situation:22} done after",
+                ", ".join(f"{end:.2f} s" for end in three_parents(rig, pools)),
+                flush=True,
+            )
         (BUILD / "timeline.svg").write_text(rig.client("timeline", "-p", "shared"))
     print(f"  {os.path.relpath(BUILD / 'timeline.svg')} shows the shared pool.")
 

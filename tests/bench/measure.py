@@ -12,14 +12,18 @@ TOOL = str(BUILD / "tests/bench-tool")
 T = TypeVar("T")
 
 
-def tool(*words: object, env: Mapping[str, str] | None = None, wrapper: Sequence[str] = ()) -> tuple[float, list[float]]:
+def tool(
+    *words: object, env: Mapping[str, str] | None = None, wrapper: Sequence[str] = ()
+) -> tuple[float, list[float]]:
     """The whole time, and that of each step."""
     whole, *steps = map(float, subprocess.check_output([*wrapper, TOOL, *map(str, words)], env=env).split())
     return whole, steps
 
 
 def load(socket: str, callers: int, count: int, method: str, **parameters: object) -> tuple[float, list[float]]:
-    return tool("load", socket, callers, count, json.dumps({"method": f"io.bulkhead.{method}", "parameters": parameters}))
+    return tool(
+        "load", socket, callers, count, json.dumps({"method": f"io.bulkhead.{method}", "parameters": parameters})
+    )
 
 
 def interleave(rounds: int, rivals: Mapping[str, Callable[[], T]]) -> dict[str, list[T]]:

@@ -41,7 +41,9 @@ def gearman() -> Iterator[Callable[[], float]]:
     client = ["gearman", "-h", "127.0.0.1", "-p", port, "-f", "job"]
     processes = [subprocess.Popen(["/usr/sbin/gearmand", "-L", "127.0.0.1", "-p", port, "-l", "/dev/null"])]
     try:
-        wait_until(lambda: subprocess.run(["gearadmin", "-h", "127.0.0.1", "-p", port, "--getpid"], capture_output=True).stdout)
+        wait_until(
+            lambda: subprocess.run(["gearadmin", "-h", "127.0.0.1", "-p", port, "--getpid"], capture_output=True).stdout
+        )
         processes += [subprocess.Popen([*client, "-w", "--", "/bin/true"], stderr=subprocess.DEVNULL) for _ in range(2)]
         yield lambda: shell_rate(1000, " ".join([*client, "-n"]))
     finally:

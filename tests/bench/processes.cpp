@@ -20,7 +20,8 @@ Result<> spawn(Words words) {
     if (running.size() < slots && times.size() + running.size() < count) {
       const Instant now = clock_now();
       pid_t pid = 0;
-      if (::posix_spawn(&pid, words[2], nullptr, nullptr, &words[2], ::environ) != 0) return fail("cannot run {}", words[2]);
+      if (::posix_spawn(&pid, words[2], nullptr, nullptr, &words[2], ::environ) != 0)
+        return fail("cannot run {}", words[2]);
       running[pid] = now;
       continue;
     }

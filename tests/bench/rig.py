@@ -98,7 +98,9 @@ class Rig:
 @contextlib.contextmanager
 def running(pools: dict[str, Any], isolation: str = "required") -> Iterator[Rig]:
     """Its state is in /var/tmp, since /tmp may be memory."""
-    with tempfile.TemporaryDirectory(dir="/var/tmp", prefix="bulkhead-") as folder, Rig(folder, pools, isolation) as rig:
+    with tempfile.TemporaryDirectory(dir="/var/tmp", prefix="bulkhead-") as folder, Rig(
+        folder, pools, isolation
+    ) as rig:
         yield rig
 
 
@@ -107,7 +109,9 @@ def three_parents(rig: Rig, pools: Sequence[str]) -> list[float]:
     for pool in set(pools):
         rig.client("pause", pool)
     scripts = [f"yes {length} | head -10 | bulkhead batch -p {pool} -- sleep" for pool, length in zip(pools, (1, 3, 1))]
-    parents = [rig.client("submit", "-p", pool, "--", "sh", "-c", script).strip() for pool, script in zip(pools, scripts)]
+    parents = [
+        rig.client("submit", "-p", pool, "--", "sh", "-c", script).strip() for pool, script in zip(pools, scripts)
+    ]
     for pool in set(pools):
         rig.client("resume", pool)
     jobs = rig.json("wait", *parents)

@@ -44,6 +44,10 @@ def is_alive(pid):
         return False
 
 
+def children_of(pid):
+    return [int(child) for child in subprocess.run(["pgrep", "-P", str(pid)], capture_output=True).stdout.split()]
+
+
 def read_pid(path):
     """The pid that a job writes to a file, once it has."""
     return int(wait_until(lambda: path.exists() and path.read_text().endswith("\n") and path.read_text(), path))
@@ -89,7 +93,9 @@ class Varlink:
 
     def send(self, method, flags=(), fds=(), **parameters):
         method = method if "." in method else f"io.bulkhead.{method}"
-        message = json.dumps({"method": method, "parameters": parameters, **dict.fromkeys(flags, True)}).encode() + b"\0"
+        message = (
+            json.dumps({"method": method, "parameters": parameters, **dict.fromkeys(flags, True)}).encode() + b"\0"
+        )
         sent = socket.send_fds(self.socket, [message], fds) if fds else 0
         self.socket.sendall(message[sent:])
 
@@ -168,7 +174,7 @@ class Daemon:
         if self.process.poll() is None:
             self.stop()
         assert ending in (None, 0, -signal.SIGKILL), self.log
-        assert not [path for path in cgroups if os.path.exists(path)]
+        wait_until(lambda: not any(map(os.path.exists, cgroups)), "its cgroups to be removed")
 
     def cgroups(self):
         record = self.state / "keeper.cgroups"

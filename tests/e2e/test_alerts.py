@@ -40,7 +40,10 @@ def test_an_alert_says_whether_holders_compute_or_are_blocked(start, gate):
     daemon = start({"main": {"concurrency": 2, "alert_after": "100ms"}})
     for command in (SPIN, gate.command, ["true"]):
         daemon.submit("--", *command)
-    wait_until(lambda: [job["activity"] for job in (daemon.alert("starvation") or {}).get("jobs", [])] == ["computing", "blocked"])
+    wait_until(
+        lambda: [job["activity"] for job in (daemon.alert("starvation") or {}).get("jobs", [])]
+        == ["computing", "blocked"]
+    )
 
 
 def test_contention_says_how_far_the_batch_is_and_who_is_in_its_way(start, gates, folder):
@@ -72,6 +75,7 @@ def pressure_with(daemon, cause):
 
 
 @needs_cgroups
+@pytest.mark.alone
 def test_pressure_from_the_pools_own_quota(start):
     daemon = start({"main": {"cpu_quota": "10%", "alert_after": "1s"}})
     job = daemon.submit("--", *SPIN)
@@ -80,6 +84,7 @@ def test_pressure_from_the_pools_own_quota(start):
 
 @needs_cgroups
 @needs_two_cpus
+@pytest.mark.alone
 def test_pressure_from_too_many_jobs(start):
     daemon = start({"main": {"cpus": CPUS[-1], "concurrency": 6, "alert_after": "1s"}})
     jobs = [daemon.submit("--", *SPIN) for _ in range(6)]
@@ -88,6 +93,7 @@ def test_pressure_from_too_many_jobs(start):
 
 @needs_cgroups
 @needs_two_cpus
+@pytest.mark.alone
 def test_pressure_from_outside_processes(start):
     daemon = start({"main": {"cpus": CPUS[-1], "cpu_weight": 10, "alert_after": "1s"}})
     outsider = subprocess.Popen(["taskset", "-c", str(CPUS[-1]), "bash", "-c", "while ((SECONDS < 120)); do :; done"])

@@ -36,7 +36,9 @@ def test_no_items_is_a_success(daemon):
 
 
 def test_each_jobs_output_is_written_whole(start):
-    output = start({"main": {"concurrency": 4}}).ok("batch", "--", "sh", "-c", "yes $0 | head -200000", input="a\nb\nc\nd\n")
+    output = start({"main": {"concurrency": 4}}).ok(
+        "batch", "--", "sh", "-c", "yes $0 | head -200000", input="a\nb\nc\nd\n"
+    )
     blocks = [output[place : place + 400000] for place in range(0, len(output), 400000)]
     assert sorted(blocks) == [f"{item}\n" * 200000 for item in "abcd"]
 

@@ -187,7 +187,11 @@ def test_a_damaged_store_is_reported_and_kept_while_run_works(daemon, damage):
     store = daemon.state / "bulkhead.db"
     whole = store.read_bytes()
     middle = len(whole) // 8192 * 4096
-    damaged = {"truncated": whole[:middle], "emptied": b"", "zeroed": whole[:middle] + bytes(4096) + whole[middle + 4096 :]}
+    damaged = {
+        "truncated": whole[:middle],
+        "emptied": b"",
+        "zeroed": whole[:middle] + bytes(4096) + whole[middle + 4096 :],
+    }
     store.write_bytes(damaged[damage])
 
     daemon.start()

@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import ALICE, CPUS, is_alive, needs_cgroups, needs_root, needs_two_cpus, read_pid, wait_until
+from harness import ALICE, CPUS, children_of, is_alive, needs_cgroups, needs_root, needs_two_cpus, read_pid, wait_until
 
 AFFINITY = "grep Cpus_allowed_list /proc/self/status | cut -f2"
 
@@ -19,7 +19,9 @@ def knob(daemon, *names):
 @needs_two_cpus
 def test_promise_1_a_job_cannot_leave_its_cpus(start):
     daemon = start({"pinned": {"cpus": CPUS[1]}, "shared": {}})
-    escape = f"taskset -c {CPUS[0]} true 2>/dev/null || echo refused; taskset -c {CPUS[0]}-{CPUS[-1]} sh -c '{AFFINITY}'"
+    escape = (
+        f"taskset -c {CPUS[0]} true 2>/dev/null || echo refused; taskset -c {CPUS[0]}-{CPUS[-1]} sh -c '{AFFINITY}'"
+    )
     output = daemon.ok("run", "-p", "pinned", "--", "sh", "-c", f"{AFFINITY}; {escape}")
     assert output.split() == [str(CPUS[1]), "refused", str(CPUS[1])]
     assert daemon.client("run", "-p", "shared", "--", "taskset", "-c", CPUS[1], "true").returncode == 1
@@ -54,7 +56,8 @@ def test_a_job_stops_at_the_pids_limit(start):
 @needs_cgroups
 def test_a_stop_leaves_no_process_and_no_cgroup(daemon, folder):
     client = daemon.spawn("run", "--", "sh", "-c", "setsid sh -c 'echo $$ >pid; exec sleep 600' & wait")
-    processes = [read_pid(folder / "pid"), daemon.json("status")["keeper_pid"]]
+    keeper = daemon.json("status")["keeper_pid"]
+    processes = [read_pid(folder / "pid"), keeper, *children_of(keeper)]
     cgroups = daemon.cgroups()
     daemon.stop()
     assert client.wait() == 143

@@ -70,7 +70,9 @@ def test_an_address_that_is_set_must_bind(daemon, prepare):
 
 @needs_prometheus
 def test_the_rules_pass_their_own_tests():
-    result = subprocess.run(["promtool", "test", "rules", ROOT / "tests/e2e/rules.yaml"], text=True, capture_output=True)
+    result = subprocess.run(
+        ["promtool", "test", "rules", ROOT / "tests/e2e/rules.yaml"], text=True, capture_output=True
+    )
     assert result.returncode == 0, result.stdout + result.stderr
 
 
@@ -78,7 +80,9 @@ def test_the_rules_pass_their_own_tests():
 def test_a_real_prometheus_fires_the_starvation_rule(daemon, gate, folder):
     target = {"job_name": "bulkhead", "static_configs": [{"targets": [daemon.json("status")["metrics"]]}]}
     settings = {"global": {"scrape_interval": "1s", "evaluation_interval": "1s"}, "scrape_configs": [target]}
-    (folder / "prometheus.yaml").write_text(json.dumps({**settings, "rule_files": [f"{ROOT}/etc/prometheus-rules.yaml"]}))
+    (folder / "prometheus.yaml").write_text(
+        json.dumps({**settings, "rule_files": [f"{ROOT}/etc/prometheus-rules.yaml"]})
+    )
     address = loopback()
     flags = ["--config.file=prometheus.yaml", "--storage.tsdb.path=data", f"--web.listen-address={address}"]
     daemon.children.append(subprocess.Popen(["prometheus", *flags], cwd=folder, stderr=subprocess.DEVNULL))

@@ -7,7 +7,7 @@ import signal
 import threading
 
 import pytest
-from harness import ROOT, VarlinkError, is_alive, needs_cgroups, read_pid, wait_until
+from harness import ROOT, VarlinkError, children_of, is_alive, needs_cgroups, read_pid, wait_until
 
 
 def test_jobs_go_on_and_the_next_daemon_has_their_outcomes(start, gate, folder):
@@ -77,6 +77,15 @@ def test_without_their_keeper_jobs_are_lost_and_killed_and_not_run_again(start, 
     result = daemon.client("wait", lost)
     assert result.returncode == 125 and "lost" in result.stderr and not is_alive(pid)
     assert daemon.finish(queued)["outcome"] == "succeeded" and (folder / "marks").read_text() == "x\n"
+
+
+def test_the_keeper_replaces_a_spawner_that_has_died(daemon):
+    daemon.ok("run", "--", "true")
+    keeper = daemon.json("status")["keeper_pid"]
+    (spawner,) = children_of(keeper)
+    os.kill(spawner, signal.SIGKILL)
+    wait_until(lambda: not is_alive(spawner))
+    assert daemon.ok("run", "--", "sh", "-c", "echo $PPID") == f"{keeper}\n"
 
 
 def test_a_stop_ends_running_jobs_and_keeps_queued_ones(start, gate):

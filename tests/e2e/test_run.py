@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from harness import is_alive, needs_cgroups, read_pid, wait_until
 
-AWKWARD = b"it's \"$$\" *\n\xff\\ {}"
+AWKWARD = b'it\'s "$$" *\n\xff\\ {}'
 
 
 def test_output_and_status_are_the_commands(daemon):
@@ -36,7 +36,10 @@ def test_environment_is_the_callers_and_three_more(daemon):
 def test_umask_nice_limits_and_ignored_signals_carry_over(daemon):
     probe = "umask; nice; ulimit -Sn; grep -E 'Sig(Ign|Blk)' /proc/self/status"
     setup = "umask 027; ulimit -Sn 321; trap '' HUP; nice -n 3"
-    assert daemon.shell(f'{setup} bulkhead run -- sh -c "{probe}"').stdout == daemon.shell(f'{setup} sh -c "{probe}"').stdout
+    assert (
+        daemon.shell(f'{setup} bulkhead run -- sh -c "{probe}"').stdout
+        == daemon.shell(f'{setup} sh -c "{probe}"').stdout
+    )
 
 
 def test_a_job_has_three_descriptors_and_no_new_privileges(daemon):
@@ -59,12 +62,18 @@ def test_a_command_line_as_long_as_the_kernel_takes_fits(daemon):
         resource.setrlimit(resource.RLIMIT_STACK, (resource.getrlimit(resource.RLIMIT_STACK)[1],) * 2)
 
     words = [b"\x01" * 130_000] * 47
-    assert daemon.ok("run", "--", "sh", "-c", "echo $# ${#47}", "sh", *words, preexec_fn=widen_the_stack) == "47 130000\n"
+    assert (
+        daemon.ok("run", "--", "sh", "-c", "echo $# ${#47}", "sh", *words, preexec_fn=widen_the_stack) == "47 130000\n"
+    )
 
 
 @pytest.mark.parametrize(
     "command, status, cause",
-    [("no-such-command", 127, "command not found"), ("/etc/passwd", 126, "Permission denied"), ("/", 126, "cannot run")],
+    [
+        ("no-such-command", 127, "command not found"),
+        ("/etc/passwd", 126, "Permission denied"),
+        ("/", 126, "cannot run"),
+    ],
 )
 def test_a_command_that_cannot_run(daemon, command, status, cause):
     result = daemon.client("run", "--", command)
@@ -98,7 +107,9 @@ def test_ctrl_z_and_ctrl_c_at_a_terminal(daemon, folder):
 
     keyboard, terminal = pty.openpty()
     command = ["setsid", "--ctty", "bash", "--norc", "-i"]
-    with subprocess.Popen(command, stdin=terminal, stdout=terminal, stderr=terminal, env=daemon.env, cwd=folder) as bash:
+    with subprocess.Popen(
+        command, stdin=terminal, stdout=terminal, stderr=terminal, env=daemon.env, cwd=folder
+    ) as bash:
         daemon.children.append(bash)
         os.write(keyboard, b"bulkhead run -- sh -c 'echo $$ >pid; exec sleep 600'\n")
         pid = read_pid(folder / "pid")

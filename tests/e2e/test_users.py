@@ -67,7 +67,9 @@ def test_a_user_controls_only_their_own_jobs_and_no_pool(daemon, gate):
 
 def test_allow_narrows_a_pool(start):
     daemon = start({"hers": {"allow": {"users": [ALICE]}}, "his": {"allow": {"groups": [BOB + 100]}}}).open_to_all()
-    statuses = [daemon.client("run", "-p", p, "--", "true", user=u).returncode for p in ("hers", "his") for u in (ALICE, BOB)]
+    statuses = [
+        daemon.client("run", "-p", p, "--", "true", user=u).returncode for p in ("hers", "his") for u in (ALICE, BOB)
+    ]
     assert statuses == [0, 125, 125, 0]
 
 

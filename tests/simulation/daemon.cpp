@@ -48,11 +48,12 @@ void World::carry_out(const core::Start& start) {
     }
   }
   tally_.fallbacks += start.progress.in_fallback ? 1 : 0;
-  const auto timeout = start.progress.in_fallback ? pool.spec.fallback->timeout
-                                                  : std::max(job.record.terms.timeout, pool.spec.timeout);
+  const auto timeout =
+      start.progress.in_fallback ? pool.spec.fallback->timeout : std::max(job.record.terms.timeout, pool.spec.timeout);
   job.progress = start.progress;
   job.held.reset();
-  job.process = {.started = now_, .due = now_ + a_while(), .deadline = timeout ? now_ + *timeout : kNever, .moves = below(3)};
+  job.process = {
+      .started = now_, .due = now_ + a_while(), .deadline = timeout ? now_ + *timeout : kNever, .moves = below(3)};
 }
 
 void World::carry_out(const core::Stop& stop) {
@@ -89,7 +90,8 @@ void World::carry_out(const core::Release& release) {
   callers_.erase(found);
   if (parent == nullptr || !caller.waits || !parent->process || parent->progress.in_fallback) return;
   if (is_waiting(*caller.parent)) return;
-  expect(others < scheduler_->find_pool(parent->record.pool)->concurrency(), "3: no job resumes in a full pool", *caller.parent);
+  expect(others < scheduler_->find_pool(parent->record.pool)->concurrency(), "3: no job resumes in a full pool",
+         *caller.parent);
   ++tally_.lent;
 }
 
@@ -104,10 +106,13 @@ void World::carry_out(const core::AlertCleared& cleared) {
 void World::check_pools() const {
   for (const auto& [name, pool] : scheduler_->pools()) {
     expect(pool.active == active_in(name), "4: a slot is taken exactly while its job is active");
-    const bool could_start = !scheduler_->hold_on(pool, now_) && pool.ready.next(pool.roots < pool.concurrency()) != nullptr;
-    expect(pool.active >= pool.concurrency() || (!could_start && pool.resuming.empty()), "2: no free slot is left idle");
+    const bool could_start =
+        !scheduler_->hold_on(pool, now_) && pool.ready.next(pool.roots < pool.concurrency()) != nullptr;
+    expect(pool.active >= pool.concurrency() || (!could_start && pool.resuming.empty()),
+           "2: no free slot is left idle");
   }
-  for (const JobId id : unfinished_) expect(!scheduler_->explain(id, now_).text.empty(), "that every wait has a reason", id);
+  for (const JobId id : unfinished_)
+    expect(!scheduler_->explain(id, now_).text.empty(), "that every wait has a reason", id);
   expect(scheduler_->alerts(now_).size() == alerts_.size(), "that every alert was announced");
 }
 
@@ -123,7 +128,9 @@ void World::restart() {
   for (const JobId id : unfinished_) {
     if (const Job& job = jobs_.at(id); job.held) scheduler_->ended(id, *job.held, now_);
   }
-  std::erase_if(callers_, [this](const Caller& caller) { return !caller.waits || (caller.parent && !jobs_.at(*caller.parent).process); });
+  std::erase_if(callers_, [this](const Caller& caller) {
+    return !caller.waits || (caller.parent && !jobs_.at(*caller.parent).process);
+  });
   for (Caller& caller : callers_) reconnect(caller);
 
   // Attached jobs that nobody has claimed.
@@ -157,7 +164,8 @@ void World::restore(Job& job) {
 
 void World::reconnect(Caller& caller) {
   caller.join = scheduler_->open_join(caller.parent);
-  if (caller.batch) expect(!scheduler_->make_batch(caller.join, caller.pool, *caller.batch, true, now_), "that a batch survives");
+  if (caller.batch)
+    expect(!scheduler_->make_batch(caller.join, caller.pool, *caller.batch, true, now_), "that a batch survives");
   bool tied = false;
   for (const JobId id : caller.jobs) {
     const Job& job = jobs_.at(id);

@@ -44,7 +44,8 @@ PoolSpec World::make_pool(const std::string& name) {
   spec.tier = kValues<Tier>.at(below(3));
   if (one_in(4)) spec.timeout = 1s + 3 * a_while();
   if (one_in(4)) spec.queue_timeout = 1s + a_while();
-  if (one_in(3)) spec.breaker = BreakerSpec{.min_jobs = 1 + below(5), .open_for = 1s + a_while(), .probes = 1 + below(3)};
+  if (one_in(3))
+    spec.breaker = BreakerSpec{.min_jobs = 1 + below(5), .open_for = 1s + a_while(), .probes = 1 + below(3)};
   if (one_in(3)) spec.fallback = FallbackSpec{.concurrency = 1 + below(2)};
   if (spec.fallback && one_in(2)) spec.fallback->when.push_back(Outcome::failed);
   return spec;
@@ -160,7 +161,8 @@ void World::act(Job& job) {
     if (choice == 0) run_one(id);
     if (choice == 1) run_batch(id);
     if (choice < 2) continue;
-    if (const auto other = choice == 2 ? any_job(true) : submit(JobKind::submit, any_pool(), nullptr)) wait_for(id, *other);
+    if (const auto other = choice == 2 ? any_job(true) : submit(JobKind::submit, any_pool(), nullptr))
+      wait_for(id, *other);
   }
 }
 

@@ -17,8 +17,8 @@ constexpr double kLeft = 110;
 constexpr std::size_t kPlotWidth = 820;
 constexpr double kLine = 18;
 constexpr double kQueueHeight = 36;
-constexpr std::size_t kMostRows = 32;       // More lanes than this share rows.
-constexpr std::size_t kMostBoxes = 1500;    // More spans than this are averaged into cells.
+constexpr std::size_t kMostRows = 32;     // More lanes than this share rows.
+constexpr std::size_t kMostBoxes = 1500;  // More spans than this are averaged into cells.
 constexpr std::size_t kCellWidth = 2;
 
 // Okabe and Ito's colours, which stay apart for the colour-blind.
@@ -52,7 +52,8 @@ class Chart {
       svg_.label(kLine, y_, "No jobs since " + format_time(timeline_.since));
       return svg_.document(kWidth, y_ + kLine);
     }
-    svg_.label(kLine, y_, text("{} in {} from {}", count_of(jobs_, "job"), format_duration(to_ - from_), format_time(from_)),
+    svg_.label(kLine, y_,
+               text("{} in {} from {}", count_of(jobs_, "job"), format_duration(to_ - from_), format_time(from_)),
                R"(font-size="15" font-weight="bold")");
     draw_legend();
     for (const auto& [name, history] : histories_) draw_pool(name, history);
@@ -121,7 +122,8 @@ class Chart {
     const auto pool = std::ranges::find(timeline_.pools, name, &api::Pool::name);
     const std::string size =
         pool == timeline_.pools.end() ? "" : text(": {} on CPUs {}", count_of(pool->concurrency, "slot"), pool->cpus);
-    svg_.label(kLine, y_ += kLine, name.empty() ? "the daemon" : text("pool {}{}", name, size), R"(font-weight="bold")");
+    svg_.label(kLine, y_ += kLine, name.empty() ? "the daemon" : text("pool {}{}", name, size),
+               R"(font-weight="bold")");
     y_ += kLine / 2;
     const double top = y_;
     draw_lanes("slots in use", history.slots, 1);
@@ -136,11 +138,13 @@ class Chart {
     const std::size_t rows = std::min(lanes.size(), kMostRows);
     const double height = rows <= 12 ? 11 : 5;
     const auto add = [](std::size_t sum, const Lane& lane) { return sum + lane.size(); };
-    const bool few = rows == lanes.size() && std::accumulate(lanes.begin(), lanes.end(), std::size_t{0}, add) <= kMostBoxes;
+    const bool few =
+        rows == lanes.size() && std::accumulate(lanes.begin(), lanes.end(), std::size_t{0}, add) <= kMostBoxes;
     svg_.label(kLeft - 8, y_ + 9, title, kRightAligned);
     if (rows > 2) svg_.label(kLeft - 8, y_ + 23, text("up to {}", lanes.size()), kRightAligned);
     for (std::size_t row = 0; row < rows; ++row, y_ += height) {
-      const std::span sharing(&lanes[row * lanes.size() / rows], (row + 1) * lanes.size() / rows - row * lanes.size() / rows);
+      const std::span sharing(&lanes[row * lanes.size() / rows],
+                              (row + 1) * lanes.size() / rows - row * lanes.size() / rows);
       few ? draw_boxes(sharing.front(), height - 1, opacity) : draw_cells(sharing, height - 1, opacity);
     }
     y_ += 6;
@@ -224,16 +228,17 @@ class Chart {
 
   // Seconds from the start while those are few, and else the time of day.
   void draw_axis(double top) {
-    constexpr auto kSteps = std::to_array<Duration>({1ms, 10ms, 50ms, 100ms, 500ms, 1s, 2s, 5s, 15s, 1min, 2min, 5min,
-                                                     15min, 30min, 1h, 3h, 6h, 24h, 7 * 24h, 30 * 24h, kLongestDuration});
+    constexpr auto kSteps = std::to_array<Duration>({1ms, 10ms, 50ms, 100ms, 500ms,   1s,       2s,
+                                                     5s,  15s,  1min, 2min,  5min,    15min,    30min,
+                                                     1h,  3h,   6h,   24h,   7 * 24h, 30 * 24h, kLongestDuration});
     const Duration step = *std::ranges::lower_bound(kSteps, (to_ - from_) / 10);
     const bool by_clock = step > 5s;
     std::string grid = text("M{} {}h{}", kLeft, y_, kPlotWidth);
     for (WallTime tick = by_clock ? from_ - from_.time_since_epoch() % step + step : from_; tick <= to_; tick += step) {
       const double x = kLeft + offset_of(tick);
-      const std::string words = !by_clock     ? text("{:g}s", in_seconds(tick - from_))
-                                : step < 3h   ? format_time(tick).substr(11, step < 1min ? 8 : 5)
-                                              : format_time(tick).substr(5, 11);
+      const std::string words = !by_clock   ? text("{:g}s", in_seconds(tick - from_))
+                                : step < 3h ? format_time(tick).substr(11, step < 1min ? 8 : 5)
+                                            : format_time(tick).substr(5, 11);
       grid += text("M{:.1f} {}V{}", x, top, y_ + 3);
       svg_.label(x, y_ + 15, words, R"(text-anchor="middle")");
     }

@@ -61,8 +61,9 @@ void add_pools(std::vector<Line>& lines, const Dashboard& board, std::size_t col
   const auto row = [&](const auto&... cells) {
     return text("{1:{0}} {2:14} {3:>6} {4:>7} {5:>7} {6:>7} {7:>6} {8:>4}{9:>5}{10:>5}", width, cells...);
   };
-  lines.push_back({row("", "", "", "OLDEST", "WAIT", "RUN", "RUN", "", "", "").replace(width + 54, 14, "    STALLED ON"),
-                   Tone::heading});
+  lines.push_back(
+      {row("", "", "", "OLDEST", "WAIT", "RUN", "RUN", "", "", "").replace(width + 54, 14, "    STALLED ON"),
+       Tone::heading});
   lines.push_back({row("POOL", "SLOTS", "QUEUED", "WAIT", "p99", "p50", "p99", "CPU", "MEM", "I/O"), Tone::heading});
 
   const bool crowded = pools.size() > rows / 2;
@@ -87,7 +88,8 @@ void add_alerts(std::vector<Line>& lines, const std::vector<api::Alert>& alerts,
   lines.insert(lines.end(), {{}, {alerts.empty() ? "NO ALERTS" : "ALERTS", Tone::heading}});
   for (const api::Alert& alert : alerts) {
     const std::string where = alert.pool.empty() ? "" : " in " + alert.pool;
-    add_wrapped(lines, text("{}{}, for {}: {}", name_of(alert.kind), where, brief(wall_now() - alert.since), alert.cause),
+    add_wrapped(lines,
+                text("{}{}, for {}: {}", name_of(alert.kind), where, brief(wall_now() - alert.since), alert.cause),
                 columns, Tone::alarm);
     add_wrapped(lines, "Next: " + alert.next_step, columns, Tone::plain);
   }
@@ -102,17 +104,18 @@ void add_jobs(std::vector<Line>& lines, const Dashboard& board) {
     return std::pair(std::ranges::count(board.alerts, job.pool, &api::Alert::pool) > 0, job.age_seconds);
   });
   for (const api::Holder& job : jobs) {
-    lines.push_back({printable(row(job.id, shorten(job.pool, 12), shorten(job.user, 8), brief(job.age_seconds),
-                                   job.activity == Activity::unknown ? "-" : name_of(job.activity),
-                                   job.command.value_or("-")))});
+    lines.push_back(
+        {printable(row(job.id, shorten(job.pool, 12), shorten(job.user, 8), brief(job.age_seconds),
+                       job.activity == Activity::unknown ? "-" : name_of(job.activity), job.command.value_or("-")))});
   }
 }
 
 }  // namespace
 
 std::vector<Line> Dashboard::draw(std::size_t columns, std::size_t rows) const {
-  std::vector<Line> lines{{printable(text("bulkhead {}   {}   {}, {} isolation", status.version, format_time(wall_now()),
-                                          count_of(status.pools.size(), "pool"), status.isolation))}};
+  std::vector<Line> lines{
+      {printable(text("bulkhead {}   {}   {}, {} isolation", status.version, format_time(wall_now()),
+                      count_of(status.pools.size(), "pool"), status.isolation))}};
   if (!status.keeper_pid) lines.push_back({"the keeper is not running, so no job can start", Tone::alarm});
   add_pools(lines, *this, columns, rows);
   add_alerts(lines, alerts, columns);

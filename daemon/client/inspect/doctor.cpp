@@ -59,7 +59,8 @@ Check check_delegation(const isolation::Host& host) {
                         (legacy || isolation::lists_controller(home->file("cgroup.controllers"), controller));
     if (!usable) missing.push_back(name_of(controller));
   }
-  if (missing.empty()) return {"delegation", Health::ok, "a daemon that you start can have cpuset, cpu, pids and memory"};
+  if (missing.empty())
+    return {"delegation", Health::ok, "a daemon that you start can have cpuset, cpu, pids and memory"};
   const char* cure = ::geteuid() == 0 ? "give this container a writable cgroup file system with those controllers"
                      : host.is_hybrid() || !sd::host_runs_systemd()
                          ? "run bulkheadd as root, or set `isolation: best-effort`"
@@ -88,7 +89,8 @@ void check_daemon(const api::Status::Out& status, const std::string& socket, std
                         cure == std::string::npos ? "see `bulkhead status`" : missing.substr(cure + 2)});
     }
   }
-  if (checks.size() == before) checks.push_back({"delegation", Health::ok, "the daemon has all that its pools ask for"});
+  if (checks.size() == before)
+    checks.push_back({"delegation", Health::ok, "the daemon has all that its pools ask for"});
 }
 
 CpuSet cpus_of(const api::Pool& pool) { return CpuSet::parse(pool.cpus).value_or(CpuSet()); }

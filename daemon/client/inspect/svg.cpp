@@ -40,10 +40,11 @@ std::string Svg::outline(const Box& box) {
 }
 
 std::string Svg::document(double width, double height) const {
-  return text(R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0:.0f}" height="{1:.0f}" viewBox="0 0 {0:.0f} {1:.0f}")"
-              R"( font-family="sans-serif" font-size="12" fill="#333">)"
-              "\n<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n{2}</svg>\n",
-              width, height, body_);
+  return text(
+      R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0:.0f}" height="{1:.0f}" viewBox="0 0 {0:.0f} {1:.0f}")"
+      R"( font-family="sans-serif" font-size="12" fill="#333">)"
+      "\n<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n{2}</svg>\n",
+      width, height, body_);
 }
 
 }  // namespace bulkhead::client

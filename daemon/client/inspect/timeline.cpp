@@ -12,7 +12,8 @@ Result<int> timeline(const Invocation& invocation) {
   Timeline timeline{.since = std::max(wall_now() - reach, WallTime())};
   timeline.pools = TRY(connection.call<api::Status>({})).pools;
   timeline.alerts = TRY(connection.call<api::AlertHistory>({timeline.since})).alerts;
-  const api::List::In request{.pool = invocation.wants_json() ? pool : std::nullopt, .all = true, .since = timeline.since};
+  const api::List::In request{
+      .pool = invocation.wants_json() ? pool : std::nullopt, .all = true, .since = timeline.since};
   TRY(for_each_job(connection, request, [&](const api::Job& job) -> Result<> {
     timeline.jobs.push_back(job);
     return {};

@@ -73,7 +73,8 @@ void watch(const Invocation& invocation) {
   for (int key = 0, first = 0; key != 'q' && ::isatty(STDIN_FILENO) != 0; key = ::getch()) {
     const int page = std::max(LINES - 1, 1);
     const auto board = fetch(invocation);
-    const auto lines = board ? board->draw(COLS, page) : std::vector{Dashboard::Line{board.error().message, Tone::alarm}};
+    const auto lines =
+        board ? board->draw(COLS, page) : std::vector{Dashboard::Line{board.error().message, Tone::alarm}};
     const int count = static_cast<int>(lines.size());
     first = std::clamp(first + rows_scrolled_by(key, page), 0, std::max(count - page, 0));
     ::erase();

@@ -114,7 +114,10 @@ std::optional<wire::Fault> check_pool(const Engine& engine, const Caller& caller
 }
 
 Surroundings surroundings_of(const Caller& caller) {
-  return {.identity = caller.identity, .env = minimal_environment(caller.user), .nice = caller.nice, .limits = caller.limits};
+  return {.identity = caller.identity,
+          .env = minimal_environment(caller.user),
+          .nice = caller.nice,
+          .limits = caller.limits};
 }
 
 std::string scoped_token(const Caller& caller, JobKind kind, std::string_view token) {

@@ -275,14 +275,14 @@ void Session::deliver(std::uint64_t index, const JobPtr& job, const Receipt& rec
   const JobResult& result = *job->result();
   Life& life = job->life();
   const api::Batch::Out reply{.result = api::ItemResult{index,
-                                                          job->record.id,
-                                                          result.ending.outcome,
-                                                          result.answer().status,
-                                                          reason_for(result),
-                                                          result.fallback.has_value(),
-                                                          {std::move(life.stdout)},
-                                                          {std::move(life.stderr)},
-                                                          life.usage.output_dropped > 0}};
+                                                        job->record.id,
+                                                        result.ending.outcome,
+                                                        result.answer().status,
+                                                        reason_for(result),
+                                                        result.fallback.has_value(),
+                                                        {std::move(life.stdout)},
+                                                        {std::move(life.stderr)},
+                                                        life.usage.output_dropped > 0}};
   // While enough items are in hand, the caller need not wake for each result.
   tasks_.size() > window_ / 2 + 1 ? call_->stream_soon(reply) : call_->stream(reply);
   call_->after_flush([receipt] {});

@@ -21,7 +21,7 @@ struct Caller {
   User user;
   int nice = 0;
   std::vector<ResourceLimit> limits;  // Empty if they cannot be read.
-  bool privileged = false;  // Root, or the daemon's owner.
+  bool privileged = false;            // Root, or the daemon's owner.
 
   // The keeper's name for the process tree that the caller is in, once it has been asked.
   std::optional<std::optional<JobId>> tree;

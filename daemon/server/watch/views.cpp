@@ -102,7 +102,8 @@ std::vector<api::Holder> view_of_holders(const Engine& engine, const std::vector
     const JobPtr job = engine.find(id);
     const core::Job* scheduled = engine.policy().find_job(id);
     if (!job || scheduled == nullptr) continue;
-    holders.push_back({id, job->record.pool, job->record.user_name, now - scheduled->since, core::activity_of(*scheduled, now),
+    holders.push_back({id, job->record.pool, job->record.user_name, now - scheduled->since,
+                       core::activity_of(*scheduled, now),
                        sight(job->record) ? std::optional(job->record.command) : std::nullopt});
     if (holders.size() == kMostDescribedHolders) break;
   }

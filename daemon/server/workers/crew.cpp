@@ -86,8 +86,10 @@ void Crew::take(std::shared_ptr<Errand> errand) {
 void Crew::hand_out() {
   while (!unserved_.empty()) {
     Hand* hand = find_idle();
-    if (hand == nullptr) hand = hire();
-    if (hand == nullptr || !hand->worker->is_ready()) break;
+    if (hand == nullptr) {
+      hand = hire();
+      if (hand == nullptr || !hand->worker->is_ready()) break;
+    }
     hand->errand = std::move(unserved_.front());
     unserved_.pop_front();
     hand->worker->set_alarm(hand->errand->deadline);

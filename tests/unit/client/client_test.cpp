@@ -25,7 +25,9 @@ std::vector<std::string> items_of(std::string_view input) {
 }
 
 TEST(Items, LinesReadTheSameHoweverTheyWereSaved) {
-  for (const char* input : {"a\nb c\n", "a\nb c", "a\r\nb c\r\n", "\xef\xbb\xbf" "a\n\n \nb c\n\n"}) {
+  for (const char* input : {"a\nb c\n", "a\nb c", "a\r\nb c\r\n",
+                            "\xef\xbb\xbf"
+                            "a\n\n \nb c\n\n"}) {
     EXPECT_THAT(items_of(input), ElementsAre("a", "b c"));
   }
 }

@@ -66,7 +66,9 @@ class Stage : public testing::Test {
 
   void settle() {
     for (const Effect& effect : scheduler.settle(now)) {
-      std::visit(Overloaded{[&](const Start& start) { (start.progress.in_fallback ? fallbacks : started).push_back(start.job); },
+      std::visit(Overloaded{[&](const Start& start) {
+                              (start.progress.in_fallback ? fallbacks : started).push_back(start.job);
+                            },
                             [&](const Stop& stop) { stopped.push_back(stop.job); },
                             [&](const Finished& end) { outcomes[end.job] = end.ending.outcome; },
                             [&](const Release& release) { released.push_back(release.join); },

@@ -30,7 +30,8 @@ constexpr std::array kFramings{Channel::Framing::nul_terminated, Channel::Framin
 
 // One read returns an earlier message together with the next one's descriptors.
 TEST(Channel, DescriptorsStayWithTheirMessage) {
-  const std::vector<std::pair<std::string, std::size_t>> sent{{"a", 0}, {"b", 2}, {"c", 0}, {std::string(500'000, 'd'), 1}, {"", 3}};
+  const std::vector<std::pair<std::string, std::size_t>> sent{
+      {"a", 0}, {"b", 2}, {"c", 0}, {std::string(500'000, 'd'), 1}, {"", 3}};
   for (const auto framing : kFramings) {
     Pair pair(framing);
     for (const auto& [body, fds] : sent) pair.sender->send(body, SharedFds(fds, SharedFd::borrowed(2)));

@@ -1,0 +1,80 @@
+"""top, timeline and doctor."""
+
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+from harness import wait_until
+
+MARKUP = "</title><script>alert(1)</script>&\x1b[2J\uffff"
+
+
+def test_top_fits_80_by_24_follows_the_daemon_and_quits(start, gate, folder):
+    if not shutil.which("tmux"):
+        pytest.skip("needs tmux; it runs on the host")
+    daemon = start({"thumbnails": {"concurrency": 2, "alert_after": "100ms"}, "reports": {}})
+
+    def tmux(*words):
+        command = ["tmux", "-S", folder / "tmux", "-f", "/dev/null", *words]
+        return subprocess.run(command, env=daemon.env, text=True, capture_output=True)
+
+    tmux("new-session", "-d", "-x", "80", "-y", "24", "bulkhead", "top")
+    try:
+        wait_until(lambda: "NO ALERTS" in tmux("capture-pane", "-p").stdout)
+        for _ in range(3):
+            daemon.submit("-p", "thumbnails", "--", "env", "X=\x1b[2J", *gate.command)
+        wait_until(lambda: "starvation in thumbnails" in tmux("capture-pane", "-p").stdout)
+        screen = tmux("capture-pane", "-p").stdout
+        for part in ("###### 2/2", "reports", "I/O", "Next: cancel", "\\x1b[2J", "q quits"):
+            assert part in screen
+        tmux("send-keys", "q")
+        wait_until(lambda: tmux("has-session").returncode != 0)
+    finally:
+        tmux("kill-server")
+
+
+def test_top_without_a_terminal_prints_one_frame(daemon):
+    assert "...... 0/2" in daemon.ok("top")
+
+
+def shapes(picture, name):
+    return list(ElementTree.fromstring(picture).iter(f"{{http://www.w3.org/2000/svg}}{name}"))
+
+
+def test_the_timeline_colours_batches_and_keeps_commands_as_text(start):
+    daemon = start({"main": {"concurrency": 2}, "other": {}}, default_pool="main")
+    for _ in range(2):
+        daemon.ok("batch", "--", "true", MARKUP, input="a\nb\nc\n")
+    daemon.ok("run", "-p", "other", "--", "true")
+    picture = daemon.ok("timeline", "-p", "main")
+    jobs = [box for box in shapes(picture, "rect") if len(box)]
+    assert len(jobs) == 6 and len({box.get("fill") for box in jobs}) == 2
+    assert all("<script>alert(1)" in box[0].text for box in jobs) and shapes(picture, "script") == []
+    assert "pool other" not in picture and "pool other" in daemon.ok("timeline")
+
+
+def test_the_timeline_of_nothing_says_so_and_of_an_unknown_pool_fails(daemon):
+    daemon.ok("run", "--", "true")
+    assert shapes(daemon.ok("timeline", "--since", "1us"), "text")[0].text.startswith("No jobs since")
+    assert daemon.client("timeline", "-p", "mian").returncode == 125
+
+
+@pytest.mark.slow
+def test_the_timeline_does_not_grow_with_the_number_of_jobs(daemon):
+    daemon.ok("batch", "--", "true", input="x\n" * 5000)
+    picture = daemon.ok("timeline")
+    assert shapes(picture, "text")[0].text.startswith("5000 jobs") and len(picture) < 50_000
+
+
+def test_doctor_probes_each_idle_pool_and_leaves_a_full_one_alone(start, gate):
+    daemon = start({"idle": {}, "full": {"concurrency": 1}})
+    daemon.submit("-p", "full", "--", *gate.command)
+    checks = {check["check"]: check for check in daemon.json("doctor")}
+    assert {"kernel", "cgroups", "delegation", "PSI", "SMT"} <= set(checks)
+    assert checks["pool idle"]["detail"] == f"a probe job ran on CPUs {daemon.pool('idle')['cpus']}"
+    assert "not probed" in checks["pool full"]["detail"]
+
+
+def test_doctor_without_a_daemon_gives_the_cure(prepare):
+    assert "cure: `systemctl enable --now bulkhead`" in prepare().ok("doctor")
