@@ -20,7 +20,7 @@ import peers
 from measure import TOOL, at_least, at_most, interleave, load, megabytes, ratio, row, spread, tool
 from rig import CLIENT, CPUS, Rig, percentile, running, three_parents, timed, wait_until
 
-TWO_CPUS = {"cpus": f"{CPUS[0]},{CPUS[-1]}", "concurrency": 2}
+TWO_CPUS: dict[str, Any] = {"cpus": f"{CPUS[0]},{CPUS[-1]}", "concurrency": 2}
 SHELL_ENV = [f"VARIABLE_{number}={'x' * 80}" for number in range(40)]
 
 
@@ -126,7 +126,7 @@ def deadlines() -> None:
 
 @contextlib.contextmanager
 def crowd(pools: int = 0, jobs: int = 0, clients: int = 0) -> Iterator[Rig]:
-    others = {f"pool{number}": {} for number in range(pools)}
+    others: dict[str, Any] = {f"pool{number}": {} for number in range(pools)}
     with contextlib.ExitStack() as stack:
         rig = stack.enter_context(running({"main": {"concurrency": 2}, "idle": {"concurrency": 5000}, **others}))
         stack.enter_context(rig.busy("idle", jobs, "exec sleep 600"))
@@ -238,9 +238,8 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     os.sched_setaffinity(0, {CPUS[0], CPUS[-1]})  # The peers get the two CPUs that the pools have.
     model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
-    print(
-        f"{len(CPUS)} × {model[0]}, Linux {platform.release()}\n\n| Measure | Result | Target | Met |\n|---|---|---|---|"
-    )
+    print(f"{len(CPUS)} × {model[0]}, Linux {platform.release()}\n")
+    print("| Measure | Result | Target | Met |\n|---|---|---|---|")
     for name in sys.argv[1:] or benchmarks:
         benchmarks[name]()
 

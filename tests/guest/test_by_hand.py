@@ -36,7 +36,8 @@ def test_a_plain_user_gets_a_delegated_scope_and_is_told_how_to_get_cpuset(servi
     assert "Delegate=cpu cpuset" in login(f"{start} /tmp/pinned.yaml").stderr
     assert "Delegate=cpu cpuset" in login("bulkhead doctor").stdout
 
-    script = """bulkheadd --metrics off --config /tmp/limited.yaml & until bulkhead status 2>/dev/null; do sleep 0.2; done
+    script = """bulkheadd --metrics off --config /tmp/limited.yaml &
+                until bulkhead status 2>/dev/null; do sleep 0.2; done
                 bulkhead run -- cat /proc/self/cgroup; kill $!; wait $!"""
     result = login(f"systemd-run --user -q --scope sh -c '{script}'")
     assert result.returncode == 0 and "not enforced" not in result.stdout, result
@@ -46,6 +47,7 @@ def test_a_plain_user_gets_a_delegated_scope_and_is_told_how_to_get_cpuset(servi
 def test_the_user_unit_keeps_jobs_over_a_restart(login):
     script = """set -e; systemctl --user start bulkhead; job=$(bulkhead submit -- sleep 600)
                 until bulkhead show $job | grep -q running; do sleep 0.1; done
-                systemctl --user restart bulkhead; bulkhead show $job; bulkhead status; systemctl --user stop bulkhead"""
+                systemctl --user restart bulkhead; bulkhead show $job; bulkhead status
+                systemctl --user stop bulkhead"""
     result = login(script)
     assert result.returncode == 0 and "running" in result.stdout and "cgroup-v2" in result.stdout, result
