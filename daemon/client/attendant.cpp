@@ -48,7 +48,7 @@ Result<> Attendant::reconnect() {
     for (const int signal : signals::take()) {
       if (!signals::ends_a_program(signal)) continue;
       return Failure(
-          Error{"the daemon is away, and will cancel the job when it is back", -signals::status_for(signal)});
+          Error{"the daemon is away, so the job goes on until 10s after it is back", -signals::status_for(signal)});
     }
   }
   TRY(std::move(reopened));

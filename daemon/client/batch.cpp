@@ -10,8 +10,8 @@
 #include "client/items.hpp"
 #include "client/progress_bar.hpp"
 #include "client/request.hpp"
+#include "client/outbox.hpp"
 #include "client/signals.hpp"
-#include "client/spool.hpp"
 #include "os/file.hpp"
 
 namespace bulkhead::client {
@@ -75,7 +75,8 @@ class Batcher : public Attendant {
   }
 
   Result<std::optional<Duration>> prepare(std::vector<pollfd>& fds) override {
-    TRY(feed());
+    TRY(outbox_.write_some());
+    if (outbox_.empty()) TRY(feed());  // A slow reader slows the batch.
     polled_.clear();
     for (auto& [index, item] : open_) {
       for (Stream& stream : item.streams) {
@@ -86,7 +87,9 @@ class Batcher : public Attendant {
     }
     const std::size_t read_ahead = bar_.enabled() ? kReadAheadForBar : 2 * Items::kLongest;
     if (!input_.has_ended() && !stops() && input_.buffered() < read_ahead) fds.push_back({STDIN_FILENO, POLLIN});
-    return bar_.update(progress());
+    if (outbox_.empty()) return bar_.update(progress());
+    fds.push_back({outbox_.next_fd(), POLLOUT});
+    return std::nullopt;
   }
 
   Result<> on_ready(std::span<const pollfd> fds) override {
@@ -94,7 +97,7 @@ class Batcher : public Attendant {
       if (fds[place].revents == 0) continue;
       if (place < polled_.size()) {
         TRY(polled_[place]->take());
-      } else {
+      } else if (fds[place].events == POLLIN) {
         read_input();
       }
     }
@@ -122,6 +125,7 @@ class Batcher : public Attendant {
         auto word = input_.next();
         if (!word) bad_input_ = word.error();
         if (!word || !*word) break;
+        if (const auto remark = input_.take_remark()) remark_on_input(*remark);
         const Item& item = open_[sent_++] = TRY(open_item(std::move(**word)));
         message.items.push_back({item.word});
         for (const Stream& stream : item.streams) fds.push_back(stream.job_end());
@@ -132,6 +136,11 @@ class Batcher : public Attendant {
       tell<api::Feed>(message, std::move(fds));
     }
     return {};
+  }
+
+  void remark_on_input(const std::string& remark) {
+    bar_.hide();
+    complain(remark);
   }
 
   Result<Item> open_item(std::string word) const {
@@ -163,10 +172,11 @@ class Batcher : public Attendant {
     for (Stream& stream : item.streams) {
       TRY(stream.take_all());
       if (stream.held.size() == 0) continue;
-      const bool on_screen = bar_.enabled() && ::isatty(stream.destination) != 0;
-      if (on_screen) bar_.hide();
-      const bool line_open = TRY(stream.held.write_to(stream.destination));
-      if (on_screen) bar_.set_line_open(line_open);
+      if (bar_.enabled() && ::isatty(stream.destination) != 0) {
+        bar_.hide();
+        bar_.set_line_open(!stream.held.ends_a_line());
+      }
+      outbox_.add(stream.destination, std::move(stream.held));
     }
 
     ++done_;
@@ -183,10 +193,12 @@ class Batcher : public Attendant {
 
   Result<int> summarize() {
     bar_.hide();
+    TRY(outbox_.finish());
     cancelled_ += open_.size();  // They were on their way when the batch was called off.
     if (degraded_ > 0) complain(text("the fallback ran for {} of {}", degraded_, count_of(done_, "item")));
     if (failed_ > 0) complain(text("{} of {} failed:", failed_, count_of(done_ + open_.size(), "item")));
-    TRY(failures_.write_to(STDERR_FILENO));
+    outbox_.add(STDERR_FILENO, std::move(failures_));
+    TRY(outbox_.finish());
     if (cancelled_ > 0 || (!bad_input_ && !input_.is_exhausted())) {
       complain(text("cancelled {}{}", count_of(cancelled_, "item"),
                     input_.is_exhausted() ? "" : ", and left the rest of the input"));
@@ -228,6 +240,7 @@ class Batcher : public Attendant {
   std::uint64_t failed_ = 0;
   std::uint64_t cancelled_ = 0;
   std::uint64_t degraded_ = 0;
+  Outbox outbox_;
   Spool failures_;
   ProgressBar bar_;
 };

@@ -31,7 +31,7 @@ Result<> pause_for(Duration delay) {
 
 Failure with_cure(Error error) {
   if (is_absent(error)) error.message += "; is bulkheadd running?";
-  if (error.number == EACCES) error.message += "; the socket is open to root and the group bulkhead";
+  if (error.number == EACCES) error.message += "; a system daemon is open to root and the group bulkhead";
   return Failure(std::move(error));
 }
 
@@ -82,6 +82,7 @@ Result<> Connection::reopen() {
     TRY(pause_for(delay));
     auto connected = connect();
     if (connected || !(is_absent(connected.error()) || connected.error().number == EAGAIN)) return connected;
+    if (clock_now() >= deadline_) return Failure(Error{"gave up waiting while the daemon was away", -exit_status::kTimedOut});
     const Duration patience = connected.error().number == ENOENT ? kStopPatience : kCrashPatience;
     if (clock_now() - start < patience) continue;
     return fail("the daemon at {} went away, and did not return within {}", printable(path_),

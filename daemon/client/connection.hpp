@@ -19,6 +19,9 @@ class Connection {
   // Waits for a daemon to come back. A signal with a handler ends the wait, with EINTR.
   Result<> reopen();
 
+  // From then on, waiting for the daemon to come back fails with the status of a timeout.
+  void give_up_at(Instant deadline) { deadline_ = deadline; }
+
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] os::Channel& channel() { return *channel_; }
 
@@ -58,6 +61,7 @@ class Connection {
 
   std::string path_;
   bool found_by_us_;
+  Instant deadline_ = kNever;
   std::optional<os::Channel> channel_;
 };
 

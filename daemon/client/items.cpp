@@ -26,7 +26,12 @@ Result<std::optional<std::string>> Items::next() {
         delimiter_ == '\n' ? TRY(clean(rest.substr(0, end), terminated)) : rest.substr(0, end);
     if (item.size() > kLongest)
       return fail("item {} is longer than {} bytes, the most that one argument can hold", lines_, kLongest);
-    if (delimiter_ != '\n' || !trim(item).empty()) return std::string(item);
+    if (delimiter_ != '\n') return std::string(item);
+    if (trim(item).empty()) continue;
+    if ((item.ends_with(' ') || item.ends_with('\t')) && !std::exchange(remarked_, true)) {
+      remark_ = text("line {} ends with a blank, which stays part of the item: {}", lines_, in_quotes(item));
+    }
+    return std::string(item);
   }
   return std::nullopt;
 }

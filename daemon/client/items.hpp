@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "base/result.hpp"
 
@@ -23,6 +24,9 @@ class Items {
   // Nothing if more input is needed, or there is none.
   Result<std::optional<std::string>> next();
 
+  // Once, about the first line that ends with a blank: nobody can see it, but a file name may have it.
+  std::optional<std::string> take_remark() { return std::exchange(remark_, std::nullopt); }
+
   [[nodiscard]] bool has_ended() const { return ended_; }
   [[nodiscard]] bool is_exhausted() const { return ended_ && buffered() == 0; }
   [[nodiscard]] std::size_t buffered() const { return buffer_.size() - start_; }
@@ -41,6 +45,8 @@ class Items {
   std::uint64_t delimiters_ = 0;
   std::uint64_t bytes_read_ = 0;
   bool ended_ = false;
+  bool remarked_ = false;
+  std::optional<std::string> remark_;
 };
 
 }  // namespace bulkhead::client

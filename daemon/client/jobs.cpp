@@ -53,6 +53,7 @@ Result<int> wait(const Invocation& invocation) {
   };
 
   Connection connection = TRY(invocation.connect());
+  if (timeout) connection.give_up_at(clock_now() + *timeout);
   std::vector<api::Job> jobs;
   for (std::span<const JobId> rest = ids; !rest.empty(); rest = rest.subspan(std::min(rest.size(), api::kMostIds))) {
     const auto some = rest.first(std::min(rest.size(), api::kMostIds));
@@ -76,6 +77,13 @@ Result<int> wait(const Invocation& invocation) {
 Result<int> logs(const Invocation& invocation) {
   api::Logs::In request{.id = TRY(invocation.job_ids()).front(), .follow = invocation.arguments.has("follow")};
   Connection connection = TRY(invocation.connect());
+  // A job that follows another waits for it, and must lend its slot as `wait` does.
+  std::optional<Connection> lender;
+  if (request.follow && std::getenv("BULKHEAD_JOB_ID") != nullptr) {
+    lender = TRY(invocation.connect());
+    lender->channel().send(wire::request_message<api::Wait>({request.id}));
+    lender->flush();
+  }
   for (bool end = false; !end;) {
     const api::Logs::Out piece = TRY(connection.call<api::Logs>(request));
     if (request.offset > 0U && request.attempt != piece.attempt) complain(text("job {} has started again", request.id));
@@ -84,8 +92,10 @@ Result<int> logs(const Invocation& invocation) {
     TRY(print(piece.output.data));
     request.attempt = piece.attempt;
     request.offset = piece.offset;
+    request.until = piece.until;
     end = piece.end;
   }
+  if (lender) TRY(lender->receive());
   return 0;
 }
 

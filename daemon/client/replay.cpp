@@ -1,44 +1,51 @@
 #include "client/replay.hpp"
 
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
+#include <climits>
 
 #include "base/units.hpp"
-#include "client/signals.hpp"
+#include "client/outbox.hpp"
+#include "os/file.hpp"
 
 namespace bulkhead::client {
 
 Replay::Replay() {
   struct stat status {};
   ::fstat(STDIN_FILENO, &status);
-  is_device_ = S_ISCHR(status.st_mode);
-  if (S_ISREG(status.st_mode)) file_offset_ = ::lseek(STDIN_FILENO, 0, SEEK_CUR);
+  if (S_ISFIFO(status.st_mode)) source_ = Source::pipe;
+  if (S_ISSOCK(status.st_mode)) source_ = Source::socket;
+  if (S_ISREG(status.st_mode) || S_ISBLK(status.st_mode)) source_ = Source::file;
+  if (source_ == Source::file) file_offset_ = ::lseek(STDIN_FILENO, 0, SEEK_CUR);
 }
 
 Result<os::SharedFds> Replay::begin_attempt() {
+  TRY(take_what_was_read());
   output_ = {};
   from_job_ = TRY(Outlet::open());
   job_input_ = os::SharedFd::borrowed(STDIN_FILENO);
-  if (file_offset_) {
-    ::lseek(STDIN_FILENO, *file_offset_, SEEK_SET);
-  } else if (!is_device_) {
+  if (source_ == Source::file) {
+    ::lseek(STDIN_FILENO, file_offset_, SEEK_SET);
+  } else if (source_ != Source::device) {
     os::Pipe pipe = TRY(os::make_pipe());
     os::set_nonblocking(pipe.write_end.get());
+    ::fcntl(pipe.write_end.get(), F_SETPIPE_SZ, PIPE_BUF);  // So that it is writable only when it is empty.
     to_job_ = std::move(pipe.write_end);
     job_input_ = os::SharedFd(std::move(pipe.read_end));
     fed_ = 0;
-    unfed_.clear();
+    job_wants_more_ = false;
   }
   return os::SharedFds{job_input_, from_job_->job_end(), os::SharedFd::borrowed(STDERR_FILENO)};
 }
 
-void Replay::prepare(std::vector<pollfd>& fds) {
+void Replay::prepare(std::vector<pollfd>& fds) const {
   if (from_job_) fds.push_back({from_job_->fd(), POLLIN});
-  const bool caught_up = unfed_.empty() && fed_ >= input_.size();
-  if (caught_up && input_ended_) to_job_.reset();
-  if (to_job_) fds.push_back(caught_up ? pollfd{STDIN_FILENO, POLLIN} : pollfd{to_job_.get(), POLLOUT});
+  if (to_job_) fds.push_back(job_wants_more_ ? pollfd{STDIN_FILENO, POLLIN} : pollfd{to_job_.get(), POLLOUT});
 }
 
 Result<> Replay::on_ready(std::span<const pollfd> fds) {
@@ -47,7 +54,7 @@ Result<> Replay::on_ready(std::span<const pollfd> fds) {
     if (ready.fd == from_job_->fd()) {
       TRY(take_output());
     } else {
-      TRY(ready.fd == STDIN_FILENO ? read_input() : feed_job());
+      TRY(ready.fd == STDIN_FILENO ? lend_input() : feed_job());
     }
   }
   return {};
@@ -58,40 +65,59 @@ void Replay::keep(Spool& spool, std::string_view bytes, const char* name) {
   if (spool.size() > kLimit) obstacle_ = text("its {} is past the spool's limit of {}", name, format_size(kLimit));
 }
 
-Result<> Replay::read_input() {
-  std::array<char, 65536> buffer;  // NOLINT(*-member-init)
-  const ssize_t count = ::read(STDIN_FILENO, buffer.data(), buffer.size());
-  if (count < 0) return errno == EAGAIN ? Result<>() : fail_errno("cannot read stdin");
-  input_ended_ = count == 0;
-  unfed_.assign(buffer.data(), count);
-  if (!obstacle_) keep(input_, unfed_, "input");
+Result<> Replay::feed_job() {
+  TRY(take_input(lent_));  // The pipe is empty, unless the job has widened it in order to read ahead.
+  job_wants_more_ = fed_ == input_.size();
+  if (job_wants_more_) return {};
+  const std::string piece = TRY(input_.read(fed_, PIPE_BUF));
+  fed_ += std::max<ssize_t>(::write(to_job_.get(), piece.data(), piece.size()), 0);
   return {};
 }
 
-Result<> Replay::feed_job() {
-  if (unfed_.empty()) unfed_ = TRY(input_.read(fed_));
-  const ssize_t count = std::max<ssize_t>(::write(to_job_.get(), unfed_.data(), unfed_.size()), 0);
-  unfed_.erase(0, count);
-  fed_ += count;
+Result<> Replay::lend_input() {
+  std::array<char, PIPE_BUF> copy;  // NOLINT(*-member-init)
+  ssize_t count = source_ == Source::pipe ? ::tee(STDIN_FILENO, to_job_.get(), PIPE_BUF, SPLICE_F_NONBLOCK)
+                                          : ::recv(STDIN_FILENO, copy.data(), copy.size(), MSG_PEEK | MSG_DONTWAIT);
+  if (count > 0 && source_ == Source::socket) count = ::write(to_job_.get(), copy.data(), count);
+  if (count < 0) return errno == EAGAIN ? Result<>() : fail_errno("cannot read stdin");
+  if (count == 0) to_job_.reset();
+  lent_ = count;
+  job_wants_more_ = false;
+  return {};
+}
+
+Result<> Replay::take_what_was_read() {
+  int unread = 0;
+  if (lent_ > 0) ::ioctl(job_input_.get(), FIONREAD, &unread);
+  return take_input(lent_ - std::min<std::size_t>(lent_, unread));
+}
+
+Result<> Replay::take_input(std::size_t size) {
+  if (std::exchange(lent_, 0) == 0) return {};
+  const std::string bytes = TRY(os::read_all(STDIN_FILENO, size));
+  if (!obstacle_) keep(input_, bytes, "input");
+  fed_ = input_.size();
   return {};
 }
 
 // Whether there was any.
 Result<bool> Replay::take_output() {
   const std::string bytes = from_job_->read();
-  if (!obstacle_) {
-    keep(output_, bytes, "output");
-  } else {
-    TRY(std::exchange(output_, {}).write_to(STDOUT_FILENO));
-    TRY(signals::write(STDOUT_FILENO, bytes));
-  }
+  keep(output_, bytes, "output");
+  if (obstacle_) TRY(pass_on_output());
   return !bytes.empty();
 }
 
+Result<> Replay::pass_on_output() {
+  Outbox outbox;
+  outbox.add(STDOUT_FILENO, std::exchange(output_, {}));
+  return outbox.finish();
+}
+
 Result<> Replay::finish() {
+  TRY(take_what_was_read());
   for (bool more = from_job_.has_value(); more;) more = TRY(take_output());
-  TRY(output_.write_to(STDOUT_FILENO));
-  return {};
+  return pass_on_output();
 }
 
 }  // namespace bulkhead::client

@@ -12,6 +12,9 @@ namespace bulkhead::client {
 
 // Stands between this process's stdin and stdout and a job that may be tried again or fall back. Each attempt reads the
 // same input, and only the last one's output is passed on.
+//
+// Input that the job does not read must stay for whoever reads next, as in `... | while read; do bulkhead run`. So the
+// job is first lent a copy, through a pipe of one page, and only what it has read of that is taken from our stdin.
 class Replay {
  public:
   static constexpr std::uint64_t kLimit = std::uint64_t{256} << 20U;  // For each of the two.
@@ -23,27 +26,29 @@ class Replay {
 
   // Its stdin, stdout and stderr.
   Result<os::SharedFds> begin_attempt();
-
-  void prepare(std::vector<pollfd>& fds);
+  void prepare(std::vector<pollfd>& fds) const;
   Result<> on_ready(std::span<const pollfd> fds);
-
   // Passes on the last attempt's output.
   Result<> finish();
 
  private:
   void keep(Spool& spool, std::string_view bytes, const char* name);
-  Result<> read_input();
   Result<> feed_job();
+  Result<> lend_input();
+  Result<> take_what_was_read();
+  Result<> take_input(std::size_t size);
   Result<bool> take_output();
+  Result<> pass_on_output();
 
-  std::optional<off_t> file_offset_;  // A plain file is read again from here.
-  bool is_device_ = false;            // A terminal is never replayed, and each attempt reads it afresh.
+  enum class Source { file, pipe, socket, device };  // A terminal is never replayed; each attempt reads it afresh.
+  Source source_ = Source::device;
+  off_t file_offset_ = 0;
   std::optional<std::string> obstacle_;
 
   Spool input_;
-  bool input_ended_ = false;
   std::uint64_t fed_ = 0;
-  std::string unfed_;
+  std::size_t lent_ = 0;
+  bool job_wants_more_ = false;
   os::Fd to_job_;
   os::SharedFd job_input_;  // Held, so that a job that closes its stdin cannot cause a SIGPIPE here.
 

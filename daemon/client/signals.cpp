@@ -81,22 +81,6 @@ void poll(std::span<pollfd> fds, std::optional<Duration> timeout) {
   }
 }
 
-Result<> write(int fd, std::string_view bytes) {
-  constexpr unsigned kEnding = bit(SIGHUP) | bit(SIGINT) | bit(SIGQUIT) | bit(SIGTERM);
-  Result<> result;
-  set_blocked(SIG_UNBLOCK);
-  while (result && !bytes.empty() && (pending & kEnding) == 0) {
-    const ssize_t count = ::write(fd, bytes.data(), bytes.size());
-    bytes.remove_prefix(std::max<ssize_t>(count, 0));
-    if (count >= 0 || errno == EINTR) continue;
-    if (errno != EAGAIN) result = fail_errno("cannot write the output");
-    pollfd writable{fd, POLLOUT};
-    if (result) ::poll(&writable, 1, -1);
-  }
-  set_blocked(SIG_BLOCK);
-  return result;
-}
-
 void suspend() { take_default_action(SIGTSTP); }
 
 int status_for(int signal) {

@@ -1,4 +1,4 @@
-// The signals that the client passes on to its jobs. They arrive only while it waits, or writes a job's output.
+// The signals that the client passes on to its jobs. They arrive only while it waits.
 #pragma once
 
 #include <poll.h>
@@ -21,9 +21,6 @@ std::vector<int> take();
 bool ends_a_program(int signal);
 
 void poll(std::span<pollfd> fds, std::optional<Duration> timeout);
-
-// Writes all, however slow the reader, unless a signal comes that ends a program.
-Result<> write(int fd, std::string_view bytes);
 
 // Stops this process as Ctrl-Z would have, and returns when it is continued.
 void suspend();

@@ -7,7 +7,6 @@
 #include <cstdlib>
 
 #include "base/text.hpp"
-#include "client/signals.hpp"
 #include "os/file.hpp"
 
 namespace bulkhead::client {
@@ -26,6 +25,7 @@ std::string spool_folder() {
 // After a failure the bytes are still held, in memory.
 Result<> Spool::append(std::string_view bytes) {
   memory_ += bytes;
+  if (!bytes.empty()) ends_a_line_ = bytes.back() == '\n';
   if (memory_.size() < kMostInMemory) return {};
   if (!file_) {
     std::string path = spool_folder() + "/bulkhead-XXXXXX";
@@ -39,22 +39,13 @@ Result<> Spool::append(std::string_view bytes) {
   return {};
 }
 
-Result<std::string> Spool::read(std::uint64_t offset) const {
-  if (offset >= filed_) return memory_.substr(offset - filed_, kPiece);
-  std::string piece(std::min<std::uint64_t>(filed_ - offset, kPiece), '\0');
+Result<std::string> Spool::read(std::uint64_t offset, std::size_t most) const {
+  if (offset >= filed_) return memory_.substr(offset - filed_, most);
+  std::string piece(std::min<std::uint64_t>(filed_ - offset, most), '\0');
   if (::pread(file_.get(), piece.data(), piece.size(), static_cast<off_t>(offset)) != std::ssize(piece)) {
     return fail_errno("cannot read back what was spooled");
   }
   return piece;
-}
-
-Result<bool> Spool::write_to(int fd) const {
-  std::string piece;
-  for (std::uint64_t offset = 0; offset < size(); offset += piece.size()) {
-    piece = TRY(read(offset));
-    TRY(signals::write(fd, piece));
-  }
-  return !piece.empty() && piece.back() != '\n';
 }
 
 Result<Outlet> Outlet::open() {

@@ -13,14 +13,13 @@ class Spool {
   [[nodiscard]] std::uint64_t size() const { return filed_ + memory_.size(); }
 
   // Some of the bytes from `offset` on.
-  [[nodiscard]] Result<std::string> read(std::uint64_t offset) const;
-
-  // Writes all of it, and returns whether that left a line unfinished.
-  Result<bool> write_to(int fd) const;
+  [[nodiscard]] Result<std::string> read(std::uint64_t offset, std::size_t most) const;
+  [[nodiscard]] bool ends_a_line() const { return ends_a_line_; }
 
  private:
   os::Fd file_;
   std::uint64_t filed_ = 0;
+  bool ends_a_line_ = true;
   std::string memory_;  // What follows the file.
 };
 

@@ -50,7 +50,8 @@ Result<HistorySpec> read_history(const Value& value) {
     return stated->refuse("{} is more than history.size; at most {} is allowed", format_size(history.job_output),
                           format_size(history.size));
   }
-  history.job_output = std::min(history.job_output, history.size);
+  // Left to itself, one job takes at most half.
+  if (!value.find("job_output")) history.job_output = std::min(history.job_output, history.size / 2);
   return history;
 }
 

@@ -20,6 +20,17 @@ const Job* crowded_out(const Pool& pool) {
   return item != nullptr && item->owner->batch->running < pool.concurrency() ? item : nullptr;
 }
 
+// Between an event and the next `settle`, an alert may have lost it.
+bool has_a_subject(const Pool& pool, AlertKind kind) {
+  switch (kind) {
+    case AlertKind::starvation: return !pool.unstarted.empty() || !pool.tails.empty();
+    case AlertKind::contention: return !pool.tails.empty();
+    case AlertKind::saturation:
+    case AlertKind::circuit_open: return true;
+    default: return pool.findings[kind].has_value();
+  }
+}
+
 std::string free_a_slot(const Pool& pool) {
   return text(
       "cancel a holder that is stuck with `bulkhead cancel ID`{}, or add slots with `bulkhead resize {} "
@@ -188,7 +199,7 @@ std::vector<Alert> Scheduler::alerts(Instant now) const {
   std::vector<Alert> active;
   for (const auto& [name, pool] : pools_) {
     for (const AlertKind kind : kValues<AlertKind>) {
-      if (pool.alerts[kind]) active.push_back(describe_alert(pool, kind, now));
+      if (pool.alerts[kind] && has_a_subject(pool, kind)) active.push_back(describe_alert(pool, kind, now));
     }
   }
   return active;

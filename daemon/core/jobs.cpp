@@ -1,5 +1,6 @@
 // A job's way from admission through its attempts to its outcome.
 #include <algorithm>
+#include <csignal>
 
 #include "base/invariant.hpp"
 #include "base/text.hpp"
@@ -39,7 +40,8 @@ std::optional<Refusal> Scheduler::submit(const Ticket& ticket, Instant now) {
   }
   if (auto refusal = owner != nullptr ? check_depth(*owner) : std::nullopt) return refusal;
 
-  const auto rejection = judge(pool, owner != nullptr ? owner->parent : nullptr, false, !ticket.after.empty());
+  const Job* parent = owner != nullptr ? owner->parent : nullptr;
+  const auto rejection = ticket.accepted_before ? std::nullopt : judge(pool, parent, false, !ticket.after.empty());
   if (!rejection) {
     admit(create(ticket), now);
     return std::nullopt;
@@ -234,6 +236,8 @@ void Scheduler::ended(JobId id, const Ending& ending, Instant now) {
   dissolve_joins_of(job, now);
   if (job.phase == Phase::fallback) return finish(job, *job.previous, ending, now);
 
+  // Its caller has stopped reading, as in `bulkhead run ... | head`.
+  if (!job.replayable && ending.status == exit_status::kSignalBase + SIGPIPE) job.unwanted = true;
   tell_breaker(job, ending, now);
   const bool may_retry = job.attempts <= job.retries && job.replayable && !job.unwanted;
   if (is_failure(ending.outcome) && may_retry && job.pool->breaker.circuit() != Circuit::open) {

@@ -20,7 +20,7 @@ std::optional<std::string> chain_of_waits(const Job& from, const Job& to) {
   for (; !frontier.empty() && !reached.contains(&to); frontier.pop_front()) {
     const Job* job = frontier.front();
     const auto reach = [&](const Job* next, const char* verb) {
-      if (reached.try_emplace(next, job, verb).second) frontier.push_back(next);
+      if (reached.try_emplace(next, Step{job, verb}).second) frontier.push_back(next);
     };
     for (const Job* earlier : job->ties().after) reach(earlier, "comes after");
     for (const Join* join : job->ties().joins) {

@@ -25,6 +25,7 @@ struct Ticket {
   Instant arrived;
   std::optional<JoinId> owner = {};
   std::vector<JobId> after = {};  // Unfinished jobs only.
+  bool accepted_before = false;   // An earlier daemon had it, so it is not judged again.
 };
 
 struct Explanation {

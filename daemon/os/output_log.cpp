@@ -17,6 +17,15 @@ constexpr std::size_t kHeadSegments = 2;
 
 std::string segment_path(const std::string& folder, std::uint64_t offset) { return text("{}/{}", folder, offset); }
 
+std::vector<std::uint64_t> segments_in(const std::string& folder) {
+  std::vector<std::uint64_t> starts;
+  for (const std::string& name : list_folder(folder, Entries::files)) {
+    if (const auto start = parse_integer<std::uint64_t>(name)) starts.push_back(*start);
+  }
+  std::ranges::sort(starts);
+  return starts;
+}
+
 }  // namespace
 
 void LogWriter::append(std::string_view bytes) {
@@ -50,13 +59,17 @@ bool LogWriter::open_segment() {
   return static_cast<bool>(current_);
 }
 
-LogPiece read_log(const std::string& folder, std::uint64_t offset, std::size_t limit) {
-  std::vector<std::uint64_t> starts;
-  for (const std::string& name : list_folder(folder, Entries::files)) {
-    if (const auto start = parse_integer<std::uint64_t>(name)) starts.push_back(*start);
+LogSize measure_log(const std::string& folder) {
+  LogSize size;
+  for (const std::uint64_t start : segments_in(folder)) {
+    struct stat status {};
+    if (::stat(segment_path(folder, start).c_str(), &status) == 0) size = {start + status.st_size, size.kept + status.st_size};
   }
-  std::ranges::sort(starts);
-  for (const std::uint64_t start : starts) {
+  return size;
+}
+
+LogPiece read_log(const std::string& folder, std::uint64_t offset, std::size_t limit) {
+  for (const std::uint64_t start : segments_in(folder)) {
     const auto file = open_file(segment_path(folder, start), O_RDONLY);
     const std::uint64_t from = std::max(start, offset);
     if (!file || ::lseek(file->get(), static_cast<off_t>(from - start), SEEK_SET) < 0) continue;

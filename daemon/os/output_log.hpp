@@ -45,4 +45,10 @@ struct LogPiece {
 
 LogPiece read_log(const std::string& folder, std::uint64_t offset, std::size_t limit);
 
+struct LogSize {
+  std::uint64_t written = 0;
+  std::uint64_t kept = 0;
+};
+LogSize measure_log(const std::string& folder);
+
 }  // namespace bulkhead::os

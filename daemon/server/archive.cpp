@@ -138,7 +138,7 @@ void Archive::set_health(const Result<>& result) {
     damaged_ = true;
     error = text(
         "the store {} is damaged or unreadable ({}), and has been left as it is. To go on with an empty one, "
-        "move it and its -wal file aside and restart bulkheadd",
+        "move it, its -wal file and the folder output aside, and restart bulkheadd",
         path, result.error().message);
   } else if (!result) {
     error = text("cannot write the store {}: {}", path, result.error().message);

@@ -44,7 +44,7 @@ void Daemon::add_methods() {
   router_.add<api::Events>([this](const CallPtr& call, api::Nothing) { herald_.subscribe(call); }, Access::streaming);
 
   router_.add<api::Pause>(set_state(PoolState::paused), Access::privileged);
-  router_.add<api::Drain>(set_state(PoolState::draining), Access::privileged);
+  router_.add<api::Drain>(bind_front(&Controls::drain, &controls_), Access::privileged);
   router_.add<api::Degrade>(set_state(PoolState::degraded), Access::privileged);
   router_.add<api::Resume>(set_state(PoolState::active), Access::privileged);
   router_.add<api::Resize>(bind_front(&Controls::resize, &controls_), Access::privileged);

@@ -24,14 +24,14 @@ constexpr int kGaveUp = 126;
 constexpr std::size_t kMostInlineWords = 500;
 
 struct Message {
-  std::array<char*, kMostInlineWords> words;
+  std::array<char*, kMostInlineWords> words{};
   Plan plan;
-  std::array<char, kLongestInlineText> text;
+  std::array<char, kLongestInlineText> text{};
 };
 
 struct Child {
-  int socket;
-  int cgroup;
+  int socket = -1;
+  int cgroup = -1;
   Message& message;
   const Plan& plan = message.plan;
   std::array<int, kMostPassed> fds{};

@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "os/file.hpp"
+#include "store/tally.hpp"
 
 namespace bulkhead::store {
 namespace {
@@ -33,8 +34,10 @@ constexpr const char* kSchema = R"sql(
   CREATE INDEX finished_tokens ON finished (token) WHERE token IS NOT NULL;
   CREATE INDEX finished_times ON finished (detached, time);
 
+  CREATE INDEX finished_outputs ON finished (time) WHERE size > length(job);
   CREATE TABLE alerts (id INTEGER PRIMARY KEY, time INTEGER NOT NULL, alert BLOB NOT NULL);
   CREATE TABLE settings (name TEXT PRIMARY KEY, value BLOB NOT NULL);
+  INSERT INTO settings VALUES ('commits', 0);
   COMMIT;
   PRAGMA journal_mode = WAL;
 )sql";
@@ -48,6 +51,7 @@ Result<> create(const std::string& path) {
   const std::string draft = path + ".new";
   TRY(os::open_file(draft, O_WRONLY | O_CREAT | O_TRUNC));
   ::unlink((draft + "-journal").c_str());
+  ::unlink(Tally::path_for(path).c_str());
   // The log of a store that was moved aside without it may hold that store's latest jobs.
   static_cast<void>(std::rename((path + "-wal").c_str(), (path + "-wal.old").c_str()));
   {

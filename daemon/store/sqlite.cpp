@@ -91,6 +91,8 @@ Result<> Database::script(const char* sql) {
   return {};
 }
 
+std::int64_t Database::rows_changed_so_far() const { return ::sqlite3_total_changes64(connection_.get()); }
+
 bool Database::changed_a_row() const { return ::sqlite3_changes(connection_.get()) > 0; }
 
 }  // namespace bulkhead::store

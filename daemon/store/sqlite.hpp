@@ -52,6 +52,7 @@ class Database {
   Result<std::int64_t> number(const char* sql, std::initializer_list<Value> values = {});
   Result<> script(const char* sql);
 
+  [[nodiscard]] std::int64_t rows_changed_so_far() const;
   [[nodiscard]] bool changed_a_row() const;
 
  private:

@@ -4,6 +4,7 @@
 
 #include "base/packed.hpp"
 #include "os/file.hpp"
+#include "os/output_log.hpp"
 #include "store/schema.hpp"
 
 namespace bulkhead::store {
@@ -57,13 +58,16 @@ std::string store_path(const std::string& state_dir) { return state_dir + "/bulk
 
 Result<Store> Store::open(const std::string& state_dir) {
   TRY(os::make_folders(state_dir + "/output", 0700));
-  return Store(TRY(open_checked(store_path(state_dir))), state_dir);
+  Database database = TRY(open_checked(store_path(state_dir)));
+  Tally tally = TRY(Tally::check(database, store_path(state_dir)));
+  return Store(std::move(database), std::move(tally), state_dir);
 }
 
 Result<> Store::transact(const std::function<Result<>()>& writes) {
   TRY(database_.run("BEGIN"));
   auto result = writes();
-  if (result) result = database_.run("COMMIT");
+  if (result) result = tally_.commit(database_);
+  needs_scrubbing_ = needs_scrubbing_ || tally_.has_changed();
   if (!result) {
     static_cast<void>(database_.run("ROLLBACK"));  // After some errors SQLite has done that already.
     totals_.reset();
@@ -86,11 +90,12 @@ Result<> Store::update(const PendingJob& job) {
   return database_.run("UPDATE pending SET job = ? WHERE id = ?", {Blob{packed::pack_sealed(job)}, job.record.id});
 }
 
-Result<> Store::finish(const FinishedJob& job, const std::string& token, std::uint64_t output_size) {
+Result<> Store::finish(const FinishedJob& job, const std::string& token) {
   const JobId id = job.record.id;
   const bool detached = job.record.kind == JobKind::submit;
   const std::string blob = packed::pack_sealed(job);
-  const std::uint64_t size = blob.size() + output_size;
+  const std::uint64_t size =
+      blob.size() + (job.record.logged ? os::measure_log(output_folder(state_dir_, id, job.result.launches())).kept : 0);
   Totals* sums = TRY(totals());
   TRY(
       database_.run("INSERT OR IGNORE INTO finished VALUES (?1, ?2, "
@@ -104,8 +109,6 @@ Result<> Store::finish(const FinishedJob& job, const std::string& token, std::ui
   if (job.result.ending.outcome == Outcome::succeeded)
     TRY(database_.run("DELETE FROM dependencies WHERE earlier = ?", {id}));
   if (!detached) return {};
-
-  needs_scrubbing_ = true;
   for (const JobId earlier : job.record.terms.after) {
     TRY(database_.run("DELETE FROM dependencies WHERE earlier = ? AND job = ?", {earlier, id}));
   }
@@ -157,20 +160,40 @@ Result<std::optional<WallTime>> Store::prune(const HistorySpec& bounds, WallTime
     const bool detached = too_many ? sums->jobs[1] > bounds.jobs : heads[1].time < heads[0].time;
     Oldest& head = heads.at(detached ? 1 : 0);
     if (head.id == 0) return std::nullopt;
-    if (!too_many && sums->size <= bounds.size && head.time + bounds.age > now) return head.time + bounds.age;
+    const bool may_stay = !too_many && head.time + bounds.age > now;
+    if (may_stay && sums->size <= bounds.size) return head.time + bounds.age;
+    if (may_stay && TRY(drop_oldest_output())) {
+      heads[1] = TRY(oldest(true));
+      continue;
+    }
     TRY(forget(head, detached));
     head = TRY(oldest(detached));
   }
   return now;
 }
 
-Result<> Store::forget(const Oldest& job, bool detached) {
-  // The output goes first: after a crash in between, the record is pruned again, while output would be left for good.
-  if (const auto found = detached ? TRY(find(job.id)) : std::nullopt; found && found->record.logged) {
-    for (unsigned launch = 1; launch <= found->result.launches(); ++launch) {
-      os::remove_tree(output_folder(state_dir_, job.id, launch));
-    }
+// Output goes before its record changes: after a crash in between, the record is pruned again, while output would be
+// left for good.
+void Store::remove_output(const FinishedJob& job) const {
+  for (unsigned launch = 1; job.record.logged && launch <= job.result.launches(); ++launch) {
+    os::remove_tree(output_folder(state_dir_, job.record.id, launch));
   }
+}
+
+// Whether there was any.
+Result<bool> Store::drop_oldest_output() {
+  auto job = TRY(select_one<FinishedJob>(database_, "SELECT job FROM finished WHERE size > length(job) ORDER BY time LIMIT 1"));
+  if (!job) return false;
+  remove_output(*job);
+  job->result.usage.output_dropped = job->result.usage.output_bytes;
+  const std::string blob = packed::pack_sealed(*job);
+  totals_->size += blob.size() - TRY(database_.number("SELECT size FROM finished WHERE id = ?", {job->record.id}));
+  TRY(database_.run("UPDATE finished SET job = ?1, size = length(?1) WHERE id = ?2", {Blob{blob}, job->record.id}));
+  return true;
+}
+
+Result<> Store::forget(const Oldest& job, bool detached) {
+  if (const auto found = detached ? TRY(find(job.id)) : std::nullopt) remove_output(*found);
   totals_->jobs.at(detached ? 1 : 0) -= 1;
   totals_->size -= job.size;
   return database_.run("DELETE FROM finished WHERE id = ?", {job.id});

@@ -6,6 +6,7 @@
 #include "model/alert.hpp"
 #include "model/config.hpp"
 #include "store/sqlite.hpp"
+#include "store/tally.hpp"
 
 namespace bulkhead::store {
 
@@ -58,17 +59,18 @@ class Store {
   Result<> insert(const PendingJob& job, const std::string& token, const StoredLaunch& launch,
                   const std::vector<JobId>& after);
   Result<> update(const PendingJob& job);
-  Result<> finish(const FinishedJob& job, const std::string& token, std::uint64_t output_size);
+  Result<> finish(const FinishedJob& job, const std::string& token);
   Result<> add_alert(const AlertSpan& alert);
   Result<> save_pools(const std::vector<SavedPool>& pools);
 
   // Writes nothing of use, to learn whether writing works.
   Result<> probe();
 
-  // Deletes the oldest history past the bounds, with its output, and returns when there will be more to delete.
+  // Deletes the oldest history past the bounds, and returns when there will be more to delete. For space, all output
+  // goes before any record does.
   Result<std::optional<WallTime>> prune(const HistorySpec& bounds, WallTime now);
 
-  // Environments of finished jobs linger in SQLite's log until this has emptied it.
+  // Empties SQLite's log, in which environments of finished jobs linger, and which is less sturdy than the store.
   [[nodiscard]] bool needs_scrubbing() const { return needs_scrubbing_; }
   Result<> scrub();
 
@@ -98,13 +100,16 @@ class Store {
     std::uint64_t size = 0;
   };
 
-  Store(Database database, std::string state_dir) : database_(std::move(database)), state_dir_(std::move(state_dir)) {}
+  Store(Database database, Tally tally, std::string state_dir) : database_(std::move(database)), tally_(std::move(tally)), state_dir_(std::move(state_dir)) {}
 
   Result<Totals*> totals();
   Result<Oldest> oldest(bool detached);
+  Result<bool> drop_oldest_output();
+  void remove_output(const FinishedJob& job) const;
   Result<> forget(const Oldest& job, bool detached);
 
   Database database_;
+  Tally tally_;
   std::string state_dir_;
   std::optional<Totals> totals_;
   bool needs_scrubbing_ = true;

@@ -52,7 +52,10 @@ void Loop::run_posted() {
     const std::lock_guard lock(mutex_);
     tasks.swap(posted_);
   }
-  for (const Task& task : tasks) task();
+  for (const Task& task : tasks) {
+    task();
+    run_deferred();
+  }
 }
 
 void SourceDeleter::operator()(sd_event_source* source) const { ::sd_event_source_disable_unref(source); }

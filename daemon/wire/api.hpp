@@ -236,14 +236,16 @@ struct Logs {
   static constexpr const char* kName = "Logs";
   static constexpr const char* kAbout =
       "The output of a detached job's latest attempt, from offset on. dropped bytes are missing before output. Ask\n"
-      "again with the reply's attempt and offset until end is set, or call it with more. follow waits for the job.";
+      "again with the reply's attempt, offset and until, or call it with more, until end is set. follow waits for the\n"
+      "job; otherwise it ends at until, which is where the log ended at first.";
 
   struct In {
     JobId id = 0;
     bool follow = false;
     std::optional<unsigned> attempt;
     std::optional<std::uint64_t> offset;
-    BULKHEAD_FIELDS(id, follow, attempt, offset)
+    std::optional<std::uint64_t> until;
+    BULKHEAD_FIELDS(id, follow, attempt, offset, until)
   };
 
   struct Out {
@@ -251,8 +253,9 @@ struct Logs {
     std::uint64_t dropped = 0;
     unsigned attempt = 0;
     std::uint64_t offset = 0;
+    std::optional<std::uint64_t> until;
     bool end = false;
-    BULKHEAD_FIELDS(output, dropped, attempt, offset, end)
+    BULKHEAD_FIELDS(output, dropped, attempt, offset, until, end)
   };
 };
 

@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""A client of bulkhead's socket. `client.py POOL TEXT` hands TEXT to one of the pool's workers."""
+"""A client of bulkhead's socket. `client.py POOL TEXT` hands TEXT to one of the pool's workers.
+
+For another daemon than the system's, set BULKHEAD_SOCKET.
+"""
 
 import json
 import os

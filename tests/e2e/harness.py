@@ -135,7 +135,8 @@ class Daemon:
 
     @property
     def command(self):
-        return [BIN / "bulkheadd", "--config", self.config, "--socket", self.socket, "--state-dir", self.state]
+        config = ["--config", self.config] if self.config else []
+        return [BIN / "bulkheadd", *config, "--socket", self.socket, "--state-dir", self.state]
 
     @property
     def log(self):

@@ -31,6 +31,11 @@ def test_a_list_as_people_save_it_reads_the_same(daemon):
     assert (result.returncode, result.stdout) == (125, b"") and b"UTF-16" in result.stderr
 
 
+def test_a_blank_at_the_end_of_a_line_is_kept_and_pointed_out(daemon):
+    result = daemon.client("batch", "-j1", "--", "printf", "<%s>", input="a\nb \nc \n")
+    assert result.stdout == "<a><b ><c >" and result.stderr.count("ends with a blank") == 1
+
+
 def test_no_items_is_a_success(daemon):
     assert daemon.ok("batch", "--", "false", input="") == ""
 
@@ -41,6 +46,14 @@ def test_each_jobs_output_is_written_whole(start):
     )
     blocks = [output[place : place + 400000] for place in range(0, len(output), 400000)]
     assert sorted(blocks) == [f"{item}\n" * 200000 for item in "abcd"]
+
+
+def test_a_slow_reader_holds_up_no_running_item(daemon, folder):
+    (folder / "items").write_text(lines(range(4)))
+    with open(folder / "items") as items:
+        client = daemon.spawn("batch", "--", "sh", "-c", "head -c 1M /dev/zero", stdin=items)
+    wait_until(lambda: [job["outcome"] for job in daemon.json("list", "--all")] == ["succeeded"] * 4)
+    assert (len(client.stdout.read()), client.wait()) == (4 << 20, 0)
 
 
 def test_ungroup_passes_output_on_as_it_comes(daemon, gate):

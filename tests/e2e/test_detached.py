@@ -4,7 +4,7 @@ import random
 import sqlite3
 
 import pytest
-from harness import needs_cgroups, wait_until
+from harness import needs_cgroups, read_pid, wait_until
 
 
 def test_submit_prints_only_the_id_and_wait_has_the_status(daemon):
@@ -40,6 +40,15 @@ def test_a_key_returns_the_unfinished_job(daemon, gate):
     gate.open()
     daemon.finish(1)
     assert daemon.submit("--key", "nightly", "--", "true") == 2
+
+
+def test_the_key_of_a_cancelled_job_goes_to_a_new_job_once_that_has_ended(start, folder):
+    daemon = start({"main": {"concurrency": 2, "kill_grace": "500ms"}})
+    first = daemon.submit("--key", "k", "--", "sh", "-c", "trap '' TERM; echo $$ >pid; exec sleep 600")
+    pid = read_pid(folder / "pid")
+    daemon.ok("cancel", first)
+    second = daemon.submit("--key", "k", "--", "test", "!", "-e", f"/proc/{pid}")
+    assert second != first and daemon.finish(second)["outcome"] == "succeeded"
 
 
 def test_after_waits_for_all_that_it_names(daemon, gates):
@@ -120,6 +129,13 @@ def test_logs_follow_to_the_end(daemon, gate):
     assert (follower.stdout.read(), follower.wait()) == ("second\n", 0)
 
 
+def test_logs_of_a_job_that_floods_come_to_an_end(start):
+    daemon = start(history={"job_output": "3M"})
+    job = daemon.submit("--timeout", "2min", "--", "yes")
+    wait_until(lambda: "dropped" in daemon.client("logs", job).stderr)
+    assert len(daemon.ok("logs", job)) <= 3 << 20
+
+
 def test_a_flood_keeps_its_start_and_end_and_says_what_was_dropped(start):
     daemon = start(history={"job_output": "300K"})
     job = daemon.finish(daemon.submit("--", "seq", "1000000"))
@@ -144,7 +160,18 @@ def test_output_that_cannot_be_written_is_no_success(daemon, path, outcome):
     assert job["outcome"] == outcome and path in job["reason"]
 
 
-@pytest.mark.parametrize("bound", [{"jobs": 5}, {"size": "20K", "job_output": "3K"}, {"age": "100ms"}], ids=str)
+def test_output_must_not_name_the_callers_stdout(daemon):
+    assert "must be a file" in daemon.client("submit", "--output", "/dev/stdout", "--", "echo").stderr
+
+
+def test_for_space_old_output_goes_before_any_record(start):
+    daemon = start(history={"size": "1M", "job_output": "1M"})
+    jobs = [daemon.finish(daemon.submit("--", "head", "-c", "600K", "/dev/zero"))["id"] for _ in range(3)]
+    assert [job["output_dropped_bytes"] for job in daemon.json("list", "--all")] == [600 << 10, 600 << 10, 0]
+    assert "614400 bytes" in daemon.client("logs", jobs[0]).stderr and len(daemon.ok("logs", jobs[2])) == 600 << 10
+
+
+@pytest.mark.parametrize("bound", [{"jobs": 5}, {"size": "3K"}, {"age": "100ms"}], ids=str)
 def test_history_is_bounded_with_its_output(start, bound):
     daemon = start(history=bound)
     with daemon.connect() as connection:
@@ -204,6 +231,23 @@ def test_a_damaged_store_is_reported_and_kept_while_run_works(daemon, damage):
 
     store.rename(daemon.state / "aside")
     assert daemon.start().submit("--", "true") > last
+
+
+def test_a_damaged_log_is_reported_and_kept(daemon):
+    daemon.ok("pause", "main")
+    log = daemon.state / "bulkhead.db-wal"
+
+    def crash_with_a_log():
+        daemon.submit("--", "true")
+        daemon.crash()
+        return log.stat().st_size > 0 or not daemon.start()
+
+    wait_until(crash_with_a_log)
+    damaged = log.read_bytes()[:-4096] + bytes(4095) + b"!"
+    log.write_bytes(damaged)
+    assert "cannot be read from its log" in daemon.start().json("status")["store_error"]
+    daemon.stop()
+    assert log.read_bytes() == damaged
 
 
 def test_a_store_that_cannot_grow_refuses_jobs_and_loses_none(prepare):

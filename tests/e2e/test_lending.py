@@ -17,8 +17,8 @@ def submit_all(daemon, jobs):
 
 @pytest.mark.parametrize(
     "child",
-    ["bulkhead run -- true", "seq 10 | bulkhead batch -- true", "bulkhead wait $(bulkhead submit -- true)"],
-    ids=["run", "batch", "wait"],
+    ["bulkhead run -- true", "seq 10 | bulkhead batch -- true", "bulkhead wait $(bulkhead submit -- true)", "bulkhead logs -f $(bulkhead submit -- echo)"],
+    ids=["run", "batch", "wait", "logs"],
 )
 def test_promise_6_ten_parents_on_ten_slots_finish(start, gate, child):
     daemon = start({"main": {"concurrency": 10}})

@@ -5,9 +5,14 @@ import random
 import shutil
 import signal
 import threading
+from pathlib import Path
 
 import pytest
-from harness import ROOT, VarlinkError, children_of, is_alive, needs_cgroups, read_pid, wait_until
+from harness import ALICE, ROOT, VarlinkError, children_of, is_alive, needs_cgroups, needs_root, read_pid, wait_until
+
+
+def is_waiting_for_a_reply(client):
+    return "poll" in Path(f"/proc/{client.pid}/wchan").read_text()
 
 
 def test_jobs_go_on_and_the_next_daemon_has_their_outcomes(start, gate, folder):
@@ -46,12 +51,39 @@ def test_waiting_clients_reconnect_and_return_the_real_result(start, gate, folde
     waiter, follower = daemon.spawn("wait", job), daemon.spawn("logs", "-f", job)
     assert follower.stdout.readline() == "before\n"
     daemon.wait_for(queued=1)
-    wait_until(lambda: any("socket" in os.readlink(entry) for entry in os.scandir(f"/proc/{waiter.pid}/fd")))
+    wait_until(lambda: is_waiting_for_a_reply(waiter))
     daemon.crash()
     daemon.start()
     gate.open()
     assert [client.wait() for client in (waiter, running, queued, follower)] == [5, 6, 7, 0]
     assert follower.stdout.read() == "after\n" and (folder / "marks").read_text() == "x\ny\n"
+
+
+def test_a_queued_run_is_not_rejected_after_a_restart(start, gate):
+    daemon = start({"main": {"concurrency": 1}})
+    daemon.submit("--", *gate.command)
+    queued = daemon.spawn("run", "--", "true")
+    daemon.wait_for(queued=1)
+    daemon.ok("resize", "main", "--queue", 0)
+    daemon.crash()
+    daemon.start().wait_for(queued=1)
+    gate.open()
+    assert queued.wait() == 0
+
+
+def test_wait_keeps_its_timeout_while_the_daemon_is_away(daemon, gate):
+    waiter = daemon.spawn("wait", "--timeout", "2s", daemon.submit("--", *gate.command))
+    wait_until(lambda: is_waiting_for_a_reply(waiter))
+    daemon.crash()
+    assert waiter.wait() == 124
+
+
+def test_lost_jobs_take_only_the_space_that_they_used(start, gate):
+    daemon = start({"main": {"concurrency": 5}}, history={"size": "1M"})
+    jobs = [daemon.submit("--", *gate.command) for _ in range(5)]
+    wait_until(lambda: len(children_of(daemon.json("status")["keeper_pid"])) == 6)
+    os.kill(daemon.json("status")["keeper_pid"], signal.SIGKILL)
+    assert [daemon.finish(job)["outcome"] for job in jobs] == ["lost"] * 5
 
 
 def test_an_attached_job_that_nobody_claims_is_cancelled(daemon, folder):
@@ -192,3 +224,14 @@ def test_an_invalid_file_changes_nothing(daemon, bad, cause):
     result = daemon.client("reload")
     assert result.returncode == 125 and cause in result.stderr
     assert [(pool["name"], pool["concurrency"]) for pool in daemon.json("status")["pools"]] == [("main", 2)]
+
+
+@needs_root
+def test_a_file_that_has_vanished_is_no_wish_for_the_default(prepare, folder):
+    daemon = prepare(user=ALICE)
+    (folder / "bulkhead").mkdir()
+    usual = daemon.config.rename(folder / "bulkhead/bulkhead.yaml")
+    daemon.config = None
+    daemon.start(wrapper=["env", f"XDG_CONFIG_HOME={folder}"])
+    usual.unlink()
+    assert "No such file" in daemon.client("reload").stderr and daemon.pool()["name"] == "main"

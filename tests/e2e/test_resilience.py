@@ -2,6 +2,7 @@
 
 import http.server
 import os
+import socket
 import threading
 
 import pytest
@@ -87,6 +88,36 @@ def test_retries_replay_stdin_and_pass_on_only_the_last_stdout(daemon, folder, s
     result = daemon.shell(f"{feed} bulkhead run --retries 5 -- sh -c '{FLAKY}'")
     assert (result.returncode, result.stdout, result.stderr) == (0, "1000000\n", "attempt\n" * 3)
     assert daemon.show(1)["attempts"] == 3
+
+
+@pytest.mark.parametrize("command, lines", [("true", "1 2 3"), ("sh -c 'read skipped'", "1 3")])
+def test_input_that_a_replayed_job_does_not_read_stays(daemon, command, lines):
+    loop = f"seq 3 | while read line; do echo $line; bulkhead run --retries 1 -- {command}; done"
+    assert daemon.shell(loop).stdout.split() == lines.split()
+
+
+def test_a_socket_is_replayed_too(daemon):
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        ours.sendall(bytes(10_000))
+        ours.shutdown(socket.SHUT_WR)
+        assert daemon.ok("run", "--retries", 2, "--", "sh", "-c", FLAKY, stdin=theirs) == "10000\n"
+
+
+def test_held_output_that_a_signal_cuts_short_is_no_success(daemon):
+    client = daemon.spawn("run", "--retries", 1, "--", "head", "-c", "1M", "/dev/zero")
+    client.stdout.read(1)
+    client.terminate()
+    assert client.wait() == 143
+
+
+def test_a_caller_that_stops_reading_does_not_open_the_breaker(start):
+    daemon = start({"main": {"breaker": {"min_jobs": 1}}})
+    assert daemon.shell("bulkhead run -- yes | head -1; bulkhead run -- echo closed").stdout == "y\nclosed\n"
+
+
+def test_a_job_cannot_drain_its_own_pool(daemon):
+    assert "wait for itself" in daemon.client("run", "--", "bulkhead", "drain", "main").stderr
 
 
 def test_retries_run_out(daemon):

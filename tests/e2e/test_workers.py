@@ -126,6 +126,15 @@ def test_a_worker_that_cannot_start_raises_an_alert_until_it_can(start, crew, fo
     assert daemon.alert("worker") is None
 
 
+def test_a_worker_that_starts_more_slowly_than_the_timeout_gets_there(start, crew, gate):
+    script = f"{gate.shell}; exec {' '.join(crew()['command'])}"
+    daemon = start({"main": {"worker": {**crew(), "command": ["sh", "-c", script]}}}, metrics=loopback())
+    results = [daemon.client("call", "--timeout", "100ms", input="stale") for _ in range(5)]
+    assert {result.returncode for result in results} == {124} and "still starting" in results[-1].stderr
+    gate.open()
+    assert daemon.ok("call", input="fresh") == "fresh" and daemon.metric("worker_starts_total") == 2
+
+
 def test_stderr_goes_to_the_log_as_text_and_within_a_rate(daemon):
     daemon.ok("call", input=r"shell printf '\033[2Jhello\n' >&2; seq 100000 >&2")
     wait_until(lambda: "worker: \\x1b[2Jhello" in daemon.log)

@@ -11,6 +11,7 @@ void World::expect(bool condition, std::string_view promise, JobId job) {
 }
 
 void World::settle() {
+  expect(scheduler_->alerts(now_).size() <= alerts_.size(), "that alerts can be read at any time");
   for (const core::Effect& effect : scheduler_->settle(now_)) {
     if (!calm_ && one_in(150)) return restart();
     std::visit(

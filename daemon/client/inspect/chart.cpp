@@ -78,7 +78,7 @@ class Chart {
       ++jobs_;
       cover(job.submitted_at, job.finished_at);
       const char* colour = kBatchColours.at(families_.size() % kBatchColours.size());
-      if (job.batch) ++families_.try_emplace(*job.batch, colour, &job).first->second.jobs;
+      if (job.batch) ++families_.try_emplace(*job.batch, Family{colour, &job}).first->second.jobs;
     }
     for (const api::PastAlert& alert : timeline_.alerts) {
       if (histories_.contains(alert.pool)) cover(alert.since, alert.until);

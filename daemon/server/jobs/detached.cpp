@@ -8,6 +8,10 @@
 namespace bulkhead::server {
 namespace {
 
+bool names_a_descriptor(std::string_view path) {
+  return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") || path.starts_with("/proc/self/fd/");
+}
+
 wire::Fault not_stored(const Error& error) { return unavailable({"the job was not accepted: " + error.message}); }
 
 }  // namespace
@@ -21,6 +25,9 @@ void Detached::submit(const CallPtr& call, api::Submit::In request) {
   }
   if (request.output.data.size() >= PATH_MAX || request.output.data.find('\0') != std::string::npos) {
     return call->fail(invalid_parameter({"output", "must be a path"}));
+  }
+  if (names_a_descriptor(request.output.data)) {
+    return call->fail(invalid_parameter({"output", "must be a file, since the job outlives its caller's descriptors"}));
   }
   auto order = make_order(engine_, call->caller(), JobKind::submit, std::move(static_cast<api::JobRequest&>(request)));
   if (!order) return call->fail(order.error());
@@ -55,7 +62,16 @@ void Detached::admit(Submission& submission, const std::vector<JobPtr>& after) {
   const Order& order = submission.order;
   Archive& archive = engine_.context().archive;
   if (auto fault = check_pool(engine_, call->caller(), order.record)) return call->fail(*fault);
-  if (const JobPtr twin = twin_of(order)) {
+  const JobPtr twin = twin_of(order);
+  if (twin && twin->life_if_any && twin->life().stop && engine_.policy().find_job(twin->record.id) != nullptr) {
+    // It has been cancelled and will not do the work. The new job must not run beside it, so it waits for the key.
+    const core::JoinId join = engine_.open_join(std::nullopt, [this, again = submission, after]() mutable {
+      engine_.context().loop.later([this, again = std::move(again), after]() mutable { admit(again, after); });
+    });
+    static_cast<void>(engine_.tell().await(join, twin->record.id, false));
+    return engine_.tell().seal(join);
+  }
+  if (twin) {
     return archive.after_writes([&archive, call, twin] {
       twin->refused ? call->fail(not_stored({archive.error().value_or("")}))
                     : call->reply(api::OneJob{twin->record.id});

@@ -69,6 +69,8 @@ void Engine::when_idle(os::Task task) {
   tell();
 }
 
+bool Engine::is_from_before(Instant sent) const { return sent < born_ && clock_now() < born_ + kTimeToReconnect; }
+
 JobPtr Engine::find(JobId id) const {
   const auto found = jobs_.find(id);
   return found == jobs_.end() ? nullptr : found->second;
@@ -78,7 +80,7 @@ std::optional<wire::Fault> Engine::admit(const JobPtr& job, std::optional<core::
                                          std::vector<JobId> after) {
   job->record.id = context_.ids.peek();
   job->record.submitted = wall_time_of(job->arrived);
-  if (const auto refusal = tell().submit({job->record, job->arrived, owner, std::move(after)}, clock_now())) {
+  if (const auto refusal = tell().submit({job->record, job->arrived, owner, std::move(after), is_from_before(job->arrived)}, clock_now())) {
     return fault_for(*refusal, job->record.pool);
   }
   jobs_.emplace_hint(jobs_.end(), context_.ids.take(), job);
@@ -242,14 +244,9 @@ void Engine::record(const JobPtr& job, const Receipt& receipt) {
     jobs_.erase(record.id);
     return;
   }
-  // Nobody has counted what a lost job wrote.
-  const std::uint64_t output_size = result.answer().outcome == Outcome::lost
-                                        ? context_.settings.history.job_output
-                                        : result.usage.output_bytes - result.usage.output_dropped;
   context_.archive.write(
       record.kind == JobKind::submit ? Archive::Urgency::insistent : Archive::Urgency::lazy,
-      [finished = FinishedJob{record, result}, token = job->life().token,
-       size = record.logged ? output_size : 0](store::Store& store) { return store.finish(finished, token, size); },
+      [finished = FinishedJob{record, result}, token = job->life().token](store::Store& store) { return store.finish(finished, token); },
       [this, id = record.id, receipt](const Result<>&) { jobs_.erase(id); });
 }
 

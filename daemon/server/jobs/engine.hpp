@@ -12,6 +12,8 @@
 
 namespace bulkhead::server {
 
+constexpr Duration kTimeToReconnect = 10s;  // For the clients of an earlier daemon.
+
 class Observer {
  public:
   Observer() = default;
@@ -56,6 +58,8 @@ class Engine {
   [[nodiscard]] const std::map<JobId, JobPtr>& jobs() const { return jobs_; }
   [[nodiscard]] JobPtr find(JobId id) const;
 
+  // Whether a request that was first sent then may have been accepted by the last daemon, and is back in time.
+  [[nodiscard]] bool is_from_before(Instant sent) const;
   // Gives the job its id and submits it.
   std::optional<wire::Fault> admit(const JobPtr& job, std::optional<core::JoinId> owner, std::vector<JobId> after = {});
   void restore(const JobPtr& job, std::vector<JobId> after, std::optional<Instant> since);
@@ -95,6 +99,7 @@ class Engine {
   std::function<JobId(JobId)> job_for_ = [](JobId tree) { return tree; };
   os::Task when_idle_;
   sd::Timer timer_;
+  Instant born_ = clock_now();
   bool launching_ = false;
   bool unsettled_ = false;
   bool settling_ = false;

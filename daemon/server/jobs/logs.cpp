@@ -20,6 +20,7 @@ class Reader : public std::enable_shared_from_this<Reader> {
         follow_(request.follow),
         attempt_(request.attempt.value_or(0)),
         offset_(request.offset.value_or(0)),
+        until_(request.until),
         timer_(engine.context().loop, [this] { read(); }) {}
 
   void read() {
@@ -28,24 +29,35 @@ class Reader : public std::enable_shared_from_this<Reader> {
     const unsigned latest = result != nullptr   ? result->launches()
                             : job_->life_if_any ? job_->life().progress.launches()
                                                 : 0;
-    if (std::exchange(attempt_, latest) != latest) offset_ = 0;
+    if (std::exchange(attempt_, latest) != latest) {
+      offset_ = 0;
+      until_.reset();
+    }
     engine_.context().loop.offload(
         thread_,
         [folder = store::output_folder(engine_.context().state_dir, job_->record.id, attempt_), offset = offset_] {
-          return os::read_log(folder, offset, kPieceSize);
+          return std::pair(os::read_log(folder, offset, kPieceSize), os::measure_log(folder));
         },
-        [self = shared_from_this(), result](os::LogPiece piece) { self->send(std::move(piece), result); });
+        [self = shared_from_this(), result](std::pair<os::LogPiece, os::LogSize> found) {
+          // A job may write faster than its log is read.
+          if (!self->follow_ && result == nullptr && !self->until_) self->until_ = found.second.written;
+          self->send(std::move(found.first), result);
+        });
   }
 
  private:
   void send(os::LogPiece piece, const JobResult* result) {
+    if (until_) {
+      piece.offset = std::max(offset_, std::min(piece.offset, *until_));
+      piece.bytes.resize(std::min<std::uint64_t>(piece.bytes.size(), *until_ - std::min(*until_, piece.offset)));
+    }
     const bool caught_up = piece.bytes.empty();
     if (caught_up && follow_ && result == nullptr) return timer_.set_after(kFollowPeriod);
-    if (caught_up && result != nullptr) piece.offset = std::max(piece.offset, result->usage.output_bytes);
+    if (caught_up && result != nullptr && !until_) piece.offset = std::max(piece.offset, result->usage.output_bytes);
 
     const std::uint64_t dropped = piece.offset - offset_;
     offset_ = piece.offset + piece.bytes.size();
-    const api::Logs::Out reply{{std::move(piece.bytes)}, dropped, attempt_, offset_, caught_up};
+    const api::Logs::Out reply{{std::move(piece.bytes)}, dropped, attempt_, offset_, until_, caught_up};
     if (caught_up || !call_->takes_many()) return call_->reply(reply);
     call_->stream(reply);
     call_->after_flush([self = shared_from_this()] { self->read(); });
@@ -58,6 +70,7 @@ class Reader : public std::enable_shared_from_this<Reader> {
   bool follow_;
   unsigned attempt_;
   std::uint64_t offset_;
+  std::optional<std::uint64_t> until_;
   sd::Timer timer_;
 };
 

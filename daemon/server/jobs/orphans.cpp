@@ -1,17 +1,12 @@
 #include "server/jobs/orphans.hpp"
 
 namespace bulkhead::server {
-namespace {
-
-constexpr Duration kPatience = 10s;
-
-}  // namespace
 
 void Orphans::adopt(const JobPtr& job) {
   job->sponsor = this;
   const std::string& token = job->life().token;
   orphans_[token.empty() ? text("{}", job->record.id) : token] = {job};  // Nobody can claim one that has no token.
-  timer_.set_no_later_than(clock_now() + kPatience);
+  timer_.set_no_later_than(clock_now() + kTimeToReconnect);
 }
 
 std::optional<Orphans::Orphan> Orphans::claim(const std::string& token) {
@@ -38,7 +33,7 @@ void Orphans::give_up() {
     if (engine_.policy().find_job(orphan.job->record.id) != nullptr)
       engine_.tell().cancel(orphan.job->record.id, ending, clock_now());
   }
-  if (!orphans_.empty()) timer_.set_after(kPatience);
+  if (!orphans_.empty()) timer_.set_after(kTimeToReconnect);
 }
 
 }  // namespace bulkhead::server

@@ -32,6 +32,14 @@ void Controls::set_state(const CallPtr& call, const std::string& name, PoolState
   change(call, name, control, std::string(name_of(state)), state == PoolState::draining);
 }
 
+void Controls::drain(const CallPtr& call, const api::OnePool& request) {
+  engine_.find_parent(call, [this, call, name = request.pool](std::optional<JobId> parent) {
+    const JobPtr job = parent ? engine_.find(*parent) : nullptr;
+    if (!job || job->record.pool != name) return set_state(call, name, PoolState::draining);
+    call->fail(wire::fault(wire::error::kDeadlock, "job {} is in pool '{}', and would wait for itself", *parent, name));
+  });
+}
+
 void Controls::resize(const CallPtr& call, const api::Resize::In& request) {
   const core::Pool* pool = find(call, request.pool);
   if (pool == nullptr) return;

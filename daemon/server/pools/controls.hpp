@@ -11,6 +11,7 @@ class Controls : public Observer {
       : engine_(engine), configurator_(configurator), herald_(herald), calls_(calls), overview_(overview) {}
 
   void set_state(const CallPtr& call, const std::string& name, PoolState state);
+  void drain(const CallPtr& call, const api::OnePool& request);
   void resize(const CallPtr& call, const api::Resize::In& request);
 
   void happened(const core::Effect& effect) override;

@@ -29,7 +29,7 @@ class Router {
 
  private:
   struct Route {
-    Access access;
+    Access access = Access::anyone;
     std::function<void(const wire::Json&, const CallPtr&)> handle;
   };
 

@@ -8,6 +8,7 @@ namespace {
 
 constexpr Duration kFirstBackoff = 100ms;
 constexpr Duration kLongestBackoff = 10s;
+constexpr Duration kSlowestStart = 1min;
 constexpr Duration kProbation = 5s;  // A worker that lives this long without a call has started well.
 
 }  // namespace
@@ -71,8 +72,11 @@ Crew::Hand* Crew::hire() {
 
 Crew::Hand* Crew::find_idle() {
   while (!idle_.empty()) {
-    Hand& hand = hands_.at(idle_.back());
-    idle_.pop_back();
+    // One that has answered is warm for certain. Of the others, the oldest has had most time to start.
+    const auto warm = std::find_if(idle_.rbegin(), idle_.rend(), [this](JobId id) { return hands_.at(id).worker->answers() > 0; });
+    const auto chosen = warm != idle_.rend() ? std::prev(warm.base()) : std::ranges::min_element(idle_);
+    Hand& hand = hands_.at(*chosen);
+    idle_.erase(chosen);
     if (hand.worker->is_ready()) return &hand;
   }
   return nullptr;
@@ -134,8 +138,22 @@ bool Crew::stop(const Job& job, const Ending& ending) {
   std::erase_if(unserved_, [&](const auto& errand) { return errand->job.get() == &job; });
   const auto hand = std::ranges::find_if(
       hands_, [&](const auto& entry) { return entry.second.errand && entry.second.errand->job.get() == &job; });
-  if (hand != hands_.end()) hand->second.worker->kill(ending);
-  return hand != hands_.end();
+  if (hand == hands_.end() || spare(hand->second)) return false;
+  hand->second.worker->kill(ending);
+  return true;
+}
+
+// A call has ended before its worker had started. The first such worker may be stuck, and is killed like any other. But
+// if its successors were too, workers that start more slowly than calls wait would never answer again.
+bool Crew::spare(Hand& hand) {
+  if (!hand.worker->retract() || !std::exchange(starts_slowly_, true)) return false;
+  if (clock_now() > hand.started + kSlowestStart) {
+    note_start_failure("the worker has read no request in " + format_duration(kSlowestStart), hand.worker->stderr_tail());
+    return false;
+  }
+  hand.errand.reset();
+  rest(hand);
+  return true;
 }
 
 std::optional<JobId> Crew::job_of(JobId worker) const {
@@ -167,7 +185,12 @@ void Crew::answered(Worker& worker, wire::Answer answer) {
 
 void Crew::alarm_rang(Worker& worker) {
   Hand& hand = hands_.at(worker.id());
-  if (hand.errand) return worker.kill(timed_out(*hand.errand));
+  if (const std::shared_ptr<Errand> errand = hand.errand) {
+    Ending ending = timed_out(*errand);
+    if (!spare(hand)) return worker.kill(ending);
+    ending.reason += ", while its worker was still starting";
+    return end(*errand, ending);
+  }
   if (worker.answers() == 0 && clock_now() >= hand.started + kProbation) note_start_success();
   if (const Instant expiry = hand.idle_since + spec_.idle_timeout; clock_now() < expiry) {
     worker.set_alarm(expiry);

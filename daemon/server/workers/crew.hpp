@@ -52,6 +52,7 @@ class Crew : public Worker::Foreman {
   Hand* hire();
   void hand_out();
   void rest(Hand& hand);
+  bool spare(Hand& hand);
   void end(Errand& errand, const Ending& ending);
   void note_start_failure(const std::string& why, std::string_view stderr_tail);
   void note_start_success();
@@ -71,6 +72,7 @@ class Crew : public Worker::Foreman {
   std::vector<JobId> idle_;  // The last one in gets the next call, so that the others can time out.
   std::deque<std::shared_ptr<Errand>> unserved_;
 
+  bool starts_slowly_ = false;
   std::optional<std::string> start_failure_;
   Duration backoff_{};
   Instant next_try_;

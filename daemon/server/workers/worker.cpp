@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/epoll.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <array>
@@ -43,6 +44,7 @@ Result<> Worker::start(const PoolSpec& pool, const WorkerSpec& spec) {
     os::set_nonblocking(ours->get());
     theirs.emplace_back(std::move(pipe.write_end));
   }
+  their_stdin_ = theirs.front();
   witness_ = TRY(Witness::create(stdin_.get(), stdout_.get()));
   stdout_watch_ =
       std::make_unique<sd::Watch>(context_.loop, stdout_.get(), EPOLLIN, [this](std::uint32_t) { read_stdout(); });
@@ -73,6 +75,18 @@ void Worker::ask(const std::string& input) {
   taken_ = false;
   if (std::exchange(pipe_is_wide_, false)) ::fcntl(stdin_.get(), F_SETPIPE_SZ, Witness::kPageSize);
   write_request();
+}
+
+bool Worker::retract() {
+  if (!their_stdin_ || leaving_ || !note_order() || taken_) return false;
+  std::array<char, Witness::kPageSize> page;  // NOLINT(*-member-init)
+  const iovec space{page.data(), page.size()};
+  // Unlike read, this need not make the worker's own end non-blocking.
+  const ssize_t count = ::vmsplice(their_stdin_.get(), &space, 1, SPLICE_F_NONBLOCK);
+  if (witness_->ask() == Witness::First::write || count != static_cast<ssize_t>(written_)) return false;
+  asked_ = false;
+  stdin_watch_.reset();
+  return true;
 }
 
 // Whether all is in order so far.
@@ -146,6 +160,7 @@ void Worker::take_answer(Result<wire::Answer> answer) {
   if (!answer) violate(answer.error().message);
   if (!verdict_) {
     ++answers_;
+    their_stdin_ = {};
     foreman_.answered(*this, std::move(*answer));
   }
   if (end_) report_end();

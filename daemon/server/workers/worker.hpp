@@ -33,6 +33,8 @@ class Worker : public std::enable_shared_from_this<Worker> {
   [[nodiscard]] bool is_ready();
   void ask(const std::string& input);
 
+  // Takes the request back, if the worker has not read a byte of it or of any other.
+  [[nodiscard]] bool retract();
   void set_alarm(Instant when);
   void kill(Ending ending);
 
@@ -64,6 +66,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   Foreman& foreman_;
   JobId id_ = 0;
   os::Fd stdin_;
+  os::SharedFd their_stdin_;  // Until its first answer.
   os::Fd stdout_;
   os::Fd stderr_;
   std::optional<Witness> witness_;

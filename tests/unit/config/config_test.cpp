@@ -96,7 +96,7 @@ history: {age: 1d, jobs: 5, size: 1M, job_output: 3K})");
   EXPECT_EQ(settings.history.jobs, 5);
   EXPECT_EQ(settings.history.size, 1 << 20);
   EXPECT_EQ(settings.history.job_output, 3072);
-  EXPECT_EQ(settings_with("history: {size: 1M}").history.job_output, 1 << 20);
+  EXPECT_EQ(settings_with("history: {size: 1M}").history.job_output, 1 << 19);
   EXPECT_TRUE(settings_with("on_alert: []").on_alert.empty());
   EXPECT_FALSE(must(configure("pools: {a: {}, b: {}}")).settings.default_pool);
 }

@@ -46,7 +46,7 @@ TEST(Channel, DescriptorsStayWithTheirMessage) {
 TEST(Channel, RefusesALongMessageBeforeItHasAllArrived) {
   for (const auto framing : kFramings) {
     Pair pair(framing);
-    pair.sender->send(std::string(10'000'000, 'x'));
+    pair.sender->send(std::string(5'000'000, 'x'));
     EXPECT_FALSE(pair.receive());
     EXPECT_LT(pair.receiver->unread(), 2'000'000);
   }

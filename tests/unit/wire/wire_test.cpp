@@ -12,7 +12,7 @@ namespace {
 
 using testing::HasSubstr;
 
-std::string every_byte(char first) {
+std::string every_byte(int first) {
   std::string bytes;
   for (int byte = first; byte < 256; ++byte) bytes += static_cast<char>(byte);
   return bytes;
