@@ -12,8 +12,9 @@ Result<int> Attendant::attend() {
   std::vector<pollfd> fds;
   while (true) {
     fds.clear();
-    const std::optional<Duration> timeout = TRY(prepare(fds));
+    std::optional<Duration> timeout = TRY(prepare(fds));
     TRY(pass_on_signals());
+    if (heed_by_ != kNever) timeout = std::min(timeout.value_or(Duration::max()), heed_by_ - clock_now());
     connection_.flush();
     os::Channel& channel = connection_.channel();
     fds.push_back({channel.fd(), static_cast<short>(POLLIN | (channel.unsent() > 0 ? POLLOUT : 0))});
@@ -29,9 +30,17 @@ Result<int> Attendant::attend() {
 }
 
 Result<> Attendant::pass_on_signals() {
+  if (clock_now() >= heed_by_) {
+    heed_by_ = kNever;
+    const char* message = "the daemon does not answer, and will cancel the job when it does";
+    if (connection_.is_ignored()) return Failure(Error{message, -signals::status_for(*interruption_)});
+  }
   if (std::exchange(interruption_is_due_, false)) tell<api::Signal>({token_, *interruption_});
   for (const int signal : signals::take()) {
-    if (signals::ends_a_program(signal)) interruption_ = signal;
+    if (signals::ends_a_program(signal)) {
+      interruption_ = signal;
+      heed_by_ = std::min(heed_by_, clock_now() + 2s);
+    }
     // The job's process group has no parent in its session, and the kernel would discard SIGTSTP for it.
     tell<api::Signal>({token_, signal == SIGTSTP ? SIGSTOP : signal});
     if (signal != SIGTSTP) continue;

@@ -51,6 +51,7 @@ class Attendant {
   std::string token_;
   Instant first_sent_ = clock_now();
   std::optional<int> interruption_;
+  Instant heed_by_ = kNever;  // The daemon must have read the interruption by then.
   bool interruption_is_due_ = false;
 };
 

@@ -8,9 +8,9 @@
 #include "client/attendant.hpp"
 #include "client/commands.hpp"
 #include "client/items.hpp"
+#include "client/outbox.hpp"
 #include "client/progress_bar.hpp"
 #include "client/request.hpp"
-#include "client/outbox.hpp"
 #include "client/signals.hpp"
 #include "os/file.hpp"
 

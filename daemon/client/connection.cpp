@@ -1,6 +1,7 @@
 #include "client/connection.hpp"
 
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -82,7 +83,8 @@ Result<> Connection::reopen() {
     TRY(pause_for(delay));
     auto connected = connect();
     if (connected || !(is_absent(connected.error()) || connected.error().number == EAGAIN)) return connected;
-    if (clock_now() >= deadline_) return Failure(Error{"gave up waiting while the daemon was away", -exit_status::kTimedOut});
+    if (clock_now() >= deadline_)
+      return Failure(Error{"gave up waiting while the daemon was away", -exit_status::kTimedOut});
     const Duration patience = connected.error().number == ENOENT ? kStopPatience : kCrashPatience;
     if (clock_now() - start < patience) continue;
     return fail("the daemon at {} went away, and did not return within {}", printable(path_),
@@ -105,14 +107,23 @@ Result<std::optional<wire::Reply>> Connection::take_reply() {
   return std::move(*reply);
 }
 
-Result<std::optional<wire::Reply>> Connection::receive() {
+Result<std::optional<wire::Reply>> Connection::receive(std::optional<Duration> patience) {
+  const auto timeout = std::chrono::duration_cast<std::chrono::milliseconds>(patience.value_or(-1ms));
   while (true) {
     if (auto reply = TRY(take_reply())) return reply;
     flush();
     pollfd socket{channel_->fd(), static_cast<short>(POLLIN | (channel_->unsent() > 0 ? POLLOUT : 0))};
-    ::poll(&socket, 1, -1);
+    if (::poll(&socket, 1, static_cast<int>(timeout.count())) == 0 && is_ignored()) {
+      return Failure(
+          Error{text("the daemon at {} does not answer; see `journalctl -u bulkhead`", printable(path_)), ETIMEDOUT});
+    }
     if (channel_->fill() == os::Channel::Intake::end) return std::nullopt;
   }
+}
+
+bool Connection::is_ignored() const {
+  int unread = 0;
+  return ::ioctl(channel_->fd(), TIOCOUTQ, &unread) == 0 && unread > 0;
 }
 
 Result<> for_each_job(Connection& connection, api::List::In request,

@@ -10,6 +10,12 @@ namespace bulkhead::client {
 int exit_status_of(const Error& error);
 Failure failure_for(const wire::Fault& fault);
 
+template <class Method, class... Others>
+constexpr bool kIsOneOf = (std::is_same_v<Method, Others> || ...);
+template <class Method>
+constexpr bool kOnlyLooks = kIsOneOf<Method, api::Status, api::Alerts, api::Holders, api::List, api::Show, api::Why>;
+constexpr Duration kPatienceForALook = 8s;
+
 // A connection to the daemon, which outlasts a restart of it.
 class Connection {
  public:
@@ -32,7 +38,10 @@ class Connection {
   Result<std::optional<wire::Reply>> take_reply();
 
   // Sends what is queued and waits for a reply. Nothing means that the connection broke.
-  Result<std::optional<wire::Reply>> receive();
+  // With `patience`, it fails if the daemon has not even read the request by then.
+  Result<std::optional<wire::Reply>> receive(std::optional<Duration> patience = std::nullopt);
+  // Whether the daemon has yet to read something that was sent. Under systemd, connecting succeeds without a daemon.
+  [[nodiscard]] bool is_ignored() const;
 
   // For requests that may be sent again. `before_resend` can amend this one.
   template <class Method>
@@ -40,7 +49,10 @@ class Connection {
                                     const std::function<void(typename Method::In&)>& before_resend = nullptr) {
     while (true) {
       channel_->send(wire::request_message<Method>(request));
-      if (const auto reply = TRY(receive())) return decode<Method>(*reply);
+      // Any other request would still be carried out after we had given up on it.
+      if (const auto reply = TRY(receive(kOnlyLooks<Method> ? std::optional(kPatienceForALook) : std::nullopt))) {
+        return decode<Method>(*reply);
+      }
       TRY(reopen());
       if (before_resend) before_resend(request);
     }

@@ -36,7 +36,8 @@ Result<> Outbox::finish() {
     signals::poll(ready, std::nullopt);
     for (const int signal : signals::take()) {
       if (signal == SIGTSTP) signals::suspend();
-      if (signals::ends_a_program(signal)) return Failure(Error{"the output was cut short", -signals::status_for(signal)});
+      if (signals::ends_a_program(signal))
+        return Failure(Error{"the output was cut short", -signals::status_for(signal)});
     }
   }
   return {};

@@ -32,13 +32,16 @@ std::optional<Rates::Stalled> stalled(const std::optional<Stall>& before, const 
                         std::min(1.0, share(before->full, after->full, elapsed))};
 }
 
-void compare_jobs(const Sample& before, const Sample& after, Duration elapsed, Rates& rates) {
+// By slot, since jobs may be shorter than the time between two samples.
+void compare_jobs(const Sample& before, const Sample& after, Duration elapsed, Instant taken, Rates& rates) {
   unsigned wanting = 0;
   for (const JobSample& job : after.jobs) {
-    const auto earlier = std::ranges::find(before.jobs, job.job, &JobSample::job);
-    if (earlier == before.jobs.end()) continue;
-    const double used = share(earlier->cpu, job.cpu, elapsed);
-    const double stall = std::min(1.0, share(earlier->cpu_stall, job.cpu_stall, elapsed));
+    const auto known = std::ranges::find(before.jobs, job.slot, &JobSample::slot);
+    const JobSample earlier = known != before.jobs.end() ? *known : JobSample();
+    const Duration time = known != before.jobs.end() ? elapsed : taken - job.slot_made;
+    if (time > elapsed || time < kSamplePeriod / 10) continue;
+    const double used = share(earlier.cpu, job.cpu, time);
+    const double stall = std::min(1.0, share(earlier.cpu_stall, job.cpu_stall, time));
     if (used + stall < kComputing) {
       rates.activities[job.job] = Activity::blocked;
       continue;
@@ -48,7 +51,7 @@ void compare_jobs(const Sample& before, const Sample& after, Duration elapsed, R
   }
 }
 
-Rates compare(const Sample& before, const Sample& after, Duration elapsed) {
+Rates compare(const Sample& before, const Sample& after, Duration elapsed, Instant taken) {
   Rates rates{
       .cpus_used = share(before.cpu.value_or(0s), after.cpu.value_or(0s), elapsed),
       .throttled = std::min(1.0, share(before.throttled.value_or(0s), after.throttled.value_or(0s), elapsed)),
@@ -56,7 +59,7 @@ Rates compare(const Sample& before, const Sample& after, Duration elapsed) {
       .memory = stalled(before.memory_stall, after.memory_stall, elapsed),
       .io = stalled(before.io_stall, after.io_stall, elapsed),
   };
-  compare_jobs(before, after, elapsed, rates);
+  compare_jobs(before, after, elapsed, taken, rates);
   return rates;
 }
 
@@ -87,7 +90,7 @@ bool Gauge::take(const Sample& sample, Instant taken) {
   const Duration elapsed = taken - taken_;
   if (last_ && elapsed < kSamplePeriod / 2) return false;
   rates_.reset();
-  if (last_ && elapsed <= 3 * kSamplePeriod) rates_ = compare(*last_, sample, elapsed);
+  if (last_ && elapsed <= 3 * kSamplePeriod) rates_ = compare(*last_, sample, elapsed, taken);
   last_ = sample;
   taken_ = taken;
   return rates_.has_value();

@@ -36,8 +36,10 @@ Result<> Partition::reserve(const CpuSet& cpus) const {
 }
 
 void Partition::release() const {
-  // Either may fail because the other has made the cpuset controller go away.
+  // Any of these may fail because another has made the cpuset controller go away.
   static_cast<void>(os::write_file(state_file(), "member"));
+  // A cpuset with processes in it keeps its CPUs when it is told to have none of its own.
+  static_cast<void>(allow(read_cpus("/sys/devices/system/cpu/possible")));
   static_cast<void>(allow({}));
 }
 

@@ -4,7 +4,7 @@
 
 namespace bulkhead::isolation {
 
-Sample Site::sample(const std::vector<std::pair<JobId, std::string>>& jobs) const {
+Sample Site::sample(const std::vector<std::pair<JobSample, std::string>>& jobs) const {
   Sample sample{.compartment = compartment.name};
   if (const auto& cpu = groups[Controller::cpu]) {
     const auto throttled = read_keyed(cpu->file("cpu.stat"), cpu->v2 ? "throttled_usec" : "throttled_time");
@@ -21,7 +21,8 @@ Sample Site::sample(const std::vector<std::pair<JobId, std::string>>& jobs) cons
   sample.io_stall = read_stall(tracking->file("io.pressure"));
   for (const auto& [job, slot] : jobs) {
     const Stall stall = read_stall(slot + "/cpu.pressure").value_or(Stall());
-    if (const auto used = read_cpu_time(slot)) sample.jobs.push_back({job, *used, stall.full});
+    if (const auto used = read_cpu_time(slot))
+      sample.jobs.push_back({job.job, job.slot, job.slot_made, *used, stall.full});
   }
   return sample;
 }

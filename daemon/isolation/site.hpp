@@ -16,8 +16,8 @@ struct Site {
   EnumMap<Controller, std::optional<Cgroup>> groups{};  // Where each controller holds.
   EnumMap<Controller, os::Fd> tasks{};                  // The `tasks` files of the v1 groups among them.
 
-  // `jobs` are ids with the paths of their slots.
-  [[nodiscard]] Sample sample(const std::vector<std::pair<JobId, std::string>>& jobs) const;
+  // `jobs` are samples to fill in, with the paths of their slots.
+  [[nodiscard]] Sample sample(const std::vector<std::pair<JobSample, std::string>>& jobs) const;
 };
 
 using Sites = std::map<std::string, std::shared_ptr<const Site>, std::less<>>;

@@ -14,6 +14,7 @@ class Slot {
   static Result<Slot> make(const Site& site, std::uint64_t number, bool own_memory);
 
   [[nodiscard]] std::uint64_t number() const { return number_; }
+  [[nodiscard]] Instant made() const { return made_; }
   [[nodiscard]] const std::optional<std::string>& path() const { return path_; }
 
   // The job joins this instead of the site's v1 memory group.
@@ -35,6 +36,7 @@ class Slot {
 
  private:
   std::uint64_t number_ = 0;
+  Instant made_ = clock_now();
   std::optional<std::string> path_;
   std::optional<std::string> memory_;
   bool memory_is_v2_ = false;

@@ -192,7 +192,7 @@ std::function<Measured()> Jobs::prepare_measurement(bool all) {
   struct Subject {
     std::shared_ptr<const isolation::Site> site;
     Duration reaped_cpu_time;
-    std::vector<std::pair<JobId, std::string>> jobs;
+    std::vector<std::pair<JobSample, std::string>> jobs;
   };
 
   std::map<std::string_view, std::vector<const Job*>> running;
@@ -206,7 +206,10 @@ std::function<Measured()> Jobs::prepare_measurement(bool all) {
     std::vector<const Job*>& oldest = running[name];
     std::ranges::sort(oldest, {}, &Job::started);
     oldest.resize(site->tracking ? std::min(oldest.size(), kSampledJobs) : 0);
-    for (const Job* job : oldest) subject.jobs.emplace_back(job->ended.id, *nursery_.slot_of(*job->tree).path());
+    for (const Job* job : oldest) {
+      const isolation::Slot& slot = nursery_.slot_of(*job->tree);
+      subject.jobs.emplace_back(JobSample{job->ended.id, slot.number(), slot.made()}, *slot.path());
+    }
   }
   stirred_.clear();
 

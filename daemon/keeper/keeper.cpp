@@ -84,6 +84,7 @@ void Keeper::read_orders() {
                           [&](const Launch& launch) {
                             if (exit_) return;  // The daemon learns from the next keeper that it never happened.
                             results_.erase(launch.id);
+                            longest_grace_ = std::max(longest_grace_, launch.kill_grace);
                             jobs_.launch(launch, message->fds);
                           }},
                *order);
@@ -132,7 +133,7 @@ void Keeper::obey(const Measure& order) { warden_.measure(jobs_.prepare_measurem
 
 void Keeper::leave(Exit exit) {
   exit_ = exit;
-  if (exit == Exit::stop) sd::notify("STOPPING=1");
+  if (exit == Exit::stop) sd::notify(text("STOPPING=1\nEXTEND_TIMEOUT_USEC={}", (longest_grace_ + 1min).count()));
   send(Leaving());
   jobs_.stop_all(Ending::decided(Outcome::cancelled, "cancelled: bulkhead was stopped"));
   quit_if_done();

@@ -64,6 +64,7 @@ class Keeper {
   sd::Watch listener_watch_;
   std::unique_ptr<sd::Link> daemon_;
   std::uint64_t daemons_served_ = 0;
+  Duration longest_grace_{};
   std::optional<Exit> exit_;
   sd::Timer first_daemon_timer_;
   sd::SignalWatch on_terminate_;

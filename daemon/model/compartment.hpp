@@ -70,12 +70,15 @@ struct Stall {
   BULKHEAD_FIELDS(some, full)
 };
 
+// The counters are those of the job's slot, which earlier jobs may have used.
 struct JobSample {
   JobId job = 0;
+  std::uint64_t slot = 0;
+  Instant slot_made;
   Duration cpu{};
   Duration cpu_stall{};
 
-  BULKHEAD_FIELDS(job, cpu, cpu_stall)
+  BULKHEAD_FIELDS(job, slot, slot_made, cpu, cpu_stall)
 };
 
 // A compartment's counters at one moment. Those that this host does not keep are absent.

@@ -63,7 +63,8 @@ LogSize measure_log(const std::string& folder) {
   LogSize size;
   for (const std::uint64_t start : segments_in(folder)) {
     struct stat status {};
-    if (::stat(segment_path(folder, start).c_str(), &status) == 0) size = {start + status.st_size, size.kept + status.st_size};
+    if (::stat(segment_path(folder, start).c_str(), &status) == 0)
+      size = {start + status.st_size, size.kept + status.st_size};
   }
   return size;
 }

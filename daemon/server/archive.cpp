@@ -27,6 +27,8 @@ Result<> Archive::open() {
   auto opened = store::Store::open(state_dir_);
   if (opened) {
     store_ = std::move(*opened);
+    static_cast<void>(
+        store_->transact([this] { return store_->end_open_alerts(wall_now()); }));  // The disk may be full.
   } else if (opened.error().number == store::kTooNew) {
     return fail("cannot use {}: {}; install the newer bulkhead again, or move the file aside", printable(path),
                 opened.error().message);

@@ -52,8 +52,21 @@ Result<Endpoint> open_endpoint(const std::optional<std::string>& chosen) {
   return Endpoint::open(path.starts_with('/') ? path : TRY(make_absolute(path)));
 }
 
+// Those that a running daemon has reserved are no longer ours, but would be the file's.
+CpuSet cpus_to_check_against() {
+  CpuSet cpus(os::permitted_cpus());
+  for (const std::string& name : os::list_folder("/sys/fs/cgroup", os::Entries::folders)) {
+    const auto read = [&](const char* knob) {
+      return os::read_file(text("/sys/fs/cgroup/{}/{}", name, knob)).value_or("");
+    };
+    if (!name.starts_with("bulkhead") || read("cpuset.cpus.partition") != "root\n") continue;
+    cpus = cpus | CpuSet::parse(trim(read("cpuset.cpus"))).value_or(CpuSet());
+  }
+  return cpus;
+}
+
 Result<> check(const config::Draft& draft) {
-  const Config config = TRY(draft.place(TRY(config::Topology::discover(CpuSet(os::permitted_cpus())))));
+  const Config config = TRY(draft.place(TRY(config::Topology::discover(cpus_to_check_against()))));
   std::string summary;
   for (const PoolSpec& pool : config.pools) {
     summary += text("pool '{}': CPUs {}{}, concurrency {}, queue {}\n", pool.name, pool.limits.cpus.to_string(),

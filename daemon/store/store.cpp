@@ -13,6 +13,11 @@ namespace {
 constexpr std::int64_t kMostAlerts = 10'000;
 constexpr int kMostPrunedAtOnce = 2000;  // So that no commit takes long.
 
+struct OpenAlerts {
+  std::vector<AlertSpan> alerts;
+  BULKHEAD_FIELDS(alerts)
+};
+
 struct SavedPools {
   std::vector<SavedPool> pools;
   BULKHEAD_FIELDS(pools)
@@ -95,7 +100,8 @@ Result<> Store::finish(const FinishedJob& job, const std::string& token) {
   const bool detached = job.record.kind == JobKind::submit;
   const std::string blob = packed::pack_sealed(job);
   const std::uint64_t size =
-      blob.size() + (job.record.logged ? os::measure_log(output_folder(state_dir_, id, job.result.launches())).kept : 0);
+      blob.size() +
+      (job.record.logged ? os::measure_log(output_folder(state_dir_, id, job.result.launches())).kept : 0);
   Totals* sums = TRY(totals());
   TRY(
       database_.run("INSERT OR IGNORE INTO finished VALUES (?1, ?2, "
@@ -120,6 +126,17 @@ Result<> Store::add_alert(const AlertSpan& alert) {
   TRY(database_.run("INSERT INTO alerts (time, alert) VALUES (?, ?)",
                     {time_value(alert.until.value_or(alert.since)), Blob{packed::pack_sealed(alert)}}));
   return database_.run("DELETE FROM alerts WHERE id <= last_insert_rowid() - ?", {kMostAlerts});
+}
+
+Result<> Store::save_open_alerts(const std::vector<AlertSpan>& alerts) {
+  return database_.run("REPLACE INTO settings VALUES ('alerts', ?)", {Blob{packed::pack_sealed(OpenAlerts{alerts})}});
+}
+
+Result<> Store::end_open_alerts(WallTime now) {
+  auto open = TRY(select_one<OpenAlerts>(database_, "DELETE FROM settings WHERE name = 'alerts' RETURNING value"));
+  for (const AlertSpan& alert : open.value_or(OpenAlerts()).alerts)
+    TRY(add_alert({alert.kind, alert.pool, alert.since, now}));
+  return {};
 }
 
 Result<> Store::save_pools(const std::vector<SavedPool>& pools) {
@@ -182,7 +199,8 @@ void Store::remove_output(const FinishedJob& job) const {
 
 // Whether there was any.
 Result<bool> Store::drop_oldest_output() {
-  auto job = TRY(select_one<FinishedJob>(database_, "SELECT job FROM finished WHERE size > length(job) ORDER BY time LIMIT 1"));
+  auto job = TRY(
+      select_one<FinishedJob>(database_, "SELECT job FROM finished WHERE size > length(job) ORDER BY time LIMIT 1"));
   if (!job) return false;
   remove_output(*job);
   job->result.usage.output_dropped = job->result.usage.output_bytes;

@@ -61,6 +61,9 @@ class Store {
   Result<> update(const PendingJob& job);
   Result<> finish(const FinishedJob& job, const std::string& token);
   Result<> add_alert(const AlertSpan& alert);
+  // The active ones, so that the next daemon can end them.
+  Result<> save_open_alerts(const std::vector<AlertSpan>& alerts);
+  Result<> end_open_alerts(WallTime now);
   Result<> save_pools(const std::vector<SavedPool>& pools);
 
   // Writes nothing of use, to learn whether writing works.
@@ -100,7 +103,8 @@ class Store {
     std::uint64_t size = 0;
   };
 
-  Store(Database database, Tally tally, std::string state_dir) : database_(std::move(database)), tally_(std::move(tally)), state_dir_(std::move(state_dir)) {}
+  Store(Database database, Tally tally, std::string state_dir)
+      : database_(std::move(database)), tally_(std::move(tally)), state_dir_(std::move(state_dir)) {}
 
   Result<Totals*> totals();
   Result<Oldest> oldest(bool detached);

@@ -14,7 +14,8 @@ Result<Tally> Tally::check(Database& database, const std::string& store) {
   tally.file_ = os::open_file(path_for(store), O_RDWR | O_CREAT).value_or(os::Fd());  // The disk may be full.
   const std::int64_t counted = parse_integer(trim(os::read_all(tally.file_.get(), 32).value_or(""))).value_or(0);
   if (counted <= tally.commits_) return tally;
-  return Failure(Error{text("its last {} cannot be read from its log", count_of(counted - tally.commits_, "commit")), kDamaged});
+  return Failure(
+      Error{text("its last {} cannot be read from its log", count_of(counted - tally.commits_, "commit")), kDamaged});
 }
 
 Result<> Tally::commit(Database& database) {

@@ -62,6 +62,15 @@ def test_contention_says_how_far_the_batch_is_and_who_is_in_its_way(start, gates
     assert batch.wait() == 0 and daemon.json("alerts") == []
 
 
+def test_an_alert_that_a_crash_ends_stays_in_the_history(start):
+    daemon = start({"main": {"breaker": {"min_jobs": 1}}})
+    daemon.client("run", "--", "false")
+    daemon.call("AlertHistory")  # A read commits what came before it.
+    daemon.crash()
+    (span,) = daemon.start().call("AlertHistory")["alerts"]
+    assert span["kind"] == "circuit_open" and span["until"] > span["since"]
+
+
 def test_saturation_comes_when_a_pool_keeps_rejecting(start, gate):
     daemon = start({"main": {"concurrency": 1, "queue": 0, "alert_after": "500ms"}})
     holder = daemon.submit("--", *gate.command)
@@ -89,6 +98,16 @@ def test_pressure_from_too_many_jobs(start):
     daemon = start({"main": {"cpus": CPUS[-1], "concurrency": 6, "alert_after": "1s"}})
     jobs = [daemon.submit("--", *SPIN) for _ in range(6)]
     assert pressure_with(daemon, "too many jobs for its CPUs")["holders"] == jobs
+
+
+@needs_cgroups
+@needs_two_cpus
+@pytest.mark.alone
+def test_pressure_from_too_many_short_jobs(start):
+    daemon = start({"main": {"cpus": CPUS[-1], "concurrency": 8, "alert_after": "1s"}})
+    batch = daemon.spawn("batch", "--timeout", "1min", "--", "sh", "-c", stdin=subprocess.PIPE)
+    print("head -c 10M /dev/zero | sha256sum\n" * 1000, file=batch.stdin, flush=True)
+    assert pressure_with(daemon, "too many jobs for its CPUs")
 
 
 @needs_cgroups

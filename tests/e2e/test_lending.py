@@ -17,7 +17,12 @@ def submit_all(daemon, jobs):
 
 @pytest.mark.parametrize(
     "child",
-    ["bulkhead run -- true", "seq 10 | bulkhead batch -- true", "bulkhead wait $(bulkhead submit -- true)", "bulkhead logs -f $(bulkhead submit -- echo)"],
+    [
+        "bulkhead run -- true",
+        "seq 10 | bulkhead batch -- true",
+        "bulkhead wait $(bulkhead submit -- true)",
+        "bulkhead logs -f $(bulkhead submit -- echo)",
+    ],
     ids=["run", "batch", "wait", "logs"],
 )
 def test_promise_6_ten_parents_on_ten_slots_finish(start, gate, child):

@@ -135,6 +135,19 @@ def test_a_signal_cancels_a_job_that_is_queued(start, gate, folder):
     assert daemon.pool()["queued"] == 0 and not (folder / "ran").exists()
 
 
+def test_a_daemon_that_does_not_answer_holds_no_client_and_starts_nothing_later(daemon, folder):
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        client = daemon.spawn("run", "--", "touch", "ran")
+        assert "does not answer" in daemon.client("status").stderr
+        client.terminate()
+        assert client.wait() == 143
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+    daemon.ok("run", "--", "true")
+    assert len(daemon.json("list", "--all")) == 1
+
+
 def test_a_client_that_dies_cancels_its_job(daemon, folder):
     client = daemon.spawn("run", "--", "sh", "-c", "echo $$ >pid; exec sleep 600")
     pid = read_pid(folder / "pid")

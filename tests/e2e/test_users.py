@@ -55,6 +55,13 @@ def test_others_jobs_appear_without_command_or_output(daemon, gate):
     assert "s3cret" in daemon.ok("show", job, user=ALICE) and "s3cret" in daemon.ok("alerts", "--json")
 
 
+def test_only_root_reads_why_a_worker_cannot_start(start):
+    worker = {"command": ["sh", "-c", "echo s3cret >&2; exit 1"], "user": "nobody", "min": 1}
+    daemon = start({"main": {"worker": worker}}).open_to_all()
+    assert "s3cret" in wait_until(lambda: daemon.alert("worker"))["message"]
+    assert "s3cret" not in daemon.ok("alerts", "--json", user=BOB)
+
+
 def test_a_user_controls_only_their_own_jobs_and_no_pool(daemon, gate):
     job = daemon.submit("--key", "k", "--", *gate.command, user=ALICE)
     for order in (["cancel", job], ["logs", job], ["wait", job], ["submit", "--after", job, "--", "true"]):

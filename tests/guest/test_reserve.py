@@ -1,5 +1,8 @@
 """Taking CPUs from the host, and losing them."""
 
+import os
+import signal
+
 import pytest
 from harness import wait_until
 
@@ -20,6 +23,15 @@ def test_reserved_cpus_are_the_pools_alone_until_the_stop(service):
     assert host_cpus(service) == "0-1" and service.shell(f"bulkhead run -p b -- {AFFINITY}") == "3\n"
     service.stop()
     assert host_cpus(service) == "0-3"
+
+
+def test_the_reservation_outlasts_its_keeper_and_ends_with_a_reload(service):
+    os.kill(service.start(POOLS, reserve_cpus=True).pids()[1], signal.SIGKILL)
+    wait_until(lambda: service.attempt("bulkhead run -p a -- true").returncode == 0)
+    assert host_cpus(service) == "0-1" and "pool 'b'" in service.shell("bulkheadd --check")
+    service.configure({"a": {}})
+    service.shell("bulkheadd --check && systemctl reload bulkhead")
+    assert host_cpus(service) == service.shell(f"bulkhead run -- {AFFINITY}").strip() == "0-3"
 
 
 def test_an_invalid_partition_raises_an_alert_and_is_repaired(service):

@@ -95,6 +95,13 @@ def test_jobs_go_on_and_no_connection_is_refused(service, gate, upset):
     assert service.shell("bulkhead run -- echo again") == "again\n"
 
 
+def test_an_upgrade_leaves_the_daemon_running_while_its_file_is_invalid(service):
+    pids = service.start().pids()
+    service.configure({"main": {"concurrency": "many"}})
+    assert "'many'" in service.shell("dpkg -i /opt/bulkhead/bulkhead.deb 2>&1")
+    assert service.pids() == pids and service.attempt("bulkhead doctor").returncode == 1
+
+
 def test_the_watchdog_replaces_a_daemon_that_hangs(service, gate):
     assert service.show("WatchdogUSec") != "0"
     override = Path("/run/systemd/system/bulkhead.service.d/watchdog.conf")

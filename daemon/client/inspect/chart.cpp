@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -128,6 +129,7 @@ class Chart {
     const double top = y_;
     draw_lanes("slots in use", history.slots, 1);
     draw_lanes("slot lent", history.lending, 0.35);
+    draw_failures(history.queued);
     draw_queue(history.queued);
     for (const AlertKind kind : kValues<AlertKind>) draw_alerts(name, kind);
     draw_axis(top);
@@ -167,7 +169,7 @@ class Chart {
         const double from = offset_of(span.from) / kCellWidth;
         const double to = offset_of(span.to) / kCellWidth;
         for (double cell = std::floor(from); cell <= to; ++cell) {  // NOLINT(*FloatLoopCounter,cert-flp30-c): whole.
-          cells[static_cast<std::size_t>(cell)][went_wrong(span) ? kTroubleColour : colour_of(span)] +=
+          cells[static_cast<std::size_t>(cell)][colour_of(span)] +=
               (std::min(to, cell + 1) - std::max(from, cell)) / static_cast<double>(lanes.size());
         }
       }
@@ -188,6 +190,20 @@ class Chart {
       if (!paint.empty()) paths[paint] += Svg::outline(box);
     }
     for (const auto& [paint, steps] : paths) svg_.path(steps, paint);
+  }
+
+  // In a row of their own, since one among thousands would be too thin to see.
+  void draw_failures(const std::vector<Span>& all) {
+    std::set<double> places;
+    std::size_t count = 0;
+    for (const Span& span : all) {
+      if (!went_wrong(span)) continue;
+      places.insert(std::floor(offset_of(*span.job->finished_at)));
+      ++count;
+    }
+    std::string steps;
+    for (const double x : places) steps += Svg::outline({kLeft + x - 1, y_, 1, 10});
+    draw_trouble(text("{} failed", count), steps);
   }
 
   // The depth at each pixel's middle.
@@ -220,8 +236,12 @@ class Chart {
       if (alert.pool != pool || alert.kind != kind) continue;
       steps += Svg::outline(box_of(alert.since, alert.until.value_or(timeline_.until), y_, 10));
     }
+    draw_trouble(name_of(kind), steps);
+  }
+
+  void draw_trouble(std::string_view title, const std::string& steps) {
     if (steps.empty()) return;
-    svg_.label(kLeft - 8, y_ + 9, name_of(kind), text("{} {}", kRightAligned, fill(kTroubleColour)));
+    svg_.label(kLeft - 8, y_ + 9, title, text("{} {}", kRightAligned, fill(kTroubleColour)));
     svg_.path(steps, fill(kTroubleColour));
     y_ += 15;
   }

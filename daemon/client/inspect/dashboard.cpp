@@ -23,6 +23,12 @@ std::string brief(const std::optional<Duration>& duration) {
   return whole.substr(0, whole.find(' '));
 }
 
+// Pools' names often differ only at their ends.
+std::string abridge(const std::string& name, std::size_t width) {
+  if (name.size() <= width) return name;
+  return text("{}~{}", name.substr(0, width / 2), name.substr(name.size() - (width - 1) / 2));
+}
+
 std::string percent(const std::optional<double>& share) { return share ? text("{:.0f}%", *share * 100) : "-"; }
 
 std::string slots(const api::Pool& pool) {
@@ -75,7 +81,7 @@ void add_pools(std::vector<Line>& lines, const Dashboard& board, std::size_t col
       continue;
     }
     const auto oldest = pool.oldest_wait_seconds > 0s ? std::optional(pool.oldest_wait_seconds) : std::nullopt;
-    lines.push_back({row(shorten(printable(pool.name), width), slots(pool), pool.queued, brief(oldest),
+    lines.push_back({row(printable(abridge(pool.name, width)), slots(pool), pool.queued, brief(oldest),
                          brief(pool.wait_p99_seconds), brief(pool.run_p50_seconds), brief(pool.run_p99_seconds),
                          percent(pool.cpu_pressure), percent(pool.memory_pressure), percent(pool.io_pressure)),
                      alerting ? Tone::alarm : Tone::plain});
@@ -87,10 +93,15 @@ void add_pools(std::vector<Line>& lines, const Dashboard& board, std::size_t col
 void add_alerts(std::vector<Line>& lines, const std::vector<api::Alert>& alerts, std::size_t columns) {
   lines.insert(lines.end(), {{}, {alerts.empty() ? "NO ALERTS" : "ALERTS", Tone::heading}});
   for (const api::Alert& alert : alerts) {
+    const std::span named(alert.holders.data(), std::min<std::size_t>(alert.holders.size(), 5));
+    const std::string holders =
+        named.empty() ? ""
+                      : text("; held by {}{}", join(named, ", "), named.size() < alert.holders.size() ? ", ..." : "");
     const std::string where = alert.pool.empty() ? "" : " in " + alert.pool;
-    add_wrapped(lines,
-                text("{}{}, for {}: {}", name_of(alert.kind), where, brief(wall_now() - alert.since), alert.cause),
-                columns, Tone::alarm);
+    add_wrapped(
+        lines,
+        text("{}{}, for {}: {}{}", name_of(alert.kind), where, brief(wall_now() - alert.since), alert.cause, holders),
+        columns, Tone::alarm);
     add_wrapped(lines, "Next: " + alert.next_step, columns, Tone::plain);
   }
 }
@@ -105,7 +116,7 @@ void add_jobs(std::vector<Line>& lines, const Dashboard& board) {
   });
   for (const api::Holder& job : jobs) {
     lines.push_back(
-        {printable(row(job.id, shorten(job.pool, 12), shorten(job.user, 8), brief(job.age_seconds),
+        {printable(row(job.id, abridge(job.pool, 12), shorten(job.user, 8), brief(job.age_seconds),
                        job.activity == Activity::unknown ? "-" : name_of(job.activity), job.command.value_or("-")))});
   }
 }

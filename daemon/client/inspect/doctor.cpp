@@ -9,7 +9,7 @@
 #include "base/units.hpp"
 #include "client/inspect/commands.hpp"
 #include "client/table.hpp"
-#include "config/topology.hpp"
+#include "config/config.hpp"
 #include "isolation/cgroup.hpp"
 #include "isolation/host.hpp"
 #include "os/file.hpp"
@@ -136,20 +136,38 @@ Check probe(Connection& connection, const api::Pool& pool) {
           "see `bulkhead alerts`, and bring back the CPUs or change the pool's"};
 }
 
+// As root, since some of what is valid depends on who reads the file.
+void check_configuration(std::vector<Check>& checks) {
+  constexpr const char* kPath = "/etc/bulkhead/bulkhead.yaml";
+  if (::geteuid() != 0 || !os::exists(kPath)) return;
+  const auto draft = config::Draft::load(kPath);
+  if (!draft)
+    checks.push_back({"configuration", Health::fault, draft.error().message, "mend it; the next start would fail"});
+}
+
+Check explain_silence(const Error& error) {
+  if (error.number == ETIMEDOUT)
+    return {"daemon", Health::fault, error.message, "mend what its log says, and restart it"};
+  return {"daemon", Health::warning, error.message,
+          error.number == EACCES
+              ? "have root run `adduser $USER bulkhead`, and log in again"
+              : "`systemctl enable --now bulkhead`, or run bulkheadd; if it fails, its log says why"};
+}
+
 Result<std::vector<Check>> examine(const Invocation& invocation) {
   const isolation::Host host = isolation::Host::discover();
   std::vector<Check> checks{check_kernel(), check_layout(host), check_pressure()};
+  check_configuration(checks);
   auto connection = invocation.connect();
   const auto status = connection ? connection->call<api::Status>({}) : Failure(connection.error());
   if (!status) {
-    const bool shut_out = status.error().number == EACCES;
-    checks.push_back(check_delegation(host));
-    checks.push_back({"daemon", Health::warning, status.error().message,
-                      shut_out ? "have root run `adduser $USER bulkhead`, and log in again"
-                               : "`systemctl enable --now bulkhead`, or run bulkheadd"});
+    checks.insert(checks.end(), {check_delegation(host), explain_silence(status.error())});
     return checks;
   }
   check_daemon(*status, connection->path(), checks);
+  for (const api::Alert& alert : TRY(connection->call<api::Alerts>({})).alerts) {
+    checks.push_back({std::string(name_of(alert.kind)), Health::warning, alert.message, alert.next_step});
+  }
   checks.push_back(TRY(check_siblings(status->pools)));
   for (const api::Pool& pool : status->pools) checks.push_back(probe(*connection, pool));
   return checks;

@@ -17,7 +17,7 @@ using Tone = Dashboard::Tone;
 
 constexpr int kRefreshMilliseconds = 1000;
 
-// With a connection of its own each time, so that a daemon that is away never holds up the keyboard.
+// With a connection of its own each time, so that a daemon that is away shows as an error.
 Result<Dashboard> fetch(const Invocation& invocation) {
   Connection connection = TRY(invocation.connect());
   Dashboard board;

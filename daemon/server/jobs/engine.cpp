@@ -80,7 +80,8 @@ std::optional<wire::Fault> Engine::admit(const JobPtr& job, std::optional<core::
                                          std::vector<JobId> after) {
   job->record.id = context_.ids.peek();
   job->record.submitted = wall_time_of(job->arrived);
-  if (const auto refusal = tell().submit({job->record, job->arrived, owner, std::move(after), is_from_before(job->arrived)}, clock_now())) {
+  if (const auto refusal = tell().submit(
+          {job->record, job->arrived, owner, std::move(after), is_from_before(job->arrived)}, clock_now())) {
     return fault_for(*refusal, job->record.pool);
   }
   jobs_.emplace_hint(jobs_.end(), context_.ids.take(), job);
@@ -246,7 +247,9 @@ void Engine::record(const JobPtr& job, const Receipt& receipt) {
   }
   context_.archive.write(
       record.kind == JobKind::submit ? Archive::Urgency::insistent : Archive::Urgency::lazy,
-      [finished = FinishedJob{record, result}, token = job->life().token](store::Store& store) { return store.finish(finished, token); },
+      [finished = FinishedJob{record, result}, token = job->life().token](store::Store& store) {
+        return store.finish(finished, token);
+      },
       [this, id = record.id, receipt](const Result<>&) { jobs_.erase(id); });
 }
 

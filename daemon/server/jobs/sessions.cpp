@@ -88,6 +88,7 @@ void Sessions::batch(const CallPtr& call, api::Batch::In request) {
 }
 
 void Sessions::open(const CallPtr& call, Session::Setup setup, std::vector<Session::Item> items, bool last) {
+  if (call->has_hung_up()) return call->fail(unavailable({"its caller has gone"}));  // It may have waited long.
   const std::string token = setup.order.token;
   const auto session = std::make_shared<Session>(services_, call, std::move(setup));
   if (!token.empty()) by_token_[token] = session;

@@ -2,7 +2,6 @@
 
 #include "base/text.hpp"
 #include "os/file.hpp"
-#include "os/file.hpp"
 
 namespace bulkhead::server {
 namespace {
@@ -114,8 +113,8 @@ void Configurator::apply(Config config, std::vector<PoolSpec> retiring, Done don
                                        log_shortfalls(*report);
                                        report_ = std::move(*report);
                                        // From now on a file that is missing is a mistake, not a wish for the default.
-source_.required = source_.required || os::exists(source_.path);
-const Changes changes = describe_changes(std::exchange(config_, config), config);
+                                       source_.required = source_.required || os::exists(source_.path);
+                                       const Changes changes = describe_changes(std::exchange(config_, config), config);
                                        for (const PoolSpec& pool : config_.pools) {
                                          if (pool.fallback) had_fallbacks_.insert(pool.name);
                                        }

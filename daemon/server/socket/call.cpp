@@ -1,5 +1,7 @@
 #include "server/socket/call.hpp"
 
+#include <poll.h>
+
 #include "server/socket/connection.hpp"
 
 namespace bulkhead::server {
@@ -22,6 +24,12 @@ void Call::on_hangup(os::Task task) {
 
 void Call::after_flush(os::Task task) {
   if (const auto connection = connection_.lock()) connection->link().after_flush(std::move(task));
+}
+
+bool Call::has_hung_up() const {
+  const auto connection = connection_.lock();
+  pollfd socket{connection ? connection->link().channel().fd() : -1};
+  return !connection || ::poll(&socket, 1, 0) > 0;
 }
 
 std::size_t Call::unsent() const {

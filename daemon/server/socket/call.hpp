@@ -39,6 +39,8 @@ class Call {
   [[nodiscard]] bool takes_many() const { return replies_ == wire::Replies::many; }
   [[nodiscard]] bool is_oneway() const { return replies_ == wire::Replies::none; }
   [[nodiscard]] bool is_open() const { return !answered_ && !connection_.expired(); }
+  // Asks the kernel, which may know before the loop does.
+  [[nodiscard]] bool has_hung_up() const;
   os::SharedFds take_fds() { return std::move(fds_); }
 
   template <Record Out>

@@ -115,6 +115,7 @@ void Herald::raise(const Alert& alert) {
        .message = text("{}: {}", name_of(alert.kind), full.message)},
       [&](api::Events::Out& event, const Caller& caller) { event.alert = view_of(engine_, alert, sight_of(caller)); });
   hook_.run(full);
+  save_alerts_soon();
   update_status_soon();
 }
 
@@ -130,7 +131,23 @@ void Herald::clear(const core::AlertCleared& cleared) {
            .alert = api::Alert{cleared.kind, cleared.pool, message, span.since}});
   engine_.context().archive.write(Archive::Urgency::lazy,
                                   [span](store::Store& store) { return store.add_alert(span); });
+  save_alerts_soon();
   update_status_soon();
+}
+
+void Herald::save_alerts_soon() {
+  if (std::exchange(saving_alerts_, true)) return;
+  engine_.context().loop.later([this] {
+    saving_alerts_ = false;
+    std::vector<AlertSpan> open;
+    for (const auto& [name, pool] : engine_.policy().pools()) {
+      for (const AlertKind kind : kValues<AlertKind>) {
+        if (pool.alerts[kind]) open.push_back({kind, name, wall_time_of(*pool.alerts[kind])});
+      }
+    }
+    engine_.context().archive.write(Archive::Urgency::lazy,
+                                    [open](store::Store& store) { return store.save_open_alerts(open); });
+  });
 }
 
 void Herald::store_changed() {

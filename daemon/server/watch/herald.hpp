@@ -32,11 +32,13 @@ class Herald : public Observer {
   void publish_job(api::EventKind kind, const Job& job);
   void publish(api::Events::Out event, const std::function<void(api::Events::Out&, const Caller&)>& add_view = nullptr);
   void update_status_soon();
+  void save_alerts_soon();
 
   Engine& engine_;
   Hook hook_;
   std::vector<CallPtr> subscribers_;
   std::optional<Alert> store_alert_;
+  bool saving_alerts_ = false;
   sd::Throttle job_lines_{"jobs", 1000, 10s};
   sd::Timer status_timer_;
 };

@@ -1,5 +1,7 @@
 #include "server/watch/views.hpp"
 
+#include <unistd.h>
+
 #include "base/text.hpp"
 #include "base/units.hpp"
 
@@ -118,8 +120,11 @@ api::Alert view_of(const Engine& engine, const Alert& alert, const Sight& sight)
                   .holders = alert.holders,
                   .jobs = view_of_holders(engine, alert.holders, sight),
                   .next_step = alert.next_step};
-  view.message =
-      alert.pool.empty() ? alert.cause : text("pool '{}': {}{}", alert.pool, alert.cause, name_holders(view));
+  if (alert.kind == AlertKind::worker && !sight({.user = ::geteuid()})) {  // It quotes their command and their stderr.
+    view.cause = "its workers cannot start";
+    view.next_step = "tell root, who sees why";
+  }
+  view.message = alert.pool.empty() ? view.cause : text("pool '{}': {}{}", alert.pool, view.cause, name_holders(view));
   return view;
 }
 

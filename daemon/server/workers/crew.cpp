@@ -73,7 +73,8 @@ Crew::Hand* Crew::hire() {
 Crew::Hand* Crew::find_idle() {
   while (!idle_.empty()) {
     // One that has answered is warm for certain. Of the others, the oldest has had most time to start.
-    const auto warm = std::find_if(idle_.rbegin(), idle_.rend(), [this](JobId id) { return hands_.at(id).worker->answers() > 0; });
+    const auto warm =
+        std::find_if(idle_.rbegin(), idle_.rend(), [this](JobId id) { return hands_.at(id).worker->answers() > 0; });
     const auto chosen = warm != idle_.rend() ? std::prev(warm.base()) : std::ranges::min_element(idle_);
     Hand& hand = hands_.at(*chosen);
     idle_.erase(chosen);
@@ -148,7 +149,8 @@ bool Crew::stop(const Job& job, const Ending& ending) {
 bool Crew::spare(Hand& hand) {
   if (!hand.worker->retract() || !std::exchange(starts_slowly_, true)) return false;
   if (clock_now() > hand.started + kSlowestStart) {
-    note_start_failure("the worker has read no request in " + format_duration(kSlowestStart), hand.worker->stderr_tail());
+    note_start_failure("the worker has read no request in " + format_duration(kSlowestStart),
+                       hand.worker->stderr_tail());
     return false;
   }
   hand.errand.reset();
