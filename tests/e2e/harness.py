@@ -21,6 +21,7 @@ PATIENCE = float(os.environ.get("BULKHEAD_PATIENCE", 60))
 CPUS = sorted(os.sched_getaffinity(0))
 IS_ROOT = os.geteuid() == 0
 HAS_CGROUPS = IS_ROOT and any(os.access(f"/sys/fs/cgroup/{v2}cgroup.procs", os.W_OK) for v2 in ("", "unified/"))
+IS_SANITIZED = "BULKHEAD_SANITIZED" in os.environ
 ALICE, BOB = 61001, 61002  # They need no accounts.
 
 needs_cgroups = pytest.mark.skipif(not HAS_CGROUPS, reason="needs root and writable cgroups; it runs in the guest")
@@ -176,6 +177,8 @@ class Daemon:
             self.stop()
         assert ending in (None, 0, -signal.SIGKILL), self.log
         wait_until(lambda: not any(map(os.path.exists, cgroups)), "its cgroups to be removed")
+        logs = self.log + "".join(path.read_text() for path in self.state.glob("keeper.log"))
+        assert not re.search("Sanitizer|runtime error|invariant", logs), logs
 
     def cgroups(self):
         record = self.state / "keeper.cgroups"

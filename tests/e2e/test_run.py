@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import is_alive, needs_cgroups, read_pid, wait_until
+from harness import IS_SANITIZED, is_alive, needs_cgroups, read_pid, wait_until
 
 AWKWARD = b'it\'s "$$" *\n\xff\\ {}'
 
@@ -61,7 +61,8 @@ def test_a_command_line_as_long_as_the_kernel_takes_fits(daemon):
     def widen_the_stack():
         resource.setrlimit(resource.RLIMIT_STACK, (resource.getrlimit(resource.RLIMIT_STACK)[1],) * 2)
 
-    words = [b"\x01" * 130_000] * 47
+    # Each of these bytes takes six in JSON, which is too much for a build without optimisation.
+    words = [(b"x" if IS_SANITIZED else b"\x01") * 130_000] * 47
     assert (
         daemon.ok("run", "--", "sh", "-c", "echo $# ${#47}", "sh", *words, preexec_fn=widen_the_stack) == "47 130000\n"
     )

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import CPUS, IS_ROOT, PATIENCE, ROOT, children_of, loopback, wait_until
+from harness import CPUS, IS_ROOT, IS_SANITIZED, PATIENCE, ROOT, children_of, loopback, wait_until
 
 ROUNDS = int(os.environ.get("BULKHEAD_STRESS_ROUNDS", 2))
 SCRIPTS = [
@@ -140,5 +140,5 @@ def test_everything_returns_to_its_starting_level(prepare):
         storm.rage(clients=300, kills=0)  # A restart would hide what the daemon leaks.
         pids = storm.calm()
         wait_until(lambda: all(now <= before for now, before in zip(descriptors(pids), fds)), f"descriptors {fds}")
-        assert "BULKHEAD_SANITIZED" in os.environ or resident_megabytes(pids) < memory + 8
+        assert IS_SANITIZED or resident_megabytes(pids) < memory + 8
     assert "lost" not in {job["outcome"] for job in storm.daemon.json("list", "--all")}
