@@ -178,7 +178,7 @@ class Daemon:
         assert ending in (None, 0, -signal.SIGKILL), self.log
         wait_until(lambda: not any(map(os.path.exists, cgroups)), "its cgroups to be removed")
         logs = self.log + "".join(path.read_text() for path in self.state.glob("keeper.log"))
-        assert not re.search("Sanitizer|runtime error|invariant", logs), logs
+        assert not re.search("Sanitizer|runtime error|has a bug", logs), logs
 
     def cgroups(self):
         record = self.state / "keeper.cgroups"
