@@ -58,7 +58,9 @@ Result<> send_plan(int socket, spawner::Plan plan, const LaunchOrder& order) {
   const os::Fd memory_tasks = own_memory ? TRY(os::open_file(*own_memory + "/tasks", O_WRONLY)) : os::Fd();
 
   std::vector<int> fds{order.stdio[0], order.stdio[1], order.stdio[2], order.folder, long_text.get()};
-  for (const Controller controller : kValues<Controller>) {
+  // Joining takes a lock that every launch needs. Once in its pool's cpu group, the child may wait long for a CPU, so
+  // that one comes last.
+  for (const Controller controller : {Controller::memory, Controller::pids, Controller::cpuset, Controller::cpu}) {
     fds.push_back((controller == Controller::memory && own_memory ? memory_tasks : order.site.tasks[controller]).get());
   }
   for (unsigned kind = 0; kind < fds.size(); ++kind) plan.passed |= (fds[kind] >= 0 ? 1U : 0U) << kind;
@@ -78,14 +80,12 @@ Launcher::Launcher(Spawner spawner) : spawner_(std::move(spawner)), inheritance_
 spawner::Plan Launcher::plan_for(const LaunchOrder& order) const {
   const Surroundings& surroundings = order.surroundings;
   const Identity& who = surroundings.identity;
-  // A keeper confined to some CPUs would pass that mask on. Widening is safe: a cpuset still caps it.
-  const bool by_cpuset = order.site.groups[Controller::cpuset].has_value();
   spawner::Plan plan{
       .group_count = who.groups.size(),
       .argument_count = order.argv.count(),
       .variable_count = surroundings.env.count(),
-      .cpus =
-          (by_cpuset ? os::CpuMask::everything() : os::CpuMask(order.site.compartment.limits.cpus.numbers())).sets(),
+      .cpus = os::CpuMask(order.site.compartment.limits.cpus.numbers()).sets(),
+      .has_cpuset = order.site.groups[Controller::cpuset].has_value(),
       .ignored_signals = surroundings.ignored_signals,
       .umask = surroundings.umask,
       .nice = std::max({surroundings.nice, inheritance_.nice, 0}),

@@ -90,7 +90,17 @@ bool join_cgroups(Child& child) {
   return std::all_of(&child.fds[kFirstCgroup], child.fds.end(), [&](int tasks) { return tasks < 0 || join(tasks); });
 }
 
-bool set_affinity(Child& child) { return ::sched_setaffinity(0, sizeof child.plan.cpus, child.plan.cpus.data()) == 0; }
+// Before it joins a v1 cpuset, which would move it while it holds a lock that every launch needs.
+bool move_to_cpus(Child& child) {
+  return ::sched_setaffinity(0, sizeof child.plan.cpus, child.plan.cpus.data()) == 0 || child.plan.has_cpuset;
+}
+
+// So that the job follows its cpuset through a reload. Widening is safe: the cpuset still caps it.
+bool widen_affinity(Child& child) {
+  std::array<cpu_set_t, 8>& cpus = child.message.plan.cpus;
+  std::memset(cpus.data(), 0xff, sizeof cpus);
+  return !child.plan.has_cpuset || ::sched_setaffinity(0, sizeof cpus, cpus.data()) == 0;
+}
 
 bool drop_oom_protection(Child& child) {
   return !child.plan.reset_oom_score || ::write(::open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC), "0", 1) == 1;
@@ -152,8 +162,9 @@ constexpr auto kSteps = std::to_array<Step>({
     {Stage::plan, receive_plan},
     {Stage::plan, find_words},
     {Stage::stdio, set_stdio},
+    {Stage::affinity, move_to_cpus},
     {Stage::cgroup, join_cgroups},
-    {Stage::affinity, set_affinity},
+    {Stage::affinity, widen_affinity},
     {Stage::limits, drop_oom_protection},
     {Stage::limits, set_limits},
     {Stage::user, change_user},

@@ -42,6 +42,7 @@ struct Plan {
   std::size_t variable_count = 0;
 
   std::array<cpu_set_t, 8> cpus{};
+  bool has_cpuset = false;
   std::array<Limit, RLIM_NLIMITS> limits{};
   std::size_t limit_count = 0;
   std::uint64_t ignored_signals = 0;

@@ -17,8 +17,8 @@ from statistics import median
 from typing import Any
 
 import peers
-from measure import TOOL, at_least, at_most, interleave, load, megabytes, ratio, row, spread, tool
-from rig import CLIENT, CPUS, Rig, percentile, running, three_parents, timed, wait_until
+from measure import TOOL, at_least, at_most, interleave, load, megabytes, ratio, row, spread, tool, wakeups
+from rig import CLIENT, CPUS, Rig, free_port, percentile, running, three_parents, timed, wait_until
 
 TWO_CPUS: dict[str, Any] = {"cpus": f"{CPUS[0]},{CPUS[-1]}", "concurrency": 2}
 SHELL_ENV = [f"VARIABLE_{number}={'x' * 80}" for number in range(40)]
@@ -89,6 +89,18 @@ def flood(rig: Rig) -> Iterator[None]:
     rig.attempt("wait", *jobs)
 
 
+@contextlib.contextmanager
+def launches(rig: Rig) -> Iterator[None]:
+    """Short jobs keep starting in a pool whose CPU is busy."""
+    script = "yes | bulkhead batch -p noisy -- true"
+    with rig.busy("noisy", 24, "while :; do :; done"):
+        job = rig.client("submit", "-p", "noisy", "--timeout", "10min", "--", "sh", "-c", script).strip()
+        wait_until(lambda: rig.pool("noisy")["waiting"] == 1)
+        yield
+        rig.client("cancel", job)
+        rig.attempt("wait", job)
+
+
 def isolation() -> None:
     with running({"quiet": {}, "noisy": {"cpus": CPUS[-1], "concurrency": 32}}) as rig:
 
@@ -102,6 +114,7 @@ def isolation() -> None:
             "32 spinners": lambda: rig.busy("noisy", 32, "while :; do :; done"),
             "a fork storm": lambda: rig.busy("noisy", 32, "while :; do /bin/true; done"),
             "an output flood": lambda: flood(rig),
+            "24 spinners and a stream of starts": lambda: launches(rig),
         }
         rounds = interleave(7, {name: partial(beside, noise) for name, noise in noises.items()})
     for rank, figure, target in ((50, "median", 1.1), (99, "p99", 1.5)):
@@ -153,15 +166,18 @@ def scale() -> None:
 
 
 def idle() -> None:
-    with running({"main": TWO_CPUS}) as rig:
-        rig.client("wait", rig.client("submit", "--", "echo").strip())
-        rig.client("run", "--", "true")
+    with running({"main": TWO_CPUS}) as bare, running({"main": TWO_CPUS}, metrics=f"127.0.0.1:{free_port()}") as usual:
+        for rig in (bare, usual):
+            rig.client("wait", rig.client("submit", "--", "echo").strip())
+            rig.client("run", "--", "true")
+        both = [bare.processes(), usual.processes()]
         time.sleep(5)  # History is written, and the last samples are taken.
-        before = sum(rig.counter(program, "ctxt_switches") for program in ("daemon", "keeper"))
+        before = [wakeups(processes) for processes in both]
         time.sleep(10)
-        wakeups = sum(rig.counter(program, "ctxt_switches") for program in ("daemon", "keeper")) - before
-        at_most("idle daemon and keeper, resident", megabytes(rig, "daemon") + megabytes(rig, "keeper"), 20, "MB")
-        row("… wake-ups in 10 s, with `metrics: off`", str(wakeups), "0", wakeups == 0)
+        woken = [wakeups(processes) - earlier for processes, earlier in zip(both, before)]
+        at_most("idle daemon, keeper and spawner, resident", megabytes(*both[1]), 20, "MB")
+    row("… wake-ups in 10 s with `metrics: off`", str(woken[0]), "0", woken[0] == 0)
+    row("… and with metrics on", str(woken[1]), "0", woken[1] == 0)
 
 
 def backlog() -> None:
@@ -176,13 +192,13 @@ def backlog() -> None:
             times = interleave(5, {size: partial(process_time, rig.env, *shell) for size, rig in rivals.items()})
             measure = f"`{command.split()[0]}` with 100,000 queued, against none"
             at_most(measure, ratio(times["full"], times["empty"]), 1.2, detail=spread(times["full"], "µs"))
-        peaks = [megabytes(full, "daemon", "VmHWM")]
+        peaks = [megabytes(full.daemon.pid, figure="VmHWM")]
         restarts = []
         for _ in range(3):
             full.daemon.kill()
             full.daemon.wait()
             restarts.append(timed(full.start))
-            peaks.append(megabytes(full, "daemon", "VmHWM"))
+            peaks.append(megabytes(full.daemon.pid, figure="VmHWM"))
         assert full.pool("main")["queued"] > 100_000
     at_most("… the daemon's peak memory, with 3.7 kB of environment each", max(peaks), 100, "MB")
     row("… ready after `kill -9`", spread(restarts, "s", 2), "≤ 2 s", median(restarts) <= 2)
@@ -217,9 +233,9 @@ def workers() -> None:
                 many = interleave(9, {name: partial(call, path, 16, 30000) for name, path in sockets.items()})
             finally:
                 relay.kill()
-        before = megabytes(rig, "daemon")
+        before = megabytes(rig.daemon.pid)
         call(rig.socket, 16, 1_000_000)
-        growth = megabytes(rig, "daemon") - before
+        growth = megabytes(rig.daemon.pid) - before
     trips = {name: [1e6 * median(times) for _, times in rounds] for name, rounds in single.items()}
     rates = {name: [30000 / whole for whole, _ in rounds] for name, rounds in many.items()}
     detail = f"{spread(trips['bulkhead'], 'µs')} against {spread(trips['relay'], 'µs')}"

@@ -54,9 +54,9 @@ def isolation() -> None:
             show(rig, "run", "-p", "flood", "--", "true")
             show(rig, "run", "-p", "work", "--timeout", "200ms", "--", "sleep", "infinity")
             heading("Who is starving whom")
-            wait_until(
-                lambda: any(job["activity"] != "unknown" for alert in rig.json("alerts") for job in alert["jobs"])
-            )
+            wait_until(lambda: rig.json("alerts"))
+            if rig.json("status")["isolation"] != "process-group":  # Only a cgroup shows what a job is doing.
+                wait_until(lambda: rig.json("alerts")[0]["jobs"][0]["activity"] != "unknown")
             show(rig, "alerts")
 
 

@@ -1,12 +1,14 @@
 """Interleaved rounds, and the table that they make."""
 
 import json
+import re
 import statistics
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TypeVar
 
-from rig import BUILD, Rig
+from rig import BUILD
 
 TOOL = str(BUILD / "tests/bench-tool")
 T = TypeVar("T")
@@ -57,5 +59,13 @@ def at_least(measure: str, figure: float, limit: float, detail: str = "") -> Non
     row(measure, f"{figure:,.2f} ×{detail and f': {detail}'}", f"≥ {limit:g} ×", figure >= limit)
 
 
-def megabytes(rig: Rig, program: str, figure: str = "VmRSS") -> float:
-    return rig.counter(program, figure) * 1024 / 1e6
+def total(figure: str, files: Iterable[Path]) -> int:
+    return sum(int(found) for file in files for found in re.findall(rf"{figure}:\s*(\d+)", file.read_text()))
+
+
+def megabytes(*processes: int, figure: str = "VmRSS") -> float:
+    return total(figure, (Path(f"/proc/{pid}/status") for pid in processes)) * 1024 / 1e6
+
+
+def wakeups(processes: Iterable[int]) -> int:
+    return total("ctxt_switches", (file for pid in processes for file in Path(f"/proc/{pid}").glob("task/*/status")))

@@ -2,13 +2,12 @@
 
 import contextlib
 import os
-import socket
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 
 from measure import tool
-from rig import timed, wait_until
+from rig import free_port, timed, wait_until
 
 
 def shell_rate(count: int, script: str, env: dict[str, str] | None = None) -> float:
@@ -35,9 +34,7 @@ def task_spooler_rate(env: dict[str, str]) -> float:
 @contextlib.contextmanager
 def gearman() -> Iterator[Callable[[], float]]:
     """Yields a function that measures its jobs a second."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = str(probe.getsockname()[1])
+    port = str(free_port())
     client = ["gearman", "-h", "127.0.0.1", "-p", port, "-f", "job"]
     processes = [subprocess.Popen(["/usr/sbin/gearmand", "-L", "127.0.0.1", "-p", port, "-l", "/dev/null"])]
     try:

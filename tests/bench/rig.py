@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-import re
+import socket
 import subprocess
 import tempfile
 import time
@@ -24,6 +24,12 @@ def wait_until(condition: Callable[[], object]) -> None:
         time.sleep(0.005)
 
 
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
 def percentile(values: Sequence[float], rank: int) -> float:
     return sorted(values)[(len(values) * rank - 1) // 100]
 
@@ -35,11 +41,11 @@ def timed(action: Callable[[], object]) -> float:
 
 
 class Rig:
-    def __init__(self, folder: str, pools: dict[str, Any], isolation: str) -> None:
+    def __init__(self, folder: str, pools: dict[str, Any], isolation: str, metrics: str) -> None:
         self.folder = Path(folder)
         self.socket = f"{folder}/sock"
         self.env = {**os.environ, "BULKHEAD_SOCKET": self.socket, "PATH": f"{BUILD}/bin:{os.environ['PATH']}"}
-        (self.folder / "config").write_text(json.dumps({"isolation": isolation, "metrics": "off", "pools": pools}))
+        (self.folder / "config").write_text(json.dumps({"isolation": isolation, "metrics": metrics, "pools": pools}))
 
     def start(self) -> None:
         paths = ["--config", f"{self.folder}/config", "--socket", self.socket, "--state-dir", f"{self.folder}/state"]
@@ -79,15 +85,14 @@ class Rig:
             finally:
                 batch.terminate()
 
-    def counter(self, program: str, name: str) -> int:
-        """A figure from /proc for the `daemon` or the `keeper`; one of threads is their sum."""
-        pid = self.daemon.pid if program == "daemon" else self.keeper
-        files = Path(f"/proc/{pid}").glob("status" if name.startswith("Vm") else "task/*/status")
-        return sum(int(found) for file in files for found in re.findall(rf"{name}:\s*(\d+)", file.read_text()))
+    def processes(self) -> list[int]:
+        """The daemon, the keeper, and while no job runs the spawner."""
+        keeper = self.json("status")["keeper_pid"]
+        children = subprocess.run(["pgrep", "-P", str(keeper)], capture_output=True).stdout
+        return [self.daemon.pid, keeper, *map(int, children.split())]
 
     def __enter__(self) -> "Rig":
         self.start()
-        self.keeper = int(self.json("status")["keeper_pid"])
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -96,10 +101,10 @@ class Rig:
 
 
 @contextlib.contextmanager
-def running(pools: dict[str, Any], isolation: str = "required") -> Iterator[Rig]:
+def running(pools: dict[str, Any], isolation: str = "required", metrics: str = "off") -> Iterator[Rig]:
     """Its state is in /var/tmp, since /tmp may be memory."""
     with tempfile.TemporaryDirectory(dir="/var/tmp", prefix="bulkhead-") as folder, Rig(
-        folder, pools, isolation
+        folder, pools, isolation, metrics
     ) as rig:
         yield rig
 

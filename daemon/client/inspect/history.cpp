@@ -31,7 +31,7 @@ std::optional<Span> last_attempt(const api::Job& job, WallTime now) {
   const bool lost = job.outcome == Outcome::lost;
   if (!job.run_seconds) return lost ? std::optional(Span{*job.started_at, end, &job}) : std::nullopt;
   const WallTime start = job.attempts > 1 ? end - *job.run_seconds : *job.started_at;
-  return Span{start, start + *job.run_seconds, &job, job.batch.value_or(0)};
+  return Span{start, job.finished_at ? start + *job.run_seconds : now, &job, job.batch.value_or(0)};
 }
 
 // For each parent, the times in which it had children unfinished.
