@@ -136,7 +136,7 @@ def test_a_stuck_hook_is_bounded_in_number_and_holds_up_no_job(start, folder):
         daemon.client("run", "-p", pool, "--", "false")
     daemon.ok("run", "-p", "free", "--", "true")
     wait_until(lambda: (folder / "hooks").exists() and len((folder / "hooks").read_text().split()) == 6)
-    assert "on_alert: timed out" in daemon.log
+    wait_until(lambda: "on_alert: timed out" in daemon.log)
 
 
 def test_why_explains_each_kind_of_wait_and_each_end(start, gate):

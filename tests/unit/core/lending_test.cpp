@@ -71,6 +71,17 @@ TEST_F(Lending, TheLastReplyWaitsForASlotAndGoesFirst) {
   EXPECT_THAT(starts(), IsEmpty());
 }
 
+TEST_F(Lending, AParentWhoseChildEndedDuringARestartStillWaitsForItsSlot) {
+  configure(PoolSpec());
+  for (const JobId id : {101, 102}) scheduler.restore({{.id = id, .pool = "main"}, now}, {.attempts = 1}, now, now);
+  const JoinId wait = scheduler.open_join(101);
+  scheduler.seal(wait);
+  settle();
+  EXPECT_THAT(released, IsEmpty());
+  end(102);
+  EXPECT_THAT(released, ElementsAre(wait));
+}
+
 TEST_F(Lending, NeedPassesThroughAfter) {
   configure(PoolSpec());
   submit();
