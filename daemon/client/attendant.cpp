@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "client/signals.hpp"
+#include "os/signal.hpp"
 
 namespace bulkhead::client {
 
@@ -37,7 +38,7 @@ Result<> Attendant::pass_on_signals() {
   }
   if (std::exchange(interruption_is_due_, false)) tell<api::Signal>({token_, *interruption_});
   for (const int signal : signals::take()) {
-    if (signals::ends_a_program(signal)) {
+    if (os::ends_a_program(signal)) {
       interruption_ = signal;
       heed_by_ = std::min(heed_by_, clock_now() + 2s);
     }
@@ -55,7 +56,7 @@ Result<> Attendant::reconnect() {
   auto reopened = connection_.reopen();
   for (; !reopened && reopened.error().number == EINTR; reopened = connection_.reopen()) {
     for (const int signal : signals::take()) {
-      if (!signals::ends_a_program(signal)) continue;
+      if (!os::ends_a_program(signal)) continue;
       return Failure(
           Error{"the daemon is away, so the job goes on until 10s after it is back", -signals::status_for(signal)});
     }

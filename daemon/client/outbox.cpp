@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "client/signals.hpp"
+#include "os/signal.hpp"
 
 namespace bulkhead::client {
 
@@ -36,8 +37,7 @@ Result<> Outbox::finish() {
     signals::poll(ready, std::nullopt);
     for (const int signal : signals::take()) {
       if (signal == SIGTSTP) signals::suspend();
-      if (signals::ends_a_program(signal))
-        return Failure(Error{"the output was cut short", -signals::status_for(signal)});
+      if (os::ends_a_program(signal)) return Failure(Error{"the output was cut short", -signals::status_for(signal)});
     }
   }
   return {};

@@ -64,10 +64,6 @@ std::vector<int> take() {
   return signals;
 }
 
-bool ends_a_program(int signal) {
-  return signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
-}
-
 void poll(std::span<pollfd> fds, std::optional<Duration> timeout) {
   if (pending != 0) timeout = 0s;
   const auto nanoseconds = std::chrono::nanoseconds(std::max(timeout.value_or(0s), 0us)).count();

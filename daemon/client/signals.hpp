@@ -18,8 +18,6 @@ void catch_all();
 // Those that have come since the last call, and forgets them.
 std::vector<int> take();
 
-bool ends_a_program(int signal);
-
 void poll(std::span<pollfd> fds, std::optional<Duration> timeout);
 
 // Stops this process as Ctrl-Z would have, and returns when it is continued.

@@ -30,7 +30,6 @@ class KeeperLink {
   keeper::Welcome go_on();
 
   [[nodiscard]] bool is_connected() const { return welcomed_; }
-  [[nodiscard]] bool is_external() const { return external_; }
 
   // Without a keeper these send nothing, and answer at once with a failure or with nothing.
   void send(const keeper::Order& order, os::SharedFds fds = {});

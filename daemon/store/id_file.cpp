@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "base/text.hpp"
-#include "base/units.hpp"
 #include "os/file.hpp"
+#include "store/counter.hpp"
 
 namespace bulkhead::store {
 
@@ -17,13 +17,10 @@ Result<IdFile> IdFile::open(const std::string& state_dir) {
   return ids;
 }
 
-JobId IdFile::read() const {
-  return parse_integer<JobId>(trim(os::read_all(file_.get(), 32).value_or(""))).value_or(0);
-}
+JobId IdFile::read() const { return read_counter<JobId>(file_.get()); }
 
 Result<> IdFile::write(JobId next) const {
-  const std::string line = text("{:020}\n", next);
-  if (::pwrite(file_.get(), line.data(), line.size(), 0) != std::ssize(line) || ::fdatasync(file_.get()) != 0) {
+  if (!write_counter(file_.get(), next) || ::fdatasync(file_.get()) != 0) {
     return fail_errno("cannot reserve job ids in the state folder");
   }
   return {};

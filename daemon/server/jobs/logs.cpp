@@ -33,14 +33,17 @@ class Reader : public std::enable_shared_from_this<Reader> {
       offset_ = 0;
       until_.reset();
     }
+    // A job may write faster than its log is read, so the end is fixed at the first read.
+    const bool needs_end = !follow_ && result == nullptr && !until_;
     engine_.context().loop.offload(
         thread_,
-        [folder = store::output_folder(engine_.context().state_dir, job_->record.id, attempt_), offset = offset_] {
-          return std::pair(os::read_log(folder, offset, kPieceSize), os::measure_log(folder));
+        [folder = store::output_folder(engine_.context().state_dir, job_->record.id, attempt_), offset = offset_,
+         needs_end] {
+          os::LogPiece piece = os::read_log(folder, offset, kPieceSize);
+          return std::pair(std::move(piece), needs_end ? std::optional(os::measure_log(folder).written) : std::nullopt);
         },
-        [self = shared_from_this(), result](std::pair<os::LogPiece, os::LogSize> found) {
-          // A job may write faster than its log is read.
-          if (!self->follow_ && result == nullptr && !self->until_) self->until_ = found.second.written;
+        [self = shared_from_this(), result](std::pair<os::LogPiece, std::optional<std::uint64_t>> found) {
+          if (found.second) self->until_ = found.second;
           self->send(std::move(found.first), result);
         });
   }

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "base/text.hpp"
+#include "os/signal.hpp"
 #include "server/jobs/lookup.hpp"
 #include "server/watch/views.hpp"
 
@@ -14,10 +15,6 @@ constexpr std::size_t kMostUnread = std::size_t{1} << 20U;  // A caller who read
 constexpr unsigned kMostReadAhead = 64;
 
 std::size_t weight_of(const Session::Item& item) { return sizeof item + item.word.size(); }
-
-bool ends_a_program(int signal) {
-  return signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
-}
 
 }  // namespace
 
@@ -237,12 +234,12 @@ void Session::attach(std::uint64_t index, os::SharedFds stdio) {
 void Session::signal(int signal) {
   if (signal == SIGSTOP || signal == SIGCONT) suspended_ = signal == SIGSTOP;
   const bool runs = !is_batch() && !tasks_.empty() && tasks_.begin()->second.job->is_launched();
-  if (ends_a_program(signal) && !runs) {
+  if (os::ends_a_program(signal) && !runs) {
     return call_off(Ending::decided(Outcome::cancelled, text("cancelled by SIG{}", ::sigabbrev_np(signal))));
   }
   for (const auto& [index, task] : tasks_) {
     if (!task.job->is_launched()) continue;
-    if (ends_a_program(signal)) engine_.tell().interrupt(task.job->record.id);
+    if (os::ends_a_program(signal)) engine_.tell().interrupt(task.job->record.id);
     engine_.context().keeper.send(keeper::Signal{task.job->record.id, signal});
   }
 }

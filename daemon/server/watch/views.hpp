@@ -11,7 +11,6 @@ using Sight = std::function<bool(const JobRecord&)>;
 
 Sight sight_of(const Caller& caller);
 inline bool sees_all(const JobRecord& /*job*/) { return true; }
-inline bool sees_none(const JobRecord& /*job*/) { return false; }
 
 // The line that says why, where bulkhead decided the status or the fallback answered.
 std::optional<std::string> reason_for(const JobResult& result);
