@@ -2,6 +2,7 @@
 
 import random
 import sqlite3
+import sys
 
 import pytest
 from harness import needs_cgroups, read_pid, wait_until
@@ -116,9 +117,10 @@ def test_list_has_the_unfinished_and_all_has_the_rest(start, gate):
 @needs_cgroups
 def test_cpu_time_is_that_of_the_job_alone(start):
     daemon = start({"main": {"concurrency": 1}})
-    busy = daemon.finish(daemon.submit("--", "sh", "-c", "ulimit -t 1; while :; do :; done & wait"))
+    spin = "import time\nwhile time.process_time() < 0.5: pass"
+    busy = daemon.finish(daemon.submit("--", "sh", "-c", '"$@" & wait', "sh", sys.executable, "-c", spin))
     idle = daemon.finish(daemon.submit("--", "true"))
-    assert busy["cpu_seconds"] > 0.9 > idle["cpu_seconds"]
+    assert busy["cpu_seconds"] >= 0.5 > idle["cpu_seconds"]
 
 
 def test_logs_follow_to_the_end(daemon, gate):
