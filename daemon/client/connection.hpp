@@ -61,7 +61,7 @@ class Connection {
   template <class Method>
   static Result<typename Method::Out> decode(const wire::Reply& reply) {
     if (reply.fault) return failure_for(*reply.fault);
-    auto out = wire::from_json<typename Method::Out>(reply.parameters);
+    auto out = wire::from_json<typename Method::Out>(reply.parameters());
     if (!out) return fail("cannot read the daemon's reply: {}", out.error().message);
     return out;
   }

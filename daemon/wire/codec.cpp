@@ -28,7 +28,7 @@ void write_list(std::string& out, std::string_view name, const std::vector<std::
 template <class Use>
 Verdict read_strings(const Json& object, std::string_view name, bool list, const Use& use) {
   const Json* plain = object.find(name);
-  const Json* twin = object.find(twin_of(name));
+  const Json* twin = object.find(name, kTwinSuffix);
   if (plain != nullptr && twin != nullptr) return BadField{twin_of(name), text("cannot stand beside '{}'", name)};
   const Json* given = plain != nullptr ? plain : twin;
   if (given == nullptr) return std::nullopt;
@@ -38,8 +38,8 @@ Verdict read_strings(const Json& object, std::string_view name, bool list, const
   };
   const char* wrong_type = list ? "must be a list of strings" : "must be a string";
   if (list && given->as<Json::Array>() == nullptr) return bad(wrong_type);
-  for (const Json& element : list ? std::span(*given->as<Json::Array>()) : std::span(given, 1)) {
-    const auto* string = element.as<std::string>();
+  for (auto element = list ? given->begin() : Json::Cursor{given}; element != given->end(); ++element) {
+    const auto* string = (*element).as<std::string_view>();
     if (string == nullptr) return bad(wrong_type);
     const auto decoded = given == twin ? from_base64(*string) : std::nullopt;
     if (given == twin && !decoded) return bad("is not valid base64");
@@ -52,6 +52,12 @@ Verdict read_strings(const Json& object, std::string_view name, bool list, const
 
 std::string describe(const BadField& field) {
   return field.name.empty() ? "it " + field.problem : text("{} {}", in_quotes(field.name), field.problem);
+}
+
+void write_bytes(std::string& out, std::string_view name, std::string_view bytes) {
+  const bool plain = is_utf8(bytes);
+  detail::write_key(out, plain ? name : std::string_view(twin_of(name)));
+  write_string(out, plain ? bytes : std::string_view(to_base64(bytes)));
 }
 
 namespace detail {
@@ -67,11 +73,7 @@ void write_seconds(std::string& out, Duration value) {
   out += text("{}.{:06}", microseconds / 1'000'000, microseconds % 1'000'000);
 }
 
-void write_twinned(std::string& out, std::string_view name, const Bytes& value) {
-  const bool plain = is_utf8(value.data);
-  write_key(out, plain ? std::string(name) : twin_of(name));
-  plain ? write_string(out, value.data) : write_string(out, to_base64(value.data));
-}
+void write_twinned(std::string& out, std::string_view name, const Bytes& value) { write_bytes(out, name, value.data); }
 
 void write_twinned(std::string& out, std::string_view name, const Words& value) {
   write_list(out, name, value.split());
@@ -93,7 +95,7 @@ Verdict within(std::string_view name, Verdict inner) {
 
 Verdict check_names(const Json& object, std::span<const std::string_view> known, std::uint64_t twinned) {
   std::array<std::uint64_t, 2> seen{};  // Plain fields, and twins.
-  for (const Json::Member& member : *object.as<Json::Object>()) {
+  for (const Json& member : object) {
     std::string_view name = member.name;
     const bool twin = name.ends_with(kTwinSuffix);
     if (twin) name.remove_suffix(kTwinSuffix.size());
@@ -103,7 +105,7 @@ Verdict check_names(const Json& object, std::span<const std::string_view> known,
       return BadField{shorten(member.name, 200), "is not a parameter" + suggestion(member.name, known)};
     }
     std::uint64_t& earlier = seen.at(twin ? 1 : 0);
-    if ((std::exchange(earlier, earlier | bit) & bit) != 0) return BadField{member.name, "is given twice"};
+    if ((std::exchange(earlier, earlier | bit) & bit) != 0) return BadField{std::string(member.name), "is given twice"};
   }
   return std::nullopt;
 }
@@ -128,7 +130,7 @@ Verdict read_seconds(const Json& json, Duration& value) {
 }
 
 Verdict read_name(const Json& json, std::span<const std::string_view> names, std::size_t& index) {
-  const auto* name = json.as<std::string>();
+  const auto* name = json.as<std::string_view>();
   const auto found = name != nullptr ? std::ranges::find(names, *name) : names.end();
   if (found == names.end()) return expected(("one of " + join(names, ", ")).c_str());
   index = found - names.begin();
@@ -136,22 +138,22 @@ Verdict read_name(const Json& json, std::span<const std::string_view> names, std
 }
 
 Verdict read_twinned(const Json& object, std::string_view name, Bytes& value) {
-  return read_strings(object, name, false, [&](const std::string& bytes) {
+  return read_strings(object, name, false, [&](std::string_view bytes) {
     value.data = bytes;
     return true;
   });
 }
 
 Verdict read_twinned(const Json& object, std::string_view name, Words& value) {
-  return read_strings(object, name, true, [&](const std::string& word) {
+  return read_strings(object, name, true, [&](std::string_view word) {
     value.add(word);
     return word.find('\0') == std::string::npos;
   });
 }
 
 Verdict read_twinned(const Json& object, std::string_view name, std::vector<Bytes>& value) {
-  return read_strings(object, name, true, [&](const std::string& item) {
-    value.push_back({item});
+  return read_strings(object, name, true, [&](std::string_view item) {
+    value.push_back({std::string(item)});
     return item.find('\0') == std::string::npos;
   });
 }

@@ -15,6 +15,8 @@
 
 namespace bulkhead::wire {
 
+constexpr std::size_t kUsualMessage = 256;  // Room to begin with.
+
 template <class T>
 concept HasTwin = std::is_same_v<T, Bytes> || std::is_same_v<T, Words> || std::is_same_v<T, std::vector<Bytes>>;
 
@@ -33,6 +35,9 @@ struct BadField {
 };
 
 using Verdict = std::optional<BadField>;
+
+// A member of an object, or its twin.
+void write_bytes(std::string& out, std::string_view name, std::string_view bytes);
 
 namespace detail {
 
@@ -148,14 +153,16 @@ Verdict read_json(const Json& json, T& value, Unknown unknown) {
   } else if constexpr (kIsOptional<T>) {
     verdict = read_json(json, value.emplace(), unknown);
   } else if constexpr (kIsVector<T>) {
-    const auto* array = json.as<Json::Array>();
-    if (array == nullptr) return detail::expected("a list");
-    for (auto element = array->begin(); !verdict && element != array->end(); ++element) {
+    if (json.as<Json::Array>() == nullptr) return detail::expected("a list");
+    for (auto element = json.begin(); !verdict && element != json.end(); ++element) {
       verdict = read_json(*element, value.emplace_back(), unknown);
     }
-  } else if constexpr (std::is_same_v<T, std::string> || std::is_same_v<T, bool>) {
-    if (json.as<T>() == nullptr) return detail::expected(std::is_same_v<T, bool> ? "true or false" : "a string");
-    value = *json.as<T>();
+  } else if constexpr (std::is_same_v<T, std::string> || std::is_same_v<T, std::string_view>) {
+    if (json.as<std::string_view>() == nullptr) return detail::expected("a string");
+    value = *json.as<std::string_view>();
+  } else if constexpr (std::is_same_v<T, bool>) {
+    if (json.as<bool>() == nullptr) return detail::expected("true or false");
+    value = *json.as<bool>();
   } else if constexpr (NamedEnum<T>) {
     std::size_t index = 0;
     verdict = detail::read_name(json, kNames<T>, index);

@@ -1,98 +1,121 @@
 #include "wire/json.hpp"
 
-#include <nlohmann/json.hpp>
+#include <rapidjson/error/en.h>
+#include <rapidjson/reader.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
 
 #include "base/text.hpp"
 
 namespace bulkhead::wire {
 namespace {
 
+constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+
 // Receives the parser's events, and stops it at the first value that is too deep or one too many.
-class Builder {
+// NOLINTBEGIN(readability-identifier-naming)
+class Builder : public rapidjson::BaseReaderHandler<> {
  public:
-  Json root;
-  std::string error;
+  explicit Builder(std::vector<Json>& values) : values_(values) {}
 
-  bool null() { return add(std::monostate()); }
-  bool boolean(bool value) { return add(value); }
-  bool number_integer(std::int64_t value) { return add(value); }
-  bool number_unsigned(std::uint64_t value) {
-    return value > INT64_MAX ? add(static_cast<double>(value)) : add(static_cast<std::int64_t>(value));
+  bool Null() { return add(std::monostate()); }
+  bool Bool(bool value) { return add(value); }
+  bool String(const char* start, unsigned size, bool /*copy*/) {
+    return check({start, size}) && add(std::string_view(start, size));
   }
-  bool number_float(double value, const std::string& /*spelling*/) { return add(value); }
-  bool string(const std::string& value) { return add(value); }
-  static bool binary(const nlohmann::json::binary_t& /*value*/) { return false; }
-  bool start_object(std::size_t /*size*/) { return open(Json::Object()); }
-  bool start_array(std::size_t /*size*/) { return open(Json::Array()); }
-  bool end_object() { return close(); }
-  bool end_array() { return close(); }
+  bool Key(const char* start, unsigned size, bool /*copy*/) { return check(name_ = {start, size}); }
+  bool StartObject() { return open(Json::Object()); }
+  bool StartArray() { return open(Json::Array()); }
+  bool EndObject(unsigned /*size*/) { return close(); }
+  bool EndArray(unsigned /*size*/) { return close(); }
 
-  bool key(const std::string& name) {
-    std::get<Json::Object>(open_.back()->value).push_back({name, {}});
-    return true;
+  // RapidJSON's own conversion is inexact, and reads outside its tables for some exponents (CVE-2024-38517).
+  bool RawNumber(const char* start, unsigned size, bool /*copy*/) {
+    const auto reads_as = [&](auto& number) {
+      return std::from_chars(start, start + size, number) == std::from_chars_result{start + size};
+    };
+    if (std::int64_t whole = 0; reads_as(whole)) return add(whole);
+    if (double real = 0; reads_as(real)) return add(real);
+    return stop("a number is out of range");
   }
 
-  bool parse_error(std::size_t position, const std::string& /*token*/, const std::exception& exception) {
-    std::string_view what = exception.what();
-    if (const std::size_t dash = what.find(" - "); dash != std::string::npos) what.remove_prefix(dash + 3);
-    error = text("not valid JSON at byte {}: {}", position, printable(shorten(what, 160)));
+  [[nodiscard]] const std::string& objection() const { return objection_; }
+
+ private:
+  bool stop(std::string objection) {
+    objection_ = std::move(objection);
     return false;
   }
 
- private:
-  Json& next_value() {
-    if (open_.empty()) return root;
-    if (auto* array = std::get_if<Json::Array>(&open_.back()->value)) return array->emplace_back();
-    return std::get<Json::Object>(open_.back()->value).back().value;
-  }
+  // After the escapes are undone, since half a surrogate pair is no text either.
+  bool check(std::string_view string) { return is_utf8(string) || stop("a string is not valid UTF-8"); }
 
   template <class T>
   bool add(T value) {
-    last_ = &next_value();
-    last_->value = std::move(value);
-    if (++count_ > Json::kMostValues) error = text("more than {} values", Json::kMostValues);
-    return error.empty();
+    Json& added = values_.emplace_back();
+    added.name = std::exchange(name_, {});
+    added.value = value;
+    return values_.size() <= Document::kMostValues || stop(text("more than {} values", Document::kMostValues));
   }
 
   template <class T>
   bool open(T container) {
-    if (open_.size() == Json::kDeepest) error = text("nested more than {} deep", Json::kDeepest);
-    if (!add(std::move(container))) return false;
-    open_.push_back(last_);
-    return true;
+    if (depth_ == open_.size()) return stop(text("nested more than {} deep", open_.size()));
+    open_.at(depth_++) = static_cast<std::uint32_t>(values_.size());
+    return add(container);
   }
 
   bool close() {
-    open_.pop_back();
+    const std::size_t container = open_.at(--depth_);
+    values_[container].extent = values_.size() - container;
     return true;
   }
 
-  std::vector<Json*> open_;
-  Json* last_ = nullptr;
-  std::size_t count_ = 0;
+  std::vector<Json>& values_;
+  std::string_view name_;
+  std::array<std::uint32_t, Document::kDeepest> open_{};
+  std::size_t depth_ = 0;
+  std::string objection_;
 };
+// NOLINTEND(readability-identifier-naming)
 
-bool stands_for_itself(char byte) { return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\'; }
+constexpr auto kStandsForItself = [](char byte) { return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\'; };
 
 }  // namespace
 
-Result<Json> Json::parse(std::string_view source) {
-  Builder builder;
-  if (!nlohmann::json::sax_parse(source.begin(), source.end(), &builder)) return fail("{}", builder.error);
-  return std::move(builder.root);
+Result<Document> Document::parse(std::string_view source) {
+  if (source.starts_with(kByteOrderMark)) source.remove_prefix(kByteOrderMark.size());
+  Document document;
+  document.text_ = std::make_unique<char[]>(source.size() + 1);  // NOLINT(*-c-arrays)
+  std::ranges::copy(source, document.text_.get());
+  document.values_.reserve(16);
+
+  Builder builder(document.values_);
+  rapidjson::InsituStringStream stream(document.text_.get());
+  const rapidjson::ParseResult parsed =
+      rapidjson::Reader().Parse<rapidjson::kParseInsituFlag | rapidjson::kParseNumbersAsStringsFlag>(stream, builder);
+  if (!builder.objection().empty()) return fail("{}", builder.objection());
+  if (!parsed) return fail("not valid JSON at byte {}: {}", parsed.Offset() + 1, GetParseError_En(parsed.Code()));
+  if (stream.Tell() < source.size()) return fail("not valid JSON at byte {}: it is NUL", stream.Tell() + 1);
+  return document;
 }
 
-const Json* Json::find(std::string_view name) const {
-  const auto* object = as<Object>();
-  if (object == nullptr) return nullptr;
-  const auto found = std::ranges::find(*object, name, &Member::name);
-  return found == object->end() || found->value.is_null() ? nullptr : &found->value;
+const Json* Json::find(std::string_view stem, std::string_view suffix) const {
+  for (const Json& member : *this) {
+    if (member.name.size() == stem.size() + suffix.size() && member.name.starts_with(stem) &&
+        member.name.ends_with(suffix)) {
+      return member.as<std::monostate>() == nullptr ? &member : nullptr;
+    }
+  }
+  return nullptr;
 }
 
 void write_string(std::string& out, std::string_view string) {
   out += '"';
   while (true) {
-    const auto plain = std::ranges::find_if_not(string, stands_for_itself) - string.begin();
+    const auto plain = std::ranges::find_if_not(string, kStandsForItself) - string.begin();
     out += string.substr(0, plain);
     string.remove_prefix(plain);
     if (string.empty()) break;

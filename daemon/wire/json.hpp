@@ -1,7 +1,8 @@
-// A JSON value of bounded depth and size. nlohmann-json does the parsing, and stays inside json.cpp.
+// JSON of bounded depth and size. RapidJSON does the parsing, and stays inside json.cpp.
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -11,32 +12,49 @@
 
 namespace bulkhead::wire {
 
+// A value inside a Document, which keeps them in the order of the text: a container is followed by all that it holds.
 struct Json {
-  struct Member;
-  using Array = std::vector<Json>;
-  using Object = std::vector<Member>;
+  struct Array {};
+  struct Object {};
+  using Value = std::variant<std::monostate, bool, std::int64_t, double, std::string_view, Array, Object>;
 
-  static constexpr std::size_t kDeepest = 32;
-  static constexpr std::size_t kMostValues = 1'000'000;  // The kernel takes fewer than 700,000 arguments.
+  struct Cursor {
+    const Json* place;
 
-  std::variant<std::monostate, bool, std::int64_t, double, std::string, Array, Object> value;
+    const Json& operator*() const { return *place; }
+    void operator++() { place += place->extent; }
+    bool operator==(const Cursor&) const = default;
+  };
 
-  static Result<Json> parse(std::string_view source);
+  std::string_view name;  // If it is a member of an object.
+  Value value;
+  std::size_t extent = 1;  // Itself, and all inside it.
 
   template <class T>
   [[nodiscard]] const T* as() const {
     return std::get_if<T>(&value);
   }
 
-  [[nodiscard]] bool is_null() const { return value.index() == 0; }
+  // Its elements or members.
+  [[nodiscard]] Cursor begin() const { return {this + 1}; }
+  [[nodiscard]] Cursor end() const { return {this + extent}; }
 
-  // nullptr if this is no object, or the member is absent or null.
-  [[nodiscard]] const Json* find(std::string_view name) const;
+  // The member whose name is the two parts together; nullptr if it is absent or null.
+  [[nodiscard]] const Json* find(std::string_view stem, std::string_view suffix = {}) const;
 };
 
-struct Json::Member {
-  std::string name;
-  Json value;
+class Document {
+ public:
+  static constexpr std::size_t kDeepest = 32;
+  static constexpr std::size_t kMostValues = 1'000'000;  // The kernel takes fewer than 700,000 arguments.
+
+  static Result<Document> parse(std::string_view source);
+
+  [[nodiscard]] const Json& root() const { return values_.front(); }
+
+ private:
+  std::unique_ptr<char[]> text_;  // NOLINT(*-c-arrays): unlike those of a string, its bytes stay put in a move.
+  std::vector<Json> values_;
 };
 
 // Appends a JSON string. Bytes that are not UTF-8 become U+FFFD.

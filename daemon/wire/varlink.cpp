@@ -4,7 +4,7 @@ namespace bulkhead::wire {
 namespace {
 
 struct RequestHead {
-  std::string method;
+  std::string_view method;
   bool more = false;
   bool oneway = false;
 
@@ -18,27 +18,26 @@ struct ReplyHead {
   BULKHEAD_FIELDS(error, continues)
 };
 
-Json take_parameters(Json& message) {
-  for (Json::Member& member : std::get<Json::Object>(message.value)) {
-    if (member.name == "parameters" && !member.value.is_null()) return std::move(member.value);
-  }
-  return {Json::Object()};
-}
-
 }  // namespace
 
+const Json& Envelope::parameters() const {
+  static constexpr Json kNone{.value = Json::Object()};
+  const Json* given = message.root().find("parameters");
+  return given != nullptr ? *given : kNone;
+}
+
 Result<Request> Request::parse(std::string_view message) {
-  Json json = TRY(Json::parse(message));
-  RequestHead head = TRY(from_json<RequestHead>(json));
-  return Request{std::move(head.method), take_parameters(json), head.more, head.oneway};
+  Document document = TRY(Document::parse(message));
+  const RequestHead head = TRY(from_json<RequestHead>(document.root()));
+  return Request{{std::move(document)}, head.method, head.more, head.oneway};
 }
 
 Result<Reply> Reply::parse(std::string_view message) {
-  Json json = TRY(Json::parse(message));
-  const ReplyHead head = TRY(from_json<ReplyHead>(json));
-  Reply reply{.parameters = take_parameters(json), .continues = head.continues};
+  Document document = TRY(Document::parse(message));
+  const ReplyHead head = TRY(from_json<ReplyHead>(document.root()));
+  Reply reply{{std::move(document)}, std::nullopt, head.continues};
   if (head.error) {
-    reply.fault = from_json<Fault>(reply.parameters).value_or(Fault{.message = *head.error});
+    reply.fault = from_json<Fault>(reply.parameters()).value_or(Fault{.message = *head.error});
     reply.fault->name = *head.error;
   }
   return reply;

@@ -49,9 +49,14 @@ Fault fault(const char* name, Pattern<Args...> pattern, const Args&... arguments
 
 enum class Replies { one, many, none };
 
-struct Request {
-  std::string method;
-  Json parameters;
+struct Envelope {
+  Document message;
+
+  [[nodiscard]] const Json& parameters() const;
+};
+
+struct Request : Envelope {
+  std::string_view method;
   bool more = false;    // The caller takes several replies.
   bool oneway = false;  // The caller takes none.
 
@@ -60,8 +65,7 @@ struct Request {
   static Result<Request> parse(std::string_view message);
 };
 
-struct Reply {
-  Json parameters;
+struct Reply : Envelope {
   std::optional<Fault> fault;
   bool continues = false;
 
@@ -80,7 +84,9 @@ std::string request_message(const typename Method::In& parameters, Replies repli
 
 template <Record Out>
 std::string reply_message(const Out& parameters, bool continues) {
-  std::string out = continues ? R"({"continues":true,"parameters":)" : R"({"parameters":)";
+  std::string out;
+  out.reserve(kUsualMessage);
+  out += continues ? R"({"continues":true,"parameters":)" : R"({"parameters":)";
   write_json(out, parameters, Nulls::written);
   out += '}';
   return out;

@@ -8,11 +8,6 @@
 namespace bulkhead::wire {
 namespace {
 
-struct Question {
-  Bytes input;
-  BULKHEAD_FIELDS(input)
-};
-
 struct Reply {
   Bytes output;
   std::optional<std::uint8_t> exit_code;
@@ -21,15 +16,22 @@ struct Reply {
 
 }  // namespace
 
-std::string request_line(const std::string& input) { return to_json(Question{{input}}) + '\n'; }
+std::string request_line(std::string_view input) {
+  std::string line;
+  line.reserve(input.size() + kUsualMessage);
+  line += '{';
+  write_bytes(line, "input", input);
+  line += "}\n";
+  return line;
+}
 
 Result<Answer> parse_answer(std::string_view line) {
-  const auto json = Json::parse(line);
-  const auto has = [&](std::string_view name) { return json->find(name) != nullptr; };
+  const auto json = Document::parse(line);
+  const auto has = [&](std::string_view name) { return json->root().find(name) != nullptr; };
   if (!json || !(has("output") || has("output_base64") || has("exit_code"))) {
     return fail(R"(printed {}, which is not an answer such as {{"output": "..."}})", in_quotes(line));
   }
-  auto reply = from_json<Reply>(*json);
+  auto reply = from_json<Reply>(json->root());
   if (!reply) return fail("gave an answer in which {}", reply.error().message);
   if (reply->output.data.size() > api::kLongestCallData) {
     return fail("gave an answer past the size limit of {}", format_size(api::kLongestCallData));

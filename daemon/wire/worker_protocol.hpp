@@ -16,7 +16,7 @@ struct Answer {
 };
 
 // With its newline.
-std::string request_line(const std::string& input);
+std::string request_line(std::string_view input);
 
 // An error completes "the worker ...".
 Result<Answer> parse_answer(std::string_view line);

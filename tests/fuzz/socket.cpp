@@ -17,7 +17,7 @@ void read_as(Method /*method*/, const wire::Json& parameters) {
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   if (const auto request = wire::Request::parse({data, size})) {
-    std::apply([&](auto... methods) { (read_as(methods, request->parameters), ...); }, api::Methods());
+    std::apply([&](auto... methods) { (read_as(methods, request->parameters()), ...); }, api::Methods());
   }
   static_cast<void>(wire::Reply::parse({data, size}));
   return 0;

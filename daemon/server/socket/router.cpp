@@ -54,7 +54,7 @@ bool Router::interjects(const wire::Request& request) const {
 void Router::serve(const wire::Request& request, const CallPtr& call) const {
   const auto route = routes_.find(request.method);
   if (route == routes_.end()) {
-    const std::string interface = request.method.substr(0, request.method.rfind('.'));
+    const std::string_view interface = request.method.substr(0, request.method.rfind('.'));
     if (interface != "io.bulkhead" && interface != "org.varlink.service")
       return call->fail(interface_not_found(interface));
     wire::Fault fault = wire::fault(wire::error::kMethodNotFound, "there is no method {}", in_quotes(request.method));
@@ -68,7 +68,7 @@ void Router::serve(const wire::Request& request, const CallPtr& call) const {
     return call->fail(
         wire::fault(wire::error::kExpectedMore, R"({} sends several replies; set "more")", request.method));
   }
-  route->second.handle(request.parameters, call);
+  route->second.handle(request.parameters(), call);
 }
 
 void Router::refuse(Call& call, const wire::BadField& field) { call.fail(invalid_parameter(field)); }

@@ -19,8 +19,31 @@ std::string every_byte(int first) {
 }
 
 TEST(Json, StopsAtItsDepth) {
-  EXPECT_TRUE(Json::parse(std::string(32, '[') + std::string(32, ']')));
-  EXPECT_THAT(Json::parse(std::string(1'000'000, '[')).error().message, HasSubstr("32 deep"));
+  EXPECT_TRUE(Document::parse(std::string(32, '[') + std::string(32, ']')));
+  EXPECT_THAT(Document::parse(std::string(1'000'000, '[')).error().message, HasSubstr("32 deep"));
+}
+
+TEST(Json, FindsAMemberPastNestedOnes) {
+  const auto document = Document::parse(
+      "\xef\xbb\xbf"
+      R"({"a": [{"b": 1}, []], "b": "\ud83d\ude00\n", "c": null, "d": -2.5e-1})");
+  const Json& root = document->root();
+  EXPECT_EQ(*root.find("b")->as<std::string_view>(), "😀\n");
+  EXPECT_EQ(root.find("c"), nullptr);
+  EXPECT_EQ(*root.find("d")->as<double>(), -0.25);
+}
+
+TEST(Json, NamesWhatIsWrong) {
+  const std::vector<std::pair<std::string, const char*>> cases = {
+      {"", "byte 1"},
+      {R"({"a" 1})", "byte 6: Missing a colon"},
+      {"{} {}", "byte 4"},
+      {std::string("{}\0{}", 5), "byte 3: it is NUL"},
+      {"[\"\xff\"]", "not valid UTF-8"},
+      {R"({"\udc80": 1})", "not valid UTF-8"},
+      {"0.00000000000000000000000001e-2147483639", "out of range"},
+  };
+  for (const auto& [source, problem] : cases) EXPECT_THAT(Document::parse(source).error().message, HasSubstr(problem));
 }
 
 TEST(Json, WritesNoControlCharacterAndOnlyUtf8) {
@@ -34,7 +57,7 @@ TEST(Varlink, ARequestKeepsEveryByte) {
   sent.argv = {"cat", every_byte(1), ""};
   sent.stdin.data = every_byte(0);
   sent.timeout = 1500001us;
-  const auto received = from_json<api::Run::In>(Request::parse(request_message<api::Run>(sent))->parameters);
+  const auto received = from_json<api::Run::In>(Request::parse(request_message<api::Run>(sent))->parameters());
   EXPECT_EQ(received->argv, sent.argv);
   EXPECT_EQ(received->stdin, sent.stdin);
   EXPECT_EQ(received->timeout, sent.timeout);
@@ -42,8 +65,8 @@ TEST(Varlink, ARequestKeepsEveryByte) {
 
 TEST(Varlink, NumbersNeverWrap) {
   for (const char* id : {"-1", "1.5", "18446744073709551617", "1e400", "\"1\""}) {
-    const auto json = Json::parse(text(R"({{"id":{}}})", id));
-    EXPECT_FALSE(json && from_json<api::OneJob>(*json)) << id;
+    const auto json = Document::parse(text(R"({{"id":{}}})", id));
+    EXPECT_FALSE(json && from_json<api::OneJob>(json->root())) << id;
   }
 }
 
