@@ -98,6 +98,7 @@ void Channel::send(std::string_view body, SharedFds fds) {
   }
   std::string& bytes = output_.back().bytes;
   const std::size_t before = bytes.size();
+  if (before == 0) bytes.reserve(sizeof(Length) + body.size());
   if (framing_ == Framing::length_prefixed) {
     const auto prefix = static_cast<Length>(body.size());
     bytes.append(reinterpret_cast<const char*>(&prefix), sizeof prefix);

@@ -70,16 +70,14 @@ Result<std::pair<Fd, Fd>> make_packet_pair() {
 }
 
 ssize_t send_with_fds(int socket, std::string_view bytes, std::span<const int> fds) {
+  if (fds.empty()) return ::send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL);
   iovec data{const_cast<char*>(bytes.data()), bytes.size()};
-  msghdr header{.msg_iov = &data, .msg_iovlen = 1};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(kMostFdsInAMessage * sizeof(int))> control{};
-  if (!fds.empty()) {
-    header.msg_control = control.data();
-    header.msg_controllen = CMSG_SPACE(fds.size_bytes());
-    const cmsghdr rights{CMSG_LEN(fds.size_bytes()), SOL_SOCKET, SCM_RIGHTS};
-    std::memcpy(control.data(), &rights, sizeof rights);
-    std::memcpy(&control.at(CMSG_LEN(0)), fds.data(), fds.size_bytes());
-  }
+  const cmsghdr rights{CMSG_LEN(fds.size_bytes()), SOL_SOCKET, SCM_RIGHTS};
+  std::memcpy(control.data(), &rights, sizeof rights);
+  std::memcpy(&control.at(CMSG_LEN(0)), fds.data(), fds.size_bytes());
+  const msghdr header{
+      .msg_iov = &data, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = CMSG_SPACE(fds.size_bytes())};
   return ::sendmsg(socket, &header, MSG_NOSIGNAL);
 }
 

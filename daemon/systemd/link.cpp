@@ -8,11 +8,12 @@ Link::Link(Loop& loop, os::Channel channel, Callbacks callbacks)
     : loop_(loop),
       channel_(std::move(channel)),
       callbacks_(std::move(callbacks)),
-      watch_(loop, channel_.fd(), EPOLLIN, [this](std::uint32_t events) { on_events(events); }) {}
+      watch_(loop, channel_.fd(), EPOLLIN, [this](std::uint32_t events) { on_events(events); }),
+      lull_(loop, [this] { flush(); }) {}
 
 void Link::send(std::string_view body, os::SharedFds fds) {
   channel_.send(body, std::move(fds));
-  if (!socket_full_) flush_soon();
+  if (!socket_full_) lull_.await();
 }
 
 void Link::send_soon(std::string_view body) {
@@ -27,18 +28,10 @@ void Link::flush_after_a_moment() {
 
 void Link::after_flush(Task task) {
   flush_tasks_.emplace_back(channel_.total_sent() + channel_.unsent(), std::move(task));
-  if (channel_.unsent() == 0) flush_soon();  // Otherwise a flush is on its way.
-}
-
-void Link::flush_soon() {
-  if (std::exchange(flush_due_, true)) return;
-  loop_.later([weak = std::weak_ptr(self_)] {
-    if (const auto self = weak.lock()) (*self)->flush();
-  });
+  if (channel_.unsent() == 0) lull_.await();  // Otherwise a flush is on its way.
 }
 
 void Link::flush() {
-  flush_due_ = false;
   const auto flushed = channel_.flush();
   if (!flushed && flushed.error().number == ETOOMANYREFS) {
     flush_after_a_moment();  // No event announces the end of this condition.

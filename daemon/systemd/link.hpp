@@ -8,7 +8,7 @@
 
 namespace bulkhead::sd {
 
-// A channel that the loop drives. What one callback sends goes out together when it has returned.
+// A channel that the loop drives. What is sent goes out together, at the next lull.
 class Link {
  public:
   struct Callbacks {
@@ -35,7 +35,6 @@ class Link {
 
  private:
   void on_events(std::uint32_t events);
-  void flush_soon();
   void flush_after_a_moment();
   void update_events();
 
@@ -43,12 +42,11 @@ class Link {
   os::Channel channel_;
   Callbacks callbacks_;
   Watch watch_;
+  Lull lull_;
   std::unique_ptr<Timer> timer_;
   std::list<std::pair<std::uint64_t, Task>> flush_tasks_;
-  std::shared_ptr<Link*> self_ = std::make_shared<Link*>(this);
   bool reading_ = true;
   bool input_ended_ = false;
-  bool flush_due_ = false;
   bool socket_full_ = false;
 };
 

@@ -1,10 +1,16 @@
-// sd-event, with owners for its sources. A callback may destroy its own source.
+// The event loop, with owners for its sources. A callback may destroy any source, its own too.
+//
+// Timers, signals and the watchdog are sd-event's. Descriptors are not, because sd-event makes a system call for each
+// event and cannot tell when none is left, which a Lull needs to know.
 #pragma once
+
+#include <sys/epoll.h>
 
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <vector>
 
 #include "base/time.hpp"
@@ -18,6 +24,7 @@ namespace bulkhead::sd {
 
 using os::Task;
 class Watch;
+class Lull;
 
 class Loop {
  public:
@@ -34,6 +41,9 @@ class Loop {
 
   // Runs `task` when the present callback has returned.
   void later(Task task) { deferred_.push_back(std::move(task)); }
+
+  // Destroys `task` then, without running it.
+  void discard(Task task) { discarded_.push_back(std::move(task)); }
 
   // The one method that other threads may call.
   void post(Task task);
@@ -53,15 +63,28 @@ class Loop {
     });
   }
 
-  [[nodiscard]] sd_event* get() const { return event_; }
-
  private:
+  friend class Watch;
+  friend class Lull;
+  friend class Timer;
+  friend class SignalWatch;
+
+  bool turn();
+  void run_lulls();
   void run_deferred();
   void run_posted();
 
   sd_event* event_ = nullptr;
+  os::Fd epoll_;
+  std::span<epoll_event> unserved_;  // In this turn.
+  bool sd_event_is_due_ = true;      // It may have something to dispatch, or a timer to arm.
+  std::unique_ptr<Watch> sd_event_watch_;
+
   bool running_ = true;
   std::vector<Task> deferred_;
+  std::vector<Task> discarded_;
+  std::vector<Lull*> lulls_;
+  Instant lulls_due_;
 
   std::mutex mutex_;
   std::vector<Task> posted_;
@@ -83,13 +106,39 @@ class Watch {
   Watch(Loop& loop, int fd, std::uint32_t events, Callback callback);
   Watch(const Watch&) = delete;
   Watch& operator=(const Watch&) = delete;
-  ~Watch() = default;
+  ~Watch();
 
   void set_events(std::uint32_t events);
 
  private:
+  friend class Loop;
+
+  void control(int operation);
+  void dispatch(std::uint32_t ready);
+
+  Loop& loop_;
+  int fd_;
+  std::uint32_t events_;
   std::shared_ptr<Callback> callback_;
-  Source source_;
+};
+
+// Calls back when the loop has nothing else to do, or after some microseconds if it stays busy. What several of them
+// send then wakes another CPU once, which costs more than the sending.
+class Lull {
+ public:
+  Lull(Loop& loop, Task callback) : loop_(loop), callback_(std::move(callback)) {}
+  Lull(const Lull&) = delete;
+  Lull& operator=(const Lull&) = delete;
+  ~Lull();
+
+  void await();
+
+ private:
+  friend class Loop;
+
+  Loop& loop_;
+  Task callback_;  // It must not destroy the Lull.
+  bool awaited_ = false;
 };
 
 class Timer {
@@ -109,6 +158,7 @@ class Timer {
   [[nodiscard]] bool is_set() const { return when_ != kNever; }
 
  private:
+  Loop& loop_;
   std::shared_ptr<Task> callback_;
   Instant when_ = kNever;
   Source source_;

@@ -13,9 +13,10 @@ void Call::send(const std::string& message, Haste haste) {
 }
 
 void Call::conclude(const std::string& message) {
-  send(message);
-  if (const auto connection = connection_.lock(); connection && !std::exchange(answered_, true))
-    connection->end_call(this);
+  const auto connection = connection_.lock();
+  if (!connection || std::exchange(answered_, true)) return;
+  if (replies_ != wire::Replies::none) connection->link().send(message);
+  connection->end_call(this);
 }
 
 void Call::on_hangup(os::Task task) {

@@ -115,7 +115,7 @@ void Connection::end_call(const Call* call) {
   if (call != call_) return;
   call_ = nullptr;
   call_size_ = 0;
-  services_.loop.later([forgotten = std::exchange(on_hangup_, nullptr)] {});  // It may own the one who replies.
+  services_.loop.discard(std::exchange(on_hangup_, nullptr));  // It may own the one who replies.
   if (incoming_ || link_.input_ended()) advance_next_turn();
 }
 
