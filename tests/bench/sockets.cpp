@@ -119,7 +119,9 @@ Result<> load(Words words) {
   while (times.size() < count) {
     const int fd = poller.next();
     const std::string reply = receive(fd);
-    if (reply.empty() || reply.starts_with(R"({"error")")) return fail("it was refused: {}", reply);
+    if (reply.empty() || reply.starts_with(R"({"error")") || reply.find(R"("exit_code":125)") != std::string::npos) {
+      return fail("a request failed: {}", reply);
+    }
     if (reply.back() != '\0') continue;
     times.push_back(clock_now() - asked[fd]);
     if (times.size() + callers.size() <= count) TRY(ask(fd));

@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 
 #include <array>
+#include <span>
 
 namespace bulkhead::server {
 
@@ -10,20 +11,21 @@ Result<Witness> Witness::create(int worker_stdin, int worker_stdout) {
   Witness witness;
   witness.epoll_.reset(::epoll_create1(EPOLL_CLOEXEC));
   for (const auto& [fd, readiness] : {std::pair(worker_stdin, EPOLLOUT), {worker_stdout, EPOLLIN}}) {
-    epoll_event event{.events = readiness | EPOLLET, .data = {.u32 = readiness}};
+    epoll_event event{.events = readiness | EPOLLET};
     if (::epoll_ctl(witness.epoll_.get(), EPOLL_CTL_ADD, fd, &event) != 0) return fail_errno("cannot watch its pipes");
   }
   return witness;
 }
 
-Witness::First Witness::ask() const {
+const Witness::Testimony& Witness::ask() {
   std::array<epoll_event, 2> events{};
   const int count = ::epoll_wait(epoll_.get(), events.data(), events.size(), 0);
-  for (int index = 0; index < count; ++index) {
-    const epoll_event& event = events.at(index);
-    if ((event.events & event.data.u32) != 0) return event.data.u32 == EPOLLIN ? First::write : First::read;
+  for (const epoll_event& event : std::span(events).first(std::max(count, 0))) {
+    if ((event.events & EPOLLOUT) != 0) testimony_.read = true;
+    if ((event.events & EPOLLIN) != 0 && !testimony_.read) testimony_.wrote_first = true;
+    if ((event.events & (EPOLLIN | EPOLLHUP)) != 0) testimony_.wrote = true;
   }
-  return First::neither;
+  return testimony_;
 }
 
 }  // namespace bulkhead::server

@@ -12,17 +12,22 @@ namespace bulkhead::server {
 // order of the two events without waking anyone.
 class Witness {
  public:
-  static constexpr std::size_t kPageSize = 4096;
+  struct Testimony {
+    bool read = false;
+    bool wrote = false;  // Or closed its stdout.
+    bool wrote_first = false;
+  };
 
   static Result<Witness> create(int worker_stdin, int worker_stdout);
 
-  enum class First { neither, read, write };
-
-  // What has happened first since the last call.
-  [[nodiscard]] First ask() const;
+  // Adds what has happened since it was last asked.
+  const Testimony& ask();
+  [[nodiscard]] const Testimony& testimony() const { return testimony_; }
+  void forget() { testimony_ = {}; }
 
  private:
   os::Fd epoll_;
+  Testimony testimony_;
 };
 
 }  // namespace bulkhead::server

@@ -1,14 +1,14 @@
 #pragma once
 
 #include "server/jobs/engine.hpp"
-#include "server/workers/witness.hpp"
+#include "server/workers/dialogue.hpp"
 #include "systemd/log.hpp"
 #include "wire/worker_protocol.hpp"
 
 namespace bulkhead::server {
 
-// One warm process, and the line protocol with it. A worker that breaks the protocol is killed.
-class Worker : public std::enable_shared_from_this<Worker> {
+// One warm process. A worker that breaks the protocol is killed.
+class Worker : Dialogue::Listener, public std::enable_shared_from_this<Worker> {
  public:
   class Foreman {
    public:
@@ -31,10 +31,8 @@ class Worker : public std::enable_shared_from_this<Worker> {
 
   // Whether it is fit for a call. One that has written while idle turns out not to be.
   [[nodiscard]] bool is_ready();
-  void ask(const std::string& input);
-
-  // Takes the request back, if the worker has not read a byte of it or of any other.
-  [[nodiscard]] bool retract();
+  void ask(const std::string& input) { dialogue_.ask(wire::request_line(input)); }
+  [[nodiscard]] bool retract() { return !leaving_ && dialogue_.retract(); }
   void set_alarm(Instant when);
   void kill(Ending ending);
 
@@ -44,19 +42,17 @@ class Worker : public std::enable_shared_from_this<Worker> {
   [[nodiscard]] JobId id() const { return id_; }
   [[nodiscard]] bool is_leaving() const { return leaving_; }
   [[nodiscard]] std::uint64_t answers() const { return answers_; }
-
-  // Whether it has begun to read the present request, or else could not have acted on it.
-  [[nodiscard]] bool has_taken_request() const { return taken_; }
-  [[nodiscard]] bool spoke_out_of_turn() const { return out_of_turn_; }
+  [[nodiscard]] bool has_taken_request() const { return dialogue_.has_taken_request(); }
+  [[nodiscard]] bool spoke_out_of_turn() const { return dialogue_.spoke_out_of_turn(); }
   [[nodiscard]] const std::string& stderr_tail() const { return stderr_tail_; }
 
  private:
-  bool note_order();
-  void write_request();
-  bool read_stdout();
+  void heard(std::string line) override;
+  void breached(const std::string& what) override;
+  void closed_stdout() override;
+
   void take_answer(Result<wire::Answer> answer);
   bool read_stderr();
-  void violate(const std::string& what);
   void on_timer();
   void on_end(const keeper::Ended& ended);
   void report_end();
@@ -65,32 +61,20 @@ class Worker : public std::enable_shared_from_this<Worker> {
   os::Background& parser_;
   Foreman& foreman_;
   JobId id_ = 0;
-  os::Fd stdin_;
-  os::SharedFd their_stdin_;  // Until its first answer.
-  os::Fd stdout_;
+  Dialogue dialogue_;
   os::Fd stderr_;
-  std::optional<Witness> witness_;
-  std::unique_ptr<sd::Watch> stdin_watch_;
-  std::unique_ptr<sd::Watch> stdout_watch_;
   std::unique_ptr<sd::Watch> stderr_watch_;
   sd::Timer timer_;
   sd::Timer stderr_timer_;
   Instant alarm_ = kNever;
   Instant farewell_ = kNever;
 
-  std::string request_;
-  std::size_t written_ = 0;
-  std::string line_;
   std::string stderr_line_;
   std::string stderr_tail_;
   std::uint64_t answers_ = 0;
   std::optional<Ending> verdict_;
   std::optional<Ending> end_;  // It is told only after an answer that is still being parsed.
   bool parsing_ = false;
-  bool asked_ = false;
-  bool taken_ = false;
-  bool pipe_is_wide_ = true;
-  bool out_of_turn_ = false;
   bool leaving_ = false;
 };
 

@@ -1,0 +1,153 @@
+#include "server/workers/dialogue.hpp"
+
+#include <fcntl.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "wire/api.hpp"
+#include "wire/worker_protocol.hpp"
+
+namespace bulkhead::server {
+namespace {
+
+constexpr std::size_t kNarrowPipe = 4096;
+constexpr int kWidePipe = 1 << 18;
+constexpr std::size_t kLongestPacket = 65536;  // A page, of any size. A shorter read would drop the rest.
+constexpr int kMostPacketsInATurn = 16;
+
+}  // namespace
+
+Result<os::SharedFds> Dialogue::open() {
+  os::Pipe input = TRY(os::make_pipe());
+  os::Pipe output = TRY(os::make_pipe());
+  stdin_ = std::move(input.write_end);
+  stdout_ = std::move(output.read_end);
+  os::set_nonblocking(stdin_.get());
+  os::set_nonblocking(stdout_.get());
+  ::fcntl(output.write_end.get(), F_SETFL, O_DIRECT);
+  witness_ = TRY(Witness::create(stdin_.get(), stdout_.get()));
+  witness_.ask();  // That an empty pipe is writable tells nothing.
+  witness_.forget();
+  stdout_watch_ = std::make_unique<sd::Watch>(loop_, stdout_.get(), EPOLLIN, [this](std::uint32_t) { listen(); });
+  their_stdin_ = os::SharedFd(std::move(input.read_end));
+  return os::SharedFds{their_stdin_, os::SharedFd(std::move(output.write_end))};
+}
+
+void Dialogue::prepare() {
+  witness_.forget();
+  if (packets_ == 1 && !stdin_is_wide_) return;  // The witness has nothing left to tell.
+  if (std::exchange(stdin_is_wide_, false)) ::fcntl(stdin_.get(), F_SETPIPE_SZ, kNarrowPipe);
+  listen();
+  witness_.forget();
+}
+
+void Dialogue::ask(std::string request) {
+  request_ = std::move(request);
+  written_ = 0;
+  asked_ = true;
+  write_request();
+}
+
+bool Dialogue::retract() {
+  if (!their_stdin_ || witness_.ask().read || witness_.testimony().wrote) return false;
+  std::array<char, kNarrowPipe> page;  // NOLINT(*-member-init)
+  const iovec space{page.data(), page.size()};
+  // Unlike read, this need not make the worker's own end non-blocking.
+  const ssize_t count = ::vmsplice(their_stdin_.get(), &space, 1, SPLICE_F_NONBLOCK);
+  if (count != static_cast<ssize_t>(written_)) return false;
+  witness_.forget();
+  asked_ = false;
+  stdin_watch_.reset();
+  return true;
+}
+
+// At most a page goes in until the worker has read that. Then the pipe is widened for the rest.
+void Dialogue::write_request() {
+  std::size_t size = request_.size() - written_;
+  if (written_ == 0) {
+    size = std::min(size - (packets_ > 1 ? 1 : 0), kNarrowPipe);
+  } else if (!stdin_is_wide_) {
+    if (witness_.ask().wrote_first) return static_cast<void>(listen());
+    stdin_is_wide_ = size > kNarrowPipe;
+    if (stdin_is_wide_) ::fcntl(stdin_.get(), F_SETPIPE_SZ, kWidePipe);
+  }
+  const ssize_t count = ::write(stdin_.get(), &request_[written_], size);
+  written_ += std::max<ssize_t>(count, 0);
+  if (written_ == request_.size() || (count < 0 && errno != EAGAIN)) {
+    stdin_watch_.reset();
+    std::string().swap(request_);
+  } else if (!stdin_watch_) {
+    stdin_watch_ =
+        std::make_unique<sd::Watch>(loop_, stdin_.get(), EPOLLOUT, [this](std::uint32_t) { write_request(); });
+  }
+}
+
+bool Dialogue::listen() {
+  if (!stdout_watch_) return false;
+  const std::size_t checked = line_.size();
+  if (checked == 0 && !witness_.ask().wrote) return false;
+  const Flow flow = read_packets();
+  if (flow == Flow::ended) {
+    stdout_watch_.reset();
+    listener_.closed_stdout();
+  }
+  if (line_.size() > checked) judge_line(checked);
+  return flow == Flow::goes_on;
+}
+
+// It reads on past a newline, so that nothing that the witness has reported is left for the next call.
+Dialogue::Flow Dialogue::read_packets() {
+  std::array<char, kLongestPacket> packet;  // NOLINT(*-member-init)
+  for (int reads = 0; reads < kMostPacketsInATurn || (reads == kMostPacketsInATurn && line_.ends_with('\n')); ++reads) {
+    const ssize_t count = ::read(stdout_.get(), packet.data(), packet.size());
+    if (count <= 0) return count == 0 ? Flow::ended : Flow::paused;
+    packets_ = line_.empty() ? 1 : packets_ + 1;
+    line_.append(packet.data(), count);
+  }
+  return Flow::goes_on;
+}
+
+// The first `checked` bytes hold no newline.
+void Dialogue::judge_line(std::size_t checked) {
+  if (!asked_ || witness_.testimony().wrote_first) {
+    // The bytes may be an earlier caller's, so they are shown only if there was none.
+    out_of_turn_ = true;
+    return breach(their_stdin_ ? text("printed {} before it read a request", in_quotes(trim(line_)))
+                               : "wrote again after it had answered");
+  }
+  if (line_.size() > wire::kLongestAnswerLine) {
+    return breach("gave an answer past the size limit of " + format_size(api::kLongestCallData));
+  }
+  const std::size_t newline = line_.find('\n', checked);
+  if (newline == std::string::npos) return;
+  if (newline + 1 < line_.size()) {
+    const auto first = newline > kLongestPacket ? wire::Answer() : wire::parse_answer(line_.substr(0, newline));
+    return breach(first ? "answered twice" : first.error().message);
+  }
+  if (stdin_watch_) return breach("answered before it had read the whole request");
+  asked_ = false;
+  their_stdin_ = {};
+  listener_.heard(std::exchange(line_, {}));
+}
+
+void Dialogue::breach(const std::string& what) {
+  stop();
+  listener_.breached(what);
+}
+
+void Dialogue::close_stdin() {
+  if (asked_) witness_.ask();
+  stdin_watch_.reset();
+  stdin_.reset();
+}
+
+void Dialogue::stop() {
+  stdin_watch_.reset();
+  stdout_watch_.reset();
+}
+
+}  // namespace bulkhead::server
