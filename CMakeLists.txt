@@ -18,6 +18,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # Designated initializers leave fields out on purpose.
 add_compile_options(-Wall -Wextra -Wconversion -Wno-sign-conversion -Wimplicit-fallthrough
                     -Wno-missing-field-initializers -fstack-protector-strong -ffunction-sections
+                    -fvisibility=hidden -fno-plt
                     $<$<BOOL:${BULKHEAD_WERROR}>:-Werror>)
 add_link_options(LINKER:--gc-sections,--as-needed,-z,relro,-z,now)
 if(BULKHEAD_SANITIZE)

@@ -12,6 +12,7 @@ namespace {
 
 constexpr Duration kFirstBackoff = 200ms;
 constexpr Duration kLongestBackoff = 30s;
+constexpr std::size_t kUsualEffects = 3;  // A job ends, its caller is released, and the next one starts.
 
 std::string explain_rejection(const Pool& pool, Rejection rejection, Instant now) {
   switch (rejection) {
@@ -312,6 +313,7 @@ void Scheduler::finish(Job& job, Ending ending, std::optional<Ending> fallback, 
   leave(job);
   job.phase = Phase::backlog;  // It is in none of its pool's sets.
   release_dependents(job, ending, now);
+  effects_.reserve(kUsualEffects);
   effects_.emplace_back(Finished{job.id, std::move(ending), std::move(fallback), job.attempts, job.waited});
   leave_joins(job, answered);
   job.pool->jobs -= 1;

@@ -204,6 +204,7 @@ void Scheduler::dissolve_joins_of(Job& parent, Instant now) {
     parent.pool->resuming.remove(&parent);
     release(*held);
   }
+  if (parent.ties().joins.empty()) return;
   const Ending ending = Ending::decided(Outcome::cancelled, text("cancelled: its parent, job {}, ended", parent.id));
   for (Join* join : parent.ties().joins) join->lending = false;
   while (!parent.ties().joins.empty()) abandon(parent.ties().joins.back()->id, ending, now);

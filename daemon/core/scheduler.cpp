@@ -140,8 +140,7 @@ void Scheduler::start(Job& job, Instant now) {
 }
 
 void Scheduler::wrap_up(Pool& pool, Instant now) {
-  const std::string name = pool.spec.name;
-  const auto entry = pools_.find(name);
+  const std::string& name = pool.spec.name;
   if (const Circuit circuit = pool.breaker.circuit(); std::exchange(pool.announced_circuit, circuit) != circuit) {
     effects_.emplace_back(CircuitChanged{name, circuit});
   }
@@ -151,14 +150,15 @@ void Scheduler::wrap_up(Pool& pool, Instant now) {
   }
 
   const Instant alarm = gone ? kNever : std::min(review_alerts(pool, now), pool.breaker.deadline());
-  if (alarm != pool.alarm) {
-    pool_alarms_.erase({std::exchange(pool.alarm, alarm), entry->first});
-    if (alarm != kNever) pool_alarms_.emplace(alarm, entry->first);
+  // An alarm that rings early does no harm, and the oldest wait changes with every start.
+  if (alarm < pool.alarm || alarm == kNever) {
+    pool_alarms_.erase({std::exchange(pool.alarm, alarm), name});
+    if (alarm != kNever) pool_alarms_.emplace(alarm, pools_.find(name)->first);
   }
   pool.touched = false;
   if (!gone) return;
   for (const AlertKind kind : kValues<AlertKind>) set_alert(pool, kind, false, now);
-  pools_.erase(entry);
+  pools_.erase(pools_.find(name));
 }
 
 }  // namespace bulkhead::core

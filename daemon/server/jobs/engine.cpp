@@ -79,9 +79,10 @@ JobPtr Engine::find(JobId id) const {
 std::optional<wire::Fault> Engine::admit(const JobPtr& job, std::optional<core::JoinId> owner,
                                          std::vector<JobId> after) {
   job->record.id = context_.ids.peek();
-  job->record.submitted = wall_time_of(job->arrived);
-  if (const auto refusal = tell().submit(
-          {job->record, job->arrived, owner, std::move(after), is_from_before(job->arrived)}, clock_now())) {
+  const Instant now = clock_now();
+  job->record.submitted = wall_now() - (now - job->arrived);
+  if (const auto refusal =
+          tell().submit({job->record, job->arrived, owner, std::move(after), is_from_before(job->arrived)}, now)) {
     return fault_for(*refusal, job->record.pool);
   }
   jobs_.emplace_hint(jobs_.end(), context_.ids.take(), job);
@@ -99,15 +100,6 @@ core::JoinId Engine::open_join(std::optional<JobId> parent, os::Task on_release)
   const core::JoinId join = tell().open_join(parent);
   on_release_[join] = std::move(on_release);
   return join;
-}
-
-void Engine::find_parent(const CallPtr& call, std::function<void(std::optional<JobId>)> done) {
-  if (scheduler_.started_jobs() == 0) return done(std::nullopt);
-  if (const auto& tree = call->caller().tree) return done(*tree ? std::optional(job_for_(**tree)) : std::nullopt);
-  context_.keeper.identify(call->caller().pid, [this, call, done = std::move(done)](std::optional<JobId> tree) {
-    call->caller().tree = tree;
-    find_parent(call, done);
-  });
 }
 
 std::optional<Duration> Engine::timeout_of(const Job& job) const {

@@ -67,7 +67,15 @@ class Engine {
   core::JoinId open_join(std::optional<JobId> parent, os::Task on_release);
 
   // Finds the job that the caller belongs to. It may answer before it returns.
-  void find_parent(const CallPtr& call, std::function<void(std::optional<JobId>)> done);
+  template <class Done>
+  void find_parent(const CallPtr& call, Done done) {
+    if (scheduler_.started_jobs() == 0) return done(std::nullopt);
+    if (const auto& tree = call->caller().tree) return done(*tree ? std::optional(job_for_(**tree)) : std::nullopt);
+    context_.keeper.identify(call->caller().pid, [this, call, done = std::move(done)](std::optional<JobId> tree) {
+      call->caller().tree = tree;
+      find_parent(call, done);
+    });
+  }
 
   // Warm workers are not jobs, but stand for the call that they serve.
   void set_stand_ins(std::function<JobId(JobId)> job_for) { job_for_ = std::move(job_for); }

@@ -8,7 +8,10 @@
 namespace bulkhead::server {
 namespace {
 
-void reply(Call& call, Job& job) {
+Errand& as_errand(Job& job) { return static_cast<Errand&>(job); }
+
+void reply(Errand& job) {
+  Call& call = *job.call;
   if (job.result() == nullptr)
     return call.fail({wire::error::kUnavailable, "cancelled: the job that this call came from has ended"});
   const JobResult& result = *job.result();
@@ -57,19 +60,22 @@ void Calls::call(const CallPtr& call, api::Call::In request) {
   auto pool = choose_pool(engine_, request.pool);
   if (!pool) return call->fail(pool.error());
 
-  const auto errand = std::make_shared<Errand>(Errand{std::make_shared<Job>(), std::move(request.input.data)});
-  errand->job->record = {.kind = JobKind::call,
-                         .user = call->caller().identity.uid,
-                         .pool = std::move(*pool),
-                         .command = "(a call)",
-                         .user_name = call->caller().user.name,
-                         .terms = {.timeout = request.timeout}};
-  errand->job->sponsor = this;
-  engine_.find_parent(call, [this, call, errand](std::optional<JobId> parent) { admit(call, errand, parent); });
+  auto errand = std::make_shared<Errand>();
+  errand->record.kind = JobKind::call;
+  errand->record.user = call->caller().identity.uid;
+  errand->record.user_name = call->caller().user.name;
+  errand->record.pool = std::move(*pool);
+  errand->record.command = "(a call)";
+  errand->record.terms.timeout = request.timeout;
+  errand->sponsor = this;
+  errand->call = call;
+  errand->input = std::move(request.input.data);
+  engine_.find_parent(call,
+                      [this, job = JobPtr(std::move(errand))](std::optional<JobId> parent) { admit(job, parent); });
 }
 
-void Calls::admit(const CallPtr& call, const std::shared_ptr<Errand>& errand, std::optional<JobId> parent) {
-  const JobPtr& job = errand->job;
+void Calls::admit(const JobPtr& job, std::optional<JobId> parent) {
+  const CallPtr& call = as_errand(*job).call;
   if (!call->is_open()) return;
   if (const auto fault = check_pool(engine_, call->caller(), job->record)) return call->fail(*fault);
   if (!engine_.policy().find_pool(job->record.pool)->spec.worker) {
@@ -77,7 +83,7 @@ void Calls::admit(const CallPtr& call, const std::shared_ptr<Errand>& errand, st
                                   "pool '{}' has no worker to call; give it `worker:`, or use run", job->record.pool));
   }
   job->arrived = clock_now();
-  const core::JoinId join = engine_.open_join(parent, [call, job] { reply(*call, *job); });
+  const core::JoinId join = engine_.open_join(parent, [job] { reply(as_errand(*job)); });
   const auto abandon = [this, join] {
     engine_.tell().abandon(join, Ending::decided(Outcome::cancelled, "cancelled: its client went away"), clock_now());
   };
@@ -85,7 +91,6 @@ void Calls::admit(const CallPtr& call, const std::shared_ptr<Errand>& errand, st
     call->fail(*fault);
     abandon();
   } else {
-    requests_[job->record.id] = {call, errand};
     call->on_hangup(abandon);
     engine_.tell().seal(join);
   }
@@ -93,13 +98,12 @@ void Calls::admit(const CallPtr& call, const std::shared_ptr<Errand>& errand, st
 }
 
 void Calls::launch(Job& job) {
-  const Request& request = requests_.at(job.record.id);
-  Errand& errand = *request.errand;
+  Errand& errand = as_errand(job);
   if (job.life().progress.in_fallback) {
     const auto& worker = engine_.policy().find_pool(job.record.pool)->spec.worker;
     return engine_.launch(job,
                           {.argv = worker ? worker->command : Words(),
-                           .surroundings = surroundings_of(request.call->caller()),
+                           .surroundings = surroundings_of(errand.call->caller()),
                            .stdio = keeper::Stdio::captured,
                            .input = errand.input,
                            .output_limit = api::kLongestCapture,
@@ -109,11 +113,9 @@ void Calls::launch(Job& job) {
   const auto timeout = engine_.timeout_of(job);
   errand.began = clock_now();
   errand.deadline = timeout ? errand.began + *timeout : kNever;
-  crews_.at(job.record.pool).take(request.errand);
+  crews_.at(job.record.pool).take({job.shared_from_this(), &errand});
 }
 
 bool Calls::stop_unlaunched(Job& job) { return crews_.at(job.record.pool).stop(job, *job.life().stop); }
-
-void Calls::finished(Job& job, const Receipt& /*receipt*/) { requests_.erase(job.record.id); }
 
 }  // namespace bulkhead::server

@@ -19,20 +19,14 @@ class Calls : public Sponsor {
 
   void launch(Job& job) override;
   bool stop_unlaunched(Job& job) override;
-  void finished(Job& job, const Receipt& receipt) override;
+  void finished(Job& /*job*/, const Receipt& /*receipt*/) override {}  // The reply waits for the join.
 
  private:
-  struct Request {
-    CallPtr call;
-    std::shared_ptr<Errand> errand;
-  };
-
-  void admit(const CallPtr& call, const std::shared_ptr<Errand>& errand, std::optional<JobId> parent);
+  void admit(const JobPtr& job, std::optional<JobId> parent);
 
   Engine& engine_;
   os::Background parser_{"answers"};
   std::map<std::string, Crew> crews_;
-  std::unordered_map<JobId, Request> requests_;
 };
 
 }  // namespace bulkhead::server

@@ -100,14 +100,16 @@ void Crew::hand_out() {
     hand->worker->set_alarm(hand->errand->deadline);
     hand->worker->ask(hand->errand->input);
   }
+  if (unserved_.empty()) return;
+
   // While workers fail to start, a call waits only if one that works will come free.
   const auto works = [](const auto& entry) {
     return entry.second.worker->answers() > 0 && !entry.second.worker->is_leaving();
   };
-  const bool hopeless = !unserved_.empty() && std::ranges::none_of(hands_, works);
+  const bool hopeless = std::ranges::none_of(hands_, works);
   std::erase_if(unserved_, [&](const std::shared_ptr<Errand>& errand) {
     if (hopeless && !start_failure_) {
-      engine_.tell().unstart(errand->job->record.id, clock_now());
+      engine_.tell().unstart(errand->record.id, clock_now());
     } else if (hopeless || errand->deadline <= clock_now()) {
       end(*errand, hopeless ? Ending::decided(Outcome::failed, *start_failure_) : timed_out(*errand));
     } else {
@@ -136,9 +138,9 @@ void Crew::rest(Hand& hand) {
 }
 
 bool Crew::stop(const Job& job, const Ending& ending) {
-  std::erase_if(unserved_, [&](const auto& errand) { return errand->job.get() == &job; });
+  std::erase_if(unserved_, [&](const auto& errand) { return errand.get() == &job; });
   const auto hand = std::ranges::find_if(
-      hands_, [&](const auto& entry) { return entry.second.errand && entry.second.errand->job.get() == &job; });
+      hands_, [&](const auto& entry) { return entry.second.errand && entry.second.errand.get() == &job; });
   if (hand == hands_.end() || spare(hand->second)) return false;
   hand->second.worker->kill(ending);
   return true;
@@ -160,27 +162,26 @@ bool Crew::spare(Hand& hand) {
 
 std::optional<JobId> Crew::job_of(JobId worker) const {
   const auto hand = hands_.find(worker);
-  return hand != hands_.end() && hand->second.errand ? std::optional(hand->second.errand->job->record.id)
-                                                     : std::nullopt;
+  return hand != hands_.end() && hand->second.errand ? std::optional(hand->second.errand->record.id) : std::nullopt;
 }
 
 Ending Crew::timed_out(const Errand& errand) {
   return Ending::decided(Outcome::timed_out, "timed out after " + format_duration(errand.deadline - errand.began));
 }
 
-void Crew::end(Errand& errand, const Ending& ending) {
-  errand.job->life().ran = clock_now() - errand.began;
-  engine_.tell().ended(errand.job->record.id, ending, clock_now());
+void Crew::end(Errand& errand, const Ending& ending, Instant now) {
+  errand.life().ran = now - errand.began;
+  engine_.tell().ended(errand.record.id, ending, now);
 }
 
 void Crew::answered(Worker& worker, wire::Answer answer) {
   Hand& hand = hands_.at(worker.id());
   const std::shared_ptr<Errand> errand = std::move(hand.errand);
-  errand->job->life().stdout = std::move(answer.output);
-  end(*errand, Ending::exited(answer.exit_code));
+  errand->life().stdout = std::move(answer.output);
+  hand.idle_since = clock_now();
+  end(*errand, Ending::exited(answer.exit_code), hand.idle_since);
   const bool recovered = start_failure_ && worker.answers() == 1;
   if (recovered) note_start_success();
-  hand.idle_since = clock_now();
   rest(hand);
   if (recovered || worker.is_leaving() || !unserved_.empty()) tend();
 }
@@ -218,7 +219,7 @@ void Crew::gone(Worker& worker, const Ending& ending) {
   }
 
   if (hand.errand && by_its_own_fault && worker.answers() > 0 && !worker.has_taken_request() &&
-      !worker.spoke_out_of_turn() && !hand.errand->job->life().stop) {
+      !worker.spoke_out_of_turn() && !hand.errand->life().stop) {
     unserved_.push_front(hand.errand);  // It was on its way out already, and never saw this call.
   } else if (hand.errand) {
     end(*hand.errand, failed_to_start ? Ending::decided(Outcome::failed, *start_failure_) : ending);

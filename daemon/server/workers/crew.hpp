@@ -4,9 +4,9 @@
 
 namespace bulkhead::server {
 
-// A call that has a slot, and so is owed a worker.
-struct Errand {
-  JobPtr job;
+// The job that a call is. Once it has a slot, it is owed a worker.
+struct Errand : Job {
+  CallPtr call;
   std::string input;
   Instant began;
   Instant deadline = kNever;
@@ -53,7 +53,7 @@ class Crew : public Worker::Foreman {
   void hand_out();
   void rest(Hand& hand);
   bool spare(Hand& hand);
-  void end(Errand& errand, const Ending& ending);
+  void end(Errand& errand, const Ending& ending, Instant now = clock_now());
   void note_start_failure(const std::string& why, std::string_view stderr_tail);
   void note_start_success();
   void wrote_to_log(sd::Level level, const std::string& message);
