@@ -168,10 +168,11 @@ Instant Scheduler::review_alerts(Pool& pool, Instant now) {
 
 void Scheduler::set_alert(Pool& pool, AlertKind kind, bool active, Instant now) {
   std::optional<Instant>& since = pool.alerts[kind];
-  if (active && !since) {
+  if (active == since.has_value()) return;
+  if (active) {
     since = now;
     effects_.emplace_back(AlertRaised{describe_alert(pool, kind, now)});
-  } else if (!active && since) {
+  } else {
     effects_.emplace_back(AlertCleared{kind, pool.spec.name, *std::exchange(since, std::nullopt)});
   }
 }

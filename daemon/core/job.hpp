@@ -28,9 +28,9 @@ enum class Phase : unsigned char {
 struct Ties {
   std::vector<Job*> after;  // The unfinished ones.
   std::vector<Job*> dependents;
-  std::vector<Join*> awaited_by;
-  std::vector<Join*> joins;  // Those that it has open, the held one included.
-  Join* held = nullptr;      // The last of them, whose release waits for a slot.
+  std::vector<Join*> awaited_by;  // Besides its owner.
+  std::vector<Join*> joins;       // Those that it has open, the held one included.
+  Join* held = nullptr;           // The last of them, whose release waits for a slot.
 };
 
 struct Job {

@@ -88,8 +88,7 @@ std::optional<Refusal> Scheduler::await(JoinId id, JobId job, bool owned) {
 void Scheduler::tie(Join& join, Job& job, bool owned) {
   INVARIANT(!join.sealed);
   join.pending.insert(&job);
-  job.ties().awaited_by.push_back(&join);
-  if (owned) job.owner = &join;
+  if (Join* other = owned ? std::exchange(job.owner, &join) : &join) job.ties().awaited_by.push_back(other);
   if (join.parent == nullptr) return;
   job.depth = std::max(job.depth, join.parent->depth + 1);
   change_need(job, +1);
@@ -98,9 +97,8 @@ void Scheduler::tie(Join& join, Job& job, bool owned) {
 
 void Scheduler::untie(Join& join, Job& job) {
   join.pending.erase(&job);
-  std::erase(job.ties().awaited_by, &join);
   if (join.parent != nullptr) change_need(job, -1);
-  if (job.owner != &join) return;
+  if (job.owner != &join) return static_cast<void>(std::erase(job.ties().awaited_by, &join));
   job.owner = nullptr;
   if (join.batch) join.batch->admitted.erase(&job);
 }
@@ -220,8 +218,8 @@ void Scheduler::leave_joins(Job& job, bool succeeded) {
       owner->sealed = true;
     }
   }
-  while (!std::as_const(job).ties().awaited_by.empty()) {
-    Join& join = *job.ties().awaited_by.back();
+  while (job.owner != nullptr || !std::as_const(job).ties().awaited_by.empty()) {
+    Join& join = job.owner != nullptr ? *job.owner : *job.ties().awaited_by.back();
     untie(join, job);
     close_if_done(join);
   }

@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "base/text.hpp"
+#include "os/direct.hpp"
 #include "os/file.hpp"
 
 namespace bulkhead::os {
@@ -70,7 +71,7 @@ Result<std::pair<Fd, Fd>> make_packet_pair() {
 }
 
 ssize_t send_with_fds(int socket, std::string_view bytes, std::span<const int> fds) {
-  if (fds.empty()) return ::send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  if (fds.empty()) return direct::send(socket, bytes, MSG_NOSIGNAL);
   iovec data{const_cast<char*>(bytes.data()), bytes.size()};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(kMostFdsInAMessage * sizeof(int))> control{};
   const cmsghdr rights{CMSG_LEN(fds.size_bytes()), SOL_SOCKET, SCM_RIGHTS};

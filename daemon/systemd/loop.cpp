@@ -7,12 +7,13 @@
 #include <array>
 
 #include "base/invariant.hpp"
+#include "os/direct.hpp"
 
 namespace bulkhead::sd {
 namespace {
 
 constexpr std::size_t kMostEventsInATurn = 32;
-constexpr Duration kLongestWaitForLull = 50us;
+constexpr Duration kLongestWaitForLull = 100us;
 
 // These calls fail only for want of memory, or if we misuse them.
 void must(int result) { INVARIANT(result >= 0); }
@@ -42,8 +43,7 @@ void Loop::run() {
 // Whether any descriptor was ready.
 bool Loop::turn() {
   std::array<epoll_event, kMostEventsInATurn> ready;  // NOLINT(*-member-init)
-  const int count =
-      ::epoll_wait(epoll_.get(), ready.data(), ready.size(), sd_event_is_due_ || !lulls_.empty() ? 0 : -1);
+  const int count = os::direct::epoll_wait(epoll_.get(), ready, sd_event_is_due_ || !lulls_.empty() ? 0 : -1);
   INVARIANT(count >= 0 || errno == EINTR);
   for (unserved_ = std::span(ready).first(std::max(count, 0)); !unserved_.empty(); unserved_ = unserved_.subspan(1)) {
     const epoll_event& event = unserved_.front();

@@ -122,7 +122,7 @@ class Watch {
   std::shared_ptr<Callback> callback_;
 };
 
-// Calls back when the loop has nothing else to do, or after some microseconds if it stays busy. What several of them
+// Calls back when the loop has nothing else to do, or after 100 µs if it stays busy. What several of them
 // send then wakes another CPU once, which costs more than the sending.
 class Lull {
  public:

@@ -15,8 +15,6 @@
 
 namespace bulkhead::wire {
 
-constexpr std::size_t kUsualMessage = 256;  // Room to begin with.
-
 template <class T>
 concept HasTwin = std::is_same_v<T, Bytes> || std::is_same_v<T, Words> || std::is_same_v<T, std::vector<Bytes>>;
 
@@ -138,7 +136,8 @@ Verdict read_record(const Json& json, T& record, Unknown unknown) {
   unsigned index = 0;
   for_each_field(record, [&]<class Member>(std::string_view name, Member& member) {
     twinned |= std::uint64_t{HasTwin<Member>} << index++;
-    if (!verdict) verdict = read_member(json, name, member, unknown);
+    if (verdict) return;
+    if (Verdict bad = read_member(json, name, member, unknown)) verdict = std::move(bad);
   });
   if (unknown == Unknown::ignored) return verdict;
   Verdict misnamed = detail::check_names(json, T::kFieldNames, twinned);

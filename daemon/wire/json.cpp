@@ -88,8 +88,8 @@ constexpr auto kStandsForItself = [](char byte) { return byte >= ' ' && byte <= 
 Result<Document> Document::parse(std::string_view source) {
   if (source.starts_with(kByteOrderMark)) source.remove_prefix(kByteOrderMark.size());
   Document document;
-  document.text_ = std::make_unique<char[]>(source.size() + 1);  // NOLINT(*-c-arrays)
-  std::ranges::copy(source, document.text_.get());
+  document.text_ = std::make_unique_for_overwrite<char[]>(source.size() + 1);  // NOLINT(*-c-arrays)
+  *std::ranges::copy(source, document.text_.get()).out = '\0';
   document.values_.reserve(16);
 
   Builder builder(document.values_);

@@ -85,7 +85,7 @@ std::string request_message(const typename Method::In& parameters, Replies repli
 template <Record Out>
 std::string reply_message(const Out& parameters, bool continues) {
   std::string out;
-  out.reserve(kUsualMessage);
+  out.reserve(256);  // Most replies need no more.
   out += continues ? R"({"continues":true,"parameters":)" : R"({"parameters":)";
   write_json(out, parameters, Nulls::written);
   out += '}';

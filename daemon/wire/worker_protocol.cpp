@@ -16,13 +16,10 @@ struct Reply {
 
 }  // namespace
 
-std::string request_line(std::string_view input) {
-  std::string line;
-  line.reserve(input.size() + kUsualMessage);
-  line += '{';
+void write_request(std::string& line, std::string_view input) {
+  line = '{';
   write_bytes(line, "input", input);
   line += "}\n";
-  return line;
 }
 
 Result<Answer> parse_answer(std::string_view line) {

@@ -8,6 +8,7 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "os/direct.hpp"
 #include "wire/api.hpp"
 #include "wire/worker_protocol.hpp"
 
@@ -45,8 +46,8 @@ void Dialogue::prepare() {
   witness_.forget();
 }
 
-void Dialogue::ask(std::string request) {
-  request_ = std::move(request);
+void Dialogue::ask(std::string_view input) {
+  wire::write_request(request_, input);
   written_ = 0;
   asked_ = true;
   write_request();
@@ -75,11 +76,11 @@ void Dialogue::write_request() {
     stdin_is_wide_ = size > kNarrowPipe;
     if (stdin_is_wide_) ::fcntl(stdin_.get(), F_SETPIPE_SZ, kWidePipe);
   }
-  const ssize_t count = ::write(stdin_.get(), &request_[written_], size);
+  const ssize_t count = os::direct::write(stdin_.get(), {&request_[written_], size});
   written_ += std::max<ssize_t>(count, 0);
   if (written_ == request_.size() || (count < 0 && errno != EAGAIN)) {
     stdin_watch_.reset();
-    std::string().swap(request_);
+    if (request_.size() > kNarrowPipe) std::string().swap(request_);
   } else if (!stdin_watch_) {
     stdin_watch_ =
         std::make_unique<sd::Watch>(loop_, stdin_.get(), EPOLLOUT, [this](std::uint32_t) { write_request(); });
@@ -103,7 +104,7 @@ bool Dialogue::listen() {
 Dialogue::Flow Dialogue::read_packets() {
   std::array<char, kLongestPacket> packet;  // NOLINT(*-member-init)
   for (int reads = 0; reads < kMostPacketsInATurn || (reads == kMostPacketsInATurn && line_.ends_with('\n')); ++reads) {
-    const ssize_t count = ::read(stdout_.get(), packet.data(), packet.size());
+    const ssize_t count = os::direct::read(stdout_.get(), packet);
     if (count <= 0) return count == 0 ? Flow::ended : Flow::paused;
     packets_ = line_.empty() ? 1 : packets_ + 1;
     line_.append(packet.data(), count);

@@ -34,7 +34,7 @@ class Dialogue {
 
   // Before each request. It may find that the worker has written while idle.
   void prepare();
-  void ask(std::string request);
+  void ask(std::string_view input);
 
   // Takes the request back, if the worker has not read a byte of it or of any other.
   [[nodiscard]] bool retract();

@@ -5,6 +5,8 @@
 #include <array>
 #include <span>
 
+#include "os/direct.hpp"
+
 namespace bulkhead::server {
 
 Result<Witness> Witness::create(int worker_stdin, int worker_stdout) {
@@ -19,7 +21,7 @@ Result<Witness> Witness::create(int worker_stdin, int worker_stdout) {
 
 const Witness::Testimony& Witness::ask() {
   std::array<epoll_event, 2> events{};
-  const int count = ::epoll_wait(epoll_.get(), events.data(), events.size(), 0);
+  const int count = os::direct::epoll_wait(epoll_.get(), events, 0);
   for (const epoll_event& event : std::span(events).first(std::max(count, 0))) {
     if ((event.events & EPOLLOUT) != 0) testimony_.read = true;
     if ((event.events & EPOLLIN) != 0 && !testimony_.read) testimony_.wrote_first = true;

@@ -31,7 +31,7 @@ class Worker : Dialogue::Listener, public std::enable_shared_from_this<Worker> {
 
   // Whether it is fit for a call. One that has written while idle turns out not to be.
   [[nodiscard]] bool is_ready();
-  void ask(const std::string& input) { dialogue_.ask(wire::request_line(input)); }
+  void ask(std::string_view input) { dialogue_.ask(input); }
   [[nodiscard]] bool retract() { return !leaving_ && dialogue_.retract(); }
   void set_alarm(Instant when);
   void kill(Ending ending);
