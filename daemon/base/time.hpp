@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 
 namespace bulkhead {
@@ -19,6 +20,7 @@ constexpr Instant kNever = Instant::max();
 inline Instant clock_now() { return std::chrono::time_point_cast<Duration>(std::chrono::steady_clock::now()); }
 inline WallTime wall_now() { return std::chrono::time_point_cast<Duration>(std::chrono::system_clock::now()); }
 inline WallTime wall_time_of(Instant instant) { return wall_now() - (clock_now() - instant); }
+inline Instant past_instant_of(WallTime time) { return clock_now() - std::max(wall_now() - time, 0us); }
 
 constexpr double in_seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
 

@@ -9,7 +9,7 @@ namespace bulkhead::client {
 
 Result<int> Attendant::attend() {
   signals::catch_all();
-  send_request(0s);
+  send_request(std::nullopt);
   std::vector<pollfd> fds;
   while (true) {
     fds.clear();
@@ -62,7 +62,7 @@ Result<> Attendant::reconnect() {
     }
   }
   TRY(std::move(reopened));
-  send_request(clock_now() - first_sent_);
+  send_request(first_sent_);
   interruption_is_due_ = interruption_.has_value();  // The last daemon may not have acted on it.
   return {};
 }

@@ -18,8 +18,8 @@ class Attendant {
   Result<int> attend();
 
  protected:
-  // `age` is the time since it was first sent.
-  virtual void send_request(Duration age) = 0;
+  // `first_sent` is given when it is sent again.
+  virtual void send_request(std::optional<WallTime> first_sent) = 0;
 
   // The exit status, after the last reply.
   virtual Result<std::optional<int>> on_reply(const wire::Reply& reply) = 0;
@@ -49,7 +49,7 @@ class Attendant {
 
   Connection connection_;
   std::string token_;
-  Instant first_sent_ = clock_now();
+  WallTime first_sent_ = wall_now();
   std::optional<int> interruption_;
   Instant heed_by_ = kNever;  // The daemon must have read the interruption by then.
   bool interruption_is_due_ = false;

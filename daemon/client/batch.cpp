@@ -46,7 +46,7 @@ struct Stream {
 
 struct Item {
   std::string word;
-  Instant sent = clock_now();
+  WallTime sent = wall_now();
   std::array<Stream, 2> streams{Stream{STDOUT_FILENO}, Stream{STDERR_FILENO}};
 
   [[nodiscard]] os::SharedFds job_ends() const { return {streams[0].job_end(), streams[1].job_end()}; }
@@ -64,12 +64,12 @@ class Batcher : public Attendant {
         bar_(::isatty(STDERR_FILENO) != 0 && (grouped || ::isatty(STDOUT_FILENO) == 0)) {}
 
  private:
-  void send_request(Duration age) override {
-    request_.token_age = age;
+  void send_request(std::optional<WallTime> first_sent) override {
+    if (first_sent) request_.mark_as_resent(*first_sent);
     ask<api::Batch>(request_, folder_);
     // They go without their pipes, which the daemon asks for if they have yet to start.
     for (const auto& [index, item] : open_) {
-      tell<api::Feed>({.token = token(), .items = {{item.word}}, .first = index, .age = clock_now() - item.sent});
+      tell<api::Feed>({.token = token(), .items = {{item.word}}, .first = index, .first_sent_at = item.sent});
     }
     sent_last_ = false;
   }

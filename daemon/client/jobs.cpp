@@ -21,7 +21,7 @@ Result<int> submit(const Invocation& invocation) {
     request.output.data = *file;
   }
 
-  const auto amend = [first_sent = clock_now()](api::Submit::In& again) { again.token_age = clock_now() - first_sent; };
+  const auto amend = [first_sent = wall_now()](api::Submit::In& again) { again.mark_as_resent(first_sent); };
   const api::OneJob job = TRY(TRY(invocation.connect()).call<api::Submit>(std::move(request), amend));
   TRY(invocation.wants_json() ? print_json(job) : print(text("{}\n", job.id)));
   return 0;

@@ -47,7 +47,7 @@ Result<> describe_job(const Invocation& invocation, api::JobRequest& request) {
 
   // The time comes first so that the store's index of tokens grows at one end.
   request.token = text("{:x}{:016x}", wall_now().time_since_epoch().count(), os::random_number());
-  request.token_age = 0s;
+  request.token_is_new = true;
   return {};
 }
 

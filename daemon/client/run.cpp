@@ -24,8 +24,8 @@ class Runner : public Attendant {
       : Attendant(std::move(connection), *request.token), request_(std::move(request)) {}
 
  private:
-  void send_request(Duration age) override {
-    request_.token_age = age;
+  void send_request(std::optional<WallTime> first_sent) override {
+    if (first_sent) request_.mark_as_resent(*first_sent);
     os::SharedFds fds = replay_ ? os::SharedFds() : own_stdio();
     fds.insert(fds.end(), folder_.begin(), folder_.end());
     ask<api::Run>(request_, std::move(fds));

@@ -57,12 +57,18 @@ struct JobRequest {
   std::optional<int> priority;
   std::optional<unsigned> retries;
   std::optional<std::string> token;
-  std::optional<Duration> token_age;
+  bool token_is_new = false;
+  std::optional<WallTime> first_sent_at;
+
+  void mark_as_resent(WallTime first) {
+    token_is_new = false;
+    first_sent_at = first;
+  }
 };
 
 #define BULKHEAD_JOB_REQUEST_FIELDS(...)                                                                       \
   BULKHEAD_FIELDS(pool, argv, cwd, env, empty_env, umask, ignored_signals, open_files, timeout, queue_timeout, \
-                  priority, retries, token, token_age, __VA_ARGS__)
+                  priority, retries, token, token_is_new, first_sent_at, __VA_ARGS__)
 
 struct Run {
   static constexpr const char* kName = "Run";
@@ -70,8 +76,8 @@ struct Run {
       "Runs a job as the caller and replies when it has ended. Hanging up cancels it. Without cwd and env it gets /\n"
       "and a minimal environment. Up to 4 MiB of stdout and of stderr are captured, unless the message carries\n"
       "descriptors: stdin, stdout, stderr and, optionally, the working folder.\n"
-      "A request that is sent again with the same token does not run twice. token_age is the time since it was first\n"
-      "sent; 0 promises that it is new. attach: the caller will answer replies that have attach set by calling Attach.";
+      "A request that is sent again with the same token does not run twice. Set token_is_new the first time, and\n"
+      "first_sent_at after that. attach: the caller will answer replies that have attach set by calling Attach.";
 
   struct In : JobRequest {
     Bytes stdin;
@@ -146,8 +152,8 @@ struct Feed {
     std::vector<Bytes> items;
     std::optional<std::uint64_t> first;
     bool last = false;
-    std::optional<Duration> age;  // The items were sent this long ago already, and may have run.
-    BULKHEAD_FIELDS(token, items, first, last, age)
+    std::optional<WallTime> first_sent_at;  // The items were sent before, and may have run.
+    BULKHEAD_FIELDS(token, items, first, last, first_sent_at)
   };
 
   using Out = Nothing;

@@ -5,6 +5,7 @@ import random
 import shutil
 import signal
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -19,7 +20,7 @@ def test_jobs_go_on_and_the_next_daemon_has_their_outcomes(start, gate, folder):
     daemon = start({"main": {"concurrency": 3}})
     held = daemon.submit("--", *gate.command)
     ending = daemon.submit("--", "sh", "-c", "echo $$ >ending; until [ -e down ]; do sleep 0.01; done; echo hi; exit 7")
-    late = daemon.submit("--timeout", "2s", "--", "sh", "-c", "echo $$ >late; exec sleep 600")
+    late = daemon.submit("--timeout", "5s", "--", "sh", "-c", "echo $$ >late; exec sleep 600")
     pids = [read_pid(folder / name) for name in ("ending", "late")]
     daemon.crash()
     (folder / "down").touch()
@@ -73,7 +74,7 @@ def test_a_queued_run_is_not_rejected_after_a_restart(start, gate):
 
 def test_wait_keeps_its_timeout_while_the_daemon_is_away(daemon, gate):
     waiter = daemon.spawn("wait", "--timeout", "2s", daemon.submit("--", *gate.command))
-    wait_until(lambda: is_waiting_for_a_reply(waiter))
+    wait_until(lambda: waiter.poll() is not None or is_waiting_for_a_reply(waiter))
     daemon.crash()
     assert waiter.wait() == 124
 
@@ -109,6 +110,22 @@ def test_without_their_keeper_jobs_are_lost_and_killed_and_not_run_again(start, 
     result = daemon.client("wait", lost)
     assert result.returncode == 125 and "lost" in result.stderr and not is_alive(pid)
     assert daemon.finish(queued)["outcome"] == "succeeded" and (folder / "marks").read_text() == "x\n"
+
+
+@needs_cgroups
+def test_a_resent_run_is_lost_however_long_it_lies_unread(daemon, folder):
+    client = daemon.spawn("run", "--", "sh", "-c", "echo x >>marks; [ -e pid ] || { echo $$ >pid; exec sleep 600; }")
+    pid, keeper, began = read_pid(folder / "pid"), daemon.json("status")["keeper_pid"], time.monotonic()
+    client.send_signal(signal.SIGSTOP)
+    daemon.crash()
+    os.kill(keeper, signal.SIGKILL)
+    daemon.start().process.send_signal(signal.SIGSTOP)
+    client.send_signal(signal.SIGCONT)
+    age = time.monotonic() - began
+    wait_until(lambda: time.monotonic() - began > 2 * age + 1)  # The new keeper is now older than the request was.
+    daemon.process.send_signal(signal.SIGCONT)
+    assert client.wait() == 125 and "lost" in client.stderr.read()
+    assert (folder / "marks").read_text() == "x\n" and not is_alive(pid)
 
 
 def test_the_keeper_replaces_a_spawner_that_has_died(daemon):

@@ -41,7 +41,7 @@ void Detached::submit(const CallPtr& call, api::Submit::In request) {
 
   look_up_own(engine_, call, submission->order.record.terms.after, [this, submission](std::vector<JobPtr> after) {
     const Order& wanted = submission->order;
-    if (wanted.token.empty() || wanted.token_age == 0s) return admit(*submission, after);
+    if (wanted.token.empty() || wanted.sending.is_first) return admit(*submission, after);
     engine_.context().archive.read<std::optional<JobId>>(
         [token = wanted.token](store::Store& store) { return store.find_token(token); },
         [this, submission, after = std::move(after)](Result<std::optional<JobId>> known) {

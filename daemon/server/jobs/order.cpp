@@ -38,7 +38,7 @@ std::optional<wire::Fault> check_request(const api::JobRequest& request) {
   if (request.token && (request.token->empty() || request.token->size() > api::kLongestName)) {
     return bad("token", text("must have 1 to {} bytes", api::kLongestName));
   }
-  if (request.token_age > kLongestDuration) return bad("token_age", "must be at most 100 years");
+  if (request.token_is_new && request.first_sent_at) return bad("first_sent_at", "cannot stand beside 'token_is_new'");
   if (auto fault = check_timeout("timeout", request.timeout)) return fault;
   return check_timeout("queue_timeout", request.queue_timeout);
 }
@@ -84,7 +84,7 @@ Checked<Order> make_order(const Engine& engine, const Caller& caller, JobKind ki
       .argv = std::move(request.argv),
       .surroundings = surroundings_of(caller),
       .token = request.token ? scoped_token(caller, kind, *request.token) : "",
-      .token_age = request.token_age,
+      .sending = {request.token_is_new, request.first_sent_at},
   };
   apply_request(request, order.surroundings);
   return order;

@@ -6,6 +6,13 @@
 
 namespace bulkhead::server {
 
+// What a caller says about earlier sendings of a request. It names a time and not an age, since the request may lie
+// unread for as long as a daemon takes to start.
+struct Sending {
+  bool is_first = false;
+  std::optional<WallTime> first_at;
+};
+
 template <class T>
 using Checked = tl::expected<T, wire::Fault>;
 
@@ -14,7 +21,7 @@ struct Order {
   Words argv;
   Surroundings surroundings;
   std::string token;  // Scoped to the user and the kind of request; empty if there is none.
-  std::optional<Duration> token_age;
+  Sending sending;
 
   // A job that runs `command` on these terms.
   [[nodiscard]] JobPtr make_job(const Words& command, Sponsor& sponsor) const;

@@ -43,8 +43,10 @@ void Session::begin(std::optional<JobId> parent) {
     const Order& order = setup_.order;
     if (const auto fault = check_pool(engine_, call_->caller(), order.record)) return abort(*fault);
     setup_.batch->id = setup_.order.record.batch = engine_.context().ids.take();
+    const bool accepted_before =
+        order.sending.first_at && engine_.is_from_before(past_instant_of(*order.sending.first_at));
     const auto refusal =
-        engine_.tell().make_batch(*join_, order.record.pool, *setup_.batch, order.token_age > 0s, clock_now());
+        engine_.tell().make_batch(*join_, order.record.pool, *setup_.batch, accepted_before, clock_now());
     if (refusal) return abort(fault_for(*refusal, order.record.pool));
     announce_window();
   }
@@ -80,7 +82,7 @@ void Session::take_in() {
       break;
     }
     // What was sent before a restart may be running, so it cannot wait for room.
-    const bool resent = backlog_.front().age > 0s;
+    const bool resent = backlog_.front().sending.first_at.has_value();
     if (tasks_.size() >= window_ && !resent) break;
     if (call_->unsent() > kMostUnread) {
       waiting_ = true;
@@ -135,12 +137,12 @@ void Session::resume_or_admit(Item item, const std::optional<FinishedJob>& store
     job->life().usage.output_dropped = setup_.stdio == Stdio::captured ? 1 : 0;  // History has no output.
     return deliver(item.index, job, nullptr);
   }
-  const Duration lineage_age = wall_now() - engine_.context().keeper.welcome().lineage.since;
-  if (!(item.age > lineage_age)) return admit(std::move(item));
+  const std::optional<WallTime> sent = item.sending.first_at;
+  if (!sent || *sent >= engine_.context().keeper.welcome().lineage.since) return admit(std::move(item));
 
   // Daemon and keeper have both died since it was sent, and with them all knowledge of whether it ran.
   const JobPtr job = setup_.order.make_job(command_of(item), *this);
-  job->record.submitted = wall_now() - *item.age;
+  job->record.submitted = *sent;
   job->life().result = JobResult{
       .ending = Ending::decided(Outcome::lost, "lost: the daemon and the keeper both died, and it may have run"),
       .finished = wall_now()};
@@ -164,7 +166,8 @@ void Session::admit(Item item) {
   const JobPtr job = setup_.order.make_job(command_of(item), *this);
   job->index = item.index;
   job->life().token = token_of(item);
-  job->arrived -= item.age.value_or(0s);  // It keeps its place over a restart.
+  if (const auto& sent = item.sending.first_at)
+    job->arrived = past_instant_of(*sent);  // It keeps its place over a restart.
   auto fault = is_batch() ? std::nullopt : check_pool(engine_, call_->caller(), job->record);
   if (!fault) fault = engine_.admit(job, join_);
   if (fault) return abort(*fault);
@@ -246,7 +249,7 @@ void Session::signal(int signal) {
 
 void Session::call_off(const Ending& ending) {
   // What was sent before a restart has to be claimed before it can be cancelled.
-  if (!join_ || (!backlog_.empty() && (!is_batch() || backlog_.front().age > 0s))) {
+  if (!join_ || (!backlog_.empty() && (!is_batch() || backlog_.front().sending.first_at))) {
     if (!ended_) engine_.context().archive.after_writes([self = self_, ending] { self->call_off(ending); });
     return;
   }

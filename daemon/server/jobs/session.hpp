@@ -21,8 +21,8 @@ class Session : public Sponsor, public std::enable_shared_from_this<Session> {
   struct Item {
     std::uint64_t index = 0;
     std::string word;
-    os::SharedFds stdio;          // For its next attempt.
-    std::optional<Duration> age;  // How long ago it was first sent, if that is known.
+    os::SharedFds stdio;  // For its next attempt.
+    Sending sending;
   };
 
   // How the jobs get stdin, stdout and stderr.
@@ -86,7 +86,9 @@ class Session : public Sponsor, public std::enable_shared_from_this<Session> {
   void forget_if_idle();
   [[nodiscard]] std::string token_of(const Item& item) const;
   [[nodiscard]] Words command_of(const Item& item) const;
-  [[nodiscard]] bool may_have_run(const Item& item) const { return !setup_.order.token.empty() && item.age != 0s; }
+  [[nodiscard]] bool may_have_run(const Item& item) const {
+    return !setup_.order.token.empty() && !item.sending.is_first;
+  }
 
   const Services& services_;
   Engine& engine_;

@@ -31,10 +31,10 @@ std::optional<wire::Fault> check_run(const Call& call, const api::Run::In& reque
   return std::nullopt;
 }
 
-std::vector<Session::Item> make_items(std::vector<Bytes> words, std::uint64_t first, std::optional<Duration> age) {
+std::vector<Session::Item> make_items(std::vector<Bytes> words, std::uint64_t first, const Sending& sending) {
   std::vector<Session::Item> items;
   items.reserve(words.size());
-  for (Bytes& word : words) items.push_back({first++, std::move(word.data), {}, age});
+  for (Bytes& word : words) items.push_back({first++, std::move(word.data), {}, sending});
   return items;
 }
 
@@ -60,7 +60,7 @@ void Sessions::run(const CallPtr& call, api::Run::In request) {
   }
   const Stdio stdio = request.attach ? Stdio::attached : fds.empty() ? Stdio::captured : Stdio::fixed;
   if (request.attach && budget_.fds_are_scarce()) fds.clear();  // Thousands may be queued. It is asked when it starts.
-  std::vector<Session::Item> item{{.stdio = std::move(fds), .age = order->token_age}};
+  std::vector<Session::Item> item{{.stdio = std::move(fds), .sending = order->sending}};
   open(call, {std::move(*order), stdio, std::move(request.stdin.data), std::move(folder)}, std::move(item), true);
 }
 
@@ -78,7 +78,7 @@ void Sessions::batch(const CallPtr& call, api::Batch::In request) {
   if (by_token_.contains(order->token))
     return call->fail(invalid_parameter({"token", "is that of a batch that is under way"}));
 
-  auto items = make_items(std::move(request.items), 0, order->token_age);
+  auto items = make_items(std::move(request.items), 0, order->sending);
   open(call,
        {.order = std::move(*order),
         .stdio = request.attach ? Stdio::attached : Stdio::captured,
@@ -115,14 +115,13 @@ void Sessions::feed(const CallPtr& call, api::Feed::In request) {
     return call->fail(invalid_parameter({"token", "is that of a request whose input has ended"}));
   if (request.first.value_or(session->next_index()) < session->next_index())
     return refuse(invalid_parameter({"first", "must not go back"}));
-  if (request.age > kLongestDuration) return refuse(invalid_parameter({"age", "must be at most 100 years"}));
   if (!fds.empty() && fds.size() != request.items.size() * session->fds_for_each_item()) {
     return refuse(
         wire::fault(wire::error::kInvalid, "Feed takes two descriptors for each item of a batch with 'attach'"));
   }
 
-  auto items =
-      make_items(std::move(request.items), request.first.value_or(session->next_index()), request.age.value_or(0s));
+  auto items = make_items(std::move(request.items), request.first.value_or(session->next_index()),
+                          {!request.first_sent_at, request.first_sent_at});
   for (std::size_t index = 0; index < fds.size(); ++index) items[index / 2].stdio.push_back(fds[index]);
   if (!session->add(std::move(items), request.last)) {
     return refuse(wire::fault(wire::error::kLimitExceeded, "too many items are waiting; keep to the batch's window"));
