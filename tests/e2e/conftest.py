@@ -1,5 +1,6 @@
 import itertools
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -16,6 +17,14 @@ def programs():
         harness.BIN = Path(copy)
         harness.BIN.chmod(0o755)
         yield harness.BIN
+
+
+@pytest.fixture(scope="session", autouse=True)
+def default_signals():
+    """Under nohup or `&`, clients would inherit ignored signals. A handler ends with exec."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import re
 import signal
 import socket
 import subprocess
+import threading
 import time
 import urllib.request
 from pathlib import Path
@@ -73,6 +74,31 @@ class Gate:
         self.file.close()
 
 
+class Terminal:
+    """A program in a window of 80 by 24."""
+
+    def __init__(self, socket_path, env, *command):
+        self.socket, self.env = socket_path, env
+        self.tmux("new-session", "-d", "-x", "80", "-y", "24", *command)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.tmux("kill-server")
+
+    def tmux(self, *words):
+        command = ["tmux", "-S", self.socket, "-f", "/dev/null", *words]
+        return subprocess.run(command, env=self.env, text=True, capture_output=True)
+
+    def screen(self):
+        return self.tmux("capture-pane", "-p").stdout
+
+    def wait_for(self, *parts):
+        """Waits until one frame shows them all."""
+        wait_until(lambda: (screen := self.screen()) and all(part in screen for part in parts), parts)
+
+
 class VarlinkError(Exception):
     def __init__(self, reply):
         super().__init__(reply)
@@ -132,7 +158,9 @@ class Daemon:
 
     def configure(self, pools, **settings):
         isolation = "required" if HAS_CGROUPS and self.user is None else "best-effort"
-        self.config.write_text(json.dumps({"metrics": "off", "isolation": isolation, **settings, "pools": pools}))
+        draft = self.config.with_suffix(f".{threading.get_ident()}")  # A daemon may be reading the file.
+        draft.write_text(json.dumps({"metrics": "off", "isolation": isolation, **settings, "pools": pools}))
+        draft.replace(self.config)
 
     @property
     def command(self):
@@ -181,8 +209,10 @@ class Daemon:
         assert not re.search("Sanitizer|runtime error|has a bug", logs), logs
 
     def cgroups(self):
-        record = self.state / "keeper.cgroups"
-        return [line for line in record.read_text().split() if line.startswith("/")] if record.exists() else []
+        try:
+            return [line for line in (self.state / "keeper.cgroups").read_text().split() if line.startswith("/")]
+        except FileNotFoundError:
+            return []
 
     def slots(self):
         return [slot for root in self.cgroups() for slot in glob.glob(f"{root}/*/slot-*")]

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import CPUS, loopback, needs_cgroups, needs_two_cpus, wait_until
@@ -170,11 +171,10 @@ def test_commands_stay_text_in_every_view(start, gate):
 def test_a_reader_of_events_that_stalls_is_dropped_and_delays_nothing(start):
     daemon = start({"main": {"queue": 100000}})
     daemon.ok("pause", "main")
-    with daemon.connect() as reader, daemon.connect() as writer:
+    with daemon.connect() as reader, ThreadPoolExecutor(8) as writers:
         reader.send("Events", flags=["more"])
         reader.receive()
-        for _ in range(4000):
-            writer.call("Submit", argv=["true", "x" * 500])
+        list(writers.map(lambda _: daemon.call("Submit", argv=["true", "x" * 500]), range(4000)))
         while "error" not in (reply := reader.message()):
             pass
     assert reply["error"] == "io.bulkhead.LimitExceeded"

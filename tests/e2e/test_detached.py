@@ -1,5 +1,6 @@
 """submit, wait, logs, cancel, show and list."""
 
+import contextlib
 import random
 import sqlite3
 import sys
@@ -189,7 +190,8 @@ def test_a_stored_environment_is_deleted_when_its_job_ends(daemon, gate):
         return any(b"s3cret" in path.read_bytes() for path in daemon.state.glob("bulkhead.db*"))
 
     job = daemon.submit("--", *gate.command, env={**daemon.env, "TOKEN": "s3cret"})
-    assert on_disk() and "s3cret" not in daemon.ok("show", job, "--json") + daemon.log
+    wait_until(on_disk)
+    assert "s3cret" not in daemon.ok("show", job, "--json") + daemon.log
     assert all(path.stat().st_mode & 0o077 == 0 for path in (daemon.state, *daemon.state.glob("bulkhead.db*")))
     gate.open()
     wait_until(lambda: not on_disk())
@@ -214,12 +216,13 @@ def test_a_damaged_store_is_reported_and_kept_while_run_works(daemon, damage):
     last = [daemon.submit("--", "true") for _ in range(20)][-1]
     daemon.stop()
     store = daemon.state / "bulkhead.db"
+    with contextlib.closing(sqlite3.connect(store)) as database:
+        (page,) = database.execute("SELECT rootpage FROM sqlite_master WHERE name = 'pending'").fetchone()
     whole = store.read_bytes()
-    middle = len(whole) // 8192 * 4096
     damaged = {
-        "truncated": whole[:middle],
+        "truncated": whole[: len(whole) // 8192 * 4096],
         "emptied": b"",
-        "zeroed": whole[:middle] + bytes(4096) + whole[middle + 4096 :],
+        "zeroed": whole[: (page - 1) * 4096] + bytes(4096) + whole[page * 4096 :],
     }
     store.write_bytes(damaged[damage])
 

@@ -1,19 +1,23 @@
 """What is installed beside the programs, and that it keeps up with them."""
 
+import os
 import re
 import shutil
 import subprocess
 
 import harness
 import pytest
-from harness import ROOT, wait_until
+from harness import ROOT, Terminal, wait_until
 
 BUILD = harness.BIN.parent
 pytestmark = pytest.mark.skipif(not (BUILD / "CMakeCache.txt").exists(), reason="needs a build; it runs on the host")
 
 
 def manual(page):
-    result = subprocess.run(["man", "--warnings", "-l", ROOT / "etc/man" / page], text=True, capture_output=True)
+    command = ["man", "--warnings", "-l", ROOT / "etc/man" / page]
+    result = subprocess.run(
+        command, env={"PATH": os.defpath, "LC_ALL": "C.UTF-8"}, encoding="utf-8", capture_output=True
+    )
     assert result.stderr == ""
     return re.sub("[‐−]\n *", "", result.stdout)
 
@@ -63,18 +67,8 @@ def test_bash_completes(daemon, typed, word):
 def test_zsh_completes(daemon, folder):
     shutil.copy(ROOT / "etc/completions/bulkhead.zsh", folder / "_bulkhead")
     (folder / ".zshrc").write_text(f"fpath+={folder}; autoload compinit; compinit -u -D; PS1='ready '")
-
-    def tmux(*words):
-        command = ["tmux", "-S", folder / "tmux", "-f", "/dev/null", *words]
-        return subprocess.run(
-            command, env={**daemon.env, "ZDOTDIR": str(folder)}, text=True, capture_output=True
-        ).stdout
-
-    tmux("new-session", "-d", "zsh", "-d")
-    try:
-        wait_until(lambda: "ready" in tmux("capture-pane", "-p"))
+    with Terminal(folder / "tmux", {**daemon.env, "ZDOTDIR": str(folder)}, "zsh", "-d") as terminal:
+        terminal.wait_for("ready")
         for typed, word in COMPLETIONS:
-            tmux("send-keys", "C-u", f"bulkhead {typed}", "Tab")
-            wait_until(lambda: tmux("capture-pane", "-p").split()[-1] == word, word)
-    finally:
-        tmux("kill-server")
+            terminal.tmux("send-keys", "C-u", f"bulkhead {typed}", "Tab")
+            wait_until(lambda: terminal.screen().split()[-1:] == [word], word)

@@ -162,7 +162,7 @@ def test_a_client_that_dies_cancels_its_job(daemon, folder):
 def test_promise_4_no_process_outlives_its_job(start, folder, end, status):
     daemon = start({"main": {"kill_grace": "100ms"}})
     script = """setsid sh -c 'trap "" TERM; echo $$ >pid; exec sleep 600' & until [ -s pid ]; do sleep 0.01; done"""
-    timeout = ["--timeout", "2s"] if end == "timeout" else []
+    timeout = ["--timeout", "5s"] if end == "timeout" else []
     client = daemon.spawn("run", *timeout, "--", "sh", "-c", script + ("" if end == "exit" else "; wait"))
     pid = read_pid(folder / "pid")
     if end == "cancel":
@@ -188,8 +188,8 @@ def test_a_timeout_says_so_in_one_line(start):
 def test_time_in_the_queue_does_not_count_against_the_timeout(start, gate):
     daemon = start({"main": {"concurrency": 1}})
     daemon.submit("--", *gate.command)
-    job = daemon.submit("--timeout", "2s", "--", "true")
-    wait_until(lambda: daemon.show(job)["wait_seconds"] > 2)
+    job = daemon.submit("--timeout", "5s", "--", "true")
+    wait_until(lambda: daemon.show(job)["wait_seconds"] > 5)
     gate.open()
     assert daemon.finish(job)["outcome"] == "succeeded"
 

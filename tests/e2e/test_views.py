@@ -1,11 +1,10 @@
 """top, timeline and doctor."""
 
 import shutil
-import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from harness import wait_until
+from harness import Terminal, wait_until
 
 MARKUP = "</title><script>alert(1)</script>&\x1b[2J\uffff"
 
@@ -14,24 +13,15 @@ def test_top_fits_80_by_24_follows_the_daemon_and_quits(start, gate, folder):
     if not shutil.which("tmux"):
         pytest.skip("needs tmux; it runs on the host")
     daemon = start({"thumbnails": {"concurrency": 2, "alert_after": "100ms"}, "reports": {}})
-
-    def tmux(*words):
-        command = ["tmux", "-S", folder / "tmux", "-f", "/dev/null", *words]
-        return subprocess.run(command, env=daemon.env, text=True, capture_output=True)
-
-    tmux("new-session", "-d", "-x", "80", "-y", "24", "bulkhead", "top")
-    try:
-        wait_until(lambda: "NO ALERTS" in tmux("capture-pane", "-p").stdout)
+    with Terminal(folder / "tmux", daemon.env, "bulkhead", "top") as terminal:
+        terminal.wait_for("NO ALERTS")
         for _ in range(3):
             daemon.submit("-p", "thumbnails", "--", "env", "X=\x1b[2J", *gate.command)
-        wait_until(lambda: "starvation in thumbnails" in tmux("capture-pane", "-p").stdout)
-        screen = tmux("capture-pane", "-p").stdout
-        for part in ("###### 2/2", "reports", "I/O", "Next: cancel", "\\x1b[2J", "q quits"):
-            assert part in screen
-        tmux("send-keys", "q")
-        wait_until(lambda: tmux("has-session").returncode != 0)
-    finally:
-        tmux("kill-server")
+        terminal.wait_for(
+            "starvation in thumbnails", "###### 2/2", "reports", "I/O", "Next: cancel", "\\x1b[2J", "q quits"
+        )
+        terminal.tmux("send-keys", "q")
+        wait_until(lambda: terminal.tmux("has-session").returncode != 0)
 
 
 def test_top_without_a_terminal_prints_one_frame(daemon):

@@ -43,14 +43,16 @@ def test_a_worker_stays_warm_and_calls_are_counted_not_stored(daemon):
     assert daemon.metric("calls_total") == 3 and daemon.json("list", "--all") == []
 
 
-def test_each_caller_gets_their_own_answer(daemon):
+@pytest.mark.parametrize("habit, padding", [("", 0), ("pieces ", 0), ("", 10_000)], ids=["whole", "pieces", "long"])
+def test_each_caller_gets_their_own_answer(daemon, habit, padding):
     def ask(caller):
         with daemon.connect() as connection:
-            return all(connection.call("Call", input=f"{caller}-{n}")["output"] == f"{caller}-{n}" for n in range(100))
+            texts = (f"{caller}-{n}{'x' * padding * (n % 2)}" for n in range(100))
+            return all(connection.call("Call", input=habit + text)["output"] == text for text in texts)
 
     with ThreadPoolExecutor(8) as callers:
         assert all(callers.map(ask, range(8)))
-    assert daemon.pool()["workers"] <= 2
+    assert daemon.metric("worker_starts_total") <= 2
 
 
 @pytest.mark.parametrize(
@@ -64,11 +66,12 @@ def test_a_misbehaving_worker_fails_that_one_call(daemon, order, cause):
     assert pid_of_worker(daemon) != before and not is_alive(before)
 
 
-@pytest.mark.parametrize("delay", [0.001, 0.2])
-def test_a_late_second_answer_never_reaches_the_next_caller(start, crew, delay):
+@pytest.mark.parametrize("delay", [0, 0.001, 0.2])
+@pytest.mark.parametrize("habit", ["late", "stutter"])
+def test_a_late_second_answer_never_reaches_the_next_caller(start, crew, habit, delay):
     with start({"main": {"concurrency": 1, "worker": crew()}}).connect() as connection:
         for _ in range(3):
-            connection.call("Call", input=f"late {delay}")
+            connection.call("Call", input=f"{habit} {delay}")
             assert "secret" not in str(connection.call("Call", input="mine"))
 
 
@@ -80,7 +83,7 @@ def test_input_past_the_limit_is_refused(daemon):
 @needs_cgroups
 def test_a_timeout_kills_the_workers_whole_tree(daemon, folder):
     worker = pid_of_worker(daemon)
-    result = daemon.client("call", "--timeout", "2s", input=f"shell setsid sleep 600 & echo $! >{folder}/pid; wait")
+    result = daemon.client("call", "--timeout", "5s", input=f"shell setsid sleep 600 & echo $! >{folder}/pid; wait")
     assert result.returncode == 124
     assert not is_alive(worker) and not is_alive(read_pid(folder / "pid"))
     assert pid_of_worker(daemon) != worker

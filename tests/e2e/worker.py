@@ -32,6 +32,14 @@ for line in sys.stdin:
         answer("first")
         time.sleep(float(rest))
         answer("secret")
+    elif verb == "pieces":
+        for piece in (json.dumps({"output": rest}), "\n"):
+            os.write(1, piece.encode())
+    elif verb == "stutter":
+        for _ in range(2):
+            os.write(1, b'{"output": "secret"}')
+            os.write(1, b"\n")
+            time.sleep(float(rest))
     elif verb == "huge":
         answer("x" * (5 << 20))
     else:

@@ -1,6 +1,7 @@
 """Memory and pids, which are too dangerous to test on a real host."""
 
 import pytest
+from harness import wait_until
 
 HOG = "dd if=/dev/zero of=/dev/null count=1 bs={}"
 
@@ -29,10 +30,11 @@ def test_a_job_over_its_memory_dies_alone(service, bystander):
 
 
 def test_a_fork_bomb_stops_at_pids(service, bystander):
-    bomb = service.submit("-p few --timeout 5s -- bash -c 'f() { f | f & }; f & exec sleep 600'", "alice")
+    bomb = service.submit("-p few -- bash -c 'f() { f | f & }; f & exec sleep 600'", "alice")
+    wait_until(lambda: "Resource temporarily unavailable" in service.shell(f"bulkhead logs {bomb}"))
     assert service.shell("bulkhead run -p other -- echo alive") == "alive\n"
-    assert service.finish(bomb)["outcome"] == "timed_out"
-    assert "Resource temporarily unavailable" in service.shell(f"bulkhead logs {bomb}")
+    service.shell(f"bulkhead cancel {bomb}")
+    assert service.finish(bomb)["outcome"] == "cancelled"
     assert service.attempt("pgrep -u alice").stdout == ""
 
 

@@ -51,8 +51,9 @@ def test_promise_1_a_pool_whose_cpu_is_offline_starts_nothing_until_it_is_back(s
     service.start(POOLS, reserve_cpus=reserve)
     service.shell("chcpu -d 3")
     try:
-        alert = wait_until(lambda: service.alert("isolation"))
-        assert alert["pool"] == "b" and "offline" in alert["message"]
+        wait_until(
+            lambda: any(alert["pool"] == "b" and "offline" in alert["message"] for alert in service.json("alerts"))
+        )
         job = int(service.shell(f"bulkhead submit -p b -- {AFFINITY}"))
         assert "lost its CPUs" in service.shell(f"bulkhead why {job}")
     finally:

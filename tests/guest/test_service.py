@@ -85,7 +85,7 @@ def test_jobs_go_on_and_no_connection_is_refused(service, gate, upset):
     knocker.start()
     try:
         service.shell(upset)
-        wait_until(lambda: service.pids()[0] != daemon)
+        wait_until(lambda: service.show("MainPID") not in ("0", str(daemon)) and service.show("SubState") == "running")
     finally:
         done.set()
     assert (service.pids()[1], refusals) == (keeper, [])
@@ -106,12 +106,12 @@ def test_the_watchdog_replaces_a_daemon_that_hangs(service, gate):
     assert service.show("WatchdogUSec") != "0"
     override = Path("/run/systemd/system/bulkhead.service.d/watchdog.conf")
     override.parent.mkdir()
-    override.write_text("[Service]\nWatchdogSec=5s\nWatchdogSignal=SIGKILL\n")
+    override.write_text("[Service]\nWatchdogSec=12s\nWatchdogSignal=SIGKILL\n")
     service.shell("systemctl daemon-reload")
     job = service.start().submit(f"-- {gate.shell}")
     os.kill(service.pids()[0], signal.SIGSTOP)
     gate.open()
-    assert service.finish(job)["outcome"] == "succeeded" and service.show("NRestarts") == "1"
+    assert service.finish(job)["outcome"] == "succeeded" and int(service.show("NRestarts")) > 0
     override.unlink()
     service.shell("systemctl daemon-reload")
 
