@@ -62,7 +62,7 @@ Result<> Attendant::reconnect() {
     }
   }
   TRY(std::move(reopened));
-  send_request(first_sent_);
+  send_request(wall_time_of(first_sent_));
   interruption_is_due_ = interruption_.has_value();  // The last daemon may not have acted on it.
   return {};
 }

@@ -49,7 +49,7 @@ class Attendant {
 
   Connection connection_;
   std::string token_;
-  WallTime first_sent_ = wall_now();
+  Instant first_sent_ = clock_now();
   std::optional<int> interruption_;
   Instant heed_by_ = kNever;  // The daemon must have read the interruption by then.
   bool interruption_is_due_ = false;

@@ -46,7 +46,7 @@ struct Stream {
 
 struct Item {
   std::string word;
-  WallTime sent = wall_now();
+  Instant sent = clock_now();
   std::array<Stream, 2> streams{Stream{STDOUT_FILENO}, Stream{STDERR_FILENO}};
 
   [[nodiscard]] os::SharedFds job_ends() const { return {streams[0].job_end(), streams[1].job_end()}; }
@@ -69,7 +69,8 @@ class Batcher : public Attendant {
     ask<api::Batch>(request_, folder_);
     // They go without their pipes, which the daemon asks for if they have yet to start.
     for (const auto& [index, item] : open_) {
-      tell<api::Feed>({.token = token(), .items = {{item.word}}, .first = index, .first_sent_at = item.sent});
+      tell<api::Feed>(
+          {.token = token(), .items = {{item.word}}, .first = index, .first_sent_at = wall_time_of(item.sent)});
     }
     sent_last_ = false;
   }

@@ -88,7 +88,12 @@ std::optional<Refusal> Scheduler::await(JoinId id, JobId job, bool owned) {
 void Scheduler::tie(Join& join, Job& job, bool owned) {
   INVARIANT(!join.sealed);
   join.pending.insert(&job);
-  if (Join* other = owned ? std::exchange(job.owner, &join) : &join) job.ties().awaited_by.push_back(other);
+  if (owned && job.owner != nullptr) job.ties().awaited_by.push_back(job.owner);
+  if (owned) {
+    job.owner = &join;
+  } else {
+    job.ties().awaited_by.push_back(&join);
+  }
   if (join.parent == nullptr) return;
   job.depth = std::max(job.depth, join.parent->depth + 1);
   change_need(job, +1);

@@ -37,7 +37,7 @@ void Loop::run() {
     const bool busy = turn();
     if (!lulls_.empty() && (!busy || clock_now() >= lulls_due_)) run_lulls();
   }
-  run_lulls();
+  while (!lulls_.empty()) run_lulls();
 }
 
 // Whether any descriptor was ready.

@@ -122,8 +122,8 @@ class Watch {
   std::shared_ptr<Callback> callback_;
 };
 
-// Calls back when the loop has nothing else to do, or after 100 µs if it stays busy. What several of them
-// send then wakes another CPU once, which costs more than the sending.
+// Calls back when the loop has nothing else to do, or else after the first turn that ends 100 µs later. What several of
+// them send then wakes another CPU once, which costs more than the sending.
 class Lull {
  public:
   Lull(Loop& loop, Task callback) : loop_(loop), callback_(std::move(callback)) {}

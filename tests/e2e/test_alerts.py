@@ -122,12 +122,18 @@ def test_pressure_from_outside_processes(start):
     assert pressure_with(daemon, "processes outside the pools")["holders"] == [job]
 
 
+@needs_cgroups
 @pytest.mark.alone
 def test_a_loaded_but_healthy_pool_raises_none(start):
-    daemon = start({"main": {"alert_after": "2s"}})
-    work = "end=$((SECONDS + 1)); while ((SECONDS < end)); do :; done"
-    daemon.ok("batch", "--", "bash", "-c", work, input="item\n" * 6 * len(CPUS))
-    assert daemon.call("AlertHistory")["alerts"] == []
+    def healthy_run():
+        """On a busy host the pool is not healthy, and an alert would be right."""
+        daemon = start({"main": {"alert_after": "2s"}})
+        work = "end=$((SECONDS + 1)); while ((SECONDS < end)); do :; done"
+        daemon.ok("batch", "--", "bash", "-c", work, input="item\n" * 6 * len(CPUS))
+        jobs = daemon.json("list", "--all")
+        return sum(job["cpu_seconds"] - 0.75 * job["run_seconds"] for job in jobs) > 0 and daemon
+
+    assert wait_until(healthy_run, "a quiet host").call("AlertHistory")["alerts"] == []
 
 
 def test_a_stuck_hook_is_bounded_in_number_and_holds_up_no_job(start, folder):

@@ -75,6 +75,31 @@ def test_a_late_second_answer_never_reaches_the_next_caller(start, crew, habit, 
             assert "secret" not in str(connection.call("Call", input="mine"))
 
 
+def test_a_line_from_a_worker_that_has_closed_its_stdin_is_no_answer(start, crew, gate):
+    script = (
+        f"""read r; exec <&-; echo '{{"output": "first"}}'; {gate.shell}; echo '{{"output": "secret"}}'; sleep 600"""
+    )
+    daemon = start({"main": {"concurrency": 1, "worker": {**crew(), "command": ["sh", "-c", script]}}})
+    with daemon.connect() as connection:
+        assert connection.call("Call", input="one")["output"] == "first"
+        connection.send("Call", input="two")
+        daemon.wait_for(running=1)
+        gate.open()
+        assert "wrote again" in connection.receive()["reason"]
+
+
+@pytest.mark.parametrize("habit", ["streaming", "reopening"])
+def test_an_unusual_worker_that_keeps_the_protocol_is_never_accused(start, crew, habit):
+    daemon = start({"main": {"concurrency": 1, "worker": {**crew(), "command": [*crew()["command"], habit]}}})
+
+    def ask(caller):
+        with daemon.connect() as connection:
+            return {connection.call("Call", input=f"pieces {caller}")["output"] for _ in range(100)}
+
+    with ThreadPoolExecutor(4) as callers:
+        assert list(callers.map(ask, "abcd")) == [{"a"}, {"b"}, {"c"}, {"d"}]
+
+
 def test_input_past_the_limit_is_refused(daemon):
     result = daemon.client("call", input="x" * ((4 << 20) + 1))
     assert result.returncode == 125 and "size limit" in result.stderr

@@ -11,7 +11,20 @@ def answer(text, **more):
     print(json.dumps({"output": text, **more}), flush=True)
 
 
-for line in sys.stdin:
+def objects():
+    """Like a streaming parser, it does not wait for the newline."""
+    text = b""
+    while more := os.read(0, 4096):
+        text += more
+        if text.rstrip().endswith(b"}"):
+            yield text
+            text = b""
+
+
+if "reopening" in sys.argv:
+    os.dup2(os.open("/dev/stdout", os.O_WRONLY), 1)
+
+for line in objects() if "streaming" in sys.argv else sys.stdin:
     request = json.loads(line)
     if "input_base64" in request:
         print(json.dumps({"output_base64": request["input_base64"]}), flush=True)

@@ -69,7 +69,7 @@ void Engine::when_idle(os::Task task) {
   tell();
 }
 
-bool Engine::is_from_before(Instant sent) const { return sent < born_ && clock_now() < born_ + kTimeToReconnect; }
+bool Engine::is_from_before(Instant sent) const { return sent < born_ && clock_now() < reconnect_by_; }
 
 JobPtr Engine::find(JobId id) const {
   const auto found = jobs_.find(id);
@@ -148,6 +148,7 @@ void Engine::take_result(keeper::Ended ended) {
 }
 
 void Engine::reconcile(keeper::Welcome welcome) {
+  reconnect_by_ = std::min(reconnect_by_, clock_now() + kTimeToReconnect);
   launching_ = true;
   tell().set_launching(true);
   std::set<JobId> running;

@@ -108,6 +108,7 @@ class Engine {
   os::Task when_idle_;
   sd::Timer timer_;
   Instant born_ = clock_now();
+  Instant reconnect_by_ = kNever;  // Set when it begins to serve.
   bool launching_ = false;
   bool unsettled_ = false;
   bool settling_ = false;

@@ -323,7 +323,7 @@ void Session::end() {
 void Session::forget_if_idle() {
   if (!ended_ || !tasks_.empty() || !self_) return;
   services_.forget(setup_.order.token);
-  engine_.context().loop.later([last = std::move(self_)] {});
+  engine_.context().loop.discard([last = std::move(self_)] {});
 }
 
 }  // namespace bulkhead::server

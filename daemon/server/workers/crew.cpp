@@ -139,8 +139,7 @@ void Crew::rest(Hand& hand) {
 
 bool Crew::stop(const Job& job, const Ending& ending) {
   std::erase_if(unserved_, [&](const auto& errand) { return errand.get() == &job; });
-  const auto hand = std::ranges::find_if(
-      hands_, [&](const auto& entry) { return entry.second.errand && entry.second.errand.get() == &job; });
+  const auto hand = std::ranges::find_if(hands_, [&](const auto& entry) { return entry.second.errand.get() == &job; });
   if (hand == hands_.end() || spare(hand->second)) return false;
   hand->second.worker->kill(ending);
   return true;

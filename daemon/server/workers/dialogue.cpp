@@ -19,6 +19,7 @@ constexpr std::size_t kNarrowPipe = 4096;
 constexpr int kWidePipe = 1 << 18;
 constexpr std::size_t kLongestPacket = 65536;  // A page, of any size. A shorter read would drop the rest.
 constexpr int kMostPacketsInATurn = 16;
+constexpr std::size_t kEndOfRequest = 2;  // The brace too, since a streaming parser would not wait for the newline.
 
 }  // namespace
 
@@ -29,10 +30,8 @@ Result<os::SharedFds> Dialogue::open() {
   stdout_ = std::move(output.read_end);
   os::set_nonblocking(stdin_.get());
   os::set_nonblocking(stdout_.get());
-  ::fcntl(output.write_end.get(), F_SETFL, O_DIRECT);
+  if (::fcntl(output.write_end.get(), F_SETFL, O_DIRECT) != 0) return fail_errno("cannot make a packet pipe");
   witness_ = TRY(Witness::create(stdin_.get(), stdout_.get()));
-  witness_.ask();  // That an empty pipe is writable tells nothing.
-  witness_.forget();
   stdout_watch_ = std::make_unique<sd::Watch>(loop_, stdout_.get(), EPOLLIN, [this](std::uint32_t) { listen(); });
   their_stdin_ = os::SharedFd(std::move(input.read_end));
   return os::SharedFds{their_stdin_, os::SharedFd(std::move(output.write_end))};
@@ -40,8 +39,10 @@ Result<os::SharedFds> Dialogue::open() {
 
 void Dialogue::prepare() {
   witness_.forget();
-  if (packets_ == 1 && !stdin_is_wide_) return;  // The witness has nothing left to tell.
-  if (std::exchange(stdin_is_wide_, false)) ::fcntl(stdin_.get(), F_SETPIPE_SZ, kNarrowPipe);
+  if (has_answered() && !stdin_is_wide_) return;
+  // To the witness, a pipe that is new, resized or emptied by `retract` looks as if the worker had read it.
+  stdin_is_wide_ = false;
+  ::fcntl(stdin_.get(), F_SETPIPE_SZ, kNarrowPipe);
   listen();
   witness_.forget();
 }
@@ -54,13 +55,13 @@ void Dialogue::ask(std::string_view input) {
 }
 
 bool Dialogue::retract() {
-  if (!their_stdin_ || witness_.ask().read || witness_.testimony().wrote) return false;
+  if (has_answered() || witness_.ask().read || witness_.testimony().has_output) return false;
   std::array<char, kNarrowPipe> page;  // NOLINT(*-member-init)
   const iovec space{page.data(), page.size()};
   // Unlike read, this need not make the worker's own end non-blocking.
   const ssize_t count = ::vmsplice(their_stdin_.get(), &space, 1, SPLICE_F_NONBLOCK);
   if (count != static_cast<ssize_t>(written_)) return false;
-  witness_.forget();
+  written_ = 0;
   asked_ = false;
   stdin_watch_.reset();
   return true;
@@ -70,7 +71,7 @@ bool Dialogue::retract() {
 void Dialogue::write_request() {
   std::size_t size = request_.size() - written_;
   if (written_ == 0) {
-    size = std::min(size - (packets_ > 1 ? 1 : 0), kNarrowPipe);
+    if (packets_ > 1 || size > kNarrowPipe) size = std::min(size - kEndOfRequest, kNarrowPipe);
   } else if (!stdin_is_wide_) {
     if (witness_.ask().wrote_first) return static_cast<void>(listen());
     stdin_is_wide_ = size > kNarrowPipe;
@@ -90,7 +91,7 @@ void Dialogue::write_request() {
 bool Dialogue::listen() {
   if (!stdout_watch_) return false;
   const std::size_t checked = line_.size();
-  if (checked == 0 && !witness_.ask().wrote) return false;
+  if (checked == 0 && !witness_.ask().has_output) return false;
   const Flow flow = read_packets();
   if (flow == Flow::ended) {
     stdout_watch_.reset();
@@ -100,25 +101,28 @@ bool Dialogue::listen() {
   return flow == Flow::goes_on;
 }
 
-// It reads on past a newline, so that nothing that the witness has reported is left for the next call.
 Dialogue::Flow Dialogue::read_packets() {
   std::array<char, kLongestPacket> packet;  // NOLINT(*-member-init)
-  for (int reads = 0; reads < kMostPacketsInATurn || (reads == kMostPacketsInATurn && line_.ends_with('\n')); ++reads) {
+  for (int reads = 1;; ++reads) {
     const ssize_t count = os::direct::read(stdout_.get(), packet);
     if (count <= 0) return count == 0 ? Flow::ended : Flow::paused;
+    const bool was_whole = line_.ends_with('\n');
     packets_ = line_.empty() ? 1 : packets_ + 1;
     line_.append(packet.data(), count);
+    // A line is judged only together with anything that stands behind it.
+    const bool is_whole = !was_whole && line_.ends_with('\n');
+    if (is_whole && !witness_.ask().has_output) return Flow::paused;
+    if (!is_whole && (was_whole || reads >= kMostPacketsInATurn)) return Flow::goes_on;
   }
-  return Flow::goes_on;
 }
 
 // The first `checked` bytes hold no newline.
 void Dialogue::judge_line(std::size_t checked) {
-  if (!asked_ || witness_.testimony().wrote_first) {
+  if (!asked_ || !has_taken_request() || witness_.testimony().wrote_first) {
     // The bytes may be an earlier caller's, so they are shown only if there was none.
     out_of_turn_ = true;
-    return breach(their_stdin_ ? text("printed {} before it read a request", in_quotes(trim(line_)))
-                               : "wrote again after it had answered");
+    return breach(has_answered() ? "wrote again after it had answered"
+                                 : text("printed {} before it read a request", in_quotes(trim(line_))));
   }
   if (line_.size() > wire::kLongestAnswerLine) {
     return breach("gave an answer past the size limit of " + format_size(api::kLongestCallData));

@@ -9,8 +9,8 @@ namespace bulkhead::server {
 //
 // The kernel makes written bytes readable a moment before it tells the witness, so the end of one answer could be
 // reported as a write ahead of the next request. Hence an answer is read only once the witness has seen it begin, and
-// stdout is a packet pipe, which shows how many writes it took. If there were several, the next request goes without
-// its newline until the worker has come back to read; by then every write of its last answer has been reported.
+// stdout is a packet pipe, which shows how many writes it took. If there were several, the end of the next request is
+// held back until the worker has come back to read; by then every write of its last answer has been reported.
 class Dialogue {
  public:
   class Listener {
@@ -39,19 +39,20 @@ class Dialogue {
   // Takes the request back, if the worker has not read a byte of it or of any other.
   [[nodiscard]] bool retract();
 
-  // Takes in what the worker has written. Whether there may be more.
+  // Takes in what the worker has written. Whether there was more than it takes in one turn.
   bool listen();
 
   void close_stdin();
   void stop();
 
   // Whether it has begun to read the present request, or else could not have acted on it.
-  [[nodiscard]] bool has_taken_request() const { return witness_.testimony().read; }
+  [[nodiscard]] bool has_taken_request() const { return written_ > 0 && witness_.testimony().read; }
   [[nodiscard]] bool spoke_out_of_turn() const { return out_of_turn_; }
 
  private:
   enum class Flow { paused, goes_on, ended };
 
+  [[nodiscard]] bool has_answered() const { return !their_stdin_; }
   void write_request();
   Flow read_packets();
   void judge_line(std::size_t checked);
@@ -71,7 +72,7 @@ class Dialogue {
   std::string line_;
   std::size_t packets_ = 0;  // Of its latest answer.
   bool asked_ = false;
-  bool stdin_is_wide_ = true;
+  bool stdin_is_wide_ = false;
   bool out_of_turn_ = false;
 };
 

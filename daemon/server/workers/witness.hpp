@@ -8,19 +8,19 @@ namespace bulkhead::server {
 //
 // The line protocol has no ids, so a late second answer to one call looks just like the answer to the next. But it is
 // written before the worker comes back to read. The request goes into a pipe of one page, so that reading it makes the
-// pipe writable, and an edge-triggered epoll lists descriptors in the order in which they became ready. That yields the
+// pipe writable, and epoll lists descriptors in the order in which they became ready. That yields the
 // order of the two events without waking anyone.
 class Witness {
  public:
   struct Testimony {
     bool read = false;
-    bool wrote = false;  // Or closed its stdout.
     bool wrote_first = false;
+    bool has_output = false;  // Or has closed its stdout. Unlike the others, this is true only for the moment.
   };
 
   static Result<Witness> create(int worker_stdin, int worker_stdout);
 
-  // Adds what has happened since it was last asked.
+  // Adds what has happened since it was last asked. Asked while stdout is empty, it forgets all earlier writes.
   const Testimony& ask();
   [[nodiscard]] const Testimony& testimony() const { return testimony_; }
   void forget() { testimony_ = {}; }
