@@ -10,7 +10,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   const auto answer = wire::parse_answer({data, size});
   INVARIANT(answer ? answer->exit_code >= 0 && answer->exit_code <= 255 : is_utf8(answer.error().message));
 
-  std::string line = wire::request_line({data, size});
+  std::string line;
+  wire::write_request(line, {data, size});
   INVARIANT(line.find('\n') == line.size() - 1);
   INVARIANT(wire::parse_answer(line.replace(line.find("input"), 5, "output"))->output == std::string_view(data, size));
   return 0;
