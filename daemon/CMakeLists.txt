@@ -33,7 +33,7 @@ bulkhead_library(core PUBLIC bulkhead::model)
 bulkhead_library(isolation PUBLIC bulkhead::model bulkhead::os PRIVATE PkgConfig::cgroup)
 bulkhead_library(keeper PUBLIC bulkhead::isolation bulkhead::wire bulkhead::systemd)
 bulkhead_library(store PUBLIC bulkhead::model bulkhead::os PRIVATE SQLite::SQLite3)
-bulkhead_library(metrics PUBLIC bulkhead::model PRIVATE prometheus-cpp::pull)
+bulkhead_library(metrics PUBLIC bulkhead::model PRIVATE prometheus-cpp::pull civetweb::civetweb-cpp)
 bulkhead_library(server PUBLIC bulkhead::core bulkhead::config bulkhead::wire bulkhead::systemd bulkhead::store
                                bulkhead::metrics)
 

@@ -1,8 +1,10 @@
 #include "metrics/exporter.hpp"
 
+#include <CivetServer.h>
 #include <prometheus/collectable.h>
 #include <prometheus/exposer.h>
 #include <prometheus/metric_family.h>
+#include <sys/prctl.h>
 
 #include <limits>
 
@@ -129,7 +131,7 @@ void add_sample(Page& page, const Sample& sample, const Labels& labels) {
 
 class Collector : public prometheus::Collectable {
  public:
-  explicit Collector(Exporter::Source source) : source_(std::move(source)) {}
+  explicit Collector(Source source) : source_(std::move(source)) {}
 
   [[nodiscard]] std::vector<MetricFamily> Collect() const override {
     const std::optional<Snapshot> snapshot = source_();
@@ -148,27 +150,38 @@ class Collector : public prometheus::Collectable {
   }
 
  private:
-  Exporter::Source source_;
+  Source source_;
+};
+
+// The accepting thread wakes every 2 s, only to see whether the server is being destroyed. Ours never is, so the kernel
+// may put that timeout off for as long as it likes. A connection still wakes the thread at once.
+void* let_acceptor_sleep(const mg_context* /*server*/, int thread_kind) {
+  constexpr int kAcceptor = 0;
+  constexpr std::chrono::nanoseconds kSlack = std::chrono::years(1);
+  if (thread_kind == kAcceptor) ::prctl(PR_SET_TIMERSLACK, kSlack.count());
+  return nullptr;
+}
+
+struct Server {
+  std::shared_ptr<Collector> collector;  // The exposer does not own it.
+  prometheus::Exposer exposer;
 };
 
 }  // namespace
 
-struct Exporter::Server {
-  std::shared_ptr<Collector> collector;
-  prometheus::Exposer exposer;
-};
-
-Result<Exporter> Exporter::start(const std::string& address, Source source) {
+Result<> serve(const std::string& address, Source source) {
   // Each idle connection takes a thread until its timeout.
   const std::vector<std::string> options{"listening_ports", address, "num_threads", "8", "request_timeout_ms", "2000"};
-  Exporter exporter;
+  CivetCallbacks callbacks;
+  callbacks.init_thread = let_acceptor_sleep;
   try {
-    exporter.server_.reset(new Server{std::make_shared<Collector>(std::move(source)), prometheus::Exposer(options)});
+    static auto* const server =
+        new Server{std::make_shared<Collector>(std::move(source)), prometheus::Exposer(options, &callbacks)};
+    server->exposer.RegisterCollectable(server->collector);
   } catch (const std::exception&) {
     return fail("cannot serve metrics on {}: the address is taken, or is not this host's", address);
   }
-  exporter.server_->exposer.RegisterCollectable(exporter.server_->collector);
-  return exporter;
+  return {};
 }
 
 }  // namespace bulkhead::metrics

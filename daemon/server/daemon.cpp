@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "base/version.hpp"
+#include "metrics/exporter.hpp"
 #include "server/jobs/recovery.hpp"
 #include "systemd/manager.hpp"
 
@@ -67,20 +68,19 @@ Result<> Daemon::run() {
 Result<> Daemon::start_metrics() {
   if (!setup_.metrics.address) return {};
   // The figures are gathered for each scrape, so that jobs pay nothing for them and an idle daemon sleeps.
-  auto exporter = metrics::Exporter::start(*setup_.metrics.address, [this]() -> std::optional<metrics::Snapshot> {
+  auto served = metrics::serve(*setup_.metrics.address, [this]() -> std::optional<metrics::Snapshot> {
     const auto promise = std::make_shared<std::promise<metrics::Snapshot>>();
     auto snapshot = promise->get_future();
     loop_.post([this, promise] { statistics_.refresh([this, promise] { promise->set_value(overview_.snapshot()); }); });
     return snapshot.wait_for(kScrapePatience) == std::future_status::ready ? std::optional(snapshot.get())
                                                                            : std::nullopt;
   });
-  if (exporter) {
-    exporter_ = std::move(*exporter);
+  if (served) {
     metrics_address_ = setup_.metrics.address;
   } else if (setup_.metrics.must_bind) {
-    return Failure(exporter.error());
+    return served;
   } else {
-    sd::log(sd::Level::warning, exporter.error().message + "; going on without metrics");
+    sd::log(sd::Level::warning, served.error().message + "; going on without metrics");
   }
   return {};
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "metrics/exporter.hpp"
 #include "os/process.hpp"
 #include "server/jobs/detached.hpp"
 #include "server/jobs/logs.hpp"
@@ -69,7 +68,6 @@ class Daemon {
   Configurator configurator_;
   Overview overview_{engine_, configurator_, herald_, calls_, statistics_};
   Controls controls_{engine_, configurator_, herald_, calls_, overview_};
-  std::optional<metrics::Exporter> exporter_;
 
   sd::Timer configure_timer_;
   sd::SignalWatch on_terminate_;
