@@ -80,8 +80,7 @@ Finding shut_out(double share, const Circumstances& circumstances) {
 Finding short_of_memory(double share, const Limits& limits) {
   const std::string cause = text("its jobs wait for memory {} of the time", percent(share));
   if (!limits.limit_memory()) return {cause, "it has no memory limit, so see what uses the host's memory"};
-  return {text("{}, under a limit of {}", cause, format_size(limits.job_memory.value_or(limits.memory.value_or(0)))),
-          "compare its use with memory and job_memory; raise them, or lower concurrency"};
+  return {text("{}, under {}", cause, limits.describe_memory()), "raise that, or lower concurrency"};
 }
 
 }  // namespace

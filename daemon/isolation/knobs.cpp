@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "base/text.hpp"
-#include "base/units.hpp"
 #include "isolation/cgroup.hpp"
 #include "os/file.hpp"
 
@@ -13,6 +12,7 @@ namespace {
 constexpr unsigned kQuotaPeriod = 100'000;  // Microseconds; the kernel's default.
 constexpr unsigned kUsualWeight = 100;
 constexpr unsigned kUsualShares = 1024;
+constexpr std::uint64_t kNoMemoryLimit = INT64_MAX;  // On v1.
 
 struct Knob {
   const char* file;
@@ -38,13 +38,15 @@ std::vector<Knob> cpu_knobs(const Limits& limits, bool v2) {
           {"cpu.shares", text("{}", weight * kUsualShares / kUsualWeight)}};
 }
 
+std::uint64_t in_whole_pages(std::uint64_t size) { return size - size % ::sysconf(_SC_PAGESIZE); }
+
 // Swap is limited too, or work past its memory would slow the whole host's disk instead of dying.
 std::vector<Knob> memory_knobs(std::optional<std::uint64_t> bytes, bool v2) {
-  const auto whole_pages = [](std::uint64_t size) { return text("{}", size - size % ::sysconf(_SC_PAGESIZE)); };
+  const auto whole_pages = [](std::uint64_t size) { return text("{}", in_whole_pages(size)); };
   if (v2) return {{"memory.max", bytes ? whole_pages(*bytes) : "max"}, {"memory.swap.max", bytes ? "0" : "max", true}};
   // The limit with swap may never be below the other, so it is lifted first.
-  const std::string limit = whole_pages(bytes.value_or(INT64_MAX));
-  return {{"memory.memsw.limit_in_bytes", whole_pages(INT64_MAX), true},
+  const std::string limit = whole_pages(bytes.value_or(kNoMemoryLimit));
+  return {{"memory.memsw.limit_in_bytes", whole_pages(kNoMemoryLimit), true},
           {"memory.limit_in_bytes", limit},
           {"memory.memsw.limit_in_bytes", limit, true}};
 }
@@ -78,20 +80,15 @@ Result<> set(const Cgroup& group, Controller controller, const Knob& knob) {
 }  // namespace
 
 std::string describe_request(Controller controller, const Limits& limits) {
-  std::vector<std::string> parts;
   switch (controller) {
     case Controller::cpuset: return "cpus " + limits.cpus.to_string();
     case Controller::pids: return text("pids {}", pids_of(limits));
     case Controller::cpu:
-      if (limits.cpu_quota) parts.push_back(text("cpu_quota {}%", *limits.cpu_quota));
-      parts.push_back(text("cpu_weight {}", limits.cpu_weight.value_or(kUsualWeight)));
-      break;
-    case Controller::memory:
-      if (limits.memory) parts.push_back("memory " + format_size(*limits.memory));
-      if (limits.job_memory) parts.push_back("job_memory " + format_size(*limits.job_memory));
-      break;
+      return text("{}cpu_weight {}", limits.cpu_quota ? text("cpu_quota {}% and ", *limits.cpu_quota) : "",
+                  limits.cpu_weight.value_or(kUsualWeight));
+    case Controller::memory: return limits.describe_memory();
   }
-  return join(parts, " and ");
+  return {};
 }
 
 Result<> enforce(const Cgroup& group, Controller controller, const Limits& limits) {
@@ -124,6 +121,11 @@ Result<> limit_slot_memory(const std::string& path, bool v2, std::optional<std::
     if (!written && !(knob.for_swap && written.error().number == ENOENT)) return written;
   }
   return {};
+}
+
+std::optional<std::uint64_t> memory_limit_of(const std::string& path, bool v2) {
+  const auto bytes = read_number(path + (v2 ? "/memory.max" : "/memory.limit_in_bytes"));
+  return bytes < in_whole_pages(kNoMemoryLimit) ? bytes : std::nullopt;
 }
 
 }  // namespace bulkhead::isolation

@@ -58,6 +58,12 @@ std::optional<std::uint64_t> Slot::peak_memory() const {
   return read_number(*memory_ + (memory_is_v2_ ? "/memory.peak" : "/memory.max_usage_in_bytes"));
 }
 
+Limits Slot::memory_limits() const {
+  if (!memory_) return {};
+  return {.memory = memory_limit_of(os::parent_of(*memory_), memory_is_v2_),
+          .job_memory = memory_limit_of(*memory_, memory_is_v2_)};
+}
+
 std::optional<Duration> Slot::take_cpu_time() {
   const auto total = path_ ? read_cpu_time(*path_) : std::nullopt;
   if (!total) return std::nullopt;

@@ -24,6 +24,8 @@ class Slot {
   [[nodiscard]] bool is_empty(pid_t leader) const;
   [[nodiscard]] bool saw_oom_kill() const;
   [[nodiscard]] std::optional<std::uint64_t> peak_memory() const;
+  // As the kernel has them: a reload changes the pool's limit before it is done, and never a running job's own.
+  [[nodiscard]] Limits memory_limits() const;
 
   // The CPU time since the last call, and so that of the last job.
   std::optional<Duration> take_cpu_time();

@@ -20,11 +20,8 @@ Duration cpu_time_of(const rusage& usage) {
 }
 
 Ending out_of_memory(const Limits& limits) {
-  std::vector<std::string> set;
-  if (limits.job_memory) set.push_back("job_memory " + format_size(*limits.job_memory));
-  if (limits.memory) set.push_back("memory " + format_size(*limits.memory));
-  return Ending::decided(Outcome::out_of_memory, set.empty() ? "ran out of memory on the host"
-                                                             : "ran out of memory under " + join(set, " and "));
+  const std::string where = limits.limit_memory() ? "under " + limits.describe_memory() : "on the host";
+  return Ending::decided(Outcome::out_of_memory, "ran out of memory " + where);
 }
 
 }  // namespace
@@ -162,7 +159,7 @@ Ending Nursery::ending_of(const Tree& tree) {
   }
   if (tree.verdict) return *tree.verdict;
   if ((killed || tree.slot.has_own_memory()) && tree.slot.saw_oom_kill()) {
-    return out_of_memory(tree.site->compartment.limits);
+    return out_of_memory(tree.slot.memory_limits());
   }
   if (killed && !tree.report) return Ending::decided(Outcome::not_started, "was killed before it could start");
   return WIFSIGNALED(status) ? Ending::signalled(WTERMSIG(status)) : Ending::exited(WEXITSTATUS(status));

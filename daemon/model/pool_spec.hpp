@@ -30,6 +30,7 @@ struct Limits {
   std::optional<std::uint64_t> job_memory;
 
   [[nodiscard]] bool limit_memory() const { return memory || job_memory; }
+  [[nodiscard]] std::string describe_memory() const;  // "memory 2G and job_memory 500M"
 
   bool operator==(const Limits&) const = default;
   BULKHEAD_FIELDS(cpus, dedicated, pids, cpu_quota, cpu_weight, memory, job_memory)

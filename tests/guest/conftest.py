@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from harness import Gate
 from service import Service
 
 collect_ignore_glob = [] if os.environ.get("BULKHEAD_GUEST") else ["test_*"]
@@ -19,3 +20,8 @@ def service():
     yield service
     print(service.journal())
     service.reset()
+
+
+@pytest.fixture
+def gate(tmp_path):
+    return Gate(tmp_path / "gate")

@@ -29,6 +29,15 @@ def test_a_job_over_its_memory_dies_alone(service, bystander):
     assert 'bulkhead_pool_memory_bytes{pool="each"}' in service.shell("curl -s 127.0.0.1:9832/metrics")
 
 
+def test_a_job_that_runs_out_of_memory_after_a_reload_is_told_the_limits_it_had(service, gate):
+    job = service.start({"main": {"job_memory": "50M"}}).submit(f"-- sh -c '{gate.shell}; {HOG.format('200M')}'")
+    service.configure({"main": {"memory": "1G", "job_memory": "500M"}})
+    service.shell("systemctl reload bulkhead")
+    gate.open()
+    assert service.finish(job)["reason"] == "ran out of memory under memory 1G and job_memory 50M"
+    service.shell(f"bulkhead run -- {HOG.format('200M')}")
+
+
 def test_a_fork_bomb_stops_at_pids(service, bystander):
     bomb = service.submit("-p few -- bash -c 'f() { f | f & }; f & exec sleep 600'", "alice")
     wait_until(lambda: "Resource temporarily unavailable" in service.shell(f"bulkhead logs {bomb}"))

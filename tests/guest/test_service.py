@@ -8,14 +8,9 @@ import threading
 from pathlib import Path
 
 import pytest
-from harness import Gate, Varlink, is_alive, read_pid, wait_until
+from harness import Varlink, is_alive, read_pid, wait_until
 
 SOCKET = "/run/bulkhead/bulkhead.sock"
-
-
-@pytest.fixture
-def gate(tmp_path):
-    return Gate(tmp_path / "gate")
 
 
 def test_the_way_in_is_enable_and_run(service):
