@@ -133,7 +133,7 @@ void Keeper::obey(const Measure& order) { warden_.measure(jobs_.prepare_measurem
 
 void Keeper::leave(Exit exit) {
   exit_ = exit;
-  if (exit == Exit::stop) sd::notify(text("STOPPING=1\nEXTEND_TIMEOUT_USEC={}", (longest_grace_ + 1min).count()));
+  if (exit == Exit::stop) sd::notify_stopping(longest_grace_);
   send(Leaving());
   jobs_.stop_all(Ending::decided(Outcome::cancelled, "cancelled: bulkhead was stopped"));
   quit_if_done();

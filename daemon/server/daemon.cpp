@@ -15,6 +15,12 @@ namespace {
 constexpr Duration kScrapePatience = 5s;
 constexpr Duration kConfigureRetry = 2s;
 
+Duration longest_grace(const Config& config) {
+  Duration longest{};
+  for (const PoolSpec& pool : config.pools) longest = std::max(longest, pool.kill_grace);
+  return longest;
+}
+
 }  // namespace
 
 Daemon::Daemon(Setup setup)
@@ -139,17 +145,22 @@ void Daemon::give_up(const Error& error) {
   stop();
 }
 
+bool Daemon::leaves_jobs_running(Stage stage) const {
+  if (!setup_.external_keeper) return failure_ && !keeper_.welcome().running.empty();  // They are an earlier daemon's.
+  // In doubt it leaves them to the keeper, which ends them if systemd goes on to stop that too.
+  return stage != Stage::serving || !sd::is_stopping_for_good().value_or(false);
+}
+
 void Daemon::stop() {
   const Stage stage = std::exchange(stage_, Stage::stopping);
   if (stage == Stage::stopping) return;
   configure_timer_.cancel();
-  sd::notify("STOPPING=1");
+  sd::notify_stopping(longest_grace(config_));
   listener_.stop();
   engine_.stop_launching();
   const auto quit = [this] { archive_.after_writes([this] { loop_.quit(); }); };
 
-  // Jobs go on where systemd has the keeper, and so do those of an earlier daemon if this one could not start.
-  if (setup_.external_keeper || (failure_ && !keeper_.welcome().running.empty())) return quit();
+  if (leaves_jobs_running(stage)) return quit();
   setup_.endpoint.remove();
   if (stage == Stage::starting) return keeper_.shut_down(quit);
 
@@ -158,8 +169,9 @@ void Daemon::stop() {
     const bool stays_queued = job->record.kind == JobKind::submit && !job->is_launched();
     if (!stays_queued && engine_.policy().find_job(id) != nullptr) engine_.tell().cancel(id, ending, clock_now());
   }
-  if (!keeper_.is_connected()) return keeper_.shut_down(quit);
-  engine_.when_idle([this, quit] { archive_.after_writes([this, quit] { keeper_.shut_down(quit); }); });
+  const auto finish = [this, quit] { setup_.external_keeper ? quit() : keeper_.shut_down(quit); };
+  if (!keeper_.is_connected()) return finish();
+  engine_.when_idle([this, finish] { archive_.after_writes(finish); });
 }
 
 }  // namespace bulkhead::server

@@ -38,6 +38,7 @@ class Daemon {
   void begin_serving();
   void on_store_change();
   void give_up(const Error& error);
+  [[nodiscard]] bool leaves_jobs_running(Stage stage) const;
   void stop();
 
   Setup setup_;

@@ -9,7 +9,7 @@
 #include <memory>
 #include <optional>
 
-#include "base/time.hpp"
+#include "base/text.hpp"
 
 namespace bulkhead::sd {
 namespace {
@@ -17,6 +17,7 @@ namespace {
 constexpr const char* kService = "org.freedesktop.systemd1";
 constexpr const char* kObject = "/org/freedesktop/systemd1";
 constexpr const char* kManager = "org.freedesktop.systemd1.Manager";
+constexpr const char* kOwnUnit = "/org/freedesktop/systemd1/unit/self";
 constexpr Duration kPatience = 25s;
 
 using Bus = std::unique_ptr<sd_bus, decltype(&::sd_bus_flush_close_unref)>;
@@ -64,6 +65,14 @@ int append_array_property(sd_bus_message* message, const char* name, char type, 
   return ::sd_bus_message_close_container(message);
 }
 
+// The reply, open at the value.
+Result<Message> get_property(sd_bus* bus, const char* object, const char* interface, const char* name,
+                             const char* type) {
+  sd_bus_message* reply = nullptr;
+  TRY(check(::sd_bus_get_property(bus, kService, object, interface, name, nullptr, &reply, type), "ask systemd"));
+  return Message(reply, ::sd_bus_message_unref);
+}
+
 struct StartJob {
   std::string unit;
   std::optional<std::string> result;
@@ -84,6 +93,24 @@ struct StartJob {
 bool host_runs_systemd() { return ::sd_booted() > 0; }
 
 void notify(const std::string& state) { ::sd_notify(0, state.c_str()); }
+
+void notify_stopping(Duration longest_grace) {
+  notify(text("STOPPING=1\nEXTEND_TIMEOUT_USEC={}", (longest_grace + 1min).count()));
+}
+
+Result<bool> is_stopping_for_good() {
+  const Bus bus = TRY(connect());
+  const Message job = TRY(get_property(bus.get(), kOwnUnit, "org.freedesktop.systemd1.Unit", "Job", "(uo)"));
+  std::uint32_t id = 0;
+  const char* object = nullptr;
+  TRY(check(::sd_bus_message_read(job.get(), "(uo)", &id, &object), "understand systemd"));
+  if (id == 0) return false;  // Somebody else sent the signal.
+
+  const Message type = TRY(get_property(bus.get(), object, "org.freedesktop.systemd1.Job", "JobType", "s"));
+  const char* name = nullptr;
+  TRY(check(::sd_bus_message_read(type.get(), "s", &name), "understand systemd"));
+  return std::string_view(name) == "stop";
+}
 
 void store_listener(int fd) { ::sd_pid_notify_with_fds(0, 0, "FDSTORE=1\nFDNAME=listener", &fd, 1); }
 

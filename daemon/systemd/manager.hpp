@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/result.hpp"
+#include "base/time.hpp"
 #include "os/fd.hpp"
 
 namespace bulkhead::sd {
@@ -15,6 +16,12 @@ bool host_runs_systemd();
 
 // As in sd_notify: "READY=1".
 void notify(const std::string& state);
+
+// Also asks for enough time to give jobs their grace.
+void notify_stopping(Duration longest_grace);
+
+// Whether systemd is stopping our unit for good, and not to restart it. It sends the same signal for both.
+Result<bool> is_stopping_for_good();
 
 // The fd store keeps the listening socket open over a restart, so that no connection is refused.
 void store_listener(int fd);

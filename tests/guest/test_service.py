@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import subprocess
 import threading
 from pathlib import Path
 
@@ -61,8 +62,13 @@ def test_reload_applies_a_valid_file_and_fails_on_another(service):
 
 @pytest.mark.parametrize(
     "upset",
-    ["systemctl restart bulkhead", "systemctl kill -s KILL bulkhead", "dpkg -i /opt/bulkhead/bulkhead.deb"],
-    ids=["restart", "kill", "upgrade"],
+    [
+        "systemctl restart bulkhead",
+        "systemctl kill -s TERM bulkhead",
+        "systemctl kill -s KILL bulkhead",
+        "dpkg -i /opt/bulkhead/bulkhead.deb",
+    ],
+    ids=["restart", "terminate", "kill", "upgrade"],
 )
 def test_jobs_go_on_and_no_connection_is_refused(service, gate, upset):
     job = service.start().submit(f"-- sh -c '{gate.shell}; exit 7'")
@@ -117,6 +123,16 @@ def test_stop_ends_everything_and_the_next_start_has_the_outcomes(service, tmp_p
     service.stop()
     assert not any(map(is_alive, processes)) and not Path("/sys/fs/cgroup/bulkhead.slice").exists()
     assert "bulkhead was stopped" in service.start().finish(job)["reason"]
+
+
+def test_stop_returns_only_once_a_stubborn_job_is_gone_and_tells_its_client(service, tmp_path):
+    service.start({"main": {"kill_grace": "3s"}})
+    script = f"trap '' TERM; echo $$ >{tmp_path}/pid; exec sleep 600"
+    with subprocess.Popen(["bulkhead", "run", "--", "sh", "-c", script], stderr=subprocess.PIPE, text=True) as client:
+        pid = read_pid(tmp_path / "pid")
+        service.shell("systemctl stop bulkhead")
+        assert not is_alive(pid) and service.show("Result") == "success"
+        assert "bulkhead was stopped" in client.communicate()[1] and client.returncode == 143
 
 
 def test_the_service_recovers_from_the_death_of_its_keeper(service, tmp_path):
