@@ -157,8 +157,9 @@ class Collector : public prometheus::Collectable {
 // may put that timeout off for as long as it likes. A connection still wakes the thread at once.
 void* let_acceptor_sleep(const mg_context* /*server*/, int thread_kind) {
   constexpr int kAcceptor = 0;
-  constexpr std::chrono::nanoseconds kSlack = std::chrono::years(1);
-  if (thread_kind == kAcceptor) ::prctl(PR_SET_TIMERSLACK, kSlack.count());
+  // The others need their timeouts, and would inherit the slack if the acceptor started them.
+  const std::chrono::nanoseconds slack = thread_kind == kAcceptor ? std::chrono::years(1) : 50us;
+  ::prctl(PR_SET_TIMERSLACK, slack.count());
   return nullptr;
 }
 

@@ -14,6 +14,7 @@ namespace {
 
 constexpr Duration kScrapePatience = 5s;
 constexpr Duration kConfigureRetry = 2s;
+constexpr Duration kPatienceAfterGrace = 10s;
 
 Duration longest_grace(const Config& config) {
   Duration longest{};
@@ -31,6 +32,7 @@ Daemon::Daemon(Setup setup)
                       calls_.reconfigure();
                     }),
       configure_timer_(loop_, [this] { on_welcome(); }),
+      stop_timer_(loop_, [this] { quit(); }),
       on_terminate_(loop_, SIGTERM, [this] { stop(); }),
       on_interrupt_(loop_, SIGINT, [this] { stop(); }),
       on_hangup_(loop_, SIGHUP, [this] {
@@ -147,8 +149,11 @@ void Daemon::give_up(const Error& error) {
 
 bool Daemon::leaves_jobs_running(Stage stage) const {
   if (!setup_.external_keeper) return failure_ && !keeper_.welcome().running.empty();  // They are an earlier daemon's.
+  if (stage != Stage::serving) return true;
   // In doubt it leaves them to the keeper, which ends them if systemd goes on to stop that too.
-  return stage != Stage::serving || !sd::is_stopping_for_good().value_or(false);
+  const auto for_good = sd::is_stopping_for_good();
+  if (!for_good) sd::log(sd::Level::warning, for_good.error().message + "; not waiting for jobs");
+  return !for_good.value_or(false);
 }
 
 void Daemon::stop() {
@@ -158,20 +163,28 @@ void Daemon::stop() {
   sd::notify_stopping(longest_grace(config_));
   listener_.stop();
   engine_.stop_launching();
-  const auto quit = [this] { archive_.after_writes([this] { loop_.quit(); }); };
-
   if (leaves_jobs_running(stage)) return quit();
   setup_.endpoint.remove();
-  if (stage == Stage::starting) return keeper_.shut_down(quit);
+  if (stage == Stage::starting) return finish_stopping();
 
   const Ending ending = Ending::decided(Outcome::cancelled, "cancelled: bulkhead was stopped");
   for (const auto& [id, job] : engine_.jobs()) {
     const bool stays_queued = job->record.kind == JobKind::submit && !job->is_launched();
     if (!stays_queued && engine_.policy().find_job(id) != nullptr) engine_.tell().cancel(id, ending, clock_now());
   }
-  const auto finish = [this, quit] { setup_.external_keeper ? quit() : keeper_.shut_down(quit); };
-  if (!keeper_.is_connected()) return finish();
-  engine_.when_idle([this, finish] { archive_.after_writes(finish); });
+  if (!keeper_.is_connected()) return finish_stopping();
+  // Rather than be killed by systemd, it leaves what remains to the keeper, or to the next daemon if the keeper dies.
+  if (setup_.external_keeper) stop_timer_.set_after(longest_grace(config_) + kPatienceAfterGrace);
+  engine_.when_idle([this] { archive_.after_writes([this] { finish_stopping(); }); });
+}
+
+void Daemon::finish_stopping() {
+  if (setup_.external_keeper) return quit();
+  keeper_.shut_down([this] { quit(); });
+}
+
+void Daemon::quit() {
+  archive_.after_writes([this] { loop_.quit(); });
 }
 
 }  // namespace bulkhead::server

@@ -40,6 +40,8 @@ class Daemon {
   void give_up(const Error& error);
   [[nodiscard]] bool leaves_jobs_running(Stage stage) const;
   void stop();
+  void finish_stopping();
+  void quit();
 
   Setup setup_;
   Stage stage_ = Stage::starting;
@@ -71,6 +73,7 @@ class Daemon {
   Controls controls_{engine_, configurator_, herald_, calls_, overview_};
 
   sd::Timer configure_timer_;
+  sd::Timer stop_timer_;
   sd::SignalWatch on_terminate_;
   sd::SignalWatch on_interrupt_;
   sd::SignalWatch on_hangup_;

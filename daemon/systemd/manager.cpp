@@ -6,8 +6,10 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include <future>
 #include <memory>
 #include <optional>
+#include <thread>
 
 #include "base/text.hpp"
 
@@ -19,6 +21,7 @@ constexpr const char* kObject = "/org/freedesktop/systemd1";
 constexpr const char* kManager = "org.freedesktop.systemd1.Manager";
 constexpr const char* kOwnUnit = "/org/freedesktop/systemd1/unit/self";
 constexpr Duration kPatience = 25s;
+constexpr Duration kStopPatience = 5s;
 
 using Bus = std::unique_ptr<sd_bus, decltype(&::sd_bus_flush_close_unref)>;
 using Message = std::unique_ptr<sd_bus_message, decltype(&::sd_bus_message_unref)>;
@@ -73,6 +76,20 @@ Result<Message> get_property(sd_bus* bus, const char* object, const char* interf
   return Message(reply, ::sd_bus_message_unref);
 }
 
+Result<bool> has_stop_job() {
+  const Bus bus = TRY(connect());
+  const Message job = TRY(get_property(bus.get(), kOwnUnit, "org.freedesktop.systemd1.Unit", "Job", "(uo)"));
+  std::uint32_t id = 0;
+  const char* object = nullptr;
+  TRY(check(::sd_bus_message_read(job.get(), "(uo)", &id, &object), "understand systemd"));
+  if (id == 0) return false;  // Somebody else sent the signal.
+
+  const Message type = TRY(get_property(bus.get(), object, "org.freedesktop.systemd1.Job", "JobType", "s"));
+  const char* name = nullptr;
+  TRY(check(::sd_bus_message_read(type.get(), "s", &name), "understand systemd"));
+  return std::string_view(name) == "stop";
+}
+
 struct StartJob {
   std::string unit;
   std::optional<std::string> result;
@@ -99,17 +116,12 @@ void notify_stopping(Duration longest_grace) {
 }
 
 Result<bool> is_stopping_for_good() {
-  const Bus bus = TRY(connect());
-  const Message job = TRY(get_property(bus.get(), kOwnUnit, "org.freedesktop.systemd1.Unit", "Job", "(uo)"));
-  std::uint32_t id = 0;
-  const char* object = nullptr;
-  TRY(check(::sd_bus_message_read(job.get(), "(uo)", &id, &object), "understand systemd"));
-  if (id == 0) return false;  // Somebody else sent the signal.
-
-  const Message type = TRY(get_property(bus.get(), object, "org.freedesktop.systemd1.Job", "JobType", "s"));
-  const char* name = nullptr;
-  TRY(check(::sd_bus_message_read(type.get(), "s", &name), "understand systemd"));
-  return std::string_view(name) == "stop";
+  // On a thread, since sd-bus waits 90 s for a stuck bus to greet it.
+  std::packaged_task question(has_stop_job);
+  auto answer = question.get_future();
+  std::thread(std::move(question)).detach();
+  if (answer.wait_for(kStopPatience) != std::future_status::ready) return fail("systemd does not answer on the bus");
+  return answer.get();
 }
 
 void store_listener(int fd) { ::sd_pid_notify_with_fds(0, 0, "FDSTORE=1\nFDNAME=listener", &fd, 1); }

@@ -133,9 +133,7 @@ def test_a_loaded_but_healthy_pool_raises_none(start):
         jobs = daemon.json("list", "--all")
         return sum(job["cpu_seconds"] - 0.75 * job["run_seconds"] for job in jobs) > 0 and daemon
 
-    daemon = (
-        healthy_run() or healthy_run() or pytest.skip("other processes take this host's CPUs; it runs in the guest")
-    )
+    daemon = healthy_run() or healthy_run() or pytest.skip("this host is busy; the full tests run it in the guest")
     assert daemon.call("AlertHistory")["alerts"] == []
 
 

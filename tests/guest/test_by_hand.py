@@ -44,10 +44,11 @@ def test_a_plain_user_gets_a_delegated_scope_and_is_told_how_to_get_cpuset(servi
     assert "user@1000.service" in result.stdout and "/pool-main/slot-" in result.stdout
 
 
-def test_the_user_unit_keeps_jobs_over_a_restart(login):
+def test_the_user_unit_keeps_jobs_over_a_restart_and_waits_for_them_at_a_stop(service, login):
     script = """set -e; systemctl --user start bulkhead; job=$(bulkhead submit -- sleep 600)
                 until bulkhead show $job | grep -q running; do sleep 0.1; done
                 systemctl --user restart bulkhead; bulkhead show $job; bulkhead status
                 systemctl --user stop bulkhead"""
     result = login(script)
     assert result.returncode == 0 and "running" in result.stdout and "cgroup-v2" in result.stdout, result
+    wait_until(lambda: "cancelled: bulkhead was stopped" in service.journal("_UID=1000"))  # The daemon saw it end.

@@ -3,13 +3,14 @@
 import json
 import os
 import re
+import shlex
 import signal
 import subprocess
 import threading
 from pathlib import Path
 
 import pytest
-from harness import Varlink, is_alive, read_pid, wait_until
+from harness import PATIENCE, Varlink, is_alive, read_pid, wait_until
 
 SOCKET = "/run/bulkhead/bulkhead.sock"
 
@@ -125,14 +126,30 @@ def test_stop_ends_everything_and_the_next_start_has_the_outcomes(service, tmp_p
     assert "bulkhead was stopped" in service.start().finish(job)["reason"]
 
 
+def stubborn(pid_file):
+    return ["sh", "-c", f"trap 'touch {pid_file}.warned' TERM; echo $$ >{pid_file}; while :; do sleep 1; done"]
+
+
 def test_stop_returns_only_once_a_stubborn_job_is_gone_and_tells_its_client(service, tmp_path):
     service.start({"main": {"kill_grace": "3s"}})
-    script = f"trap '' TERM; echo $$ >{tmp_path}/pid; exec sleep 600"
-    with subprocess.Popen(["bulkhead", "run", "--", "sh", "-c", script], stderr=subprocess.PIPE, text=True) as client:
-        pid = read_pid(tmp_path / "pid")
-        service.shell("systemctl stop bulkhead")
-        assert not is_alive(pid) and service.show("Result") == "success"
-        assert "bulkhead was stopped" in client.communicate()[1] and client.returncode == 143
+    client = subprocess.Popen(["bulkhead", "run", "--", *stubborn(tmp_path / "pid")], stderr=subprocess.PIPE, text=True)
+    pid = read_pid(tmp_path / "pid")
+    service.shell("systemctl stop bulkhead")
+    assert not is_alive(pid) and service.show("Result") == "success"
+    assert "bulkhead was stopped" in client.communicate(timeout=PATIENCE)[1] and client.returncode == 143
+
+
+def test_a_stop_ends_cleanly_though_the_keeper_dies_during_it(service, tmp_path):
+    job = service.start({"main": {"kill_grace": "1h"}}).submit("-- " + shlex.join(stubborn(tmp_path / "pid")))
+    pid, keeper = read_pid(tmp_path / "pid"), service.pids()[1]
+    service.configure(
+        {"main": {"kill_grace": "1s"}}
+    )  # The daemon's patience follows this, and the job's grace does not.
+    service.shell("systemctl reload bulkhead && systemctl stop --no-block bulkhead bulkhead-pools")
+    wait_until((tmp_path / "pid.warned").exists)
+    os.kill(keeper, signal.SIGKILL)
+    wait_until(lambda: service.show("ActiveState") != "deactivating" and not is_alive(pid))
+    assert service.show("Result") == "success" and service.start().finish(job)["outcome"] == "lost"
 
 
 def test_the_service_recovers_from_the_death_of_its_keeper(service, tmp_path):
