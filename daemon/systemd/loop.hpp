@@ -51,14 +51,15 @@ class Loop {
   // Runs `work` on `thread`, then `done` here, with the result if there is one.
   template <class Work, class Done>
   void offload(os::Background& thread, Work work, Done done) {
-    // `done` moves on, so that what it holds is released on this thread.
-    thread.post([this, work = std::move(work), done = std::move(done)]() mutable {
+    // What `done` holds must be released here, so it travels behind a pointer: moving a lambda copies its const
+    // captures.
+    thread.post([this, work = std::move(work), done = std::make_shared<Done>(std::move(done))]() mutable {
       if constexpr (std::is_void_v<decltype(work())>) {
         work();
-        post(std::move(done));
+        post([done = std::move(done)] { (*done)(); });
       } else {
         auto result = std::make_shared<decltype(work())>(work());
-        post([done = std::move(done), result = std::move(result)]() mutable { done(std::move(*result)); });
+        post([done = std::move(done), result = std::move(result)]() { (*done)(std::move(*result)); });
       }
     });
   }
