@@ -18,11 +18,11 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("BULKHEAD_BIN", ROOT / "build/bin"))
-PATIENCE = float(os.environ.get("BULKHEAD_PATIENCE", 60))
+IS_SANITIZED = "BULKHEAD_SANITIZED" in os.environ
+PATIENCE = float(os.environ.get("BULKHEAD_PATIENCE", 240 if IS_SANITIZED else 60))
 CPUS = sorted(os.sched_getaffinity(0))
 IS_ROOT = os.geteuid() == 0
 HAS_CGROUPS = IS_ROOT and any(os.access(f"/sys/fs/cgroup/{v2}cgroup.procs", os.W_OK) for v2 in ("", "unified/"))
-IS_SANITIZED = "BULKHEAD_SANITIZED" in os.environ
 ALICE, BOB = 61001, 61002  # They need no accounts.
 
 needs_cgroups = pytest.mark.skipif(not HAS_CGROUPS, reason="needs root and writable cgroups; it runs in the guest")
