@@ -55,6 +55,14 @@ Result<> write_all(int fd, std::string_view bytes) {
   return {};
 }
 
+void prefetch(const std::string& path, off_t size) {
+  constexpr off_t kStep = 131072;  // The kernel cuts a request to the disk's read-ahead, which is this by default.
+  const auto file = open_file(path, O_RDONLY);
+  for (off_t offset = 0; file && offset < size; offset += kStep) {
+    ::posix_fadvise(file->get(), offset, kStep, POSIX_FADV_WILLNEED);
+  }
+}
+
 Result<Fd> memory_file(std::string_view bytes) {
   Fd file(::memfd_create("bulkhead", MFD_CLOEXEC));
   if (!file) return fail_errno("cannot make a file in memory");

@@ -24,6 +24,9 @@ Result<> write_file(const std::string& path, std::string_view contents, int at =
 Result<> replace_file(const std::string& path, std::string_view contents);
 Result<> sync_folder_of(const std::string& path);
 
+// Has the kernel start to read a file into its cache, from start to end.
+void prefetch(const std::string& path, off_t size);
+
 // An unnamed file that holds `bytes`, to be read from its start.
 Result<Fd> memory_file(std::string_view bytes);
 

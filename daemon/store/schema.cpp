@@ -69,8 +69,11 @@ Failure damaged(std::string_view what) { return Failure(Error{printable(shorten(
 
 Result<Database> open_checked(const std::string& path) {
   if (!os::exists(path)) TRY(create(path));
-  if (struct stat status{}; ::stat(path.c_str(), &status) == 0 && status.st_size < 512)
-    return damaged("it is cut short");
+  struct stat status {};
+  if (::stat(path.c_str(), &status) == 0 && status.st_size < 512) return damaged("it is cut short");
+  // The check below reads every page, in an order that defeats read-ahead. This must come before SQLite opens the file:
+  // closing any descriptor of it drops the process's locks on it.
+  os::prefetch(path, status.st_size);
 
   Database database = TRY(Database::open(path));
   TRY(database.script(kBeforeReading));

@@ -197,11 +197,19 @@ def backlog() -> None:
         for _ in range(3):
             full.daemon.kill()
             full.daemon.wait()
+            with open(full.folder / "state/bulkhead.db") as store:
+                os.fsync(store)
+                os.posix_fadvise(store.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             restarts.append(timed(full.start))
             peaks.append(megabytes(full.daemon.pid, figure="VmHWM"))
         assert full.pool("main")["queued"] > 100_000
     at_most("… the daemon's peak memory, with 3.7 kB of environment each", max(peaks), 100, "MB")
-    row("… ready after `kill -9`", spread(restarts, "s", 2), "≤ 2 s", median(restarts) <= 2)
+    row(
+        "… ready after `kill -9`, with the store not in the page cache",
+        spread(restarts, "s", 2),
+        "≤ 2 s",
+        median(restarts) <= 2,
+    )
 
 
 def parents() -> None:
