@@ -35,6 +35,12 @@ groups:
         expr: bulkhead_store_up == 0
         labels: {severity: critical}
         annotations: {summary: "bulkhead cannot write its store, and refuses detached jobs."}
+      # Without this, a page that has none of bulkhead's series would resolve all the alerts above.
+      - alert: BulkheadSilent
+        expr: up{job="bulkhead"} == 1 unless on (job, instance) bulkhead_build_info
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "bulkhead on {{ $labels.instance }} answers scrapes without its series."}
       - alert: BulkheadDown
         expr: up{job="bulkhead"} == 0 or bulkhead_keeper_up == 0
         for: 1m

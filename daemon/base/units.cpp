@@ -72,6 +72,14 @@ std::optional<double> sum_terms(std::string_view rest, std::span<const Unit> uni
 
 }  // namespace
 
+std::optional<std::uint64_t> keyed_number(std::string_view table, std::string_view key) {
+  for (const std::string_view line : split(table, '\n')) {
+    const std::size_t space = line.find(' ');
+    if (line.substr(0, space) == key) return parse_integer<std::uint64_t>(line.substr(space + 1));
+  }
+  return std::nullopt;
+}
+
 Result<Duration> parse_duration(std::string_view written) {
   const auto sum = sum_terms(written, kTimeUnits);
   if (!sum) return fail("{} is not a duration such as 500ms, 30s or 1h 30min", in_quotes(written));

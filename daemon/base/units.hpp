@@ -24,6 +24,9 @@ std::optional<T> parse_integer(std::string_view digits) {
   return value;
 }
 
+// From a table of "key value" lines, as the kernel writes them.
+std::optional<std::uint64_t> keyed_number(std::string_view table, std::string_view key);
+
 // "500ms", "1h 30min", "1.5"; a bare number is seconds.
 Result<Duration> parse_duration(std::string_view written);
 

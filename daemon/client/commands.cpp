@@ -28,6 +28,7 @@ constexpr std::array kSubmit{kPool,
                              Option{"key", 0, "K", "return your unfinished job with this key, if there is one"},
                              Option{"after", 0, "ID", "start when this job has succeeded; may be repeated"},
                              Option{"output", 0, "FILE", "write all output to this file instead of the log"},
+                             Option{"stdin", 0, nullptr, "read stdin now, up to 4M, and give it to the job"},
                              kJson};
 constexpr std::array kBatch{kPool,
                             kTimeout,

@@ -52,6 +52,7 @@ void complain(std::string_view message) {
 
 void explain_status(const api::Job& job) {
   if (job.reason) complain(job.id == 0 ? *job.reason : text("job {}: {}", job.id, *job.reason));
+  if (job.note) complain(text("job {}: {}", job.id, *job.note));
 }
 
 }  // namespace bulkhead::client

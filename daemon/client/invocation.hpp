@@ -41,7 +41,7 @@ Result<> print_json(const T& value) {
 // One line on stderr, after the program's name.
 void complain(std::string_view message);
 
-// Says why, where bulkhead decided the job's status.
+// Says why, where bulkhead decided the job's status, and what it ended.
 void explain_status(const api::Job& job);
 
 }  // namespace bulkhead::client

@@ -24,6 +24,7 @@ std::string describe(const api::Job& job) {
   table.add({"job", text("{} ({})", job.id, name_of(job.kind))});
   table.add({"state", state_of(job)});
   add("reason", job.reason, plain);
+  add("note", job.note, plain);
   add("exit code", job.exit_code, plain);
   add("command", job.command, plain);
   table.add({"pool", job.pool});

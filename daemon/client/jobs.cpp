@@ -9,6 +9,17 @@
 
 namespace bulkhead::client {
 
+namespace {
+
+Result<Bytes> read_input(std::size_t limit, std::string_view taker) {
+  auto input = os::read_all(STDIN_FILENO, limit + 1);
+  if (!input) return fail("cannot read stdin: {}", describe_errno(input.error().number));
+  if (input->size() > limit) return fail("the input is past the size limit of {} for {}", format_size(limit), taker);
+  return Bytes{std::move(*input)};
+}
+
+}  // namespace
+
 Result<int> submit(const Invocation& invocation) {
   api::Submit::In request;
   TRY(describe_job(invocation, request));
@@ -20,20 +31,20 @@ Result<int> submit(const Invocation& invocation) {
     if (file->empty()) return fail("--output needs the name of a file");
     request.output.data = *file;
   }
+  if (invocation.arguments.has("stdin")) {
+    request.stdin = TRY(read_input(api::kLongestCapture, "--stdin; save it, and have the job read the file"));
+  }
 
   const auto amend = [first_sent = wall_now()](api::Submit::In& again) { again.mark_as_resent(first_sent); };
-  const api::OneJob job = TRY(TRY(invocation.connect()).call<api::Submit>(std::move(request), amend));
-  TRY(invocation.wants_json() ? print_json(job) : print(text("{}\n", job.id)));
+  const api::Submit::Out job = TRY(TRY(invocation.connect()).call<api::Submit>(std::move(request), amend));
+  for (const std::string& warning : job.warnings) complain(warning);
+  TRY(invocation.wants_json() ? print_json(api::OneJob{job.id}) : print(text("{}\n", job.id)));
   return 0;
 }
 
 Result<int> call(const Invocation& invocation) {
   api::Call::In request{.pool = invocation.arguments.last("pool"), .timeout = TRY(invocation.duration("timeout"))};
-  auto input = os::read_all(STDIN_FILENO, api::kLongestCallData + 1);
-  if (!input) return fail("cannot read stdin: {}", describe_errno(input.error().number));
-  if (input->size() > api::kLongestCallData)
-    return fail("the input is past a call's size limit of {}", format_size(api::kLongestCallData));
-  request.input.data = std::move(*input);
+  request.input = TRY(read_input(api::kLongestCallData, "a call"));
 
   Connection connection = TRY(invocation.connect());
   connection.channel().send(wire::request_message<api::Call>(request));
@@ -84,12 +95,19 @@ Result<int> logs(const Invocation& invocation) {
     lender->channel().send(wire::request_message<api::Wait>({request.id}));
     lender->flush();
   }
+  bool is_line_open = false;
   for (bool end = false; !end;) {
     const api::Logs::Out piece = TRY(connection.call<api::Logs>(request));
-    if (request.offset > 0U && request.attempt != piece.attempt) complain(text("job {} has started again", request.id));
+    for (unsigned attempt = request.attempt.value_or(1) + 1; attempt <= piece.attempt; ++attempt) {
+      const std::string name =
+          piece.fallback && attempt == piece.attempt ? "the fallback" : text("attempt {}", attempt);
+      TRY(print(text("{}--- bulkhead: {} ---\n", is_line_open ? "\n" : "", name)));
+      is_line_open = false;
+    }
     if (piece.dropped > 0)
       complain(text("{} ({} bytes) of output dropped here", format_size(piece.dropped), piece.dropped));
     TRY(print(piece.output.data));
+    if (!piece.output.data.empty()) is_line_open = !piece.output.data.ends_with('\n');
     request.attempt = piece.attempt;
     request.offset = piece.offset;
     request.until = piece.until;

@@ -40,7 +40,9 @@ std::string pool_notes(const api::Pool& pool) {
 std::string describe(const api::Status::Out& status) {
   Table table;
   table.add({"daemon", text("version {}, pid {}", status.version, status.daemon_pid)});
-  table.add({"keeper", status.keeper_pid ? text("pid {}", *status.keeper_pid) : "not running"});
+  table.add({"keeper", status.keeper_pid ? text("pid {}{}", *status.keeper_pid,
+                                                status.keeper_is_silent ? ", which does not answer" : "")
+                                         : "not running"});
   table.add({"isolation", text("{}, {}{}", status.isolation, status.isolation_required ? "required" : "best-effort",
                                status.reserve_cpus ? ", with CPUs reserved" : "")});
   table.add({"metrics", status.metrics ? text("http://{}/metrics", *status.metrics) : "off"});

@@ -19,6 +19,6 @@ Result<std::vector<Gid>> read_groups(const Value& value);
 // A user that this process is able to start others as.
 Result<Account> read_account(const Value& value);
 
-Account own_account();
+Result<Account> own_account(const Value& value);
 
 }  // namespace bulkhead::config

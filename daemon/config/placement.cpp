@@ -56,7 +56,8 @@ class Placer {
   Placer(const Topology& topology, std::vector<PoolDraft> pools)
       : topology_(topology), all_(topology.cpus()), pools_(std::move(pools)) {}
 
-  [[nodiscard]] CpuSet spare() const { return all_ - taken_; }
+  [[nodiscard]] CpuSet untaken() const { return all_ - taken_; }
+  [[nodiscard]] CpuSet spare() const { return untaken() - topology_.set_aside; }
 
   Result<> claim_named() {
     for (const PoolDraft& pool : pools_) {
@@ -87,6 +88,13 @@ class Placer {
   }
 
  private:
+  [[nodiscard]] std::string about_set_aside() const {
+    const CpuSet unused = untaken() & topology_.set_aside;
+    if (unused.empty()) return "";
+    return text("; isolcpus= or bulkhead's CPU affinity sets CPUs {} aside, so only `cpus` can name them",
+                unused.to_string());
+  }
+
   Result<> check_named(const PoolDraft& pool) const {
     const CpuSet& cpus = pool.limits.cpus;
     if (const CpuSet absent = cpus - all_; !absent.empty()) {
@@ -107,8 +115,9 @@ class Placer {
     for (PoolDraft& pool : pools_) {
       if (!pool.cpu_count) continue;
       if (*pool.cpu_count > left) {
-        return pool.cpus_spot.refuse("asks for {}, but only {} of the {} available ({}) can still be given",
-                                     count_of(*pool.cpu_count, "CPU"), left, all_.size(), all_.to_string());
+        return pool.cpus_spot.refuse("asks for {}, but only {} of the {} available ({}) can still be given{}",
+                                     count_of(*pool.cpu_count, "CPU"), left, all_.size(), all_.to_string(),
+                                     about_set_aside());
       }
       left -= *pool.cpu_count;
       counted.push_back(&pool);
@@ -134,8 +143,8 @@ class Placer {
     pool.limits.dedicated = !pool.shared();
     if (!pool.limits.dedicated) pool.limits.cpus = spare();
     if (pool.limits.cpus.empty()) {
-      return pool.cpus_spot.refuse("no CPU is left to share: other pools take all of {}; give one of them fewer",
-                                   all_.to_string());
+      return pool.cpus_spot.refuse("no CPU is left to share: other pools take all of {}; give one of them fewer{}",
+                                   (all_ - topology_.set_aside).to_string(), about_set_aside());
     }
     pool.concurrency = pool.stated_concurrency.value_or(pool.limits.cpus.size());
     if (pool.worker && pool.worker->min > pool.concurrency) {
@@ -157,7 +166,7 @@ Result<Config> place_pools(const TopLevel& top, const Topology& topology, const 
   Placer placer(topology, top.pools);
   TRY(placer.claim_named());
   TRY(placer.place_counted(before));
-  if (top.reserve_cpus && placer.spare().empty()) {
+  if (top.reserve_cpus && placer.untaken().empty()) {
     return top.reserve_spot.refuse("the pools take every CPU ({}); leave at least one for the host",
                                    topology.cpus().to_string());
   }

@@ -105,7 +105,7 @@ Result<WorkerSpec> read_worker(const Value& value) {
   if (!worker.account && ::geteuid() == 0) {
     return value.refuse("needs a user to run as, since the daemon is root; add user: NAME");
   }
-  const Account account = worker.account ? *worker.account : own_account();
+  const Account account = worker.account ? *worker.account : TRY(own_account(value));
   worker.identity = account.identity;
   worker.user = account.name;
   worker.home = account.home;
@@ -120,6 +120,7 @@ constexpr auto kPoolKeys = std::to_array<Key<PoolDraft>>({
     {"timeout", into<or_none<read_timeout>, &PoolSpec::timeout>},
     {"queue_timeout", into<or_none<read_timeout>, &PoolSpec::queue_timeout>},
     {"kill_grace", into<read_duration, &PoolSpec::kill_grace>},
+    {"linger", into<read_duration, &PoolSpec::linger>},
     {"alert_after", into<read_period, &PoolSpec::alert_after>},
     {"pids", into<read_count<1, kMostPids>, &PoolSpec::limits, &Limits::pids>},
     {"memory", into<or_none<read_memory>, &PoolSpec::limits, &Limits::memory>},

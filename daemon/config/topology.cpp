@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <fstream>
 #include <memory>
 
 namespace bulkhead::config {
@@ -40,9 +41,15 @@ CpuSet cpus_of(const hwloc_obj& object) {
   return CpuSet(std::move(numbers));
 }
 
+CpuSet isolated_cpus() {
+  std::string list;
+  std::ifstream("/sys/devices/system/cpu/isolated") >> list;
+  return CpuSet::parse(list).value_or(CpuSet());
+}
+
 }  // namespace
 
-Result<Topology> Topology::discover(const CpuSet& usable) {
+Result<Topology> Topology::discover(const CpuSet& usable, const CpuSet& avoided) {
   const Machine machine = TRY(load_machine());
   Topology topology;
   // Where the kernel shows no cores, each CPU counts as one.
@@ -53,6 +60,7 @@ Result<Topology> Topology::discover(const CpuSet& usable) {
     if (!cpus.empty()) topology.cores.push_back({std::move(cpus), node});
   }
   if (topology.cores.empty()) return fail("none of the CPUs that pools may use ({}) is online", usable.to_string());
+  topology.set_aside = (avoided | isolated_cpus()) & topology.cpus();
   return topology;
 }
 

@@ -16,8 +16,12 @@ struct Topology {
 
   std::vector<Core> cores;
 
-  // Those of `usable` that are online.
-  static Result<Topology> discover(const CpuSet& usable);
+  // Only a pool that names these gets them: the kernel does not balance load on them, or bulkhead was started without
+  // them.
+  CpuSet set_aside;
+
+  // Those of `usable` that are online. The `avoided` ones are set aside, as are those of isolcpus=.
+  static Result<Topology> discover(const CpuSet& usable, const CpuSet& avoided = {});
 
   [[nodiscard]] CpuSet cpus() const;
 };

@@ -69,7 +69,7 @@ std::optional<Finding> Scheduler::hold_on(const Pool& pool, Instant now) const {
   return std::nullopt;
 }
 
-Explanation Scheduler::explain(JobId id, Instant now) const {
+Explanation Scheduler::explain(JobId id, bool in_full, Instant now) const {
   const Job& job = jobs_.at(id);
   const Pool& pool = *job.pool;
   switch (job.phase) {
@@ -77,8 +77,8 @@ Explanation Scheduler::explain(JobId id, Instant now) const {
     case Phase::blocked: return {text("comes after {}, which must succeed first", name_jobs(job.ties().after))};
     case Phase::parked: return {"cannot start while the store cannot be written; `bulkhead status` says why"};
     case Phase::backoff:
-      return {text("is tried again in {}; attempt {} of {} {}", format_duration(job.alarm - now), job.attempts,
-                   job.retries + 1, describe(*job.previous))};
+      return {text("is tried again in {}; attempt {} of {}: {}", format_duration(job.alarm - now), job.attempts,
+                   job.retries + 1, in_full ? describe(*job.previous) : name_of(job.previous->outcome))};
     case Phase::running: return {explain_running(job, now)};
     case Phase::fallback:
       return {text("is being answered by the fallback; its outcome is {}", name_of(job.previous->outcome))};

@@ -143,15 +143,11 @@ void Scheduler::enter(Job& job, Phase phase, Instant since) {
   if (batch != nullptr) (phase == Phase::backlog ? batch->backlog : batch->admitted).insert(&job);
   if (job.started()) {
     ++started_jobs_;
-  } else if (phase != Phase::backlog) {
+  } else {
     ++pool.queued;
     pool.bounded += job.bounded ? 1 : 0;
   }
-  if (phase == Phase::ready || phase == Phase::parked) {
-    const Duration limit =
-        std::min(job.queue_timeout.value_or(Duration::max()), pool.spec.queue_timeout.value_or(Duration::max()));
-    if (limit != Duration::max()) set_alarm(job, since + limit);
-  }
+  if (phase == Phase::ready || phase == Phase::parked) set_expiry(job);
   switch (phase) {
     case Phase::backlog: hungry_batches_.insert(job.owner->id); break;
     case Phase::ready:
@@ -183,7 +179,7 @@ void Scheduler::leave(Job& job) {
   if (batch != nullptr) (job.phase == Phase::backlog ? batch->backlog : batch->admitted).erase(&job);
   if (job.started()) {
     --started_jobs_;
-  } else if (job.phase != Phase::backlog) {
+  } else {
     --pool.queued;
     pool.bounded -= job.bounded ? 1 : 0;
   }
@@ -216,6 +212,12 @@ void Scheduler::set_alarm(Job& job, Instant when) {
   if (job.alarm != kNever) job_alarms_.erase({job.alarm, job.id});
   job.alarm = when;
   if (when != kNever) job_alarms_.emplace(when, job.id);
+}
+
+void Scheduler::set_expiry(Job& job) {
+  const Duration limit =
+      std::min(job.queue_timeout.value_or(Duration::max()), job.pool->spec.queue_timeout.value_or(Duration::max()));
+  set_alarm(job, limit == Duration::max() ? kNever : job.since + limit);
 }
 
 void Scheduler::on_alarm(Job& job, Instant now) {

@@ -27,7 +27,7 @@ struct Pool {
   unsigned active = 0;
   unsigned roots = 0;
   unsigned fallbacks = 0;
-  unsigned queued = 0;   // Neither started nor in a backlog,
+  unsigned queued = 0;   // Not started,
   unsigned bounded = 0;  // and of those, the ones that count against the bound.
   unsigned jobs = 0;
 

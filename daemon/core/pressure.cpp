@@ -41,7 +41,8 @@ void compare_jobs(const Sample& before, const Sample& after, Duration elapsed, I
     const Duration time = known != before.jobs.end() ? elapsed : taken - job.slot_made;
     if (time > elapsed || time < kSamplePeriod / 10) continue;
     const double used = share(earlier.cpu, job.cpu, time);
-    const double stall = std::min(1.0, share(earlier.cpu_stall, job.cpu_stall, time));
+    if (!job.cpu_stall && used < kComputing) continue;  // Only stalls tell a blocked job from one that is starved.
+    const double stall = std::min(1.0, share(earlier.cpu_stall.value_or(0s), job.cpu_stall.value_or(0s), time));
     if (used + stall < kComputing) {
       rates.activities[job.job] = Activity::blocked;
       continue;

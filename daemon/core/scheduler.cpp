@@ -22,7 +22,13 @@ void Scheduler::configure(const std::vector<PoolSpec>& specs) {
 
 void Scheduler::retire(const PoolSpec& spec) {
   Pool& pool = pools_[spec.name];
+  const bool expiries_change = pool.spec.queue_timeout != spec.queue_timeout;
   pool.spec = spec;
+  if (expiries_change) {
+    for (Job* job : pool.unstarted) set_expiry(*job);
+    for (Job* job : pool.tails) set_expiry(*job);
+    for (Job* job : parked_) set_expiry(*job);
+  }
   pool.retiring = true;
   pool.breaker.configure(spec.breaker);
   touch(pool);

@@ -109,7 +109,9 @@ class Scheduler {
   [[nodiscard]] const Job* find_job(JobId id) const;
   [[nodiscard]] std::size_t started_jobs() const { return started_jobs_; }
   [[nodiscard]] bool is_shed(const Pool& pool) const { return pool.spec.tier == Tier::sheddable && shedding_.reason(); }
-  [[nodiscard]] Explanation explain(JobId id, Instant now) const;
+
+  // Without `in_full`, it has nothing that the job's user wrote.
+  [[nodiscard]] Explanation explain(JobId id, bool in_full, Instant now) const;
 
   // Why the pool starts nothing even with slots free, and what to do about it.
   [[nodiscard]] std::optional<Finding> hold_on(const Pool& pool, Instant now) const;
@@ -136,6 +138,7 @@ class Scheduler {
   void leave(Job& job);
   void move(Job& job, Phase phase, Instant since);
   void set_alarm(Job& job, Instant when);
+  void set_expiry(Job& job);
   void on_alarm(Job& job, Instant now);
   void tell_breaker(Job& job, const Ending& ending, Instant now);
   void back_off(Job& job, const Ending& ending, Instant now);

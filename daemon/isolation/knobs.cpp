@@ -123,9 +123,4 @@ Result<> limit_slot_memory(const std::string& path, bool v2, std::optional<std::
   return {};
 }
 
-std::optional<std::uint64_t> memory_limit_of(const std::string& path, bool v2) {
-  const auto bytes = read_number(path + (v2 ? "/memory.max" : "/memory.limit_in_bytes"));
-  return bytes < in_whole_pages(kNoMemoryLimit) ? bytes : std::nullopt;
-}
-
 }  // namespace bulkhead::isolation

@@ -20,6 +20,4 @@ CpuSet effective_cpus(const Cgroup& group);
 // Limits the memory of one slot, and has all of it killed together where the kernel can do that.
 Result<> limit_slot_memory(const std::string& path, bool v2, std::optional<std::uint64_t> bytes);
 
-std::optional<std::uint64_t> memory_limit_of(const std::string& path, bool v2);
-
 }  // namespace bulkhead::isolation

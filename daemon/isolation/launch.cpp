@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "isolation/cgroup.hpp"
 #include "os/file.hpp"
 #include "os/process.hpp"
 #include "os/socket.hpp"
@@ -25,7 +24,7 @@ Launcher::Inheritance own_inheritance() {
     ::getrlimit(static_cast<__rlimit_resource>(resource), &limit);
     own.limits.push_back({limit.rlim_cur, limit.rlim_max});
   }
-  own.oom_protected = read_knob("/proc/self/oom_score_adj").starts_with('-');
+  own.deference = {os::modest_policy_of(0), os::io_priority_of(0), os::oom_score_of(::getpid())};
   return own;
 }
 
@@ -41,6 +40,15 @@ void add_limits(spawner::Plan& plan, std::vector<ResourceLimit> wanted, const st
     if (soft == own[resource].soft && hard == own[resource].hard) continue;
     plan.limits.at(plan.limit_count++) = {resource, {soft, hard}};
   }
+}
+
+// The caller's, unless the keeper defers more. What favours the keeper is not passed on.
+void add_deference(spawner::Plan& plan, const Deference& wanted, const Deference& own) {
+  if (wanted.policy != SCHED_OTHER && own.policy != SCHED_IDLE) plan.policy = wanted.policy;
+  if (wanted.io_priority != own.io_priority && !os::is_idle_io_priority(own.io_priority)) {
+    plan.io_priority = wanted.io_priority;
+  }
+  if (const int score = std::max(wanted.oom_score, 0); score > own.oom_score) plan.oom_score = score;
 }
 
 std::string text_of(const LaunchOrder& order) {
@@ -89,12 +97,13 @@ spawner::Plan Launcher::plan_for(const LaunchOrder& order) const {
       .ignored_signals = surroundings.ignored_signals,
       .umask = surroundings.umask,
       .nice = std::max({surroundings.nice, inheritance_.nice, 0}),
-      .reset_oom_score = inheritance_.oom_protected,
+      .keep_earlier_output = order.keep_earlier_output,
       .change_user = inheritance_.identity.uid == 0 && who != inheritance_.identity,
       .uid = who.uid,
       .gid = who.gid,
   };
   add_limits(plan, surroundings.limits, inheritance_.limits);
+  add_deference(plan, surroundings.deference, inheritance_.deference);
   return plan;
 }
 
@@ -105,34 +114,6 @@ Result<pid_t> Launcher::launch(const LaunchOrder& order) {
   TRY(send_plan(ours.get(), plan_for(order), order));
   const os::Fd leaf = order.slot.path() ? TRY(os::open_file(*order.slot.path(), O_PATH | O_DIRECTORY)) : os::Fd();
   return spawner_.fork(theirs.get(), leaf.get());
-}
-
-Ending explain_failure(const spawner::Report& report, std::string_view program, std::string_view folder,
-                       std::string_view output) {
-  using spawner::Stage;
-  const auto action = [&]() -> std::string {
-    switch (report.stage) {
-      case Stage::plan: return "receive its arguments and descriptors";
-      case Stage::cgroup: return "join its cgroups";
-      case Stage::session: return "start a session";
-      case Stage::affinity: return "move to its CPUs";
-      case Stage::limits: return "set its limits";
-      case Stage::user: return "become its user";
-      case Stage::folder: return "enter the folder " + in_quotes(folder);
-      case Stage::output:
-      case Stage::copy: return "write its output to " + in_quotes(output);
-      case Stage::stdio: return "set up its stdin, stdout and stderr";
-      case Stage::exec: break;
-    }
-    return "run " + in_quotes(program);
-  };
-  const bool not_found = report.stage == Stage::exec && report.error == ENOENT;
-  const bool searched = not_found && program.find('/') == std::string::npos;
-  Ending ending =
-      Ending::decided(Outcome::not_started,
-                      text("cannot {}: {}", action(), searched ? "command not found" : describe_errno(report.error)));
-  if (not_found) ending.status = exit_status::kNotFound;
-  return ending;
 }
 
 }  // namespace bulkhead::isolation

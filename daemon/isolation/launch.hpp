@@ -19,6 +19,7 @@ struct LaunchOrder {
   std::array<int, 3> stdio;
   int folder = -1;                    // Else `surroundings.cwd`.
   std::string_view output_file = {};  // It is created or emptied first, with the user's rights.
+  bool keep_earlier_output = false;   // It is renamed before that.
 };
 
 class Launcher {
@@ -33,7 +34,7 @@ class Launcher {
     Identity identity;
     int nice = 0;
     std::vector<ResourceLimit> limits;
-    bool oom_protected = false;
+    Deference deference;
   };
 
  private:
@@ -42,9 +43,5 @@ class Launcher {
   Spawner spawner_;
   Inheritance inheritance_;
 };
-
-// The ending of a job whose child gave up. `program`, `folder` and `output` are what the job asked for.
-Ending explain_failure(const spawner::Report& report, std::string_view program, std::string_view folder,
-                       std::string_view output);
 
 }  // namespace bulkhead::isolation

@@ -20,9 +20,10 @@ Sample Site::sample(const std::vector<std::pair<JobSample, std::string>>& jobs) 
   sample.memory_stall = read_stall(tracking->file("memory.pressure"));
   sample.io_stall = read_stall(tracking->file("io.pressure"));
   for (const auto& [job, slot] : jobs) {
-    const Stall stall = read_stall(slot + "/cpu.pressure").value_or(Stall());
-    if (const auto used = read_cpu_time(slot))
-      sample.jobs.push_back({job.job, job.slot, job.slot_made, *used, stall.full});
+    const auto used = read_cpu_time(slot);
+    if (!used) continue;
+    sample.jobs.push_back({job.job, job.slot, job.slot_made, *used});
+    if (const auto stall = read_stall(slot + "/cpu.pressure")) sample.jobs.back().cpu_stall = stall->full;
   }
   return sample;
 }

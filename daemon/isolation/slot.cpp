@@ -10,6 +10,7 @@
 #include "isolation/cgroup.hpp"
 #include "isolation/knobs.hpp"
 #include "os/file.hpp"
+#include "os/procfs.hpp"
 
 namespace bulkhead::isolation {
 namespace {
@@ -28,19 +29,39 @@ Result<Slot> Slot::make(const Site& site, std::uint64_t number, bool own_memory)
   Slot slot;
   slot.number_ = number;
   slot.own_memory_ = own_memory;
-  const auto build = [&]() -> Result<> {
-    if (site.tracking) slot.path_ = TRY(make_leaf(*site.tracking, number));
-    const auto& memory = site.groups[Controller::memory];
-    if (!memory || (!memory->v2 && !own_memory)) return {};
-    slot.memory_is_v2_ = memory->v2;
-    slot.memory_ = memory->v2 ? slot.path_ : TRY(make_leaf(*memory, number));
-    return limit_slot_memory(*slot.memory_, memory->v2, site.compartment.limits.job_memory);
-  };
-  if (auto built = build(); !built) {
+  if (auto built = slot.build(site); !built) {
     slot.remove();
     return Failure(std::move(built.error()));
   }
   return slot;
+}
+
+Result<> Slot::build(const Site& site) {
+  if (site.tracking) {
+    path_ = TRY(make_leaf(*site.tracking, number_));
+    name_ = path_->substr(site.tracking->mount.size());
+  }
+  const auto& memory = site.groups[Controller::memory];
+  if (!memory || (!memory->v2 && !own_memory_)) return {};
+  memory_ = MemoryGroup{memory->v2 ? *path_ : TRY(make_leaf(*memory, number_)), memory->v2};
+  own_limit_ = own_limit_in(site);
+  own_limit_is_the_pools_ = own_limit_ != site.compartment.limits.job_memory;
+  return limit_slot_memory(memory_->path, memory_->v2, own_limit_);
+}
+
+// While a pool's lowered limit waits for older jobs to fit, it holds for each new one.
+std::optional<std::uint64_t> Slot::own_limit_in(const Site& site) {
+  const Limits& limits = site.compartment.limits;
+  return !limits.job_memory && site.memory_limit_waits ? limits.memory : limits.job_memory;
+}
+
+std::optional<std::string> Slot::legacy_memory() const {
+  return memory_ && !memory_->v2 ? std::optional(memory_->path) : std::nullopt;
+}
+
+void Slot::note_inherited_memory() {
+  inherited_ = memory_->use();
+  inherited_peak_ = memory_->peak().value_or(0);
 }
 
 bool Slot::is_empty(pid_t leader) const {
@@ -49,19 +70,24 @@ bool Slot::is_empty(pid_t leader) const {
   return events ? events->starts_with("populated 0") : events.error().number == ENOENT;
 }
 
-bool Slot::saw_oom_kill() const {
-  return memory_ && read_keyed(*memory_ + (memory_is_v2_ ? "/memory.events" : "/memory.oom_control"), "oom_kill") > 0;
+// The kernel's peak cannot be reset, so it is the job's only if the job has raised it.
+std::optional<std::uint64_t> Slot::peak_memory() const {
+  const auto peak = has_own_memory() ? memory_->peak() : std::nullopt;
+  if (!peak || inherited_peak_ == 0) return peak;
+  const bool has_displaced_inherited = own_limit_ && *peak >= *own_limit_;
+  if (*peak <= inherited_peak_ || has_displaced_inherited) return std::nullopt;
+  return *peak - inherited_.total;
 }
 
-std::optional<std::uint64_t> Slot::peak_memory() const {
-  if (!has_own_memory()) return std::nullopt;  // The peak cannot be reset, so it may be an earlier job's.
-  return read_number(*memory_ + (memory_is_v2_ ? "/memory.peak" : "/memory.max_usage_in_bytes"));
+std::uint64_t Slot::shared_memory() const {
+  const std::uint64_t shared = memory_ ? memory_->use().shared : 0;
+  return shared - std::min(shared, inherited_.shared);
 }
 
 Limits Slot::memory_limits() const {
   if (!memory_) return {};
-  return {.memory = memory_limit_of(os::parent_of(*memory_), memory_is_v2_),
-          .job_memory = memory_limit_of(*memory_, memory_is_v2_)};
+  if (own_limit_is_the_pools_) return {.memory = own_limit_};
+  return {.memory = memory_->parent().limit(), .job_memory = own_limit_};
 }
 
 std::optional<Duration> Slot::take_cpu_time() {
@@ -70,24 +96,33 @@ std::optional<Duration> Slot::take_cpu_time() {
   return *total - std::exchange(cpu_time_, *total);
 }
 
+// Without cgroups, the leader's session stands in. Once that is empty, a stranger may begin one with the same number.
+bool Slot::holds(pid_t leader, pid_t process) const {
+  if (!path_) return ::getsid(process) == leader && os::descends_from(process, ::getpid());
+  return (unified_cgroup_of(process).value_or("") + '/').starts_with(name_ + '/');
+}
+
 std::vector<pid_t> Slot::members(pid_t leader) const {
   if (path_) return members_of(*path_);
   std::vector<pid_t> session;
   for (const std::string& name : os::list_folder("/proc", os::Entries::folders)) {
-    if (const auto pid = parse_integer<pid_t>(name); pid && ::getsid(*pid) == leader) session.push_back(*pid);
+    if (const auto pid = parse_integer<pid_t>(name); pid && holds(leader, *pid)) session.push_back(*pid);
   }
   return session;
 }
 
-void Slot::signal_strays(pid_t leader, std::initializer_list<int> signals) const {
+void Slot::signal_members(pid_t leader, std::span<const int> signals, std::optional<pid_t> except) const {
   for (const pid_t member : members(leader)) {
-    if (::getpgid(member) == leader) continue;
-    for (const int signal : signals) ::kill(member, signal);
+    if (::getpgid(member) != except) signal_member(leader, member, signals);
   }
 }
 
+void Slot::signal_member(pid_t leader, pid_t member, std::span<const int> signals) const {
+  os::signal_process(member, signals, [&] { return holds(leader, member); });
+}
+
 void Slot::kill(pid_t leader) const {
-  if (!path_ || !os::write_file(*path_ + "/cgroup.kill", "1")) signal_strays(leader, {SIGKILL});
+  if (!path_ || !os::write_file(*path_ + "/cgroup.kill", "1")) signal_members(leader, std::array{SIGKILL});
 }
 
 void Slot::remove() const {

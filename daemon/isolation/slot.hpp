@@ -2,6 +2,9 @@
 
 #include <sys/types.h>
 
+#include <span>
+
+#include "isolation/memory.hpp"
 #include "isolation/site.hpp"
 
 namespace bulkhead::isolation {
@@ -18,31 +21,49 @@ class Slot {
   [[nodiscard]] const std::optional<std::string>& path() const { return path_; }
 
   // The job joins this instead of the site's v1 memory group.
-  [[nodiscard]] std::optional<std::string> legacy_memory() const { return memory_is_v2_ ? std::nullopt : memory_; }
+  [[nodiscard]] std::optional<std::string> legacy_memory() const;
   [[nodiscard]] bool has_own_memory() const { return own_memory_ && memory_; }
+  [[nodiscard]] const std::optional<MemoryGroup>& memory() const { return memory_; }
+
+  // The limit that a job in `site` gets for itself.
+  static std::optional<std::uint64_t> own_limit_in(const Site& site);
+  [[nodiscard]] std::optional<std::uint64_t> own_limit() const { return own_limit_; }
+
+  // Before a slot with its own memory takes another job: what it holds by now is not that job's.
+  void note_inherited_memory();
 
   [[nodiscard]] bool is_empty(pid_t leader) const;
-  [[nodiscard]] bool saw_oom_kill() const;
+  [[nodiscard]] bool saw_oom_kill() const { return memory_ && memory_->saw_oom_kill(); }
   [[nodiscard]] std::optional<std::uint64_t> peak_memory() const;
+  // What its job has put in tmpfs or shared memory.
+  [[nodiscard]] std::uint64_t shared_memory() const;
   // As the kernel has them: a reload changes the pool's limit before it is done, and never a running job's own.
   [[nodiscard]] Limits memory_limits() const;
 
   // The CPU time since the last call, and so that of the last job.
   std::optional<Duration> take_cpu_time();
 
-  // These may block. `signal_strays` reaches those that have left the leader's process group.
+  // These may block. `signal_members` leaves out the process group `except`, which has been signalled as a whole.
   [[nodiscard]] std::vector<pid_t> members(pid_t leader) const;
-  void signal_strays(pid_t leader, std::initializer_list<int> signals) const;
+  void signal_members(pid_t leader, std::span<const int> signals, std::optional<pid_t> except = {}) const;
+  void signal_member(pid_t leader, pid_t member, std::span<const int> signals) const;
   void kill(pid_t leader) const;
   void remove() const;
 
  private:
+  Result<> build(const Site& site);
+  [[nodiscard]] bool holds(pid_t leader, pid_t process) const;
+
   std::uint64_t number_ = 0;
   Instant made_ = clock_now();
   std::optional<std::string> path_;
-  std::optional<std::string> memory_;
-  bool memory_is_v2_ = false;
+  std::string name_;  // The path from the mount on.
+  std::optional<MemoryGroup> memory_;
   bool own_memory_ = false;
+  std::optional<std::uint64_t> own_limit_;
+  bool own_limit_is_the_pools_ = false;
+  MemoryUse inherited_;
+  std::uint64_t inherited_peak_ = 0;
   Duration cpu_time_{};
 };
 

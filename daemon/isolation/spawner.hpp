@@ -23,6 +23,8 @@ class Spawner {
   Result<pid_t> fork(int socket, int cgroup);
   // What children have reported since the last call.
   [[nodiscard]] std::vector<spawner::Report> reports() const;
+  // Whether a child that has been reaped was the spawner.
+  [[nodiscard]] bool was(pid_t pid) const { return requests_ && pid == pid_; }
   // The next fork starts another, which has the cgroup and the CPUs that we have by then.
   void stop();
 

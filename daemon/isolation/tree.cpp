@@ -5,8 +5,10 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "isolation/cgroup.hpp"
 #include "isolation/knobs.hpp"
+#include "isolation/memory.hpp"
 #include "os/file.hpp"
 #include "os/process.hpp"
 
@@ -26,6 +28,21 @@ bool is_needed(Controller controller, const Limits& limits, const Layout& layout
   const auto dedicated = [](const Compartment& compartment) { return compartment.limits.dedicated; };
   if (controller == Controller::cpuset) return std::ranges::any_of(layout.compartments, dedicated);
   return controller != Controller::memory || limits.limit_memory();
+}
+
+// A limit below what a cgroup holds, and cannot give up, would have the kernel kill jobs that kept to the limit they
+// had.
+bool must_wait_for_memory(const Cgroup& group, const Limits& limits) {
+  const MemoryGroup memory{group.path(), group.v2};
+  if (!limits.memory || memory.limit().value_or(UINT64_MAX) <= *limits.memory) return false;
+  const MemoryUse use = memory.use();
+  return use.total > *limits.memory + use.reclaimable;
+}
+
+Result<> check_stalls_are_reported(const Site& site) {
+  if (!site.tracking) return fail("stalls are measured for cgroups, and there are none");
+  if (read_stall(site.tracking->file("cpu.pressure"))) return {};
+  return fail("the kernel reports no stalls; boot with psi=1, and without cgroup_disable=pressure");
 }
 
 // Jobs that are running join a v1 group that they were not started in, or that the kernel has put them out of.
@@ -140,11 +157,22 @@ Result<std::shared_ptr<const Site>> Tree::build_site(const Compartment& compartm
   for (const Controller controller : kValues<Controller>) {
     if (is_needed(controller, compartment.limits, layout)) {
       const char* consequence = controller == Controller::cpuset ? " (set as CPU affinity, which a job can undo)" : "";
-      TRY(account(describe_request(controller, compartment.limits), attach(*site, controller), consequence));
+      const Result<> attached = attach(*site, controller);
+      Limits holding = compartment.limits;
+      if (site->memory_limit_waits) {
+        grant.missing.push_back(
+            text("memory {}: its running jobs, or files in tmpfs, hold more; the limit holds from when "
+                 "they fit, and meanwhile for each new job alone",
+                 format_size(*holding.memory)));
+        holding.memory.reset();
+        if (attached && !holding.job_memory) continue;
+      }
+      TRY(account(describe_request(controller, holding), attached, consequence));
     } else if (roots_.in_use(controller) || (controller == Controller::memory && !roots_.host().is_hybrid())) {
       static_cast<void>(attach(*site, controller));  // To lift an earlier limit, and to measure memory.
     }
   }
+  if (compartment.tier) TRY(account(text("tier {}", name_of(*compartment.tier)), check_stalls_are_reported(*site), ""));
   return site;
 }
 
@@ -152,7 +180,9 @@ Result<> Tree::attach(Site& site, Controller controller) {
   const Cgroup group = TRY(roots_.with(controller)).child(site.compartment.name);
   const bool is_new = !os::exists(group.path());
   if (!group.v2) TRY(create_legacy_group(group, controller));
-  TRY(enforce(group, controller, site.compartment.limits));
+  if (controller == Controller::memory) site.memory_limit_waits = must_wait_for_memory(group, site.compartment.limits);
+  if (controller != Controller::memory || !site.memory_limit_waits)
+    TRY(enforce(group, controller, site.compartment.limits));
   if (!group.v2) site.tasks[controller] = TRY(os::open_file(group.file("tasks"), O_WRONLY));
   if (group.v2 && controller == Controller::memory)
     TRY(os::write_file(group.file("cgroup.subtree_control"), "+memory"));
@@ -183,6 +213,17 @@ std::vector<Withdrawal> Tree::audit() {
     }
   }
   return withdrawals;
+}
+
+std::optional<Tree::Applied> Tree::catch_up() {
+  const auto fits_by_now = [](const auto& entry) {
+    const Site& site = *entry.second;
+    const auto& group = site.groups[Controller::memory];
+    return site.memory_limit_waits && group && !must_wait_for_memory(*group, site.compartment.limits);
+  };
+  if (std::ranges::none_of(sites_, fits_by_now)) return std::nullopt;
+  auto applied = apply(Layout(*layout_));
+  return applied ? std::optional(std::move(*applied)) : std::nullopt;
 }
 
 std::optional<Withdrawal> Tree::audit_cpus(const Site& site, const CpuSet& online) {

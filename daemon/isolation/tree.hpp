@@ -24,6 +24,9 @@ class Tree {
   // Repairs what the kernel has withdrawn where that is possible, and returns the rest.
   std::vector<Withdrawal> audit();
 
+  // Applies the layout again, if a memory limit that had to wait fits by now.
+  std::optional<Applied> catch_up();
+
   // The CPUs that a layout may use.
   [[nodiscard]] CpuSet usable_cpus() const;
 

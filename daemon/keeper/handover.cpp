@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "os/file.hpp"
+#include "os/process.hpp"
 
 namespace bulkhead::keeper {
 namespace {
@@ -19,7 +20,9 @@ Result<Handover> Handover::take(const std::string& state_dir) {
     TRY(os::sync_folder_of(path));
   }
   auto handover = contents ? packed::unpack_sealed<Handover>(*contents) : std::nullopt;
-  return handover ? std::move(*handover) : Handover{.lineage = {os::random_number() >> 1U, wall_now()}};
+  if (!handover) handover = Handover{.lineage = {os::random_number() >> 1U, wall_now()}, .stopped = true};
+  if (handover->stopped) handover->avoided_cpus = CpuSet(os::avoided_cpus());
+  return std::move(*handover);
 }
 
 Result<> Handover::leave(const std::string& state_dir) const {

@@ -8,12 +8,14 @@ namespace bulkhead::keeper {
 struct Handover {
   Lineage lineage;
   std::vector<Ended> results;
+  CpuSet avoided_cpus;   // As the process was started. By the time of a renewal it has changed its own affinity.
+  bool stopped = false;  // Else the same process goes on as the next keeper.
 
   // Takes the file away, so that a keeper that dies leaves none. Without one, a new lineage begins.
   static Result<Handover> take(const std::string& state_dir);
   [[nodiscard]] Result<> leave(const std::string& state_dir) const;
 
-  BULKHEAD_FIELDS(lineage, results)
+  BULKHEAD_FIELDS(lineage, results, avoided_cpus, stopped)
 };
 
 }  // namespace bulkhead::keeper

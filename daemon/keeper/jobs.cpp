@@ -26,8 +26,6 @@ void Jobs::set_sites(isolation::Sites sites) {
   sites_ = std::move(sites);
   nursery_.adopt(sites_);
   pumps_.clear();  // Each ends with the last job that uses it.
-  const auto tracking = sites_.empty() ? std::nullopt : sites_.begin()->second->tracking;
-  cgroup_root_ = tracking ? std::optional(os::parent_of(tracking->name)) : std::nullopt;
 }
 
 void Jobs::launch(const Launch& order, const os::SharedFds& fds) {
@@ -59,8 +57,10 @@ Result<> Jobs::start(Job& job, const Launch& order, const os::SharedFds& fds) {
       .stdio = {stdio[0].get(), stdio[1].get(), stdio[2].get()},
       .folder = order.cwd_passed ? fds.back().get() : -1,
       .output_file = order.stdio == Stdio::file ? order.output_path : "",
+      .keep_earlier_output = order.keep_earlier_output,
       .timeout = order.timeout,
       .kill_grace = order.kill_grace,
+      .linger = order.linger,
       .measure_memory = order.measure_memory,
   };
   job.tree = TRY(nursery_.launch(tree, [this, &job](const Ending& ending, const Usage& usage) {
@@ -88,8 +88,7 @@ Result<std::array<os::SharedFd, 3>> Jobs::open_stdio(Job& job, const Launch& ord
     for (const os::SharedFd& pipe : order.tethered ? fds : os::SharedFds()) hand_over(pipe.get(), order);
     return std::array{fds[0], fds[1], fds[2]};
   }
-  const os::SharedFd input =
-      order.input.empty() ? os::SharedFd::borrowed(dev_null_.get()) : os::SharedFd(TRY(os::memory_file(order.input)));
+  const os::SharedFd input(TRY(order.input.empty() ? os::open_dev_null() : os::memory_file(order.input)));
   const os::SharedFd output = TRY(order.stdio == Stdio::file ? start_scribe(job, order, site) : open_tap(job, order));
   const os::SharedFd errors = order.stdio == Stdio::captured ? TRY(open_tap(job, order)) : output;
   return std::array{input, output, errors};
@@ -112,11 +111,13 @@ Result<os::SharedFd> Jobs::start_scribe(Job& job, const Launch& order,
   os::Pipe pipe = TRY(os::make_pipe());
   hand_over(pipe.write_end.get(), order);
   const Words no_command;
+  const os::Fd dev_null = TRY(os::open_dev_null());
   const Nursery::Order tree{.site = site,
                             .argv = no_command,
                             .surroundings = order.surroundings,
-                            .stdio = {pipe.read_end.get(), dev_null_.get(), dev_null_.get()},
-                            .output_file = order.output_path};
+                            .stdio = {pipe.read_end.get(), dev_null.get(), dev_null.get()},
+                            .output_file = order.output_path,
+                            .keep_earlier_output = order.keep_earlier_output};
   job.scribe = TRY(nursery_.launch(tree, [this, &job](const Ending& ending, const Usage&) {
     job.scribe.reset();
     if (ending.outcome != Outcome::succeeded) {
@@ -134,7 +135,11 @@ void Jobs::wind_up(Job& job) {
   if (job.capture) return job.pump->finish(job.capture, loop_, [this, &job] { take_output(job); });
 
   Ending& ending = job.ended.ending;
-  if (job.scribe_failure && ending.reason.empty()) ending = Ending::decided(Outcome::failed, *job.scribe_failure);
+  if (job.scribe_failure && ending.reason.empty()) {
+    ending = Ending::decided(Outcome::failed, *job.scribe_failure);
+  } else if (job.scribe_failure && ending.outcome != Outcome::not_started) {
+    job.ended.usage.output_failure = job.scribe_failure;
+  }
   stirred_.insert(job.compartment);
   auto node = jobs_.extract(job.ended.id);
   on_end_(std::move(node.mapped().ended), node.mapped().tethered);
@@ -183,7 +188,7 @@ std::vector<Running> Jobs::untethered() const {
 }
 
 std::optional<JobId> Jobs::job_of(pid_t pid) const {
-  const auto tree = pid > 0 ? nursery_.tree_of(pid, cgroup_root_) : std::nullopt;
+  const auto tree = pid > 0 ? nursery_.tree_of(pid) : std::nullopt;
   const auto owner = tree ? owners_.find(*tree) : owners_.end();
   return owner == owners_.end() ? std::nullopt : std::optional(owner->second);
 }

@@ -14,8 +14,8 @@ class Jobs {
  public:
   using OnEnd = std::function<void(Ended ended, bool tethered)>;
 
-  Jobs(sd::Loop& loop, isolation::Launcher launcher, os::Fd dev_null, OnEnd on_end)
-      : loop_(loop), nursery_(loop, std::move(launcher)), dev_null_(std::move(dev_null)), on_end_(std::move(on_end)) {}
+  Jobs(sd::Loop& loop, isolation::Launcher launcher, OnEnd on_end)
+      : loop_(loop), nursery_(loop, std::move(launcher)), on_end_(std::move(on_end)) {}
 
   void set_sites(isolation::Sites sites);
 
@@ -58,10 +58,8 @@ class Jobs {
 
   sd::Loop& loop_;
   Nursery nursery_;
-  os::Fd dev_null_;
   OnEnd on_end_;
   isolation::Sites sites_;
-  std::optional<std::string> cgroup_root_;
   std::map<JobId, Job> jobs_;
   std::unordered_map<Nursery::Handle, JobId> owners_;
   std::map<std::string, std::shared_ptr<Pump>> pumps_;  // By their CPUs.

@@ -10,6 +10,7 @@
 #include "base/overloaded.hpp"
 #include "os/socket.hpp"
 #include "systemd/log.hpp"
+#include "systemd/login.hpp"
 #include "systemd/manager.hpp"
 
 namespace bulkhead::keeper {
@@ -31,9 +32,12 @@ Keeper::Keeper(Parts parts)
       spawned_(parts.spawned),
       program_(std::move(parts.program)),
       lineage_(parts.handover.lineage),
-      jobs_(loop_, std::move(parts.launcher), std::move(parts.dev_null),
+      avoided_cpus_(parts.handover.avoided_cpus),
+      jobs_(loop_, std::move(parts.launcher),
             [this](Ended ended, bool tethered) { on_ended(std::move(ended), tethered); }),
-      warden_(loop_, std::move(parts.tree), [this](const Withdrawn& withdrawn) { send(withdrawn); }),
+      warden_(
+          loop_, std::move(parts.tree), [this](const Withdrawn& withdrawn) { send(withdrawn); },
+          [this](isolation::Tree::Applied applied) { on_caught_up(std::move(applied)); }),
       listener_(std::move(parts.listener)),
       listener_watch_(loop_, listener_.get(), EPOLLIN, [this](std::uint32_t) { accept(); }),
       first_daemon_timer_(loop_, [this] { quit_if_done(); }),
@@ -45,13 +49,14 @@ Keeper::Keeper(Parts parts)
 
 Result<Keeper::Exit> Keeper::run() {
   sd::notify("READY=1");
+  loop_.feed_watchdog();
   loop_.run();
 
   ::unlink(socket_path(state_dir_).c_str());
-  Handover handover{lineage_};
+  const Exit exit = exit_.value_or(Exit::stop);
+  Handover handover{.lineage = lineage_, .avoided_cpus = avoided_cpus_, .stopped = exit == Exit::stop};
   for (auto& [id, result] : results_) handover.results.push_back(std::move(result));
   const auto left = handover.leave(state_dir_);
-  const Exit exit = exit_.value_or(Exit::stop);
   jobs_.finish_chores();
   exit == Exit::stop ? warden_.remove_tree() : warden_.wait();
   if (!left) sd::log(sd::Level::error, left.error().message);
@@ -70,7 +75,8 @@ void Keeper::accept() {
   daemon_ = std::make_unique<sd::Link>(
       loop_, os::Channel(std::move(socket), os::Channel::Framing::length_prefixed, kLongestMessage),
       sd::Link::Callbacks{[this] { read_orders(); }, [this] { lose_daemon(); }});
-  Welcome welcome{::getpid(), lineage_, has_been_replaced(program_), warden_.withdrawn().cpus, jobs_.untethered(), {}};
+  Welcome welcome{::getpid(),         lineage_, has_been_replaced(program_), warden_.withdrawn().cpus, avoided_cpus_,
+                  jobs_.untethered(), {}};
   for (const auto& [id, result] : results_) welcome.ended.push_back(result);
   send(welcome);
   send(warden_.withdrawn());
@@ -79,7 +85,10 @@ void Keeper::accept() {
 void Keeper::read_orders() {
   while (const auto message = daemon_->next().value_or(std::nullopt)) {
     const auto order = decode_order(message->body);
-    if (!order) continue;
+    if (!order) {
+      sd::log(sd::Level::error, "the daemon sent an order that this keeper does not understand");
+      continue;
+    }
     std::visit(Overloaded{[this](const auto& other) { obey(other); },
                           [&](const Launch& launch) {
                             if (exit_) return;  // The daemon learns from the next keeper that it never happened.
@@ -125,6 +134,11 @@ void Keeper::obey(const Configure& order) {
   });
 }
 
+void Keeper::on_caught_up(isolation::Tree::Applied applied) {
+  jobs_.set_sites(std::move(applied.sites));
+  send(Enforced{std::move(applied.report)});
+}
+
 void Keeper::obey(const Acknowledge& order) {
   for (const JobId id : order.ids) results_.erase(id);
 }
@@ -135,7 +149,7 @@ void Keeper::leave(Exit exit) {
   exit_ = exit;
   if (exit == Exit::stop) sd::notify_stopping(longest_grace_);
   send(Leaving());
-  jobs_.stop_all(Ending::decided(Outcome::cancelled, "cancelled: bulkhead was stopped"));
+  jobs_.stop_all(Ending::decided(Outcome::cancelled, "cancelled: " + sd::why_stopped()));
   quit_if_done();
 }
 

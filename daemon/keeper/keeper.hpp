@@ -16,7 +16,6 @@ class Keeper {
     bool spawned = false;  // By a daemon, not by systemd. It then exits when it has neither daemon nor jobs.
     std::string program;
     os::Fd listener;
-    os::Fd dev_null;
     isolation::Tree tree;
     isolation::Launcher launcher;
     Handover handover;
@@ -35,6 +34,7 @@ class Keeper {
   void lose_daemon();
   void send(const Report& report);
   void on_ended(Ended ended, bool tethered);
+  void on_caught_up(isolation::Tree::Applied applied);
   void leave(Exit exit);
   void quit_if_done();
 
@@ -55,6 +55,7 @@ class Keeper {
   bool spawned_;
   std::string program_;
   Lineage lineage_;
+  CpuSet avoided_cpus_;
   std::map<JobId, Ended> results_;
   Jobs jobs_;
   Warden warden_;

@@ -96,12 +96,11 @@ Result<> serve(std::span<char*> words) {
   const bool spawned = arguments.has("spawned");
   isolation::Tree tree = open_tree(state_dir, spawned);
   os::Fd listener = TRY(os::listen_at(socket_path(state_dir)));
-  os::Fd dev_null = TRY(os::open_file("/dev/null", O_RDWR));
   isolation::Launcher launcher(TRY(isolation::Spawner::create()));
   Handover handover = TRY(Handover::take(state_dir));
 
-  Keeper keeper({state_dir, spawned, program, std::move(listener), std::move(dev_null), std::move(tree),
-                 std::move(launcher), std::move(handover)});
+  Keeper keeper(
+      {state_dir, spawned, program, std::move(listener), std::move(tree), std::move(launcher), std::move(handover)});
   if (TRY(keeper.run()) == Keeper::Exit::stop) return {};
   sd::log(sd::Level::info, "becoming the keeper that is now installed");
   sd::flush_log();

@@ -10,24 +10,29 @@ constexpr Duration kKeptFor = 3s;
 
 Result<isolation::Slot> Vacancies::take(const isolation::Site& site, bool own_memory) {
   std::vector<isolation::Slot>& empty = empty_[site.compartment.name];
+  if (auto stuck = own_memory ? memory_slots_.take(site) : std::nullopt) return std::move(*stuck);
   if (own_memory || empty.empty()) return isolation::Slot::make(site, ++last_number_, own_memory);
   isolation::Slot slot = std::move(empty.back());
   empty.pop_back();
   return slot;
 }
 
-void Vacancies::give_back(const isolation::Site& site, isolation::Slot slot) {
+void Vacancies::give_back(const isolation::Site& site, isolation::Slot slot, bool reusable) {
   const auto empty = empty_.find(site.compartment.name);
-  if (slot.has_own_memory() || empty == empty_.end() || empty->second.size() == kMostKept) {
+  if (slot.has_own_memory()) {
+    memory_slots_.add({std::move(slot), site.compartment.name, reusable});
+  } else if (reusable && empty != empty_.end() && empty->second.size() < kMostKept) {
+    empty->second.push_back(std::move(slot));
+  } else {
     return discard(std::move(slot));
   }
-  empty->second.push_back(std::move(slot));
   last_return_ = clock_now();
   timer_.set_no_later_than(last_return_ + kKeptFor);
 }
 
 void Vacancies::sweep() {
   if (clock_now() < last_return_ + kKeptFor) return timer_.set(last_return_ + kKeptFor);
+  memory_slots_.sweep();
   for (auto& [name, empty] : empty_) {
     for (isolation::Slot& slot : std::exchange(empty, {})) discard(std::move(slot));
   }
@@ -38,6 +43,7 @@ void Vacancies::discard(isolation::Slot slot) {
 }
 
 void Vacancies::keep_only(const isolation::Sites& sites) {
+  memory_slots_.keep_only(sites);
   std::erase_if(empty_, [&](const auto& entry) { return !sites.contains(entry.first); });
 }
 

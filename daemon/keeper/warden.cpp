@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
 namespace bulkhead::keeper {
@@ -13,15 +14,18 @@ namespace {
 
 constexpr Duration kSettlingTime = 200ms;  // The kernel updates cpusets a moment after it announces a CPU.
 constexpr Duration kRepairPeriod = 2s;
+constexpr Duration kCatchUpPeriod = 200ms;
 
 }  // namespace
 
-Warden::Warden(sd::Loop& loop, isolation::Tree tree, OnWithdrawn on_withdrawn)
+Warden::Warden(sd::Loop& loop, isolation::Tree tree, OnWithdrawn on_withdrawn, OnCaughtUp on_caught_up)
     : loop_(loop),
       tree_(std::move(tree)),
       on_withdrawn_(std::move(on_withdrawn)),
+      on_caught_up_(std::move(on_caught_up)),
       withdrawn_{.cpus = tree_.usable_cpus()},
-      audit_timer_(loop, [this] { audit(); }) {
+      audit_timer_(loop, [this] { audit(); }),
+      catch_up_timer_(loop, [this] { catch_up(); }) {
   listen_for_hotplug();
 }
 
@@ -29,7 +33,10 @@ void Warden::apply(const Layout& layout, std::function<void(Result<isolation::Tr
   loop_.offload(
       thread_, [this, layout] { return tree_.apply(layout); },
       [this, done = std::move(done)](Result<isolation::Tree::Applied> applied) {
-        if (applied) watch_partition(applied->partition_file);
+        if (applied) {
+          watch_partition(applied->partition_file);
+          watch_waiting_limits(applied->sites);
+        }
         done(std::move(applied));
       });
   audit();
@@ -51,6 +58,22 @@ void Warden::audit() {
         if (found.withdrawals == withdrawn_.withdrawals && found.cpus == withdrawn_.cpus) return;
         withdrawn_ = std::move(found);
         on_withdrawn_(withdrawn_);
+      });
+}
+
+void Warden::watch_waiting_limits(const isolation::Sites& sites) {
+  const bool any = std::ranges::any_of(sites, [](const auto& entry) { return entry.second->memory_limit_waits; });
+  catch_up_timer_.set(any ? clock_now() + kCatchUpPeriod : kNever);
+}
+
+void Warden::catch_up() {
+  catch_up_timer_.set_after(kCatchUpPeriod);
+  loop_.offload(
+      thread_, [this] { return tree_.catch_up(); },
+      [this](std::optional<isolation::Tree::Applied> applied) {
+        if (!applied) return;
+        watch_waiting_limits(applied->sites);
+        on_caught_up_(std::move(*applied));
       });
 }
 

@@ -11,7 +11,9 @@ class Warden {
  public:
   using OnWithdrawn = std::function<void(const Withdrawn&)>;
 
-  Warden(sd::Loop& loop, isolation::Tree tree, OnWithdrawn on_withdrawn);
+  using OnCaughtUp = std::function<void(isolation::Tree::Applied)>;
+
+  Warden(sd::Loop& loop, isolation::Tree tree, OnWithdrawn on_withdrawn, OnCaughtUp on_caught_up);
 
   void apply(const Layout& layout, std::function<void(Result<isolation::Tree::Applied>)> done);
 
@@ -26,6 +28,8 @@ class Warden {
 
  private:
   void audit();
+  void catch_up();
+  void watch_waiting_limits(const isolation::Sites& sites);
   void listen_for_hotplug();
   void watch_partition(const std::optional<std::string>& file);
   void on_notice(int fd, std::string_view sign);
@@ -33,8 +37,10 @@ class Warden {
   sd::Loop& loop_;
   isolation::Tree tree_;  // Only `thread_` touches it.
   OnWithdrawn on_withdrawn_;
+  OnCaughtUp on_caught_up_;
   Withdrawn withdrawn_;
   sd::Timer audit_timer_;
+  sd::Timer catch_up_timer_;
   os::Fd uevents_;
   std::unique_ptr<sd::Watch> uevent_watch_;
   os::Fd inotify_;

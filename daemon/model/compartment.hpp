@@ -12,8 +12,9 @@ namespace bulkhead {
 struct Compartment {
   std::string name;  // Of its cgroup: "pool-NAME", "fallback-NAME" or "hooks".
   Limits limits;
+  std::optional<Tier> tier;  // Unless it is `normal`. Tiers need the kernel to report stalls.
 
-  BULKHEAD_FIELDS(name, limits)
+  BULKHEAD_FIELDS(name, limits, tier)
 };
 
 inline std::string pool_compartment(const std::string& pool) { return "pool-" + pool; }
@@ -76,7 +77,7 @@ struct JobSample {
   std::uint64_t slot = 0;
   Instant slot_made;
   Duration cpu{};
-  Duration cpu_stall{};
+  std::optional<Duration> cpu_stall;
 
   BULKHEAD_FIELDS(job, slot, slot_made, cpu, cpu_stall)
 };

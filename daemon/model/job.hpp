@@ -41,9 +41,10 @@ struct JobRecord {
   JobId parent = 0;  // The job that made it and waits for it.
   Terms terms;
   WallTime submitted;
-  bool logged = false;  // bulkhead keeps its output.
+  bool logged = false;                       // bulkhead keeps its output.
+  std::optional<std::uint64_t> fingerprint;  // Of all that a job with a key was asked to do.
 
-  BULKHEAD_FIELDS(id, kind, user, pool, command, key, user_name, batch, parent, terms, submitted, logged)
+  BULKHEAD_FIELDS(id, kind, user, pool, command, key, user_name, batch, parent, terms, submitted, logged, fingerprint)
 };
 
 // What a job has been through, which a restarted daemon needs in order to carry on with it.
@@ -60,14 +61,30 @@ struct Progress {
   BULKHEAD_FIELDS(attempts, root, in_fallback, previous, waited)
 };
 
-// A figure that cannot be known for the job alone is absent.
+// The processes that bulkhead ended after a job's first had exited.
+struct Leftovers {
+  unsigned count = 0;
+  std::string description;  // It has their names, so it is for the job's user alone.
+
+  BULKHEAD_FIELDS(count, description)
+};
+
+// A figure that cannot be known for the job alone is absent. The first two are of the last attempt, the others of all.
 struct Usage {
   std::optional<Duration> cpu;
   std::optional<std::uint64_t> peak_memory;
   std::uint64_t output_bytes = 0;  // Written to the log, with those that were dropped.
   std::uint64_t output_dropped = 0;
+  std::vector<std::uint64_t> earlier_logs;  // The part of `output_bytes` that each launch before the last wrote.
+  std::optional<Leftovers> leftovers;
+  std::optional<std::string> output_failure;  // Of the last launch, where its ending has another reason.
 
-  BULKHEAD_FIELDS(cpu, peak_memory, output_bytes, output_dropped)
+  // Adds what a job's launch number `launch`, counted from 1, has left in its log.
+  void add_log(unsigned launch, const Usage& other);
+  void add_leftovers(const Usage& other);
+  [[nodiscard]] std::uint64_t logged_by(unsigned launch) const;
+
+  BULKHEAD_FIELDS(cpu, peak_memory, output_bytes, output_dropped, earlier_logs, leftovers, output_failure)
 };
 
 struct JobResult {

@@ -33,6 +33,10 @@ Ending Ending::decided(Outcome outcome, std::string reason) {
   return {.outcome = outcome, .status = status_of(outcome), .reason = std::move(reason)};
 }
 
+Ending Ending::cancelled_by(int signal) {
+  return decided(Outcome::cancelled, text("cancelled by SIG{}", ::sigabbrev_np(signal)));
+}
+
 Ending Ending::skipped(std::uint64_t earlier_job, std::optional<Outcome> its_outcome) {
   return decided(Outcome::skipped, text("skipped: job {} did not succeed{}", earlier_job,
                                         its_outcome ? text(" ({})", name_of(*its_outcome)) : ""));

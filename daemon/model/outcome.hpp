@@ -42,6 +42,7 @@ struct Ending {
   static Ending exited(int code);
   static Ending signalled(int signal);
   static Ending decided(Outcome outcome, std::string reason);
+  static Ending cancelled_by(int signal);
   static Ending skipped(std::uint64_t earlier_job, std::optional<Outcome> its_outcome);
 
   bool operator==(const Ending&) const = default;

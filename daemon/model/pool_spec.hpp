@@ -97,6 +97,7 @@ struct PoolSpec {
   std::optional<Duration> timeout;
   std::optional<Duration> queue_timeout;
   Duration kill_grace = 5s;
+  Duration linger = 1min;
   Duration alert_after = 30s;
   std::optional<AllowList> allow;
   Tier tier = Tier::normal;
@@ -104,8 +105,8 @@ struct PoolSpec {
   std::optional<FallbackSpec> fallback;
   std::optional<WorkerSpec> worker;
 
-  BULKHEAD_FIELDS(name, limits, concurrency, queue, timeout, queue_timeout, kill_grace, alert_after, allow, tier,
-                  breaker, fallback, worker)
+  BULKHEAD_FIELDS(name, limits, concurrency, queue, timeout, queue_timeout, kill_grace, linger, alert_after, allow,
+                  tier, breaker, fallback, worker)
 };
 
 // `retiring` is a pool that left the configuration and finishes its jobs.

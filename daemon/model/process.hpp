@@ -13,6 +13,9 @@ namespace bulkhead {
 using Uid = std::uint32_t;
 using Gid = std::uint32_t;
 
+// The most that the kernel takes for arguments and environment, whatever the stack limit.
+constexpr std::size_t kLongestCommandLine = std::size_t{6} << 20U;
+
 struct Identity {
   Uid uid = 0;
   Gid gid = 0;
@@ -29,6 +32,15 @@ struct ResourceLimit {
   BULKHEAD_FIELDS(soft, hard)
 };
 
+// How a process has asked the kernel to favour others. What would favour the process itself is never carried over.
+struct Deference {
+  int policy = 0;       // SCHED_OTHER, SCHED_BATCH or SCHED_IDLE.
+  int io_priority = 0;  // As for ioprio_set; 0 follows the nice value.
+  int oom_score = 0;
+
+  BULKHEAD_FIELDS(policy, io_priority, oom_score)
+};
+
 // All that a job would inherit from its caller if it ran there, apart from file descriptors.
 struct Surroundings {
   Identity identity;
@@ -36,10 +48,11 @@ struct Surroundings {
   Words env;
   unsigned umask = 022;
   int nice = 0;
+  Deference deference;
   std::vector<ResourceLimit> limits;  // By RLIMIT_ number; empty for the defaults.
   std::uint64_t ignored_signals = 0;  // Bit n - 1 stands for signal n.
 
-  BULKHEAD_FIELDS(identity, cwd, env, umask, nice, limits, ignored_signals)
+  BULKHEAD_FIELDS(identity, cwd, env, umask, nice, deference, limits, ignored_signals)
 };
 
 }  // namespace bulkhead

@@ -108,6 +108,13 @@ Result<Fd> lock_file(const std::string& path) {
   return fd;
 }
 
+std::optional<pid_t> lock_holder(const std::string& path) {
+  const auto fd = open_file(path, O_RDONLY);
+  struct flock whole = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
+  if (!fd || ::fcntl(fd->get(), F_GETLK, &whole) != 0 || whole.l_type == F_UNLCK) return std::nullopt;
+  return whole.l_pid;
+}
+
 bool exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
 
 std::string parent_of(const std::string& path) {

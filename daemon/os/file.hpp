@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,6 +28,9 @@ Result<> sync_folder_of(const std::string& path);
 // Has the kernel start to read a file into its cache, from start to end.
 void prefetch(const std::string& path, off_t size);
 
+// Each job needs its own: all who share an open file share its flags and its locks.
+inline Result<Fd> open_dev_null() { return open_file("/dev/null", O_RDWR); }
+
 // An unnamed file that holds `bytes`, to be read from its start.
 Result<Fd> memory_file(std::string_view bytes);
 
@@ -35,6 +39,9 @@ Result<> write_all(int fd, std::string_view bytes);
 
 // Fails with EWOULDBLOCK while another process holds the lock, which ends with that process.
 Result<Fd> lock_file(const std::string& path);
+
+// A process that has a record lock on some of the file. Asking drops the locks that this process has on it.
+std::optional<pid_t> lock_holder(const std::string& path);
 
 bool exists(const std::string& path);
 std::string parent_of(const std::string& path);

@@ -1,5 +1,7 @@
 #include "os/process.hpp"
 
+#include <linux/ioprio.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -47,6 +49,12 @@ std::vector<unsigned> permitted_cpus() {
   return cpus;
 }
 
+std::vector<unsigned> avoided_cpus() {
+  std::vector<unsigned> avoided;
+  std::ranges::set_difference(permitted_cpus(), CpuMask::of_this_thread().cpus(), std::back_inserter(avoided));
+  return avoided;
+}
+
 void Pinning::keep_to(const std::vector<unsigned>& spare) const {
   std::vector<unsigned> both;
   std::ranges::set_intersection(spare, at_start_, std::back_inserter(both));
@@ -85,6 +93,27 @@ Result<int> nice_of(pid_t process) {
   const int nice = ::getpriority(PRIO_PROCESS, process);
   if (errno != 0) return fail_errno("cannot read the nice value of process {}", process);
   return nice;
+}
+
+int modest_policy_of(pid_t process) {
+  const int policy = ::sched_getscheduler(process) & ~SCHED_RESET_ON_FORK;
+  return policy == SCHED_BATCH || policy == SCHED_IDLE ? policy : SCHED_OTHER;
+}
+
+int io_priority_of(pid_t process) {
+  return static_cast<int>(std::max(0L, ::syscall(SYS_ioprio_get, IOPRIO_WHO_PROCESS, process)));
+}
+
+int modest_io_priority_of(pid_t process) {
+  const int priority = io_priority_of(process);
+  const bool is_best_effort = priority >> IOPRIO_CLASS_SHIFT == IOPRIO_CLASS_BE;
+  return is_best_effort || is_idle_io_priority(priority) ? priority : 0;
+}
+
+bool is_idle_io_priority(int priority) { return priority >> IOPRIO_CLASS_SHIFT == IOPRIO_CLASS_IDLE; }
+
+int oom_score_of(pid_t process) {
+  return parse_integer<int>(trim(read_file(text("/proc/{}/oom_score_adj", process)).value_or(""))).value_or(0);
 }
 
 std::vector<char*> exec_array(const Words& words) {

@@ -33,6 +33,9 @@ class CpuMask {
 // The CPUs that this process's cpuset allows, whatever its affinity is now.
 std::vector<unsigned> permitted_cpus();
 
+// Those of them that this thread's affinity leaves out, as after taskset or under CPUAffinity=.
+std::vector<unsigned> avoided_cpus();
+
 std::vector<pid_t> threads_of(pid_t process);
 void pin_process(pid_t process, const CpuMask& mask);
 
@@ -49,6 +52,13 @@ class Pinning {
 // By RLIMIT_ number. Read from /proc, since prlimit needs a capability for other users' processes.
 Result<std::vector<rlimit>> limits_of(pid_t process);
 Result<int> nice_of(pid_t process);
+
+// These give the default for a process that is gone, and the modest ones also in place of a real-time class.
+int modest_policy_of(pid_t process);
+int modest_io_priority_of(pid_t process);
+int io_priority_of(pid_t process);
+int oom_score_of(pid_t process);
+bool is_idle_io_priority(int priority);
 
 // A null-terminated array for exec, which points into `words`.
 std::vector<char*> exec_array(const Words& words);

@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "os/file.hpp"
+#include "os/procfs.hpp"
 
 namespace bulkhead::server {
 namespace {
@@ -13,6 +14,12 @@ constexpr Duration kRetryPeriod = 1s;
 constexpr Duration kScrubPeriod = 1s;
 
 bool is_damage(const Result<>& result) { return !result && result.error().number == store::kDamaged; }
+
+std::string describe_holder(const std::string& path) {
+  const auto pid = os::lock_holder(path);
+  const auto holder = pid ? os::status_of(*pid) : std::nullopt;
+  return holder ? text("{} (pid {})", in_quotes(holder->name), holder->pid) : "another process";
+}
 
 }  // namespace
 
@@ -32,17 +39,18 @@ Result<> Archive::open() {
   } else if (opened.error().number == store::kTooNew) {
     return fail("cannot use {}: {}; install the newer bulkhead again, or move the file aside", printable(path),
                 opened.error().message);
+  } else if (opened.error().number == store::kInUse) {
+    return Failure(Error{text("the store {} is open in {}", printable(path), describe_holder(path)), store::kInUse});
+  } else if (os::exists(path)) {
+    give_up(opened.error());
   } else {
-    // Making a store can be tried again. One that exists holds jobs, which only a start takes over.
-    set_health(Failure(Error{opened.error().message, os::exists(path) ? store::kDamaged : 0}));
+    set_health(Failure(opened.error()));  // Making a store can be tried again.
   }
   return {};
 }
 
 void Archive::read_now(const Work& work) {
-  if (const auto result = store_ && !damaged_ ? work(*store_) : Result<>(); !result) {
-    set_health(Failure(Error{result.error().message, store::kDamaged}));
-  }
+  if (const auto result = store_ && !needs_restart_ ? work(*store_) : Result<>(); !result) give_up(result.error());
 }
 
 void Archive::write(Urgency urgency, Work work, Done done) {
@@ -59,7 +67,7 @@ void Archive::set_bounds(const HistorySpec& bounds) {
 }
 
 void Archive::tend() {
-  if (damaged_) return;
+  if (needs_restart_) return;
   write(Urgency::now, [probe = error_.has_value()](store::Store& store) { return probe ? store.probe() : Result<>(); });
 }
 
@@ -73,10 +81,11 @@ void Archive::enqueue(Operation operation) {
 void Archive::ship() {
   if (busy_ || !std::exchange(urgent_, false)) return;
   const auto group = std::make_shared<Group>(Group{.bounds = bounds_, .scrub = clock_now() >= next_scrub_});
-  if (std::ranges::any_of(waiting_, &Operation::writes) && !damaged_) group->operations = std::exchange(to_retry_, {});
+  if (std::ranges::any_of(waiting_, &Operation::writes) && !needs_restart_)
+    group->operations = std::exchange(to_retry_, {});
   std::ranges::move(std::exchange(waiting_, {}), std::back_inserter(group->operations));
   busy_ = true;
-  if (damaged_) {
+  if (needs_restart_) {
     for (Operation& operation : group->operations) operation.result = fail("{}", *error_);
     return complete(*group);
   }
@@ -134,24 +143,34 @@ void Archive::complete(Group& group) {
 }
 
 void Archive::set_health(const Result<>& result) {
+  if (result) return set_error(std::nullopt);
+  if (is_damage(result)) return give_up(result.error());
+  tend_timer_.set_no_later_than(clock_now() + kRetryPeriod);
+  set_error(text("cannot write the store {}: {}", printable(store::store_path(state_dir_)), result.error().message));
+}
+
+void Archive::give_up(const Error& error) {
   const std::string path = printable(store::store_path(state_dir_));
-  std::optional<std::string> error;
-  if (is_damage(result)) {
-    damaged_ = true;
-    error = text(
-        "the store {} is damaged or unreadable ({}), and has been left as it is. To go on with an empty one, "
-        "move it, its -wal file and the folder output aside, and restart bulkheadd",
-        path, result.error().message);
-  } else if (!result) {
-    error = text("cannot write the store {}: {}", path, result.error().message);
-    tend_timer_.set_no_later_than(clock_now() + kRetryPeriod);
+  needs_restart_ = true;
+  if (error.number != store::kDamaged) {
+    return set_error(text("the store {} cannot be read ({}); mend that, and restart bulkheadd", path, error.message));
   }
-  if (std::exchange(error_, error).has_value() != error.has_value() && on_health_change_) on_health_change_();
+  set_error(
+      text("the store {} is damaged ({}), and has been left as it is. To go on with an empty one, "
+           "move it, its -wal file and the folder output aside, and restart bulkheadd",
+           path, error.message));
+}
+
+void Archive::set_error(std::optional<std::string> error) {
+  const bool changes = error_.has_value() != error.has_value();
+  error_ = std::move(error);
+  if (changes && on_health_change_) on_health_change_();
 }
 
 void Archive::close() {
   thread_.wait();
-  if (store_ && !damaged_) static_cast<void>(store_->scrub());  // Failing that, the log is still part of the store.
+  if (store_ && !needs_restart_)
+    static_cast<void>(store_->scrub());  // Failing that, the log is still part of the store.
   store_.reset();
 }
 

@@ -22,7 +22,8 @@ class Archive {
 
   Archive(sd::Loop& loop, std::string state_dir);
 
-  // Fails only for a store of a later release. Any other trouble shows in `error`, and the daemon carries on.
+  // Fails for a store of a later release, and with store::kInUse while another process has it. Any other trouble shows
+  // in `error`, and the daemon carries on.
   Result<> open();
 
   // Runs `work` on this thread. Only for the start, before anything else has been asked.
@@ -51,7 +52,7 @@ class Archive {
 
   // Why the store cannot be written, and how to go on.
   [[nodiscard]] const std::optional<std::string>& error() const { return error_; }
-  [[nodiscard]] bool is_damaged() const { return damaged_; }
+  [[nodiscard]] bool needs_restart() const { return needs_restart_; }
 
   // Blocks, and leaves the store in one file.
   void close();
@@ -80,6 +81,8 @@ class Archive {
   void carry_out(Group& group);
   void complete(Group& group);
   void set_health(const Result<>& result);
+  void give_up(const Error& error);
+  void set_error(std::optional<std::string> error);
   void tend();
 
   sd::Loop& loop_;
@@ -89,7 +92,7 @@ class Archive {
   std::vector<Operation> to_retry_;
   bool urgent_ = false;
   bool busy_ = false;
-  bool damaged_ = false;
+  bool needs_restart_ = false;  // The store holds jobs, which only a start takes over.
   std::optional<std::string> error_;
   os::Task on_health_change_;
   Instant next_scrub_;

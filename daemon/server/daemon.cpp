@@ -7,12 +7,14 @@
 #include "base/version.hpp"
 #include "metrics/exporter.hpp"
 #include "server/jobs/recovery.hpp"
+#include "systemd/login.hpp"
 #include "systemd/manager.hpp"
 
 namespace bulkhead::server {
 namespace {
 
 constexpr Duration kScrapePatience = 5s;
+constexpr Duration kStoreRetry = 250ms;
 constexpr Duration kConfigureRetry = 2s;
 constexpr Duration kPatienceAfterGrace = 10s;
 
@@ -31,6 +33,7 @@ Daemon::Daemon(Setup setup)
                       pinning_.keep_to(config_.spare_cpus.numbers());
                       calls_.reconfigure();
                     }),
+      store_timer_(loop_, [this] { open_store(); }),
       configure_timer_(loop_, [this] { on_welcome(); }),
       stop_timer_(loop_, [this] { quit(); }),
       on_terminate_(loop_, SIGTERM, [this] { stop(); }),
@@ -44,33 +47,50 @@ Daemon::Daemon(Setup setup)
 }
 
 Result<> Daemon::run() {
-  auto ready = archive_.open();
-  if (ready) ready = start_metrics();
-  if (ready) {
-    keeper_.start({
-        .on_welcome = [this] { on_welcome(); },
-        .on_ended = [this](keeper::Ended ended) { engine_.take_result(std::move(ended)); },
-        .on_withdrawn =
-            [this](const keeper::Withdrawn& withdrawn) {
-              configurator_.take_withdrawals(withdrawn.withdrawals);
-              calls_.reconfigure();
-            },
-        .on_leaving = [this] { engine_.stop_launching(); },
-        .on_lost =
-            [this] {
-              if (engine_.can_launch()) sd::log(sd::Level::error, "the keeper has died, and its jobs are lost");
-              engine_.stop_launching();
-            },
-        .on_failure = [this](const Error& error) { give_up(error); },
-    });
-    loop_.feed_watchdog();
-    loop_.run();
-  }
+  loop_.later([this] { open_store(); });
+  loop_.feed_watchdog();
+  loop_.run();
   // Under systemd the socket stays, in the fd store, and holds the connections that come before the next daemon.
   if (!setup_.external_keeper) setup_.endpoint.remove();
   ids_.close();
   archive_.close();
-  return failure_ ? Failure(*failure_) : ready;
+  return failure_ ? Failure(*failure_) : Result<>();
+}
+
+// The start waits for another process to let go of the store, since only a start takes over the jobs in it.
+void Daemon::open_store() {
+  auto ready = archive_.open();
+  if (!ready && ready.error().number == store::kInUse) {
+    const std::string message = ready.error().message + "; waiting until that closes it";
+    if (message != store_holder_) sd::log(sd::Level::warning, message);
+    store_holder_ = message;
+    sd::notify_waiting(message);
+    return store_timer_.set_after(kStoreRetry);
+  }
+  if (ready) ready = start_metrics();
+  if (ready) return connect_keeper();
+  failure_ = ready.error();
+  loop_.quit();
+}
+
+void Daemon::connect_keeper() {
+  keeper_.start({
+      .on_welcome = [this] { on_welcome(); },
+      .on_ended = [this](keeper::Ended ended) { engine_.take_result(std::move(ended)); },
+      .on_withdrawn =
+          [this](const keeper::Withdrawn& withdrawn) {
+            configurator_.take_withdrawals(withdrawn.withdrawals);
+            calls_.reconfigure();
+          },
+      .on_enforced = [this](IsolationReport report) { configurator_.take_report(std::move(report)); },
+      .on_leaving = [this] { engine_.stop_launching(); },
+      .on_lost =
+          [this] {
+            if (engine_.can_launch()) sd::log(sd::Level::error, "the keeper has died, and its jobs are lost");
+            engine_.stop_launching();
+          },
+      .on_failure = [this](const Error& error) { give_up(error); },
+  });
 }
 
 Result<> Daemon::start_metrics() {
@@ -79,7 +99,13 @@ Result<> Daemon::start_metrics() {
   auto served = metrics::serve(*setup_.metrics.address, [this]() -> std::optional<metrics::Snapshot> {
     const auto promise = std::make_shared<std::promise<metrics::Snapshot>>();
     auto snapshot = promise->get_future();
-    loop_.post([this, promise] { statistics_.refresh([this, promise] { promise->set_value(overview_.snapshot()); }); });
+    loop_.post([this, promise] {
+      keeper_.check([this, promise] {
+        const auto deliver = [this, promise] { promise->set_value(overview_.snapshot()); };
+        if (keeper_.is_silent()) return deliver();
+        statistics_.refresh(deliver);
+      });
+    });
     return snapshot.wait_for(kScrapePatience) == std::future_status::ready ? std::optional(snapshot.get())
                                                                            : std::nullopt;
   });
@@ -160,6 +186,7 @@ void Daemon::stop() {
   const Stage stage = std::exchange(stage_, Stage::stopping);
   if (stage == Stage::stopping) return;
   configure_timer_.cancel();
+  if (store_timer_.is_set()) return loop_.quit();
   sd::notify_stopping(longest_grace(config_));
   listener_.stop();
   engine_.stop_launching();
@@ -167,7 +194,7 @@ void Daemon::stop() {
   setup_.endpoint.remove();
   if (stage == Stage::starting) return finish_stopping();
 
-  const Ending ending = Ending::decided(Outcome::cancelled, "cancelled: bulkhead was stopped");
+  const Ending ending = Ending::decided(Outcome::cancelled, "cancelled: " + sd::why_stopped());
   for (const auto& [id, job] : engine_.jobs()) {
     const bool stays_queued = job->record.kind == JobKind::submit && !job->is_launched();
     if (!stays_queued && engine_.policy().find_job(id) != nullptr) engine_.tell().cancel(id, ending, clock_now());

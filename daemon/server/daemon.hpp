@@ -19,7 +19,6 @@ class Daemon {
     std::string state_dir;
     Endpoint endpoint;
     store::IdFile ids;
-    os::Fd dev_null;
     bool external_keeper = false;
   };
 
@@ -32,6 +31,8 @@ class Daemon {
   enum class Stage { starting, serving, stopping };
 
   void add_methods();  // In methods.cpp.
+  void open_store();
+  void connect_keeper();
   Result<> start_metrics();
   void on_welcome();
   void on_configured(const Result<Configurator::Changes>& configured);
@@ -62,16 +63,18 @@ class Daemon {
 
   Detached detached_{engine_};
   Orphans orphans_{engine_};
-  Sessions sessions_{engine_, orphans_, listener_.budget(), std::move(setup_.dev_null)};
+  Sessions sessions_{engine_, orphans_, listener_.budget()};
   Calls calls_{engine_};
   Logs logs_{engine_};
 
   Statistics statistics_{engine_};
-  Herald herald_{engine_};
+  Herald herald_{engine_, users_};
   Configurator configurator_;
   Overview overview_{engine_, configurator_, herald_, calls_, statistics_};
   Controls controls_{engine_, configurator_, herald_, calls_, overview_};
 
+  std::string store_holder_;  // As it was last logged.
+  sd::Timer store_timer_;
   sd::Timer configure_timer_;
   sd::Timer stop_timer_;
   sd::SignalWatch on_terminate_;

@@ -12,23 +12,32 @@ constexpr JobId kBlock = 100'000;
 
 void Ids::start(JobId highest_known) {
   next_ = std::max(file_.read(), highest_known + 1);
-  reserve(requested_ = next_ + kBlock);
+  requested_ = next_ + kBlock;
+  if (const auto reserved = reserve(requested_); !reserved) sd::log(sd::Level::error, reserved.error().message);
 }
 
-JobId Ids::take() {
-  if (requested_ - next_ < kBlock / 2) thread_.post([this, end = requested_ += kBlock] { reserve(end); });
-  if (next_ + 1 >= reserved_) thread_.wait();  // A stalled disk may cost time, but never the uniqueness of ids.
-  return next_++;
+Result<JobId> Ids::peek() {
+  if (requested_ - next_ < kBlock / 2) {
+    requested_ += kBlock;
+    thread_.post([this, end = requested_] {
+      if (const auto reserved = reserve(end); !reserved) sd::log(sd::Level::error, reserved.error().message);
+    });
+  }
+  // A stalled or failing disk may cost time, or the request, but never the uniqueness of ids.
+  if (next_ >= reserved_) thread_.wait();
+  if (next_ >= reserved_) TRY(reserve(requested_));
+  return next_;
 }
 
-void Ids::reserve(JobId end) {
-  if (const auto written = file_.write(end); !written) sd::log(sd::Level::error, written.error().message);
+Result<> Ids::reserve(JobId end) {
+  TRY(file_.write(end));
   reserved_ = end;
+  return {};
 }
 
 void Ids::close() {
   thread_.wait();
-  if (requested_ > 0) reserve(next_);
+  if (reserved_ > next_) static_cast<void>(reserve(next_));  // Failing that, the next daemon skips the rest.
 }
 
 }  // namespace bulkhead::server

@@ -15,15 +15,17 @@ class Ids {
   // Blocks. `highest_known` matters only if the file was lost.
   void start(JobId highest_known);
 
-  // The id that `take` will return, so that a rejection need not use one up.
-  [[nodiscard]] JobId peek() const { return next_; }
-  JobId take();
+  // The id that `take` will return, so that a rejection need not use one up. It fails if none can be reserved.
+  [[nodiscard]] Result<JobId> peek();
+
+  // Only after a `peek` that has succeeded.
+  JobId take() { return next_++; }
 
   // Blocks, and gives back the rest of the block.
   void close();
 
  private:
-  void reserve(JobId end);
+  Result<> reserve(JobId end);
 
   store::IdFile file_;
   JobId next_ = 1;

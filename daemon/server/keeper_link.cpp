@@ -5,18 +5,21 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdio>
 
 #include "base/overloaded.hpp"
 #include "base/text.hpp"
 #include "os/file.hpp"
 #include "os/process.hpp"
 #include "os/socket.hpp"
+#include "systemd/log.hpp"
 
 namespace bulkhead::server {
 namespace {
 
 constexpr Duration kSlowestReconnect = 200ms;
 constexpr Duration kRespawnDelay = 2s;
+constexpr unsigned kMostSilentSeconds = 60;  // As WatchdogSec= in the keeper's unit.
 
 // Helpers' ids lie above those of jobs, and apart from those of an earlier daemon's helpers, which may still be dying.
 JobId first_helper_id() { return JobId{1} << 62U | os::random_number() >> 4U; }
@@ -39,6 +42,7 @@ KeeperLink::KeeperLink(sd::Loop& loop, std::string state_dir, bool external)
       external_(external),
       child_watch_(loop, SIGCHLD, [this] { reap(); }),
       reconnect_timer_(loop, [this] { connect(); }),
+      silence_timer_(loop, [this] { on_silence(); }),
       last_helper_(first_helper_id()) {}
 
 void KeeperLink::start(Callbacks callbacks) {
@@ -66,7 +70,9 @@ void KeeperLink::connect() {
 Result<> KeeperLink::spawn() {
   const std::string program = TRY(os::sibling_program("bulkhead-keeper"));
   const Words words{program, "--state-dir", state_dir_, "--spawned"};
-  const os::Fd null = TRY(os::open_file("/dev/null", O_RDWR));
+  const os::Fd null = TRY(os::open_dev_null());
+  // The last keeper's may say why it died. There is none at the first start.
+  static_cast<void>(std::rename(log_path(state_dir_).c_str(), (log_path(state_dir_) + ".old").c_str()));
   const os::Fd log = os::open_file(log_path(state_dir_), O_WRONLY | O_CREAT | O_TRUNC).value_or(os::Fd());
   Words environment;
   for (char** entry = ::environ; *entry != nullptr; ++entry) {
@@ -96,6 +102,7 @@ void KeeperLink::reap() {
   for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
     if (pid != child_) continue;
     child_ = 0;
+    if (WIFSIGNALED(status)) sd::log(sd::Level::error, "the keeper " + describe(Ending::signalled(WTERMSIG(status))));
     if (link_) continue;
     if (on_gone_) return std::exchange(on_gone_, nullptr)();
     if (!WIFEXITED(status) || WEXITSTATUS(status) == 0) continue;
@@ -105,10 +112,42 @@ void KeeperLink::reap() {
   }
 }
 
+void KeeperLink::check(os::Task done) {
+  if (!welcomed_ || is_silent()) return done();
+  checks_.push_back(std::move(done));
+  if (identifying_.empty())
+    identify(0, [](std::optional<JobId>) {});  // The cheapest question that the keeper's loop answers by itself.
+}
+
+void KeeperLink::on_silence() {
+  if (identifying_.empty()) return;
+  if (clock_now() < heard_at_ + 1s) return silence_timer_.set(heard_at_ + 1s);
+  ++silent_seconds_;
+  silence_timer_.set_after(1s);
+  if (silent_seconds_ == 5) {
+    sd::log(sd::Level::error, text("the keeper (pid {}) does not answer, so no job starts or times out", welcome_.pid));
+  }
+  if (silent_seconds_ == kMostSilentSeconds && !external_) {
+    sd::log(sd::Level::error, text("killing the keeper, which has not answered for {}s", kMostSilentSeconds));
+    ::kill(welcome_.pid, SIGKILL);
+  }
+  for (const os::Task& done : std::exchange(checks_, {})) done();
+}
+
+void KeeperLink::end_silence() {
+  silent_seconds_ = 0;
+  for (const os::Task& done : std::exchange(checks_, {})) done();
+}
+
 void KeeperLink::read_reports() {
+  heard_at_ = clock_now();
+  end_silence();
   while (const auto message = link_->next().value_or(std::nullopt)) {
     auto report = keeper::decode_report(message->body);
-    if (!report) continue;
+    if (!report) {
+      sd::log(sd::Level::error, "the keeper sent a report that this daemon does not understand");
+      continue;
+    }
     std::visit(Overloaded{
                    [this](keeper::Welcome& welcome) {
                      welcome_ = std::move(welcome);
@@ -128,6 +167,7 @@ void KeeperLink::read_reports() {
                      welcome_.cpus = withdrawn.cpus;
                      callbacks_.on_withdrawn(withdrawn);
                    },
+                   [this](keeper::Enforced& enforced) { callbacks_.on_enforced(std::move(enforced.report)); },
                    [this](keeper::Leaving&) { callbacks_.on_leaving(); },
                },
                *report);
@@ -161,6 +201,7 @@ void KeeperLink::lose() {
   reconnect_timer_.set_after(reconnect_delay_ = std::min(reconnect_delay_ + 5ms, kSlowestReconnect));
   if (!std::exchange(welcomed_, false)) return;
   callbacks_.on_lost();
+  end_silence();
   while (!configuring_.empty()) answer_first(configuring_, Result<IsolationReport>(fail("the keeper is gone")));
   while (!identifying_.empty()) answer_first(identifying_, std::nullopt);
   while (!measuring_.empty()) answer_first(measuring_, keeper::Measured());
@@ -181,6 +222,10 @@ void KeeperLink::configure(Layout layout, std::function<void(Result<IsolationRep
 
 void KeeperLink::identify(pid_t pid, std::function<void(std::optional<JobId>)> done) {
   if (!welcomed_) return done(std::nullopt);
+  if (identifying_.empty()) {
+    heard_at_ = clock_now();
+    silence_timer_.set_no_later_than(heard_at_ + 1s);
+  }
   identifying_.push_back(std::move(done));
   send(keeper::Identify{pid});
 }

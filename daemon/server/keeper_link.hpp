@@ -8,13 +8,15 @@
 
 namespace bulkhead::server {
 
-// The daemon's connection to its keeper, which it makes again whenever it breaks.
+// The daemon's connection to its keeper, which it makes again whenever it breaks. It is the watchdog of a keeper that
+// systemd does not run.
 class KeeperLink {
  public:
   struct Callbacks {
     os::Task on_welcome;  // Configure the keeper, then call `go_on`.
     std::function<void(keeper::Ended)> on_ended;
     std::function<void(const keeper::Withdrawn&)> on_withdrawn;
+    std::function<void(IsolationReport)> on_enforced;
     os::Task on_leaving;
     os::Task on_lost;
     std::function<void(const Error&)> on_failure;  // No keeper could be started. It is tried again all the same.
@@ -30,6 +32,13 @@ class KeeperLink {
   keeper::Welcome go_on();
 
   [[nodiscard]] bool is_connected() const { return welcomed_; }
+  [[nodiscard]] bool is_external() const { return external_; }
+
+  // It has left a question unanswered for a second or more.
+  [[nodiscard]] bool is_silent() const { return silent_seconds_ > 0; }
+
+  // Runs `done` when it is known whether the keeper is silent, which takes a second at most.
+  void check(os::Task done);
 
   // Without a keeper these send nothing, and answer at once with a failure or with nothing.
   void send(const keeper::Order& order, os::SharedFds fds = {});
@@ -54,6 +63,8 @@ class KeeperLink {
   void read_reports();
   void take(keeper::Ended ended);
   void lose();
+  void on_silence();
+  void end_silence();
   void send_acknowledgements();
 
   sd::Loop& loop_;
@@ -70,6 +81,11 @@ class KeeperLink {
   sd::SignalWatch child_watch_;
   sd::Timer reconnect_timer_;
   Duration reconnect_delay_{};
+
+  sd::Timer silence_timer_;
+  Instant heard_at_;             // Or when it was asked, if it owed no answer before that.
+  unsigned silent_seconds_ = 0;  // Counted one by one, so that a time in which this daemon was stopped too counts once.
+  std::vector<os::Task> checks_;
 
   std::deque<std::function<void(Result<IsolationReport>)>> configuring_;
   std::deque<std::function<void(std::optional<JobId>)>> identifying_;

@@ -31,13 +31,15 @@ constexpr const char* kUsage =
     "Runs jobs in isolated pools, in the foreground. SIGHUP reloads the configuration.\n\n";
 
 // Root has the system's folders, and any other user those of the XDG specification.
-std::string own_folder(const char* system, const char* variable, const char* below_home) {
+Result<std::string> own_folder(const char* system, const char* variable, const char* below_home) {
   if (::geteuid() == 0) return system;
   const char* set = std::getenv(variable);
   const char* home = std::getenv("HOME");
-  return set != nullptr && *set == '/'
-             ? text("{}/bulkhead", set)
-             : text("{}/{}/bulkhead", home != nullptr ? home : Users::owner().home, below_home);
+  if (set != nullptr && *set == '/') return text("{}/bulkhead", set);
+  if (home != nullptr) return text("{}/{}/bulkhead", home, below_home);
+  const User owner = find_user(::geteuid());
+  if (owner.lookup_error) return fail("HOME is not set, and {}", *owner.lookup_error);
+  return text("{}/{}/bulkhead", owner.home, below_home);
 }
 
 // The folder must exist, but not the file.
@@ -66,7 +68,8 @@ CpuSet cpus_to_check_against() {
 }
 
 Result<> check(const config::Draft& draft) {
-  const Config config = TRY(draft.place(TRY(config::Topology::discover(cpus_to_check_against()))));
+  const Config config =
+      TRY(draft.place(TRY(config::Topology::discover(cpus_to_check_against(), CpuSet(os::avoided_cpus())))));
   std::string summary;
   for (const PoolSpec& pool : config.pools) {
     summary += text("pool '{}': CPUs {}{}, concurrency {}, queue {}\n", pool.name, pool.limits.cpus.to_string(),
@@ -90,17 +93,17 @@ Result<> serve(std::span<char*> words) {
     return fail("unexpected {}; name the file with --config", in_quotes(arguments.operands().front()));
 
   Daemon::Setup setup{.external_keeper = arguments.has("external-keeper")};
-  setup.source = {
-      arguments.last("config").value_or(own_folder("/etc/bulkhead", "XDG_CONFIG_HOME", ".config") + "/bulkhead.yaml"),
-      arguments.has("config")};
+  const std::optional<std::string> file = arguments.last("config");
+  setup.source = {file ? *file : TRY(own_folder("/etc/bulkhead", "XDG_CONFIG_HOME", ".config")) + "/bulkhead.yaml",
+                  file.has_value()};
   setup.draft = TRY(setup.source.load());
   const Settings& settings = setup.draft.settings();
   setup.metrics = arguments.has("metrics") ? TRY(config::parse_metrics(*arguments.last("metrics"))) : settings.metrics;
   if (arguments.has("check")) return check(setup.draft);
 
-  const std::string state_dir =
-      arguments.last("state-dir")
-          .value_or(settings.state_dir.value_or(own_folder("/var/lib/bulkhead", "XDG_STATE_HOME", ".local/state")));
+  const std::optional<std::string> named =
+      arguments.has("state-dir") ? arguments.last("state-dir") : settings.state_dir;
+  const std::string state_dir = named ? *named : TRY(own_folder("/var/lib/bulkhead", "XDG_STATE_HOME", ".local/state"));
   TRY(os::make_folders(state_dir, 0700));
   setup.state_dir = TRY(os::absolute_path(state_dir));
   const auto lock = os::lock_file(setup.state_dir + "/daemon.lock");
@@ -108,7 +111,6 @@ Result<> serve(std::span<char*> words) {
     return fail("another bulkheadd is using the state folder {}", printable(setup.state_dir));
   if (!lock) return Failure(lock.error());
   setup.ids = TRY(store::IdFile::open(setup.state_dir));
-  setup.dev_null = TRY(os::open_file("/dev/null", O_RDWR));
 
   sigset_t handled;
   ::sigemptyset(&handled);

@@ -12,9 +12,11 @@ void Daemon::add_methods() {
     return [this, state](const CallPtr& call, const api::OnePool& in) { controls_.set_state(call, in.pool, state); };
   };
   const auto status = [this](const CallPtr& call, api::Nothing) {
-    api::Status::Out reply = overview_.status();
-    reply.metrics = metrics_address_;
-    call->reply(reply);
+    keeper_.check([this, call] {
+      api::Status::Out reply = overview_.status();
+      reply.metrics = metrics_address_;
+      call->reply(reply);
+    });
   };
   const auto reload = [this](const CallPtr& call, api::Nothing) {
     configurator_.reload([call](const Result<Configurator::Changes>& changes) {

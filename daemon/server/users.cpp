@@ -1,18 +1,23 @@
 #include "server/users.hpp"
 
-#include <pwd.h>
 #include <unistd.h>
 
 #include "base/text.hpp"
+#include "os/accounts.hpp"
 
 namespace bulkhead::server {
 
+namespace {
+
+constexpr Duration kFreshFor = 10s;
+
+}  // namespace
+
 User find_user(Uid uid) {
-  std::vector<char> strings(16384);
-  passwd entry{};
-  passwd* found = nullptr;
-  ::getpwuid_r(uid, &entry, strings.data(), strings.size(), &found);
-  return found != nullptr ? User{printable(entry.pw_name), entry.pw_dir} : User{text("{}", uid)};
+  const auto found = os::find_account(uid);
+  if (!found) return {.name = text("{}", uid), .lookup_error = found.error().message};
+  if (!*found) return {.name = text("{}", uid)};
+  return {.name = printable((*found)->name), .home = (*found)->home, .has_account = true};
 }
 
 Words minimal_environment(const User& user) {
@@ -20,18 +25,27 @@ Words minimal_environment(const User& user) {
           "USER=" + user.name, "LOGNAME=" + user.name};
 }
 
-Users::Users(sd::Loop& loop) : loop_(loop), known_{{::geteuid(), owner()}} {}
-
-const User& Users::owner() {
-  static const User kOwner = find_user(::geteuid());
-  return kOwner;
+void Users::look_up(Uid uid, std::function<void(const User&)> done) {
+  const auto known = known_.find(uid);
+  if (known == known_.end()) return ask(uid, std::move(done));
+  if (clock_now() >= known->second.stale_from) {
+    known->second.stale_from = clock_now() + kFreshFor;
+    ask(uid, [](const User&) {});
+  }
+  done(known->second.user);
 }
 
-void Users::look_up(Uid uid, std::function<void(const User&)> done) {
-  if (const auto known = known_.find(uid); known != known_.end()) return done(known->second);
+void Users::ask(Uid uid, std::function<void(const User&)> done) {
   loop_.offload(
       thread_, [uid] { return find_user(uid); },
-      [this, uid, done = std::move(done)](User user) { done(known_[uid] = std::move(user)); });
+      [this, uid, done = std::move(done)](const User& user) {
+        if (user.has_account) {
+          known_[uid] = {user, clock_now() + kFreshFor};
+        } else if (!user.lookup_error) {
+          known_.erase(uid);
+        }
+        done(user);
+      });
 }
 
 }  // namespace bulkhead::server

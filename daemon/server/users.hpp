@@ -11,6 +11,8 @@ namespace bulkhead::server {
 struct User {
   std::string name;  // The number, for a uid without one.
   std::string home = "/";
+  bool has_account = false;
+  std::optional<std::string> lookup_error;  // Then nothing is known but the number.
 };
 
 // Blocks for as long as the user database takes, which may be on the network.
@@ -19,19 +21,24 @@ User find_user(Uid uid);
 // What a job gets whose caller names no environment.
 Words minimal_environment(const User& user);
 
-// Looks each user up once, off the loop.
+// Looks users up off the loop. It remembers only accounts, since a database that is out of reach may report an absence.
 class Users {
  public:
-  explicit Users(sd::Loop& loop);
+  explicit Users(sd::Loop& loop) : loop_(loop) {}
 
-  // The daemon's own. The first call blocks.
-  static const User& owner();
-
+  // It may answer before it returns, with an entry that is being renewed meanwhile.
   void look_up(Uid uid, std::function<void(const User&)> done);
 
  private:
+  struct Entry {
+    User user;
+    Instant stale_from;
+  };
+
+  void ask(Uid uid, std::function<void(const User&)> done);
+
   sd::Loop& loop_;
-  std::map<Uid, User> known_;
+  std::map<Uid, Entry> known_;
   os::Background thread_{"users"};
 };
 

@@ -3,18 +3,28 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <linux/capability.h>
+#include <linux/ioprio.h>
+#include <linux/keyctl.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <charconv>
+#include <climits>
 #include <csignal>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 
+#include "spawner/obstacle.hpp"
 #include "spawner/plan.hpp"
 
 namespace bulkhead::spawner {
@@ -102,17 +112,42 @@ bool widen_affinity(Child& child) {
   return !child.plan.has_cpuset || ::sched_setaffinity(0, sizeof cpus, cpus.data()) == 0;
 }
 
-bool drop_oom_protection(Child& child) {
-  return !child.plan.reset_oom_score || ::write(::open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC), "0", 1) == 1;
+// With root's rights, this also sets the lowest score to which the job can return.
+bool set_oom_score(Child& child) {
+  if (!child.plan.oom_score) return true;
+  std::array<char, 8> digits{};
+  const char* end = std::to_chars(digits.begin(), digits.end(), *child.plan.oom_score).ptr;
+  return ::write(::open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC), digits.data(), end - digits.data()) > 0;
+}
+
+bool set_priorities(Child& child) {
+  const Plan& plan = child.plan;
+  const sched_param none{};
+  if (plan.io_priority && ::syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0, *plan.io_priority) != 0) return false;
+  if (::setpriority(PRIO_PROCESS, 0, plan.nice) != 0) return false;
+  return !plan.policy || ::sched_setscheduler(0, *plan.policy, &none) == 0;
 }
 
 bool set_limits(Child& child) {
   const Plan& plan = child.plan;
   ::umask(plan.umask);
-  return ::setpriority(PRIO_PROCESS, 0, plan.nice) == 0 &&
-         std::all_of(plan.limits.begin(), plan.limits.begin() + plan.limit_count, [](const Plan::Limit& limit) {
-           return ::setrlimit(static_cast<__rlimit_resource>(limit.resource), &limit.value) == 0;
-         });
+  return std::all_of(plan.limits.begin(), plan.limits.begin() + plan.limit_count, [](const Plan::Limit& limit) {
+    return ::setrlimit(static_cast<__rlimit_resource>(limit.resource), &limit.value) == 0;
+  });
+}
+
+// A session keyring survives fork, exec and a change of user. The new one is made before that change, since a user may
+// own only 200 keys, and may run more jobs.
+bool join_own_keyring(Child& /*child*/) {
+  if (::syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, nullptr) >= 0) return true;
+  // Without the system call the job cannot reach a keyring either. A user's own keeper has no other user's keys.
+  return errno == ENOSYS || errno == EPERM || ::geteuid() != 0;
+}
+
+// As a login does, so that the job finds its user's own keys. Where that fails, it finds none.
+bool link_user_keyring(Child& /*child*/) {
+  ::syscall(SYS_keyctl, KEYCTL_LINK, KEY_SPEC_USER_KEYRING, KEY_SPEC_SESSION_KEYRING);
+  return true;
 }
 
 bool change_user(Child& child) {
@@ -120,6 +155,13 @@ bool change_user(Child& child) {
   return !plan.change_user ||
          (::setgroups(plan.group_count, reinterpret_cast<const gid_t*>(child.text)) == 0 &&
           ::setresgid(plan.gid, plan.gid, plan.gid) == 0 && ::setresuid(plan.uid, plan.uid, plan.uid) == 0);
+}
+
+// A change of user leaves the inheritable set, and under some securebits the others too.
+bool drop_capabilities(Child& child) {
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
+  return !child.plan.change_user || child.plan.uid == 0 || ::syscall(SYS_capset, &header, none.data()) == 0;
 }
 
 // Until it execs, this process holds descriptors that its user must not get at. The signal comes after the change of
@@ -142,6 +184,31 @@ bool enter_folder(Child& child) {
   return (child.fds[kFolder] < 0 ? ::chdir(child.folder) : ::fchdir(child.fds[kFolder])) == 0;
 }
 
+// The file becomes NAME.1, or the next such name that is free. Its successor is as private as it was.
+bool rename_output(const char* file, mode_t mode) {
+  std::array<char, PATH_MAX> path{};
+  if (::realpath(file, path.data()) == nullptr) return false;
+  std::array<char, PATH_MAX + 16> aside{};
+  char* digits = ::stpcpy(::stpcpy(aside.data(), path.data()), ".");
+  struct stat taken {};
+  unsigned number = 0;
+  do {
+    std::to_chars(digits, &aside.back(), ++number);
+  } while (::lstat(aside.data(), &taken) == 0);
+  return ::rename(path.data(), aside.data()) == 0 && ::open(path.data(), O_WRONLY | O_CREAT | O_CLOEXEC, mode) >= 0;
+}
+
+// The job does the renaming. Its scribe must not open the file before that, so it waits for the job to write or end.
+bool keep_earlier_output(Child& child) {
+  if (!child.plan.keep_earlier_output) return true;
+  struct stat status {};
+  const bool exists = ::stat(child.output_file, &status) == 0;
+  if (exists && !S_ISREG(status.st_mode)) return true;
+  pollfd from_job{STDIN_FILENO, POLLIN};
+  if (child.plan.argument_count == 0) return ::poll(&from_job, 1, -1) > 0;
+  return !exists || rename_output(child.output_file, status.st_mode & 0777U);
+}
+
 // The job empties the file and its scribe appends to it, so it does not matter which of them comes first.
 bool open_output(Child& child) {
   if (*child.output_file == '\0') return true;
@@ -158,29 +225,25 @@ struct Step {
 
 // Nothing that the user named is touched before the process has only the user's rights.
 constexpr auto kSteps = std::to_array<Step>({
-    {Stage::session, start_session},
-    {Stage::plan, receive_plan},
-    {Stage::plan, find_words},
-    {Stage::stdio, set_stdio},
-    {Stage::affinity, move_to_cpus},
-    {Stage::cgroup, join_cgroups},
-    {Stage::affinity, widen_affinity},
-    {Stage::limits, drop_oom_protection},
-    {Stage::limits, set_limits},
-    {Stage::user, change_user},
-    {Stage::user, give_up_privileges},
-    {Stage::session, restore_signals},
-    {Stage::folder, enter_folder},
+    {Stage::session, start_session},    {Stage::plan, receive_plan},
+    {Stage::plan, find_words},          {Stage::stdio, set_stdio},
+    {Stage::affinity, move_to_cpus},    {Stage::cgroup, join_cgroups},
+    {Stage::affinity, widen_affinity},  {Stage::limits, set_oom_score},
+    {Stage::limits, set_priorities},    {Stage::limits, set_limits},
+    {Stage::keyring, join_own_keyring}, {Stage::user, change_user},
+    {Stage::user, drop_capabilities},   {Stage::keyring, link_user_keyring},
+    {Stage::user, give_up_privileges},  {Stage::session, restore_signals},
+    {Stage::folder, enter_folder},      {Stage::earlier_output, keep_earlier_output},
     {Stage::output, open_output},
 });
 
-void report(Stage stage, int error) {
-  const Report message{::getpid(), error, stage};
-  [[maybe_unused]] const ssize_t written = ::write(kReports, &message, sizeof message);
-}
+void send(const Report& report) { [[maybe_unused]] const ssize_t written = ::write(kReports, &report, sizeof report); }
 
-[[noreturn]] void give_up(Stage stage) {
-  report(stage, errno);
+[[noreturn]] void give_up(Stage stage, const char* program = nullptr) {
+  const int error = errno;
+  Report report{::getpid(), error, stage};
+  if (program != nullptr) find_obstacle(program, report);
+  send(report);
   ::_exit(kGaveUp);
 }
 
@@ -217,11 +280,11 @@ void become_job(int socket, int cgroup) {
   for (const Step& step : kSteps) {
     if (!step.run(child)) give_up(step.stage);
   }
-  report(Stage::exec, 0);
+  send({::getpid(), 0, Stage::exec});
   if (child.plan.argument_count == 0) be_scribe(message.text);
   ::environ = child.env;  // So that the search uses the job's PATH.
   ::execvp(child.argv[0], child.argv);
-  give_up(Stage::exec);
+  give_up(Stage::exec, child.argv[0]);
 }
 
 }  // namespace bulkhead::spawner

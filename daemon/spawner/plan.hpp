@@ -14,6 +14,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 namespace bulkhead::spawner {
 
@@ -48,13 +49,33 @@ struct Plan {
   std::uint64_t ignored_signals = 0;
   mode_t umask = 0;
   int nice = 0;
-  bool reset_oom_score = false;
+  std::optional<int> policy;  // Each of these three is absent where the child has it already.
+  std::optional<int> io_priority;
+  std::optional<int> oom_score;
+  bool keep_earlier_output = false;
   bool change_user = false;
   uid_t uid = 0;
   gid_t gid = 0;
 };
 
-enum class Stage { plan, cgroup, session, affinity, limits, user, folder, output, stdio, exec, copy };
+enum class Stage {
+  plan,
+  cgroup,
+  session,
+  affinity,
+  limits,
+  keyring,
+  user,
+  folder,
+  earlier_output,
+  output,
+  stdio,
+  exec,
+  copy
+};
+
+// Why a program did not run, where errno would mislead.
+enum class Obstacle { unknown, no_interpreter, no_loader, a_folder, not_executable, noexec_mount };
 
 // What a child tells the keeper: why it gave up, or with no error that it is about to exec. End of file alone would not
 // prove that.
@@ -62,6 +83,8 @@ struct Report {
   pid_t pid = 0;
   int error = 0;
   Stage stage = Stage::exec;
+  Obstacle obstacle = Obstacle::unknown;
+  std::array<char, 112> interpreter{};  // From the program's #! line, ended by a NUL.
 };
 
 }  // namespace bulkhead::spawner

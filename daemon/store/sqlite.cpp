@@ -49,6 +49,7 @@ Failure Database::last_error() const {
   const int system_error = ::sqlite3_system_errno(connection_.get());
   Error error{::sqlite3_errmsg(connection_.get())};
   if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB) error.number = kDamaged;
+  if (code == SQLITE_BUSY) error.number = kInUse;
   if (code == SQLITE_FULL) error = {"the disk is full", ENOSPC};
   if ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && system_error != 0) {
     error.message += ": " + describe_errno(system_error);

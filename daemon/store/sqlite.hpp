@@ -14,9 +14,10 @@ struct sqlite3_stmt;
 
 namespace bulkhead::store {
 
-// Error numbers: the file cannot be trusted, and it was written by a later release.
-constexpr int kDamaged = EBADMSG;
-constexpr int kTooNew = EPROTO;
+// Error numbers.
+constexpr int kDamaged = EBADMSG;  // The file cannot be trusted.
+constexpr int kTooNew = EPROTO;    // It was written by a later release.
+constexpr int kInUse = EBUSY;      // Another process has it open.
 
 struct Blob {
   std::string_view bytes;

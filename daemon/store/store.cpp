@@ -99,9 +99,10 @@ Result<> Store::finish(const FinishedJob& job, const std::string& token) {
   const JobId id = job.record.id;
   const bool detached = job.record.kind == JobKind::submit;
   const std::string blob = packed::pack_sealed(job);
-  const std::uint64_t size =
-      blob.size() +
-      (job.record.logged ? os::measure_log(output_folder(state_dir_, id, job.result.launches())).kept : 0);
+  std::uint64_t size = blob.size();
+  for (unsigned launch = 1; job.record.logged && launch <= job.result.launches(); ++launch) {
+    size += os::measure_log(output_folder(state_dir_, id, launch)).kept;
+  }
   Totals* sums = TRY(totals());
   TRY(
       database_.run("INSERT OR IGNORE INTO finished VALUES (?1, ?2, "

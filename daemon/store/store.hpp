@@ -17,16 +17,18 @@ struct PendingJob {
   std::optional<std::uint64_t> lineage;  // Of the keeper that was to launch its latest attempt, if that is under way.
   std::uint64_t boot = 0;                // `arrived` means nothing in another.
   Instant arrived;
+  std::optional<Usage> usage;  // Of the attempts that have ended.
 
-  BULKHEAD_FIELDS(record, progress, started, lineage, boot, arrived)
+  BULKHEAD_FIELDS(record, progress, started, lineage, boot, arrived, usage)
 };
 
 struct StoredLaunch {
   Words argv;
   Surroundings surroundings;
   std::string output_file;
+  std::string input;
 
-  BULKHEAD_FIELDS(argv, surroundings, output_file)
+  BULKHEAD_FIELDS(argv, surroundings, output_file, input)
 };
 
 struct SavedPool {

@@ -8,7 +8,7 @@ Link::Link(Loop& loop, os::Channel channel, Callbacks callbacks)
     : loop_(loop),
       channel_(std::move(channel)),
       callbacks_(std::move(callbacks)),
-      watch_(loop, channel_.fd(), EPOLLIN, [this](std::uint32_t events) { on_events(events); }),
+      watch_(std::in_place, loop, channel_.fd(), EPOLLIN, [this](std::uint32_t events) { on_events(events); }),
       lull_(loop, [this] { flush(); }) {}
 
 void Link::send(std::string_view body, os::SharedFds fds) {
@@ -51,7 +51,7 @@ void Link::set_reading(bool reading) {
 }
 
 void Link::update_events() {
-  watch_.set_events((reading_ && !input_ended_ ? EPOLLIN : 0U) | (socket_full_ ? EPOLLOUT : 0U));
+  if (watch_) watch_->set_events((reading_ && !input_ended_ ? EPOLLIN : 0U) | (socket_full_ ? EPOLLOUT : 0U));
 }
 
 void Link::on_events(std::uint32_t events) {
@@ -63,7 +63,15 @@ void Link::on_events(std::uint32_t events) {
     update_events();
     if ((events & (EPOLLHUP | EPOLLERR)) == 0) return callbacks_.on_input();
   }
-  if ((events & (EPOLLHUP | EPOLLERR)) != 0) Task(callbacks_.on_close)();
+  if ((events & (EPOLLHUP | EPOLLERR)) != 0) close();
+}
+
+// The socket's buffer bounds what is left to read.
+void Link::close() {
+  while (!input_ended_) input_ended_ = channel_.fill() != os::Channel::Intake::data;
+  watch_.reset();
+  flush();
+  Task(callbacks_.on_close)();
 }
 
 }  // namespace bulkhead::sd

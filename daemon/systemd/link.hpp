@@ -2,6 +2,7 @@
 
 #include <list>
 #include <memory>
+#include <optional>
 
 #include "os/channel.hpp"
 #include "systemd/loop.hpp"
@@ -13,7 +14,7 @@ class Link {
  public:
   struct Callbacks {
     Task on_input;  // `next` may have a message. It must not destroy the link.
-    Task on_close;  // The peer is gone, and what it sent has been offered. It must destroy the link.
+    Task on_close;  // The peer is gone, and `next` has the rest of what it sent. It may destroy the link.
   };
 
   Link(Loop& loop, os::Channel channel, Callbacks callbacks);
@@ -35,13 +36,14 @@ class Link {
 
  private:
   void on_events(std::uint32_t events);
+  void close();
   void flush_after_a_moment();
   void update_events();
 
   Loop& loop_;
   os::Channel channel_;
   Callbacks callbacks_;
-  Watch watch_;
+  std::optional<Watch> watch_;  // Until the peer is gone.
   Lull lull_;
   std::unique_ptr<Timer> timer_;
   std::list<std::pair<std::uint64_t, Task>> flush_tasks_;

@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "os/background.hpp"
 #include "os/file.hpp"
 
@@ -76,6 +77,10 @@ bool Throttle::admit() {
     if (seen_ > lines_) log(Level::info, text("left out {} about {}", count_of(seen_ - lines_, "line"), subject_));
     period_end_ = now + period_;
     seen_ = 0;
+  }
+  if (seen_ == lines_) {
+    log(Level::info,
+        text("further lines about {} are left out for {}", subject_, format_duration(period_end_ - clock_now())));
   }
   return ++seen_ <= lines_;
 }

@@ -111,6 +111,10 @@ bool host_runs_systemd() { return ::sd_booted() > 0; }
 
 void notify(const std::string& state) { ::sd_notify(0, state.c_str()); }
 
+void notify_waiting(const std::string& status) {
+  notify(text("STATUS={}\nEXTEND_TIMEOUT_USEC={}", status, Duration(90s).count()));
+}
+
 void notify_stopping(Duration longest_grace) {
   notify(text("STOPPING=1\nEXTEND_TIMEOUT_USEC={}", (longest_grace + 1min).count()));
 }

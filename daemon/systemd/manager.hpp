@@ -17,6 +17,9 @@ bool host_runs_systemd();
 // As in sd_notify: "READY=1".
 void notify(const std::string& state);
 
+// Says what the start waits for, and asks for more time.
+void notify_waiting(const std::string& status);
+
 // Also asks for enough time to give jobs their grace.
 void notify_stopping(Duration longest_grace);
 

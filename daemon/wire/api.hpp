@@ -80,6 +80,7 @@ struct Run {
       "first_sent_at after that. attach: the caller will answer replies that have attach set by calling Attach.";
 
   struct In : JobRequest {
+    static constexpr bool kTakesFds = true;
     Bytes stdin;
     bool attach = false;
     BULKHEAD_JOB_REQUEST_FIELDS(stdin, attach)
@@ -100,28 +101,37 @@ struct Submit {
   static constexpr const char* kName = "Submit";
   static constexpr const char* kAbout =
       "Stores a detached job, and replies when it is on disk. If the caller has an unfinished job with this key, that\n"
-      "is returned instead. It starts after all jobs in after have succeeded. Its output goes to Logs, or to the file\n"
-      "output.";
+      "is returned instead, unless its pool or after differs, which is an error. It starts after all jobs in after "
+      "have\n"
+      "succeeded. It reads stdin, up to 4 MiB. Its output goes to Logs, or to the file output. warnings are for "
+      "people.";
 
   struct In : JobRequest {
     std::optional<std::string> key;
     std::vector<JobId> after;
     Bytes output;
-    BULKHEAD_JOB_REQUEST_FIELDS(key, after, output)
+    Bytes stdin;
+    BULKHEAD_JOB_REQUEST_FIELDS(key, after, output, stdin)
   };
 
-  using Out = OneJob;
+  struct Out {
+    JobId id = 0;
+    std::vector<std::string> warnings;
+    BULKHEAD_FIELDS(id, warnings)
+  };
 };
 
 struct Batch {
   static constexpr const char* kName = "Batch";
   static constexpr const char* kAbout =
       "Runs one job for each item, at most jobs at a time, and streams their results; call it with more. An item\n"
-      "replaces each {} in argv, or is appended. With open, further items follow through Feed, and the first reply\n"
-      "gives the window: how many may be without a result. fail_fast cancels the rest when one does not succeed.\n"
+      "replaces each {}, {.}, {/}, {//} and {/.} in argv, and its number each {#}; without any, it is appended. With\n"
+      "open, further items follow through Feed. The first reply gives the window: how many may be without a result,\n"
+      "and jobs: how many the pool lets run. fail_fast cancels the rest when one does not succeed.\n"
       "With attach, output goes to descriptors from Feed or Attach, and the message may carry the working folder.";
 
   struct In : JobRequest {
+    static constexpr bool kTakesFds = true;
     std::vector<Bytes> items;
     std::optional<unsigned> jobs;
     bool open = false;
@@ -133,10 +143,11 @@ struct Batch {
   struct Out {
     std::optional<JobId> batch;
     std::optional<unsigned> window;
+    std::optional<unsigned> jobs;
     std::optional<ItemResult> result;
     std::optional<std::uint64_t> attach;  // The index of an item that is about to start.
     bool spool = false;
-    BULKHEAD_FIELDS(batch, window, result, attach, spool)
+    BULKHEAD_FIELDS(batch, window, jobs, result, attach, spool)
   };
 };
 
@@ -148,6 +159,7 @@ struct Feed {
       "Sent oneway, this and the next two methods are served even while a call on the same connection is unanswered.";
 
   struct In {
+    static constexpr bool kTakesFds = true;
     std::string token;
     std::vector<Bytes> items;
     std::optional<std::uint64_t> first;
@@ -167,6 +179,7 @@ struct Attach {
       "Without any, the attempt is called off and the job ends as its last one did.";
 
   struct In {
+    static constexpr bool kTakesFds = true;
     std::string token;
     std::optional<std::uint64_t> index;
     BULKHEAD_FIELDS(token, index)
@@ -241,9 +254,12 @@ struct WaitAll {
 struct Logs {
   static constexpr const char* kName = "Logs";
   static constexpr const char* kAbout =
-      "The output of a detached job's latest attempt, from offset on. dropped bytes are missing before output. Ask\n"
-      "again with the reply's attempt, offset and until, or call it with more, until end is set. follow waits for the\n"
-      "job; otherwise it ends at until, which is where the log ended at first.";
+      "The output of a detached job, attempt after attempt, from attempt and offset on. A fallback counts as the last\n"
+      "attempt. dropped bytes are missing before output. Ask again with the reply's attempt, offset and until, or "
+      "call\n"
+      "it with more, until end is set. follow waits for the job; otherwise a running attempt's log ends at until, "
+      "which\n"
+      "is where it ended at first.";
 
   struct In {
     JobId id = 0;
@@ -258,10 +274,11 @@ struct Logs {
     Bytes output;
     std::uint64_t dropped = 0;
     unsigned attempt = 0;
+    bool fallback = false;
     std::uint64_t offset = 0;
     std::optional<std::uint64_t> until;
     bool end = false;
-    BULKHEAD_FIELDS(output, dropped, attempt, offset, until, end)
+    BULKHEAD_FIELDS(output, dropped, attempt, fallback, offset, until, end)
   };
 };
 
@@ -320,7 +337,9 @@ struct Why {
 struct Status {
   static constexpr const char* kName = "Status";
   static constexpr const char* kAbout =
-      "isolation is cgroup-v2, hybrid or process-group. store_error says why detached jobs are refused.";
+      "isolation is cgroup-v2, hybrid or process-group. store_error says why detached jobs are refused.\n"
+      "keeper_is_silent: it runs, but does not answer. logout_warning is set for a daemon that ends with its user's "
+      "login.";
 
   using In = Nothing;
 
@@ -328,16 +347,18 @@ struct Status {
     std::string version;
     int daemon_pid = 0;
     std::optional<int> keeper_pid;
+    bool keeper_is_silent = false;
     std::string isolation;
     bool isolation_required = true;
     bool reserve_cpus = false;
     std::optional<std::string> default_pool;
     std::optional<std::string> metrics;
     std::optional<std::string> store_error;
+    std::optional<std::string> logout_warning;
     unsigned alerts = 0;
     std::vector<Pool> pools;
-    BULKHEAD_FIELDS(version, daemon_pid, keeper_pid, isolation, isolation_required, reserve_cpus, default_pool, metrics,
-                    store_error, alerts, pools)
+    BULKHEAD_FIELDS(version, daemon_pid, keeper_pid, keeper_is_silent, isolation, isolation_required, reserve_cpus,
+                    default_pool, metrics, store_error, logout_warning, alerts, pools)
   };
 };
 

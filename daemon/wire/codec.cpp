@@ -13,6 +13,13 @@ constexpr std::string_view kTwinSuffix = "_base64";
 
 std::string twin_of(std::string_view name) { return std::string(name).append(kTwinSuffix); }
 
+// systemd's parser refuses a NUL, and a message past 16 MiB, which two streams must fit with their escapes.
+bool travels_as_text(std::string_view bytes) {
+  constexpr std::size_t kLongestEscaped = std::size_t{7} << 20U;
+  if (bytes.find('\0') != std::string::npos || !is_utf8(bytes)) return false;
+  return bytes.size() * kLongestEscape <= kLongestEscaped || escaped_size(bytes) <= kLongestEscaped;
+}
+
 void write_list(std::string& out, std::string_view name, const std::vector<std::string_view>& words) {
   const bool plain = std::ranges::all_of(words, is_utf8);
   detail::write_key(out, plain ? std::string(name) : twin_of(name));
@@ -54,8 +61,7 @@ std::string describe(const BadField& field) {
   return field.name.empty() ? "it " + field.problem : text("{} {}", in_quotes(field.name), field.problem);
 }
 
-void write_bytes(std::string& out, std::string_view name, std::string_view bytes) {
-  const bool plain = is_utf8(bytes);
+void write_bytes(std::string& out, std::string_view name, std::string_view bytes, bool plain) {
   detail::write_key(out, plain ? name : std::string_view(twin_of(name)));
   write_string(out, plain ? bytes : std::string_view(to_base64(bytes)));
 }
@@ -73,7 +79,9 @@ void write_seconds(std::string& out, Duration value) {
   out += text("{}.{:06}", microseconds / 1'000'000, microseconds % 1'000'000);
 }
 
-void write_twinned(std::string& out, std::string_view name, const Bytes& value) { write_bytes(out, name, value.data); }
+void write_twinned(std::string& out, std::string_view name, const Bytes& value) {
+  write_bytes(out, name, value.data, travels_as_text(value.data));
+}
 
 void write_twinned(std::string& out, std::string_view name, const Words& value) {
   write_list(out, name, value.split());

@@ -6,7 +6,7 @@ namespace bulkhead::api {
 namespace {
 
 constexpr const char* kPreamble = R"(# Runs jobs in isolated pools of CPUs and cgroups.
-# Durations are seconds, and times are seconds since 1970. What is not UTF-8 travels in the field's _base64 twin.
+# Durations are seconds, and times are seconds since 1970. What is not text travels in the field's _base64 twin.
 interface io.bulkhead
 )";
 

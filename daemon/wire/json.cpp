@@ -112,6 +112,16 @@ const Json* Json::find(std::string_view stem, std::string_view suffix) const {
   return nullptr;
 }
 
+std::size_t escaped_size(std::string_view string) {
+  std::size_t size = 2;
+  for (const char byte : string) {
+    const bool is_short = byte == '"' || byte == '\\' || byte == '\n';
+    const bool may_be_control = static_cast<unsigned char>(byte) < ' ' || byte == '\x7f' || byte == '\xc2';
+    size += is_short ? 2 : may_be_control ? kLongestEscape : 1;
+  }
+  return size;
+}
+
 void write_string(std::string& out, std::string_view string) {
   out += '"';
   while (true) {

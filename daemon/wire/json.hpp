@@ -60,4 +60,9 @@ class Document {
 // Appends a JSON string. Bytes that are not UTF-8 become U+FFFD.
 void write_string(std::string& out, std::string_view string);
 
+constexpr std::size_t kLongestEscape = 6;
+
+// At least the size that `write_string` gives to UTF-8.
+std::size_t escaped_size(std::string_view string);
+
 }  // namespace bulkhead::wire

@@ -33,16 +33,18 @@ struct Launch {
   Surroundings surroundings;
   std::optional<Duration> timeout;
   Duration kill_grace{};
+  std::optional<Duration> linger;  // Without it, the other processes are ended as soon as the first has exited.
   Stdio stdio = Stdio::passed;
   bool cwd_passed = false;
-  std::string input;        // For `captured`.
+  std::string input;        // Its stdin, unless that is `passed`.
   std::string output_path;  // The log's folder for `logged`, the user's file for `file`.
   std::uint64_t output_limit = 0;
+  bool keep_earlier_output = false;  // The user's file holds an earlier attempt's, and is renamed.
   bool measure_memory = false;
   bool tethered = false;  // It serves this daemon, which passed pipes of its own: it is killed when the daemon goes.
   std::string note;       // For the next daemon; the keeper does not read it.
-  BULKHEAD_FIELDS(id, compartment, argv, surroundings, timeout, kill_grace, stdio, cwd_passed, input, output_path,
-                  output_limit, measure_memory, tethered, note)
+  BULKHEAD_FIELDS(id, compartment, argv, surroundings, timeout, kill_grace, linger, stdio, cwd_passed, input,
+                  output_path, output_limit, keep_earlier_output, measure_memory, tethered, note)
 };
 
 struct Signal {
@@ -128,10 +130,11 @@ struct Welcome {
   int pid = 0;
   Lineage lineage;
   bool outdated = false;
-  CpuSet cpus;  // Those that pools may be given.
+  CpuSet cpus;          // Those that pools may be given.
+  CpuSet avoided_cpus;  // Those that it was started without, as by CPUAffinity=.
   std::vector<Running> running;
   std::vector<Ended> ended;
-  BULKHEAD_FIELDS(pid, lineage, outdated, cpus, running, ended)
+  BULKHEAD_FIELDS(pid, lineage, outdated, cpus, avoided_cpus, running, ended)
 };
 
 struct Configured {
@@ -162,13 +165,20 @@ struct Withdrawn {
   BULKHEAD_FIELDS(withdrawals, cpus)
 };
 
+// A limit that had to wait has come to hold. It replaces the report of the last `Configured`.
+struct Enforced {
+  static constexpr std::string_view kName = "enforced";
+  IsolationReport report;
+  BULKHEAD_FIELDS(report)
+};
+
 // The keeper is stopping, and launches no more.
 struct Leaving {
   static constexpr std::string_view kName = "leaving";
   BULKHEAD_FIELDS()
 };
 
-using Report = std::variant<Welcome, Configured, Ended, Identified, Measured, Withdrawn, Leaving>;
+using Report = std::variant<Welcome, Configured, Ended, Identified, Measured, Withdrawn, Enforced, Leaving>;
 
 std::string encode(const Order& order);
 std::string encode(const Report& report);

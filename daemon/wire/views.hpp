@@ -11,7 +11,9 @@ struct Job {
   static constexpr const char* kName = "Job";
   static constexpr const char* kAbout =
       "exit_code is what `bulkhead run` would exit with, and reason says why if bulkhead decided it. A degraded job\n"
-      "keeps its own outcome and has the fallback's exit_code. Other users' jobs have no command, key or reason.";
+      "keeps its own outcome and has the fallback's exit_code. leftovers counts the processes that bulkhead ended "
+      "after\n"
+      "the first had exited, and note names them. Other users' jobs have no command, key, reason or note.";
 
   JobId id = 0;
   std::string pool;
@@ -29,6 +31,8 @@ struct Job {
   std::optional<int> exit_code;
   std::optional<int> signal;
   std::optional<std::string> reason;
+  std::optional<std::string> note;
+  std::optional<unsigned> leftovers;
   bool degraded = false;
   WallTime submitted_at;
   std::optional<WallTime> started_at;
@@ -41,8 +45,8 @@ struct Job {
   std::optional<std::uint64_t> output_dropped_bytes;
 
   BULKHEAD_FIELDS(id, pool, state, kind, user, command, key, batch, parent, priority, after, attempts, outcome,
-                  exit_code, signal, reason, degraded, submitted_at, started_at, finished_at, wait_seconds, run_seconds,
-                  cpu_seconds, peak_memory_bytes, output_bytes, output_dropped_bytes)
+                  exit_code, signal, reason, note, leftovers, degraded, submitted_at, started_at, finished_at,
+                  wait_seconds, run_seconds, cpu_seconds, peak_memory_bytes, output_bytes, output_dropped_bytes)
 };
 
 struct Pool {
@@ -131,12 +135,13 @@ struct ItemResult {
   Outcome outcome = Outcome::lost;
   int exit_code = 0;
   std::optional<std::string> reason;
+  std::optional<std::string> note;
   bool degraded = false;
   Bytes stdout;
   Bytes stderr;
   bool truncated = false;
 
-  BULKHEAD_FIELDS(index, id, outcome, exit_code, reason, degraded, stdout, stderr, truncated)
+  BULKHEAD_FIELDS(index, id, outcome, exit_code, reason, note, degraded, stdout, stderr, truncated)
 };
 
 BULKHEAD_ENUM(EventKind, subscribed, job_queued, job_started, job_finished, job_rejected, alert_raised, alert_cleared,

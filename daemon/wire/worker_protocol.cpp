@@ -18,7 +18,7 @@ struct Reply {
 
 void write_request(std::string& line, std::string_view input) {
   line = '{';
-  write_bytes(line, "input", input);
+  write_bytes(line, "input", input, is_utf8(input));
   line += "}\n";
 }
 

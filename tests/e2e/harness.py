@@ -279,6 +279,9 @@ class Daemon:
         """Waits until the pool's status has these values."""
         wait_until(lambda: fields.items() <= self.pool(name).items(), f"{fields} in pool {name}")
 
+    def keeper(self):
+        return self.call("Status")["keeper_pid"]
+
     def alert(self, kind):
         return next((alert for alert in self.call("Alerts")["alerts"] if alert["kind"] == kind), None)
 

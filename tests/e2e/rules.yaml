@@ -44,3 +44,17 @@ tests:
             exp_annotations: {summary: bulkhead on gone starts no jobs.}
           - exp_labels: {severity: critical, job: bulkhead, instance: headless}
             exp_annotations: {summary: bulkhead on headless starts no jobs.}
+
+  - name: a scrape that succeeds without bulkhead's series is an outage too
+    interval: 1m
+    input_series:
+      - {series: 'up{job="bulkhead",instance="well"}', values: 1 1 1}
+      - {series: 'bulkhead_build_info{job="bulkhead",instance="well",version="1"}', values: 1 1 1}
+      - {series: 'up{job="bulkhead",instance="stuck"}', values: 1 1 1}
+      - {series: 'bulkhead_build_info{job="bulkhead",instance="stuck",version="1"}', values: 1 stale}
+    alert_rule_test:
+      - alertname: BulkheadSilent
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: bulkhead, instance: stuck}
+            exp_annotations: {summary: bulkhead on stuck answers scrapes without its series.}

@@ -1,11 +1,12 @@
 """Each kind of alert for real, and how alerts reach the operator."""
 
 import json
+import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import CPUS, loopback, needs_cgroups, needs_two_cpus, wait_until
+from harness import CPUS, children_of, loopback, needs_cgroups, needs_two_cpus, wait_until
 
 SPIN = ["timeout", "120", "sh", "-c", "while :; do :; done"]
 ESCAPES = "\x1b[2J\x9b<script>&\n"
@@ -137,14 +138,22 @@ def test_a_loaded_but_healthy_pool_raises_none(start):
     assert daemon.call("AlertHistory")["alerts"] == []
 
 
-def test_a_stuck_hook_is_bounded_in_number_and_holds_up_no_job(start, folder):
+def test_stuck_hooks_are_bounded_in_number_and_hold_up_no_job(start, folder, gate):
     pools = {f"pool{number}": {"breaker": {"min_jobs": 1}} for number in range(6)}
-    daemon = start({**pools, "free": {}}, on_alert=["sh", "-c", f"echo x >>{folder}/hooks; exec sleep 600"])
+    daemon = start({**pools, "free": {}}, on_alert=["sh", "-c", f"{gate.shell}; echo x >>{folder}/hooks"])
     for pool in pools:
-        daemon.client("run", "-p", pool, "--", "false")
-    daemon.ok("run", "-p", "free", "--", "true")
+        daemon.call("Run", pool=pool, argv=["false"])
+    assert len(daemon.json("alerts")) == 6
+    daemon.ok("run", "-p", "free", "--", "true")  # The keeper has launched all that was sent before this.
+    assert len(children_of(daemon.keeper())) == 4 + 1  # And the spawner.
+    gate.open()
     wait_until(lambda: (folder / "hooks").exists() and len((folder / "hooks").read_text().split()) == 6)
-    wait_until(lambda: "on_alert: timed out" in daemon.log)
+
+
+def test_a_hook_that_hangs_is_ended_and_what_is_cut_of_its_stderr_is_marked(start):
+    daemon = start({"main": {"breaker": {"min_jobs": 1}}}, on_alert=["sh", "-c", "yes | head -999 >&2; sleep 600"])
+    daemon.client("run", "--", "false")
+    wait_until(lambda: re.search(r"on_alert: timed out.*\.\.\.$", daemon.log, re.MULTILINE))
 
 
 def test_why_explains_each_kind_of_wait_and_each_end(start, gate):

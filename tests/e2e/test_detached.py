@@ -1,9 +1,11 @@
 """submit, wait, logs, cancel, show and list."""
 
 import contextlib
+import os
 import random
 import sqlite3
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import needs_cgroups, read_pid, wait_until
@@ -42,6 +44,68 @@ def test_a_key_returns_the_unfinished_job(daemon, gate):
     gate.open()
     daemon.finish(1)
     assert daemon.submit("--key", "nightly", "--", "true") == 2
+
+
+def test_a_key_is_refused_where_its_job_is_in_another_pool_or_comes_after_others(start, gate):
+    daemon = start({"main": {"concurrency": 3}, "other": {}}, default_pool="main")
+    build = daemon.finish(daemon.submit("--key", "build", "--", "true"))["id"]
+    publish = daemon.submit("--key", "publish", "--after", build, "--", *gate.command)
+    rebuild = daemon.submit("--key", "build", "--", "true")
+    for options in (["--after", rebuild], [], ["--after", build, "-p", "other"]):
+        result = daemon.client("submit", "--key", "publish", *options, "--", *gate.command)
+        assert (result.returncode, result.stdout) == (125, "") and f"job {publish} has the key" in result.stderr
+
+
+def test_a_key_whose_job_does_something_else_says_so(daemon, gate):
+    command = ["--", *gate.command, "x" * 1000]
+    job = daemon.submit("--key", "k", *command)
+    daemon.crash()
+    assert daemon.start().client("submit", "--key", "k", *command).stderr == ""
+    for other in ([*command, "more"], ["--output", "o", *command], ["--retries", 1, *command]):
+        result = daemon.client("submit", "--key", "k", *other)
+        assert (result.returncode, result.stdout) == (0, f"{job}\n") and "nothing was submitted" in result.stderr
+
+
+def test_stdin_is_stored_with_the_job_if_that_is_asked_for(daemon):
+    daemon.ok("pause", "main")
+    job = daemon.submit("--stdin", "--", "bulkhead", "batch", "-j1", "--", "echo", input="a\nb\n")
+    daemon.crash()
+    daemon.start().ok("resume", "main")
+    assert daemon.ok("logs", "-f", job) == "a\nb\n"
+    result = daemon.client("submit", "--stdin", "--", "cat", input="x" * ((4 << 20) + 1))
+    assert result.returncode == 125 and "size limit of 4M" in result.stderr
+
+
+def test_no_id_is_given_out_that_could_not_be_reserved(prepare):
+    daemon = prepare()
+    daemon.state.mkdir()
+    (daemon.state / "next-id").symlink_to("/dev/full")
+    daemon.start()
+    for command in ("run", "submit", "batch"):
+        result = daemon.client(command, "--", "true", input="item\n")
+        assert result.returncode == 125 and "cannot reserve job ids" in result.stderr
+
+
+def test_a_start_waits_for_a_store_that_is_open_elsewhere_and_says_where(daemon):
+    daemon.ok("pause", "main")
+    job = daemon.submit("--", "true")
+    daemon.stop()
+    with ThreadPoolExecutor() as starter:
+        with contextlib.closing(sqlite3.connect(daemon.state / "bulkhead.db")) as shell:
+            shell.execute("SELECT count(*) FROM pending").fetchall()
+            started = starter.submit(daemon.start)
+            wait_until(lambda: f"(pid {os.getpid()}); waiting" in daemon.log or started.done())
+            assert not started.done()
+        started.result()
+    assert "damaged" not in daemon.log and daemon.show(job)["state"] == "queued"
+
+
+def test_a_store_that_cannot_be_opened_is_not_called_damaged(daemon):
+    daemon.stop()
+    (daemon.state / "bulkhead.db-wal").unlink(missing_ok=True)
+    (daemon.state / "bulkhead.db-wal").mkdir()
+    error = daemon.start().json("status")["store_error"]
+    assert "cannot be read" in error and "damaged" not in error and "aside" not in error
 
 
 def test_the_key_of_a_cancelled_job_goes_to_a_new_job_once_that_has_ended(start, folder):

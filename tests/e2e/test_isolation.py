@@ -98,6 +98,25 @@ def test_promise_7_best_effort_says_what_holds(start, folder):
     assert not is_alive(read_pid(folder / "pid"))
 
 
+@needs_two_cpus
+def test_cpus_that_the_daemon_was_started_without_go_only_to_pools_that_name_them(prepare):
+    daemon = prepare({"main": {}}).start(wrapper=["taskset", "-c", str(CPUS[0])])
+    assert daemon.ok("run", "--", "sh", "-c", AFFINITY) == f"{CPUS[0]}\n"
+    daemon.configure({"main": {"cpu_count": 2}})
+    assert "aside" in daemon.client("reload").stderr
+    daemon.configure({"main": {"cpus": CPUS[1]}})
+    daemon.ok("reload")
+    assert daemon.ok("run", "--", "sh", "-c", AFFINITY) == f"{CPUS[1]}\n"
+
+
+@needs_root
+def test_promise_7_a_tier_without_cgroups_is_reported(start):
+    (missing,) = [
+        text for text in start({"main": {"tier": "critical"}}, user=ALICE).pool()["not_enforced"] if "tier" in text
+    ]
+    assert "stalls" in missing
+
+
 def test_a_second_daemon_is_refused(daemon, folder):
     for other, cause in (("--socket", "state folder"), ("--state-dir", "the socket")):
         result = subprocess.run([*daemon.command, other, folder / "other"], capture_output=True, text=True)

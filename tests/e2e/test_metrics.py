@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import os
 import shutil
+import signal
 import socket
 import subprocess
 import urllib.request
@@ -60,6 +62,21 @@ def test_idle_scrapers_delay_neither_jobs_nor_scrapes(daemon):
             stack.enter_context(socket.create_connection((host, int(port))))
         daemon.ok("run", "--", "true")
         assert daemon.metric("jobs_finished_total", outcome="succeeded") == 1
+
+
+def test_a_keeper_that_does_not_answer_shows_as_down_beside_all_other_series(daemon, gate):
+    for _ in range(2):
+        daemon.submit("--", *gate.command)
+    wait_until(lambda: daemon.alert("starvation"))
+    keeper = daemon.keeper()
+    os.kill(keeper, signal.SIGSTOP)
+    try:
+        assert daemon.metric("keeper_up") == 0 and daemon.metric("alert_active", kind="starvation") == 1
+        assert "does not answer" in daemon.ok("status") and daemon.client("doctor").returncode == 1
+        wait_until(lambda: f"the keeper (pid {keeper}) does not answer" in daemon.log)
+    finally:
+        os.kill(keeper, signal.SIGCONT)
+    wait_until(lambda: daemon.metric("keeper_up") == 1)
 
 
 def test_an_address_that_is_set_must_bind(daemon, prepare):

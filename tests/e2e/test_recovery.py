@@ -135,6 +135,19 @@ def test_the_keeper_replaces_a_spawner_that_has_died(daemon):
     os.kill(spawner, signal.SIGKILL)
     wait_until(lambda: not is_alive(spawner))
     assert daemon.ok("run", "--", "sh", "-c", "echo $PPID") == f"{keeper}\n"
+    wait_until(lambda: "bulkhead-spawner was killed by SIGKILL" in (daemon.state / "keeper.log").read_text())
+
+
+def test_a_client_that_is_stopped_over_a_restart_keeps_its_job(daemon, gate):
+    stopped, killed = (daemon.spawn("run", "--", "sh", "-c", f"echo up; {gate.shell}; exit 7") for _ in range(2))
+    assert stopped.stdout.readline() == killed.stdout.readline() == "up\n"
+    stopped.send_signal(signal.SIGSTOP)
+    daemon.crash()
+    killed.kill()
+    daemon.start().wait_for(running=1)  # The time for clients to return is over.
+    gate.open()
+    stopped.send_signal(signal.SIGCONT)
+    assert stopped.wait() == 7
 
 
 def test_a_stop_ends_running_jobs_and_keeps_queued_ones(start, gate):

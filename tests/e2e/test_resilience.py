@@ -6,7 +6,7 @@ import socket
 import threading
 
 import pytest
-from harness import CPUS, loopback, needs_cgroups, wait_until
+from harness import CPUS, loopback, needs_cgroups, read_pid, wait_until
 
 REPORT = ["sh", "-c", 'echo "$BULKHEAD_FALLBACK_REASON: $BULKHEAD_FALLBACK_COMMAND"; cat; exit 9']
 
@@ -128,7 +128,40 @@ def test_batches_and_detached_jobs_retry_too(daemon, folder):
     assert daemon.ok("batch", "--retries", 2, "--", "sh", "-c", FLAKY, input="item\n") == "0\n"
     (folder / "tries").unlink()
     job = daemon.finish(daemon.submit("--retries", 2, "--", "sh", "-c", FLAKY))
-    assert (job["outcome"], job["attempts"], daemon.ok("logs", job["id"])) == ("succeeded", 3, "0\nattempt\n")
+    log = "0\nattempt\n--- bulkhead: attempt 2 ---\n0\nattempt\n--- bulkhead: attempt 3 ---\n0\nattempt\n"
+    assert (job["outcome"], job["attempts"], daemon.ok("logs", job["id"])) == ("succeeded", 3, log)
+
+
+def test_the_log_keeps_every_attempt_and_the_fallback_also_over_a_restart(start, gate, folder):
+    daemon = start({"main": {"fallback": {"command": ["echo", "spare"], "when": ["failed"]}}})
+    script = f"[ -e once ] && echo $$ >pid && {gate.shell}; printf no-newline; touch once; exit 1"
+    job = daemon.submit("--retries", 1, "--", "sh", "-c", script)
+    follower = daemon.spawn("logs", "-f", job)
+    read_pid(folder / "pid")
+    daemon.crash()
+    daemon.start()
+    gate.open()
+    log = "no-newline\n--- bulkhead: attempt 2 ---\nno-newline\n--- bulkhead: the fallback ---\nspare\n"
+    assert follower.stdout.read() == daemon.ok("logs", job) == log
+    assert daemon.finish(job)["output_bytes"] == 26
+
+
+def test_the_logs_of_all_attempts_count_for_the_history_and_are_missed_with_a_mark(start):
+    daemon = start(history={"size": "1M", "job_output": "1M"})
+    job = daemon.finish(daemon.submit("--retries", 1, "--", "sh", "-c", "head -c 600K /dev/zero; exit 1"))
+    assert job["output_bytes"] == 1200 << 10
+    assert daemon.client("logs", job["id"]).stderr.count("(614400 bytes) of output dropped") == 2
+
+
+def test_an_output_file_holds_the_last_attempt_and_earlier_ones_take_free_numbers(daemon, folder):
+    (folder / "o").touch(0o600)
+    (folder / "link").symlink_to("o")
+    (folder / "o.2").write_text("the user's own")
+    script = "echo x >>tries; wc -l <tries; [ $(wc -l <tries) = 3 ]"
+    daemon.ok("wait", daemon.submit("--retries", 5, "--output", "link", "--", "sh", "-c", script))
+    files = {path.name: path.read_text() for path in folder.glob("o*")}
+    assert files == {"o.1": "1\n", "o.2": "the user's own", "o.3": "2\n", "o": "3\n"}
+    assert (folder / "link").is_symlink() and (folder / "o").stat().st_mode & 0o777 == 0o600
 
 
 @pytest.mark.slow

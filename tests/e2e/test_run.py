@@ -42,6 +42,41 @@ def test_umask_nice_limits_and_ignored_signals_carry_over(daemon):
     )
 
 
+@pytest.mark.parametrize("wrapper", ["ionice -c3 chrt -i 0 choom -n 500 --", "ionice -c2 -n7 chrt -b 0"])
+def test_priorities_that_favour_others_carry_over(daemon, wrapper):
+    probe = "sh -c 'ionice; chrt -p $$ | cut -d: -f2; cat /proc/self/oom_score_adj'"
+    expected = daemon.shell(f"{wrapper} {probe}").stdout
+    assert expected != daemon.shell(probe).stdout
+    assert daemon.shell(f"{wrapper} bulkhead run -- {probe}").stdout == expected
+    assert daemon.shell(f"bulkhead logs -f $({wrapper} bulkhead submit -- {probe})").stdout == expected
+
+
+@pytest.mark.parametrize(
+    "text, mode, status, cause",
+    [
+        ("#!/bin/sh\r\necho\r\n", 0o755, 127, "CRLF line ends"),
+        ("#! /no/python -u\n", 0o755, 127, "its interpreter '/no/python' does not exist"),
+        ("#!/bin/sh\n", 0o644, 126, "not executable"),
+    ],
+)
+def test_a_script_that_cannot_run_is_told_the_true_cause(daemon, folder, text, mode, status, cause):
+    (folder / "chore").write_bytes(text.encode())
+    (folder / "chore").chmod(mode)
+    for command in ("./chore", "chore"):
+        result = daemon.client("run", "--", command, env={**daemon.env, "PATH": f"/usr/bin:{folder}"})
+        assert result.returncode == status and cause in result.stderr
+
+
+def test_a_queue_timeout_follows_a_reload_for_jobs_that_are_queued(start):
+    daemon = start({"gains": {}, "loses": {"queue_timeout": "5s"}})
+    for pool in ("gains", "loses"):
+        daemon.ok("pause", pool)
+    spared, doomed = (daemon.submit("-p", pool, "--", "true") for pool in ("loses", "gains"))
+    daemon.configure({"gains": {"queue_timeout": "5s"}, "loses": {}})
+    daemon.ok("reload")
+    assert daemon.finish(doomed)["outcome"] == "expired" and daemon.show(spared)["state"] == "queued"
+
+
 def test_a_job_has_three_descriptors_and_no_new_privileges(daemon):
     assert daemon.ok("run", "--", "sh", "-c", "ls /proc/$$/fd; :").split() == ["0", "1", "2"]
     assert "NoNewPrivs:\t1" in daemon.ok("run", "--", "cat", "/proc/self/status")
@@ -73,7 +108,7 @@ def test_a_command_line_as_long_as_the_kernel_takes_fits(daemon):
     [
         ("no-such-command", 127, "command not found"),
         ("/etc/passwd", 126, "Permission denied"),
-        ("/", 126, "cannot run"),
+        ("/", 126, "it is a folder"),
     ],
 )
 def test_a_command_that_cannot_run(daemon, command, status, cause):
@@ -215,14 +250,25 @@ def test_promise_3_a_full_queue_rejects_at_once(start, gate, queue):
     assert [job["id"] for job in daemon.json("list", "--all")] == jobs
 
 
-def test_promise_2_a_stuck_pool_holds_up_no_other(start, gate):
-    daemon = start({"stuck": {"concurrency": 2, "queue": 500}, "free": {"timeout": "1h"}})
-    with daemon.connect() as connection:
-        for _ in range(502):
-            connection.call("Submit", pool="stuck", argv=gate.command)
-    assert daemon.ok("run", "-p", "free", "--", "echo", "hello") == "hello\n"
-    assert daemon.client("run", "-p", "free", "--timeout", "50ms", "--", "sleep", "600").returncode == 124
-    daemon.wait_for("stuck", running=2, queued=500)
+def test_promise_2_a_backlog_delays_no_start_timeout_or_reply_of_another_pool(start, gate):
+    daemon = start({"busy": {"concurrency": 2, "queue": 5000}, "free": {}})
+    daemon.ok("pause", "busy")
+    with daemon.connect() as connection, daemon.connect() as events:
+        connection.call("Submit", pool="busy", argv=gate.command, timeout=3600)
+        backlog = [connection.call("Submit", pool="busy", argv=["sleep", "0.01"])["id"] for _ in range(1000)]
+        events.send("Events", flags=["more"])
+        events.receive()
+        connection.call("Resume", pool="busy")
+        assert connection.call("Run", pool="free", argv=["sleep", "600"], timeout=0.01)["job"]["exit_code"] == 124
+        answered = connection.call("Submit", pool="busy", argv=["true"])["id"]
+        seen = []
+        while not seen or seen[-1][2] != answered:
+            if (event := events.receive())["job"]:
+                seen.append((event["pool"], event["event"], event["job"]["id"]))
+    free = [place for place, event in enumerate(seen) if event[0] == "free"]
+    assert [seen[place][1] for place in free] == ["job_queued", "job_started", "job_finished"]
+    assert free[1] == free[0] + 1, "something came between its arrival and its start"
+    assert ("busy", "job_started", backlog[100]) not in seen, "it waited for the backlog"
 
 
 @pytest.mark.parametrize(

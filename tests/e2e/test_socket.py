@@ -33,6 +33,46 @@ def test_bytes_travel_in_base64_twins(daemon):
     assert base64.b64decode(daemon.call("Run", argv_base64=argv)["stdout_base64"]) == b"\xff\xfe"
 
 
+def test_what_systemds_parser_would_refuse_travels_in_the_twin(daemon):
+    assert base64.b64decode(daemon.call("Run", argv=["printf", r"a\0b"])["stdout_base64"]) == b"a\0b"
+    reply = daemon.call("Run", argv=["sh", "-c", r"head -c 4M /dev/zero | tr '\0' '\1' | tee /dev/stderr"])
+    assert len(json.dumps(reply)) < 16 << 20 and base64.b64decode(reply["stderr_base64"]) == b"\1" * (4 << 20)
+    assert "NUL" in error_of(daemon, "Submit", argv=["true"], key="a\0").parameters["message"]
+
+
+@pytest.mark.parametrize("count, padding", [(5, 0), (500, 0), (3, 100_000)])
+def test_oneway_requests_are_served_though_their_caller_has_gone(daemon, count, padding):
+    daemon.ok("pause", "main")
+    with daemon.connect() as connection:
+        for number in range(count):
+            connection.send("Submit", flags=["oneway"], argv=["true", "x" * padding], key=str(number))
+    wait_until(lambda: [job["key"] for job in daemon.json("list")] == list(map(str, range(count))))
+
+
+def test_a_call_that_its_callers_going_ends_holds_up_no_request_behind_it(daemon, gate):
+    with daemon.connect() as connection:
+        connection.send("Run", argv=gate.command)
+        daemon.wait_for(running=1)
+        connection.send("Wait", id=1)
+        connection.send("Submit", flags=["oneway"], argv=["true"], key="behind")
+    wait_until(lambda: [job["outcome"] for job in daemon.json("list", "--all")] == ["cancelled", "succeeded"])
+
+
+def test_a_oneway_request_that_fails_leaves_a_line_without_its_text(daemon):
+    with daemon.connect() as connection:
+        connection.send("Submit", flags=["oneway"], argv=["true"], pool="s3cret")
+    wait_until(lambda: "refused with io.bulkhead.NoSuchPool" in daemon.log)
+    assert "s3cret" not in daemon.log
+
+
+@pytest.mark.parametrize("method, parameters", [("Call", {}), ("Submit", {"argv": ["cat"]})])
+def test_a_descriptor_that_would_not_be_used_is_refused(daemon, method, parameters):
+    with open(os.devnull) as null:
+        assert (
+            "takes no descriptors" in error_of(daemon, method, fds=[null.fileno()], **parameters).parameters["message"]
+        )
+
+
 def test_captured_output_is_cut_at_its_limit_and_says_so(daemon):
     reply = daemon.call("Run", argv=["sh", "-c", "yes | head -c 5000000"])
     assert reply["truncated"] and len(reply["stdout"]) == 4 << 20

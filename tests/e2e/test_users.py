@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -55,11 +56,71 @@ def test_others_jobs_appear_without_command_or_output(daemon, gate):
     assert "s3cret" in daemon.ok("show", job, user=ALICE) and "s3cret" in daemon.ok("alerts", "--json")
 
 
-def test_only_root_reads_why_a_worker_cannot_start(start):
-    worker = {"command": ["sh", "-c", "echo s3cret >&2; exit 1"], "user": "nobody", "min": 1}
-    daemon = start({"main": {"worker": worker}}).open_to_all()
-    assert "s3cret" in wait_until(lambda: daemon.alert("worker"))["message"]
-    assert "s3cret" not in daemon.ok("alerts", "--json", user=BOB)
+@pytest.mark.parametrize("fallback", ["none", {"command": ["env"], "when": ["failed"]}], ids=["bare", "fallback"])
+def test_only_root_reads_why_a_worker_cannot_start(start, folder, fallback):
+    (folder / "complaint").write_text("s3cret\n")
+    worker = {"command": ["sh", "-c", f"cat {folder}/complaint >&2; exit 1"], "user": "nobody"}
+    daemon = start({"main": {"worker": worker, "fallback": fallback}}).open_to_all()
+    events = daemon.spawn("events", "--json", user=BOB)
+    events.stdout.readline()
+
+    def views(user):
+        commands = (["call"], ["call"], ["alerts"], ["alerts", "--json"], ["top"], ["doctor"])
+        return [(result := daemon.client(*words, user=user)).stdout + result.stderr for words in commands]
+
+    for text in [*views(BOB), events.stdout.readline()]:
+        assert "cannot start" in text and "s3cret" not in text
+    assert all("s3cret" in text for text in views(None))
+
+
+def test_why_has_no_text_of_another_user_at_any_stage(daemon):
+    job = daemon.submit("--retries", 100, "--output", "/dev/full", "--", "echo", user=ALICE)
+    wait_until(lambda: "/dev/full" in daemon.ok("why", job, user=ALICE))
+    text = wait_until(lambda: "is tried again" in (answer := daemon.ok("why", job, "--json", user=BOB)) and answer)
+    assert "/dev/full" not in text
+    daemon.ok("cancel", job)
+    job = daemon.submit("--", "sh", "-c", "sleep 600 &", user=ALICE)
+    assert "sleep" in daemon.finish(job)["note"] and daemon.show(job, user=BOB)["leftovers"] == 1
+    assert "sleep" not in daemon.ok("why", job, "--json", user=BOB) + daemon.log
+
+
+def test_nothing_of_a_user_starts_once_a_reload_has_taken_them_out_of_allow(start, gate, folder):
+    daemon = start({"main": {"concurrency": 1, "allow": {"users": [ALICE]}}}).open_to_all()
+    script = f"touch ran-$0; {gate.shell}; echo finished $0"
+    batch = daemon.spawn("batch", "--", "sh", "-c", script, stdin=subprocess.PIPE, user=ALICE)
+    print("\n".join(map(str, range(100))), file=batch.stdin, flush=True)
+    wait_until((folder / "ran-0").exists)
+    detached = daemon.submit("--", "touch", "ran-detached", user=ALICE)
+    run = daemon.spawn("run", "--", "touch", "ran-run", user=ALICE)
+    wait_until(lambda: "run" in {job["kind"] for job in daemon.json("list")})
+    daemon.configure({"main": {"concurrency": 1, "allow": {"users": [BOB]}}})
+    daemon.ok("reload")
+    gate.open()
+    assert (batch.stdout.read(), batch.wait(), run.wait()) == ("finished 0\n", 125, 126)
+    assert all("allow list" in text for text in (batch.stderr.read(), daemon.finish(detached)["reason"]))
+    assert [path.name for path in folder.glob("ran-*")] == ["ran-0"]
+
+
+def test_a_caller_that_is_gone_before_it_is_seen_gets_modest_limits(daemon):
+    request = {"method": "io.bulkhead.Submit", "oneway": True, "parameters": {"argv": ["sh", "-c", "ulimit -Hn"]}}
+    send = (
+        f"import socket; s = socket.socket(socket.AF_UNIX); s.connect({str(daemon.socket)!r}); s.send(input().encode())"
+    )
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        subprocess.run([sys.executable, "-c", send], input=json.dumps(request) + "\0", text=True, **as_user(ALICE))
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: daemon.json("list", "--all"))
+    assert int(daemon.ok("logs", "-f", 1)) <= 4096
+
+
+@pytest.mark.parametrize("command", ["submit", "batch"])
+def test_jobs_share_no_open_dev_null(daemon, command):
+    for user, statement in ((ALICE, "os.set_blocking(0, False)"), (BOB, "assert os.get_blocking(0)")):
+        daemon.ok(command, "--", sys.executable, "-c", f"import os; {statement}", input="item\n", user=user)
+        daemon.wait_for(running=0, queued=0)
+    assert [job["outcome"] for job in daemon.json("list", "--all")] == ["succeeded"] * 2
 
 
 def test_a_user_controls_only_their_own_jobs_and_no_pool(daemon, gate):

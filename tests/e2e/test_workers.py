@@ -3,6 +3,7 @@
 import os
 import pwd
 import shutil
+import signal
 import subprocess
 import urllib.error
 import urllib.request
@@ -167,6 +168,12 @@ def test_stderr_goes_to_the_log_as_text_and_within_a_rate(daemon):
     daemon.ok("call", input=r"shell printf '\033[2Jhello\n' >&2; seq 100000 >&2")
     wait_until(lambda: "worker: \\x1b[2Jhello" in daemon.log)
     assert len(daemon.log.splitlines()) < 500
+
+
+def test_a_long_line_of_stderr_is_cut_with_a_mark_and_an_idle_workers_death_is_logged(daemon):
+    daemon.ok("call", input="shell printf '%05000d\\n' 0 >&2")
+    os.kill(pid_of_worker(daemon), signal.SIGKILL)
+    wait_until(lambda: "000...\n" in daemon.log and "the worker was killed by SIGKILL" in daemon.log)
 
 
 def test_calls_share_the_queue_the_breaker_and_the_fallback(start, crew):

@@ -13,6 +13,7 @@ CONFIG = Path("/etc/bulkhead/bulkhead.yaml")
 class Service:
     def __init__(self):
         self.shipped = CONFIG.read_text()
+        self.overrides = []
         self.cursor = self.shell("journalctl -n1 -o export | sed -n s/^__CURSOR=//p").strip()
 
     @staticmethod
@@ -30,6 +31,14 @@ class Service:
     def configure(self, pools, **settings):
         CONFIG.write_text(json.dumps({"pools": pools, **settings}))
 
+    def override(self, unit, *settings):
+        """Until the end of the test."""
+        path = Path(f"/run/systemd/system/{unit}.service.d/test.conf")
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("\n".join(["[Service]", *settings, ""]))
+        self.overrides.append(path)
+        self.shell("systemctl daemon-reload")
+
     def start(self, pools=None, **settings):
         self.configure(pools or {"main": {}}, **settings)
         self.shell("systemctl start bulkhead")
@@ -43,6 +52,10 @@ class Service:
         self.stop()
         shutil.rmtree("/var/lib/bulkhead", ignore_errors=True)
         CONFIG.write_text(self.shipped)
+        for path in self.overrides:
+            path.unlink()
+        if self.overrides:
+            self.shell("systemctl daemon-reload")
 
     def show(self, name, unit="bulkhead"):
         return self.shell(f"systemctl show -P {name} {unit}").strip()

@@ -52,3 +52,21 @@ def test_the_user_unit_keeps_jobs_over_a_restart_and_waits_for_them_at_a_stop(se
     result = login(script)
     assert result.returncode == 0 and "running" in result.stdout and "cgroup-v2" in result.stdout, result
     wait_until(lambda: "cancelled: bulkhead was stopped" in service.journal("_UID=1000"))  # The daemon saw it end.
+
+
+def test_a_logout_is_warned_of_and_named_in_the_outcome(service):
+    """`runuser -l` is a login like any other."""
+    service.shell("useradd -m carol")
+    script = "systemctl --user start bulkhead; bulkhead submit -- sleep 600; bulkhead doctor; "
+    script += "until bulkhead show 1 | grep -q running; do sleep 0.1; done"
+    result = service.attempt(f"runuser -l carol -c '{script}'")
+    assert "loginctl enable-linger" in result.stderr and "loginctl enable-linger" in result.stdout, result
+    manager = f"user@{service.shell('id -u carol').strip()}"
+    wait_until(lambda: service.show("ActiveState", manager) == "inactive", "her manager to stop")
+
+    service.shell("loginctl enable-linger carol")
+    result = service.attempt(
+        "runuser -l carol -c 'systemctl --user start bulkhead; bulkhead why 1; bulkhead submit -- true'"
+    )
+    assert "logout" in result.stdout and result.stderr == "", result
+    service.shell(f"loginctl disable-linger carol && systemctl stop {manager}")

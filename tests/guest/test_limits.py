@@ -1,5 +1,8 @@
 """Memory and pids, which are too dangerous to test on a real host."""
 
+import re
+from pathlib import Path
+
 import pytest
 from harness import wait_until
 
@@ -51,3 +54,42 @@ def test_cpus_and_quota_are_enforced(service):
     service.start({"main": {"cpus": "1-2", "cpu_quota": "50%", "cpu_weight": 300}})
     assert service.shell("bulkhead run -- taskset -c 0-3 nproc", "alice") == "2\n"
     assert service.json("status")["pools"][0]["not_enforced"] == []
+
+
+def test_a_limit_that_is_lowered_kills_no_job_and_holds_from_when_they_fit(service, gate, tmp_path):
+    hold = f"""python3 -c 'import os; b = b"x" * (100 << 20); os.system("touch {tmp_path}/full; {gate.shell}")'"""
+    job = service.start({"main": {"memory": "256M"}}).submit(f"-- {hold}")
+    wait_until((tmp_path / "full").exists)
+    service.configure({"main": {"memory": "32M"}})
+    service.shell("systemctl reload bulkhead")
+    assert "not enforced  memory 32M" in service.shell("bulkhead status")
+    assert "under memory 32M" in service.attempt(f"bulkhead run -- {HOG.format('50M')}").stderr
+    gate.open()
+    assert service.finish(job)["outcome"] == "succeeded"
+    wait_until(lambda: "memory 32M" in service.json("status")["pools"][0]["enforced"])
+    assert service.attempt(f"bulkhead run -- {HOG.format('50M')}").returncode == 137
+
+
+def test_memory_that_an_earlier_job_left_in_tmpfs_is_named(service):
+    service.start({"main": {"memory": "64M"}})
+    service.shell("bulkhead run -- dd if=/dev/zero of=/dev/shm/left bs=1M count=50")
+    try:
+        result = service.attempt(f"bulkhead run -- {HOG.format('30M')}")
+        for text in (result.stderr, service.shell("bulkhead why 2")):
+            assert re.search(r"no running job holds (49|50)\S*M.*/dev/shm", text)
+    finally:
+        Path("/dev/shm/left").unlink()
+
+
+def memory_cgroups():
+    """With the dying ones."""
+    return int(re.search(r"^memory\s+\d+\s+(\d+)", Path("/proc/cgroups").read_text(), re.MULTILINE)[1])
+
+
+def test_jobs_that_leave_files_leave_a_bounded_number_of_memory_cgroups(service, tmp_path):
+    service.start({"main": {"job_memory": "50M"}})
+    before = memory_cgroups()
+    service.shell(f"seq 150 | bulkhead batch -- sh -c 'echo >{tmp_path}/$0'")
+    wait_until(lambda: memory_cgroups() < before + 60)
+    assert service.attempt(f"bulkhead run -- {HOG.format('200M')}").returncode == 137
+    assert service.finish(service.submit(f"-- {HOG.format('30M')}"))["peak_memory_bytes"] > 29 << 20

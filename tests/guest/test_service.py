@@ -106,16 +106,20 @@ def test_an_upgrade_leaves_the_daemon_running_while_its_file_is_invalid(service)
 
 def test_the_watchdog_replaces_a_daemon_that_hangs(service, gate):
     assert service.show("WatchdogUSec") != "0"
-    override = Path("/run/systemd/system/bulkhead.service.d/watchdog.conf")
-    override.parent.mkdir()
-    override.write_text("[Service]\nWatchdogSec=12s\nWatchdogSignal=SIGKILL\n")
-    service.shell("systemctl daemon-reload")
+    service.override("bulkhead", "WatchdogSec=12s", "WatchdogSignal=SIGKILL")
     job = service.start().submit(f"-- {gate.shell}")
     os.kill(service.pids()[0], signal.SIGSTOP)
     gate.open()
     assert service.finish(job)["outcome"] == "succeeded" and int(service.show("NRestarts")) > 0
-    override.unlink()
-    service.shell("systemctl daemon-reload")
+
+
+def test_the_watchdog_replaces_a_keeper_that_hangs(service):
+    assert service.show("WatchdogSignal", "bulkhead-pools") == str(int(signal.SIGKILL))
+    assert service.shell("systemctl cat bulkhead-pools").count("WatchdogSec=") == 1
+    service.override("bulkhead-pools", "WatchdogSec=10s")
+    job = service.start().submit("-- sleep 600")
+    os.kill(service.pids()[1], signal.SIGSTOP)
+    assert service.finish(job)["outcome"] == "lost" and service.shell("bulkhead run -- echo again") == "again\n"
 
 
 def test_stop_ends_everything_and_the_next_start_has_the_outcomes(service, tmp_path):
@@ -205,3 +209,5 @@ def test_varlinkctl_introspects_and_runs_a_job(service):
     assert "method Submit" in service.start().shell(f"varlinkctl introspect {SOCKET} io.bulkhead")
     reply = service.shell(f"""varlinkctl call {SOCKET} io.bulkhead.Run '{{"argv": ["echo", "hello"]}}'""")
     assert json.loads(reply)["stdout"] == "hello\n"
+    reply = service.shell(f"""varlinkctl call {SOCKET} io.bulkhead.Run '{{"argv": ["head", "-c4M", "/dev/zero"]}}'""")
+    assert json.loads(reply)["stdout_base64"].startswith("AAAA")

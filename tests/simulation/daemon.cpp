@@ -113,7 +113,7 @@ void World::check_pools() const {
            "2: no free slot is left idle");
   }
   for (const JobId id : unfinished_)
-    expect(!scheduler_->explain(id, now_).text.empty(), "that every wait has a reason", id);
+    expect(!scheduler_->explain(id, true, now_).text.empty(), "that every wait has a reason", id);
   expect(scheduler_->alerts(now_).size() == alerts_.size(), "that every alert was announced");
 }
 

@@ -1,9 +1,11 @@
 #include "server/jobs/detached.hpp"
 
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "os/file.hpp"
 #include "server/jobs/lookup.hpp"
 #include "server/socket/router.hpp"
+#include "systemd/login.hpp"
 
 namespace bulkhead::server {
 namespace {
@@ -14,14 +16,40 @@ bool names_a_descriptor(std::string_view path) {
 
 wire::Fault not_stored(const Error& error) { return unavailable({"the job was not accepted: " + error.message}); }
 
+// The folder and the environment are left out, since they differ between cron and a prompt that mean the same job.
+std::uint64_t fingerprint_of(const Words& argv, const api::Submit::In& request) {
+  return checksum(text("{} {} {}", checksum(argv.joined), checksum(request.output.data), checksum(request.stdin.data)));
+}
+
+bool does_the_same(const JobRecord& twin, const Order& order) {
+  const auto limits = [](const Terms& terms) {
+    return std::tie(terms.timeout, terms.queue_timeout, terms.priority, terms.retries);
+  };
+  if (limits(twin.terms) != limits(order.record.terms)) return false;
+  if (twin.fingerprint) return twin.fingerprint == order.record.fingerprint;
+  return twin.command == shell_words(order.argv, kLongestShownCommand);
+}
+
+std::string describe_place(const JobRecord& job) {
+  const std::vector<JobId>& after = job.terms.after;
+  return text("in pool '{}' after {}", job.pool, after.empty() ? "no job" : shorten(join(after, ", "), 200));
+}
+
+api::Submit::Out accepted(JobId id) {
+  api::Submit::Out reply{id};
+  if (auto warning = sd::logout_warning()) reply.warnings.push_back(std::move(*warning));
+  return reply;
+}
+
 }  // namespace
 
 Detached::Detached(Engine& engine)
     : engine_(engine), boot_(checksum(os::read_file("/proc/sys/kernel/random/boot_id").value_or(""))) {}
 
 void Detached::submit(const CallPtr& call, api::Submit::In request) {
-  if (request.key && (request.key->empty() || request.key->size() > api::kLongestName)) {
-    return call->fail(invalid_parameter({"key", text("must have 1 to {} bytes", api::kLongestName)}));
+  if (const auto fault = check_name("key", request.key)) return call->fail(*fault);
+  if (request.stdin.data.size() > api::kLongestCapture) {
+    return call->fail(invalid_parameter({"stdin", "may be at most " + format_size(api::kLongestCapture)}));
   }
   if (request.output.data.size() >= PATH_MAX || request.output.data.find('\0') != std::string::npos) {
     return call->fail(invalid_parameter({"output", "must be a path"}));
@@ -35,9 +63,10 @@ void Detached::submit(const CallPtr& call, api::Submit::In request) {
   request.after.erase(std::unique(request.after.begin(), request.after.end()), request.after.end());
   order->record.terms.after = std::move(request.after);
   order->record.key = request.key.value_or("");
+  if (request.key) order->record.fingerprint = fingerprint_of(order->argv, request);
   order->record.logged = request.output.data.empty();
-  const auto submission =
-      std::make_shared<Submission>(Submission{call, std::move(*order), std::move(request.output.data)});
+  const auto submission = std::make_shared<Submission>(
+      Submission{call, std::move(*order), std::move(request.output.data), std::move(request.stdin.data)});
 
   look_up_own(engine_, call, submission->order.record.terms.after, [this, submission](std::vector<JobPtr> after) {
     const Order& wanted = submission->order;
@@ -46,7 +75,7 @@ void Detached::submit(const CallPtr& call, api::Submit::In request) {
         [token = wanted.token](store::Store& store) { return store.find_token(token); },
         [this, submission, after = std::move(after)](Result<std::optional<JobId>> known) {
           if (!known) return submission->call->fail(unavailable(known.error()));
-          *known ? submission->call->reply(api::OneJob{**known}) : admit(*submission, after);
+          *known ? submission->call->reply(accepted(**known)) : admit(*submission, after);
         });
   });
 }
@@ -71,13 +100,8 @@ void Detached::admit(Submission& submission, const std::vector<JobPtr>& after) {
     static_cast<void>(engine_.tell().await(join, twin->record.id, false));
     return engine_.tell().seal(join);
   }
-  if (twin) {
-    return archive.after_writes([&archive, call, twin] {
-      twin->refused ? call->fail(not_stored({archive.error().value_or("")}))
-                    : call->reply(api::OneJob{twin->record.id});
-    });
-  }
-  if (archive.is_damaged()) return call->fail(not_stored({*archive.error()}));
+  if (twin) return answer_with_twin(submission, twin);
+  if (archive.needs_restart()) return call->fail(not_stored({*archive.error()}));
 
   engine_.settle();  // So that each of `after` is either scheduled or has its result.
   std::vector<JobId> unmet;
@@ -101,6 +125,28 @@ void Detached::admit(Submission& submission, const std::vector<JobPtr>& after) {
   engine_.settle();
 }
 
+// A job in another pool, or after other jobs, does not do what this caller asks for.
+void Detached::answer_with_twin(const Submission& submission, const JobPtr& twin) const {
+  const JobRecord& wanted = submission.order.record;
+  const JobRecord& found = twin->record;
+  const std::string holder = text("job {} has the key {} and has not finished", found.id, in_quotes(found.key));
+  if (found.pool != wanted.pool || found.terms.after != wanted.terms.after) {
+    return submission.call->fail(wire::fault(wire::error::kInvalid,
+                                             "{}, but it runs {}, not {}; wait for it or cancel it, and submit again",
+                                             holder, describe_place(found), describe_place(wanted)));
+  }
+  api::Submit::Out reply = accepted(found.id);
+  if (!does_the_same(found, submission.order)) {
+    reply.warnings.push_back(
+        text("{}, so nothing was submitted, though its command or options differ: {}", holder, found.command));
+  }
+  Archive& archive = engine_.context().archive;
+  archive.after_writes([&archive, call = submission.call, twin, reply] {
+    if (twin->refused) return call->fail(not_stored({archive.error().value_or("")}));
+    call->reply(reply);
+  });
+}
+
 void Detached::store(Submission& submission, const JobPtr& job, std::vector<JobId> after) {
   Order& order = submission.order;
   if (!order.token.empty()) uncommitted_[order.token] = job;
@@ -108,12 +154,11 @@ void Detached::store(Submission& submission, const JobPtr& job, std::vector<JobI
       Archive::Urgency::now,
       [pending = pending_form(*job, std::nullopt), token = order.token, after = std::move(after),
        launch = store::StoredLaunch{std::move(order.argv), std::move(order.surroundings),
-                                    std::move(submission.output_file)}](store::Store& store) {
-        return store.insert(pending, token, launch, after);
-      },
+                                    std::move(submission.output_file), std::move(submission.input)}](
+          store::Store& store) { return store.insert(pending, token, launch, after); },
       [this, job, call = submission.call, token = order.token](const Result<>& stored) {
         uncommitted_.erase(token);
-        if (stored) return call->reply(api::OneJob{job->record.id});
+        if (stored) return call->reply(accepted(job->record.id));
         job->refused = true;
         if (engine_.policy().find_job(job->record.id) != nullptr) {
           engine_.tell().cancel(job->record.id, Ending::decided(Outcome::cancelled, "it could not be stored"),
@@ -135,7 +180,8 @@ store::PendingJob Detached::pending_form(const Job& job, std::optional<std::uint
           life != nullptr ? life->started : std::nullopt,
           lineage,
           boot_,
-          job.arrived};
+          job.arrived,
+          job.earlier_usage()};
 }
 
 Instant Detached::arrival_of(const store::PendingJob& job) const {
@@ -164,17 +210,15 @@ void Detached::launch_stored(Job& job, store::StoredLaunch stored) {
   const Context& context = engine_.context();
   const unsigned number = job.life().progress.launches();
   const bool logged = job.record.logged;
-  if (logged && number > 1) {
-    cleaner_.post(
-        [earlier = store::output_folder(context.state_dir, job.record.id, number - 1)] { os::remove_tree(earlier); });
-  }
   engine_.launch(
       job,
       {.argv = std::move(stored.argv),
        .surroundings = std::move(stored.surroundings),
        .stdio = logged ? keeper::Stdio::logged : keeper::Stdio::file,
+       .input = std::move(stored.input),
        .output_path = logged ? store::output_folder(context.state_dir, job.record.id, number) : stored.output_file,
        .output_limit = context.settings.history.job_output,
+       .keep_earlier_output = !logged && number > 1,
        .measure_memory = true},
       {});
 }

@@ -27,9 +27,11 @@ class Detached : public Sponsor {
     CallPtr call;
     Order order;
     std::string output_file;
+    std::string input;
   };
 
   void admit(Submission& submission, const std::vector<JobPtr>& after);
+  void answer_with_twin(const Submission& submission, const JobPtr& twin) const;
   void store(Submission& submission, const JobPtr& job, std::vector<JobId> after);
   [[nodiscard]] JobPtr twin_of(const Order& order) const;
   void launch_stored(Job& job, store::StoredLaunch stored);
@@ -39,7 +41,6 @@ class Detached : public Sponsor {
   std::uint64_t boot_;
   std::map<std::pair<Uid, std::string>, Job*> keys_;
   std::map<std::string, JobPtr> uncommitted_;  // By token.
-  os::Background cleaner_{"cleaner"};
 };
 
 }  // namespace bulkhead::server

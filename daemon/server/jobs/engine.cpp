@@ -32,6 +32,10 @@ bool is_own_variable(std::string_view entry) {
           entry.starts_with("BULKHEAD_JOB_ID=") || entry.starts_with("BULKHEAD_FALLBACK_"));
 }
 
+bool is_allowed(const Identity& user, const PoolSpec& pool) {
+  return !pool.allow || user.uid == 0 || user.uid == ::geteuid() || pool.allow->admits(user);
+}
+
 wire::Fault fault_for(const core::Refusal& refusal, const std::string& pool) {
   if (refusal.kind != core::Refusal::Kind::rejected) return {wire::error::kDeadlock, refusal.message};
   return {wire::error::kRejected, refusal.message, pool, refusal.rejection};
@@ -78,7 +82,9 @@ JobPtr Engine::find(JobId id) const {
 
 std::optional<wire::Fault> Engine::admit(const JobPtr& job, std::optional<core::JoinId> owner,
                                          std::vector<JobId> after) {
-  job->record.id = context_.ids.peek();
+  const Result<JobId> id = context_.ids.peek();
+  if (!id) return wire::Fault{wire::error::kUnavailable, id.error().message};
+  job->record.id = *id;
   const Instant now = clock_now();
   job->record.submitted = wall_now() - (now - job->arrived);
   if (const auto refusal =
@@ -109,22 +115,33 @@ std::optional<Duration> Engine::timeout_of(const Job& job) const {
   return asked && pool.timeout ? std::min(asked, pool.timeout) : std::max(asked, pool.timeout);
 }
 
+bool Engine::drop_if_barred(const Job& job, const Identity& user) {
+  const JobRecord& record = job.record;
+  if (is_allowed(user, scheduler_.find_pool(record.pool)->spec)) return false;
+  const std::string reason = text("user {} is no longer on the allow list of pool '{}'", record.user_name, record.pool);
+  tell().drop(record.id, Ending::decided(Outcome::not_started, reason), clock_now());
+  return true;
+}
+
 void Engine::launch(Job& job, keeper::Launch order, os::SharedFds fds) {
   const JobRecord& record = job.record;
   const PoolSpec& pool = scheduler_.find_pool(record.pool)->spec;
   Life& life = job.life();
   if (life.stop) return tell().drop(record.id, life.stop, clock_now());
   if (!launching_ || (life.progress.in_fallback && !pool.fallback)) return tell().unstart(record.id, clock_now());
+  if (drop_if_barred(job, order.surroundings.identity)) return;
 
   order.id = record.id;
   order.compartment = pool_compartment(pool.name);
   order.timeout = timeout_of(job);
   order.kill_grace = pool.kill_grace;
+  order.linger = pool.linger;
   order.surroundings.env.add("BULKHEAD_SOCKET=" + context_.socket_path);
   order.surroundings.env.add("BULKHEAD_POOL=" + pool.name);
   order.surroundings.env.add(text("BULKHEAD_JOB_ID={}", record.id));
   if (life.progress.in_fallback) become_fallback(order, *pool.fallback, *life.progress.previous, pool.name);
-  if (!order.tethered) order.note = packed::pack(Note{record, life.progress, life.started, life.token});
+  if (!order.tethered)
+    order.note = packed::pack(Note{record, life.progress, life.started, life.token, life.client, job.earlier_usage()});
   life.lineage = context_.keeper.welcome().lineage.id;
   context_.keeper.send(std::move(order), std::move(fds));
 }
@@ -136,11 +153,16 @@ void Engine::take_result(keeper::Ended ended) {
   life.lineage.reset();
   life.stdout = std::move(ended.stdout);
   life.stderr = std::move(ended.stderr);
-  if (life.progress.in_fallback) {
-    life.usage.output_bytes = ended.usage.output_bytes;
+  if (job->record.logged) {
+    life.usage.add_log(life.progress.launches(), ended.usage);
+  } else {
     life.usage.output_dropped = ended.usage.output_dropped;
-  } else if (ended.ending.outcome != Outcome::lost) {
-    life.usage = ended.usage;
+  }
+  life.usage.add_leftovers(ended.usage);
+  life.usage.output_failure = std::move(ended.usage.output_failure);
+  if (!life.progress.in_fallback && ended.ending.outcome != Outcome::lost) {
+    life.usage.cpu = ended.usage.cpu;
+    life.usage.peak_memory = ended.usage.peak_memory;
     life.ran = ended.ran;
     if (life.progress.attempts == 1) life.started = ended.started;  // Its timeout ran from then.
   }

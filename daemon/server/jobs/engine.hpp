@@ -83,6 +83,9 @@ class Engine {
 
   // `order` has the job's own command and surroundings; the pool's terms and any fallback are filled in here.
   void launch(Job& job, keeper::Launch order, os::SharedFds fds);
+
+  // A reload may have taken the user off the pool's allow list since the job was admitted. It then ends unstarted.
+  [[nodiscard]] bool drop_if_barred(const Job& job, const Identity& user);
   [[nodiscard]] std::optional<Duration> timeout_of(const Job& job) const;
   void take_result(keeper::Ended ended);
 
@@ -115,6 +118,9 @@ class Engine {
 };
 
 wire::Fault fault_for(const core::Refusal& refusal, const std::string& pool);
+
+// Root and the daemon's owner are on every allow list.
+bool is_allowed(const Identity& user, const PoolSpec& pool);
 
 // The names of the variables that bulkhead sets for a job, which it never takes from the caller.
 bool is_own_variable(std::string_view entry);

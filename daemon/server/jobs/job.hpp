@@ -41,6 +41,7 @@ struct Life {
   Usage usage;
   std::string stdout;  // Of its latest launch, if that was captured.
   std::string stderr;
+  pid_t client = 0;   // Of an attached job.
   std::string token;  // Of an attached job; that of a detached one is only in the store.
   std::optional<JobResult> result;
 };
@@ -57,6 +58,9 @@ struct Job : std::enable_shared_from_this<Job> {
   [[nodiscard]] const JobResult* result() const {
     return life_if_any && life_if_any->result ? &*life_if_any->result : nullptr;
   }
+  [[nodiscard]] std::optional<Usage> earlier_usage() const {
+    return life_if_any && life_if_any->progress.previous ? std::optional(life_if_any->usage) : std::nullopt;
+  }
   [[nodiscard]] bool is_launched() const { return life_if_any && life_if_any->lineage; }
 };
 
@@ -68,8 +72,10 @@ struct Note {
   Progress progress;
   std::optional<WallTime> started;
   std::string token;
+  pid_t client = 0;
+  std::optional<Usage> usage;  // Of the attempts before this one.
 
-  BULKHEAD_FIELDS(record, progress, started, token)
+  BULKHEAD_FIELDS(record, progress, started, token, client, usage)
 };
 
 }  // namespace bulkhead::server

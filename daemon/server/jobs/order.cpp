@@ -10,9 +10,6 @@
 namespace bulkhead::server {
 namespace {
 
-constexpr std::size_t kLongestShownCommand = 500;
-constexpr std::size_t kLongestCommandLine = std::size_t{6} << 20U;  // The kernel's, whatever the stack limit.
-
 std::vector<std::string_view> pool_names(const Engine& engine) {
   std::vector<std::string_view> names;
   for (const auto& [name, pool] : engine.policy().pools()) {
@@ -35,9 +32,7 @@ std::optional<wire::Fault> check_request(const api::JobRequest& request) {
   if (request.umask > 0777U) return bad("umask", "must be at most 511, which is 0777");
   if (!std::ranges::all_of(request.ignored_signals, is_signal)) return bad("ignored_signals", "must be signal numbers");
   if (request.retries > api::kMostRetries) return bad("retries", text("must be at most {}", api::kMostRetries));
-  if (request.token && (request.token->empty() || request.token->size() > api::kLongestName)) {
-    return bad("token", text("must have 1 to {} bytes", api::kLongestName));
-  }
+  if (auto fault = check_name("token", request.token)) return fault;
   if (request.token_is_new && request.first_sent_at) return bad("first_sent_at", "cannot stand beside 'token_is_new'");
   if (auto fault = check_timeout("timeout", request.timeout)) return fault;
   return check_timeout("queue_timeout", request.queue_timeout);
@@ -72,6 +67,10 @@ JobPtr Order::make_job(const Words& command, Sponsor& sponsor) const {
 
 Checked<Order> make_order(const Engine& engine, const Caller& caller, JobKind kind, api::JobRequest request) {
   if (auto fault = check_request(request)) return tl::unexpected(std::move(*fault));
+  if (caller.user.lookup_error && request.env.empty() && !request.empty_env) {
+    return tl::unexpected(unavailable(
+        {text("the job needs its user's name and home, but {}; connect again later", *caller.user.lookup_error)}));
+  }
   auto pool = choose_pool(engine, request.pool);
   if (!pool) return tl::unexpected(std::move(pool.error()));
   Order order{
@@ -100,10 +99,7 @@ std::optional<wire::Fault> check_pool(const Engine& engine, const Caller& caller
   const core::Pool* pool = engine.policy().find_pool(record.pool);
   if (pool == nullptr) return no_such_pool(engine, record.pool);
   const PoolSpec& spec = pool->spec;
-  if (spec.allow && !caller.privileged && !spec.allow->admits(caller.identity)) {
-    return wire::fault(wire::error::kNotPermitted, "user {} is not on the allow list of pool '{}'", caller.user.name,
-                       spec.name);
-  }
+  if (!is_allowed(caller.identity, spec)) return not_allowed(caller, spec);
   for (const auto& [key, asked, limit] : {std::tuple("timeout", record.terms.timeout, spec.timeout),
                                           {"queue_timeout", record.terms.queue_timeout, spec.queue_timeout}}) {
     if (!limit || asked <= limit) continue;
@@ -117,11 +113,18 @@ Surroundings surroundings_of(const Caller& caller) {
   return {.identity = caller.identity,
           .env = minimal_environment(caller.user),
           .nice = caller.nice,
+          .deference = caller.deference,
           .limits = caller.limits};
 }
 
 std::string scoped_token(const Caller& caller, JobKind kind, std::string_view token) {
   return text("{}/{}/{}", caller.identity.uid, name_of(kind), token);
+}
+
+std::optional<wire::Fault> check_name(const char* parameter, const std::optional<std::string>& name) {
+  if (!name || (!name->empty() && name->size() <= api::kLongestName && name->find('\0') == std::string::npos))
+    return std::nullopt;
+  return invalid_parameter({parameter, text("must have 1 to {} bytes, and no NUL", api::kLongestName)});
 }
 
 std::optional<wire::Fault> check_timeout(const char* parameter, const std::optional<Duration>& timeout) {
@@ -138,6 +141,11 @@ wire::Fault no_such_pool(const Engine& engine, std::string_view name) {
 
 wire::Fault no_such_job(JobId id) {
   return wire::fault(wire::error::kNoSuchJob, "there is no job {}, or it has left the history", id);
+}
+
+wire::Fault not_allowed(const Caller& caller, const PoolSpec& pool) {
+  return wire::fault(wire::error::kNotPermitted, "user {} is not on the allow list of pool '{}'", caller.user.name,
+                     pool.name);
 }
 
 wire::Fault not_yours(JobId id) { return wire::fault(wire::error::kNotPermitted, "job {} is another user's", id); }

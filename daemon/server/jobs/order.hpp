@@ -6,6 +6,8 @@
 
 namespace bulkhead::server {
 
+constexpr std::size_t kLongestShownCommand = 500;
+
 // What a caller says about earlier sendings of a request. It names a time and not an age, since the request may lie
 // unread for as long as a daemon takes to start.
 struct Sending {
@@ -41,9 +43,11 @@ Surroundings surroundings_of(const Caller& caller);
 
 std::string scoped_token(const Caller& caller, JobKind kind, std::string_view token);
 
+std::optional<wire::Fault> check_name(const char* parameter, const std::optional<std::string>& name);
 std::optional<wire::Fault> check_timeout(const char* parameter, const std::optional<Duration>& timeout);
 wire::Fault no_such_pool(const Engine& engine, std::string_view name);
 wire::Fault no_such_job(JobId id);
+wire::Fault not_allowed(const Caller& caller, const PoolSpec& pool);
 wire::Fault not_yours(JobId id);
 wire::Fault unavailable(const Error& error);
 

@@ -1,6 +1,18 @@
 #include "server/jobs/orphans.hpp"
 
+#include "os/procfs.hpp"
+
 namespace bulkhead::server {
+
+namespace {
+
+// As after Ctrl-Z. It cannot return before it is continued.
+bool has_a_stopped_client(Job& job) {
+  const auto client = job.life().token.empty() ? std::nullopt : os::status_of(job.life().client);
+  return client && client->state == 'T' && os::user_of(client->pid) == job.record.user;
+}
+
+}  // namespace
 
 void Orphans::adopt(const JobPtr& job) {
   job->sponsor = this;
@@ -26,12 +38,15 @@ void Orphans::finished(Job& job, const Receipt& receipt) {
 
 // One that is still ending stays here, so that a late client gets its outcome and does not start it anew.
 void Orphans::give_up() {
-  std::erase_if(orphans_, [](const auto& entry) { return entry.second.job->result() != nullptr; });
+  std::erase_if(orphans_, [](const auto& entry) {
+    return entry.second.job->result() != nullptr && !has_a_stopped_client(*entry.second.job);
+  });
   const Ending ending =
       Ending::decided(Outcome::cancelled, "cancelled: its client did not return after the daemon restarted");
   for (const auto& [token, orphan] : orphans_) {
-    if (engine_.policy().find_job(orphan.job->record.id) != nullptr)
-      engine_.tell().cancel(orphan.job->record.id, ending, clock_now());
+    const JobId id = orphan.job->record.id;
+    if (engine_.policy().find_job(id) == nullptr || has_a_stopped_client(*orphan.job)) continue;
+    engine_.tell().cancel(id, ending, clock_now());
   }
   if (!orphans_.empty()) timer_.set_after(kTimeToReconnect);
 }

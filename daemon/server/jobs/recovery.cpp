@@ -18,13 +18,15 @@ std::map<JobId, KeptJob> kept_jobs(const keeper::Welcome& welcome) {
   return kept;
 }
 
-JobPtr make_job(JobRecord record, const Progress& progress, std::optional<WallTime> started, Instant arrived) {
+JobPtr make_job(JobRecord record, const Progress& progress, std::optional<WallTime> started,
+                const std::optional<Usage>& usage, Instant arrived) {
   auto job = std::make_shared<Job>();
   job->record = std::move(record);
   job->arrived = arrived;
   if (progress.launches() > 0) {
     job->life().progress = progress;
     job->life().started = started;
+    job->life().usage = usage.value_or(Usage());
   }
   return job;
 }
@@ -61,8 +63,10 @@ class Restorer {
   void restore_kept_below(JobId limit) {
     for (; !kept_.empty() && kept_.begin()->first < limit; kept_.erase(kept_.begin())) {
       auto& [note, since] = kept_.begin()->second;
-      const JobPtr job = make_job(std::move(note.record), note.progress, note.started, since - note.progress.waited);
+      const JobPtr job =
+          make_job(std::move(note.record), note.progress, note.started, note.usage, since - note.progress.waited);
       job->life().lineage = lineage_;
+      job->life().client = note.client;
       job->life().token = std::move(note.token);
       job->record.kind == JobKind::submit ? detached_.adopt(*job) : orphans_.adopt(job);
       engine_.restore(job, {}, since);
@@ -74,7 +78,7 @@ class Restorer {
     const auto kept = kept_.extract(id);
     // The queue keeps its order even if the date was changed before a reboot.
     last_arrival_ = std::max(last_arrival_, detached_.arrival_of(stored));
-    const JobPtr job = make_job(std::move(stored.record), stored.progress, stored.started, last_arrival_);
+    const JobPtr job = make_job(std::move(stored.record), stored.progress, stored.started, stored.usage, last_arrival_);
     detached_.adopt(*job);
     if (stored.lineage) {
       job->life().lineage = stored.lineage;

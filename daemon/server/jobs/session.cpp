@@ -3,6 +3,8 @@
 #include <csignal>
 
 #include "base/text.hpp"
+#include "base/units.hpp"
+#include "os/file.hpp"
 #include "os/signal.hpp"
 #include "server/jobs/lookup.hpp"
 #include "server/watch/views.hpp"
@@ -42,6 +44,7 @@ void Session::begin(std::optional<JobId> parent) {
   if (is_batch()) {
     const Order& order = setup_.order;
     if (const auto fault = check_pool(engine_, call_->caller(), order.record)) return abort(*fault);
+    if (const auto id = engine_.context().ids.peek(); !id) return abort(unavailable(id.error()));
     setup_.batch->id = setup_.order.record.batch = engine_.context().ids.take();
     const bool accepted_before =
         order.sending.first_at && engine_.is_from_before(past_instant_of(*order.sending.first_at));
@@ -56,9 +59,10 @@ void Session::begin(std::optional<JobId> parent) {
 void Session::announce_window() {
   const core::Pool* pool = engine_.policy().find_pool(setup_.order.record.pool);
   const unsigned share = std::min(setup_.batch->share.value_or(kMostSlots), pool != nullptr ? pool->concurrency() : 1);
-  const unsigned window = share + std::min(share + 24, kMostReadAhead);
-  if (std::exchange(window_, window) == window) return;
-  call_->stream(api::Batch::Out{.batch = setup_.batch->id, .window = window, .spool = spool_});
+  if (share == share_) return;
+  share_ = share;
+  window_ = share + std::min(share + 24, kMostReadAhead);
+  call_->stream(api::Batch::Out{.batch = setup_.batch->id, .window = window_, .jobs = share, .spool = spool_});
 }
 
 bool Session::add(std::vector<Item> items, bool last) {
@@ -141,7 +145,7 @@ void Session::resume_or_admit(Item item, const std::optional<FinishedJob>& store
   if (!sent || *sent >= engine_.context().keeper.welcome().lineage.since) return admit(std::move(item));
 
   // Daemon and keeper have both died since it was sent, and with them all knowledge of whether it ran.
-  const JobPtr job = setup_.order.make_job(command_of(item), *this);
+  const JobPtr job = setup_.order.make_job(command_of(item, kLongestShownCommand), *this);
   job->record.submitted = *sent;
   job->life().result = JobResult{
       .ending = Ending::decided(Outcome::lost, "lost: the daemon and the keeper both died, and it may have run"),
@@ -163,7 +167,8 @@ void Session::take_over(Item item, Orphans::Orphan orphan) {
 }
 
 void Session::admit(Item item) {
-  const JobPtr job = setup_.order.make_job(command_of(item), *this);
+  const JobPtr job = setup_.order.make_job(command_of(item, kLongestShownCommand), *this);
+  job->life().client = call_->caller().pid;
   job->index = item.index;
   job->life().token = token_of(item);
   if (const auto& sent = item.sending.first_at)
@@ -179,31 +184,42 @@ std::string Session::token_of(const Item& item) const {
   return is_batch() && !token.empty() ? text("{}/{}", token, item.index) : token;
 }
 
-Words Session::command_of(const Item& item) const {
-  constexpr std::string_view kMark = "{}";
-  Words command = setup_.order.argv;
-  if (!is_batch()) return command;
-  std::string& joined = command.joined;
-  std::size_t mark = joined.find(kMark);
-  if (mark == std::string::npos) command.add(item.word);
-  // Past the kernel's limit it cannot run anyway.
-  for (; mark != std::string::npos && joined.size() < wire::kLongestRequest;
-       mark = joined.find(kMark, mark + item.word.size())) {
-    joined.replace(mark, kMark.size(), item.word);
-  }
-  return command;
+Words Session::command_of(const Item& item, std::size_t limit) const {
+  return is_batch() ? setup_.item_command.fill(item.word, item.index + 1, limit) : setup_.order.argv;
+}
+
+// A reload may have taken the caller off the pool's allow list. Items that run may finish.
+bool Session::stop_if_barred() {
+  const core::Pool* pool = engine_.policy().find_pool(setup_.order.record.pool);
+  if (!barred_ && is_allowed(call_->caller().identity, pool->spec)) return false;
+  if (!barred_) barred_ = not_allowed(call_->caller(), pool->spec);
+  if (engine_.policy().takes_jobs(*join_)) engine_.tell().seal(*join_);
+  return true;
 }
 
 void Session::launch(Job& job) {
   Task& task = tasks_.at(job.index);
+  const auto drop = [&](const std::string& why) {
+    engine_.tell().drop(job.record.id, Ending::decided(Outcome::not_started, why), clock_now());
+  };
+  if (is_batch() && stop_if_barred()) return drop(barred_->message);
   if (setup_.stdio == Stdio::attached && task.item.stdio.empty()) return ask_for_stdio(task);
+  Words command = command_of(task.item, kLongestCommandLine);
+  if (command.joined.size() > kLongestCommandLine) {
+    return drop(text("with this item, its arguments are longer than the {} that the kernel takes",
+                     format_size(kLongestCommandLine)));
+  }
 
   // We keep no copy that we can ask for again: a pipe's reader sees its end only when all writers have closed it.
   os::SharedFds fds = setup_.stdio == Stdio::attached ? std::exchange(task.item.stdio, {}) : task.item.stdio;
-  if (fds.size() == 2) fds.insert(fds.begin(), services_.dev_null);
+  if (fds.size() == 2) {
+    auto dev_null = os::open_dev_null();
+    if (!dev_null) return drop(dev_null.error().message);
+    fds.emplace(fds.begin(), std::move(*dev_null));
+  }
   if (setup_.folder) fds.push_back(setup_.folder);
   engine_.launch(job,
-                 {.argv = command_of(task.item),
+                 {.argv = std::move(command),
                   .surroundings = setup_.order.surroundings,
                   .stdio = setup_.stdio == Stdio::captured ? keeper::Stdio::captured : keeper::Stdio::passed,
                   .cwd_passed = static_cast<bool>(setup_.folder),
@@ -238,7 +254,7 @@ void Session::signal(int signal) {
   if (signal == SIGSTOP || signal == SIGCONT) suspended_ = signal == SIGSTOP;
   const bool runs = !is_batch() && !tasks_.empty() && tasks_.begin()->second.job->is_launched();
   if (os::ends_a_program(signal) && !runs) {
-    return call_off(Ending::decided(Outcome::cancelled, text("cancelled by SIG{}", ::sigabbrev_np(signal))));
+    return call_off(Ending::cancelled_by(signal));
   }
   for (const auto& [index, task] : tasks_) {
     if (!task.job->is_launched()) continue;
@@ -279,6 +295,7 @@ void Session::deliver(std::uint64_t index, const JobPtr& job, const Receipt& rec
                                                         result.ending.outcome,
                                                         result.answer().status,
                                                         reason_for(result),
+                                                        note_for(result),
                                                         result.fallback.has_value(),
                                                         {std::move(life.stdout)},
                                                         {std::move(life.stderr)},
@@ -303,7 +320,9 @@ void Session::abort(const wire::Fault& fault) {
 // The join has been released.
 void Session::end() {
   ended_ = true;
-  if (is_batch()) {
+  if (barred_) {
+    call_->fail(*barred_);
+  } else if (is_batch()) {
     call_->reply(api::Batch::Out{.batch = setup_.batch->id});
   } else if (run_result_) {
     Life& life = run_result_->life();

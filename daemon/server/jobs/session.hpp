@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "model/item_command.hpp"
 #include "server/jobs/order.hpp"
 #include "server/jobs/orphans.hpp"
 
@@ -14,7 +15,6 @@ class Session : public Sponsor, public std::enable_shared_from_this<Session> {
   struct Services {
     Engine& engine;
     Orphans& orphans;
-    os::SharedFd dev_null;
     std::function<void(const std::string& token)> forget;
   };
 
@@ -38,6 +38,7 @@ class Session : public Sponsor, public std::enable_shared_from_this<Session> {
     std::string input = {};
     os::SharedFd folder = {};
     std::optional<core::BatchTerms> batch = {};
+    ItemCommand item_command = {};  // Of a batch.
   };
 
   Session(const Services& services, CallPtr call, Setup setup);
@@ -85,7 +86,8 @@ class Session : public Sponsor, public std::enable_shared_from_this<Session> {
   void end();
   void forget_if_idle();
   [[nodiscard]] std::string token_of(const Item& item) const;
-  [[nodiscard]] Words command_of(const Item& item) const;
+  [[nodiscard]] Words command_of(const Item& item, std::size_t limit) const;
+  [[nodiscard]] bool stop_if_barred();
   [[nodiscard]] bool may_have_run(const Item& item) const {
     return !setup_.order.token.empty() && !item.sending.is_first;
   }
@@ -103,12 +105,14 @@ class Session : public Sponsor, public std::enable_shared_from_this<Session> {
   std::map<std::uint64_t, Task> tasks_;
   std::uint64_t next_index_ = 0;
   unsigned window_ = 1;
+  unsigned share_ = 0;
   bool spool_ = false;
   bool input_ended_ = false;
   bool waiting_ = false;  // For the store, or for the caller to read.
   bool suspended_ = false;
   bool ended_ = false;
 
+  std::optional<wire::Fault> barred_;  // It ends with this, once the items that have started are done.
   JobPtr run_result_;
   Receipt run_receipt_;
 };

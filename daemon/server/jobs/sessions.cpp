@@ -40,10 +40,8 @@ std::vector<Session::Item> make_items(std::vector<Bytes> words, std::uint64_t fi
 
 }  // namespace
 
-Sessions::Sessions(Engine& engine, Orphans& orphans, const Budget& budget, os::Fd dev_null)
-    : services_{engine, orphans, os::SharedFd(std::move(dev_null)),
-                [this](const std::string& token) { by_token_.erase(token); }},
-      budget_(budget) {}
+Sessions::Sessions(Engine& engine, Orphans& orphans, const Budget& budget)
+    : services_{engine, orphans, [this](const std::string& token) { by_token_.erase(token); }}, budget_(budget) {}
 
 void Sessions::run(const CallPtr& call, api::Run::In request) {
   os::SharedFds fds = call->take_fds();
@@ -78,12 +76,16 @@ void Sessions::batch(const CallPtr& call, api::Batch::In request) {
   if (by_token_.contains(order->token))
     return call->fail(invalid_parameter({"token", "is that of a batch that is under way"}));
 
+  auto item_command = ItemCommand::parse(order->argv);
+  if (!item_command) return call->fail(invalid_parameter({"argv", item_command.error().message}));
+
   auto items = make_items(std::move(request.items), 0, order->sending);
   open(call,
        {.order = std::move(*order),
         .stdio = request.attach ? Stdio::attached : Stdio::captured,
         .folder = fds.empty() ? os::SharedFd() : fds.front(),
-        .batch = core::BatchTerms{.share = request.jobs, .fail_fast = request.fail_fast}},
+        .batch = core::BatchTerms{.share = request.jobs, .fail_fast = request.fail_fast},
+        .item_command = std::move(*item_command)},
        std::move(items), !request.open);
 }
 

@@ -8,7 +8,7 @@ namespace bulkhead::server {
 // The methods that open a session, and those that reach one by its token.
 class Sessions {
  public:
-  Sessions(Engine& engine, Orphans& orphans, const Budget& budget, os::Fd dev_null);
+  Sessions(Engine& engine, Orphans& orphans, const Budget& budget);
 
   void run(const CallPtr& call, api::Run::In request);
   void batch(const CallPtr& call, api::Batch::In request);

@@ -6,8 +6,9 @@
 namespace bulkhead::server {
 namespace {
 
-Result<Config> place(const config::Draft& draft, const CpuSet& usable, const std::vector<PoolSpec>& before) {
-  return draft.place(TRY(config::Topology::discover(usable)), before);
+Result<Config> place(const config::Draft& draft, const CpuSet& usable, const CpuSet& avoided,
+                     const std::vector<PoolSpec>& before) {
+  return draft.place(TRY(config::Topology::discover(usable, avoided)), before);
 }
 
 }  // namespace
@@ -30,7 +31,7 @@ void Configurator::start(const config::Draft& draft, const std::set<std::string>
   std::vector<PoolSpec> before;
   for (const store::SavedPool& pool : saved) before.push_back(pool.spec);
   const CpuSet& usable = engine_.context().keeper.welcome().cpus;
-  auto config = place(draft, usable, before);
+  auto config = place(draft, usable, avoided_cpus(), before);
   if (!config) return done(Failure(config.error()));
 
   std::vector<PoolSpec> retiring;
@@ -56,8 +57,8 @@ void Configurator::reload(Done done) {
   const auto step = [this](Done step_done) {
     engine_.context().loop.offload(
         thread_,
-        [source = source_, usable = engine_.context().keeper.welcome().cpus,
-         before = config_.pools]() -> Result<Config> { return place(TRY(source.load()), usable, before); },
+        [source = source_, usable = engine_.context().keeper.welcome().cpus, avoided = avoided_cpus(),
+         before = config_.pools]() -> Result<Config> { return place(TRY(source.load()), usable, avoided, before); },
         [this, step_done = std::move(step_done)](Result<Config> config) {
           if (!config) return step_done(Failure(config.error()));
           std::vector<PoolSpec> retiring = left_out_of(*config);
@@ -73,6 +74,12 @@ void Configurator::reload(Done done) {
         "", changes->empty() ? "reloaded, with no change" : "reloaded: " + shorten(join(*changes, "; "), 2000));
     save([done, changes](const Result<>&) { done(changes); });
   });
+}
+
+// A keeper that a daemon has started has only inherited that daemon's affinity, which keeps off dedicated CPUs by then.
+CpuSet Configurator::avoided_cpus() const {
+  const KeeperLink& keeper = engine_.context().keeper;
+  return keeper.is_external() ? avoided_at_start_ | keeper.welcome().avoided_cpus : avoided_at_start_;
 }
 
 void Configurator::repeat(Done done) {
@@ -110,8 +117,7 @@ void Configurator::apply(Config config, std::vector<PoolSpec> retiring, Done don
                                      [this, config = std::move(config), retiring = std::move(retiring),
                                       done = std::move(done)](Result<IsolationReport> report) {
                                        if (!report) return done(Failure(report.error()));
-                                       log_shortfalls(*report);
-                                       report_ = std::move(*report);
+                                       take_report(std::move(*report));
                                        // From now on a file that is missing is a mistake, not a wish for the default.
                                        source_.required = source_.required || os::exists(source_.path);
                                        const Changes changes = describe_changes(std::exchange(config_, config), config);
@@ -130,7 +136,7 @@ void Configurator::apply(Config config, std::vector<PoolSpec> retiring, Done don
                                      });
 }
 
-void Configurator::log_shortfalls(const IsolationReport& report) const {
+void Configurator::take_report(IsolationReport report) {
   for (const Grant& grant : report.grants) {
     const auto pool = pool_of_compartment(grant.compartment);
     const auto earlier = std::ranges::find(report_.grants, grant.compartment, &Grant::compartment);
@@ -139,6 +145,7 @@ void Configurator::log_shortfalls(const IsolationReport& report) const {
       sd::log(sd::Level::warning, text("pool '{}' runs without {}", *pool, missing), {text("BULKHEAD_POOL={}", *pool)});
     }
   }
+  report_ = std::move(report);
 }
 
 void Configurator::take_withdrawals(std::vector<Withdrawal> withdrawals) {

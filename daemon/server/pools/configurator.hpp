@@ -1,6 +1,7 @@
 #pragma once
 
 #include "config/config.hpp"
+#include "os/process.hpp"
 #include "server/pools/layout.hpp"
 #include "server/watch/herald.hpp"
 
@@ -30,6 +31,7 @@ class Configurator : public Observer {
   // Gives the keeper the present layout again.
   void repeat(Done done);
 
+  void take_report(IsolationReport report);
   void take_withdrawals(std::vector<Withdrawal> withdrawals);
 
   // Stores the pools, with what the operator has changed.
@@ -45,13 +47,14 @@ class Configurator : public Observer {
   void next_turn();
   void apply(Config config, std::vector<PoolSpec> retiring, Done done);
   [[nodiscard]] std::vector<PoolSpec> left_out_of(const Config& config) const;
-  void log_shortfalls(const IsolationReport& report) const;
+  [[nodiscard]] CpuSet avoided_cpus() const;
 
   Engine& engine_;
   Herald& herald_;
   Config& config_;
   Source source_;
   os::Task on_change_;
+  CpuSet avoided_at_start_{os::avoided_cpus()};
   IsolationReport report_;
   std::vector<Withdrawal> withdrawals_;
   std::set<std::string> had_fallbacks_;

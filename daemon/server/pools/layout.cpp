@@ -51,6 +51,7 @@ Layout make_layout(const Config& config, const std::vector<PoolSpec>& retiring,
   for (const auto* pools : {&config.pools, &retiring}) {
     for (const PoolSpec& pool : *pools) {
       layout.compartments.push_back({pool_compartment(pool.name), pool.limits});
+      if (pool.tier != Tier::normal) layout.compartments.back().tier = pool.tier;
       // Beside the pool, not inside it: a pool that has used up its pids, memory or quota must not block its fallback.
       if (pool.fallback || had_fallbacks.contains(pool.name)) {
         layout.compartments.push_back({fallback_compartment(pool.name), pool.limits});

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/version.hpp"
+#include "systemd/login.hpp"
 
 namespace bulkhead::server {
 namespace {
@@ -90,12 +91,15 @@ api::Status::Out Overview::status() const {
                           .store_error = context.archive.error(),
                           .alerts = static_cast<unsigned>(herald.alerts().size())};
   if (context.keeper.is_connected()) status.keeper_pid = context.keeper.welcome().pid;
+  status.keeper_is_silent = context.keeper.is_silent();
+  status.logout_warning = sd::logout_warning();
   for (const auto& [name, pool] : engine.policy().pools()) status.pools.push_back(view_of(pool));
   return status;
 }
 
 metrics::Snapshot Overview::snapshot() const {
-  metrics::Snapshot snapshot{.keeper_up = engine.can_launch(), .store_up = !engine.context().archive.error()};
+  metrics::Snapshot snapshot{.keeper_up = engine.can_launch() && !engine.context().keeper.is_silent(),
+                             .store_up = !engine.context().archive.error()};
   for (const auto& [name, pool] : engine.policy().pools()) {
     metrics::PoolSnapshot& copy = snapshot.pools.emplace_back(metrics::PoolSnapshot{
         .name = name,

@@ -6,6 +6,21 @@
 
 namespace bulkhead::server {
 
+Call::~Call() {
+  if (!answered_) conclude(wire::fault_message({wire::error::kUnavailable, "the daemon has dropped the request"}));
+}
+
+bool Call::is_open() const {
+  const auto connection = connection_.lock();
+  return !answered_ && connection && !connection->has_hung_up();
+}
+
+void Call::fail(const wire::Fault& fault) {
+  const auto connection = connection_.lock();
+  if (connection && !answered_ && is_oneway()) connection->log_unheard(fault);
+  conclude(wire::fault_message(fault));
+}
+
 void Call::send(const std::string& message, Haste haste) {
   const auto connection = connection_.lock();
   if (!connection || answered_ || replies_ == wire::Replies::none) return;
@@ -24,7 +39,8 @@ void Call::on_hangup(os::Task task) {
 }
 
 void Call::after_flush(os::Task task) {
-  if (const auto connection = connection_.lock()) connection->link().after_flush(std::move(task));
+  const auto connection = connection_.lock();
+  if (connection && !connection->has_hung_up()) connection->link().after_flush(std::move(task));
 }
 
 bool Call::has_hung_up() const {

@@ -20,8 +20,9 @@ struct Caller {
   pid_t pid = 0;
   User user;
   int nice = 0;
-  std::vector<ResourceLimit> limits;  // Empty if they cannot be read.
-  bool privileged = false;            // Root, or the daemon's owner.
+  Deference deference;
+  std::vector<ResourceLimit> limits;
+  bool privileged = false;  // Root, or the daemon's owner.
 
   // The keeper's name for the process tree that the caller is in, once it has been asked.
   std::optional<std::optional<JobId>> tree;
@@ -29,18 +30,24 @@ struct Caller {
   [[nodiscard]] bool owns(const JobRecord& job) const { return privileged || job.user == identity.uid; }
 };
 
-// A request that is owed a reply. Once it has had its last, or the caller has gone, replying does nothing.
+// A request that is owed a reply. Once it has had its last, or the caller has gone, replying does nothing. One that is
+// dropped unanswered fails by itself.
 class Call {
  public:
   Call(std::weak_ptr<Connection> connection, std::shared_ptr<Caller> caller, wire::Replies replies, os::SharedFds fds)
       : connection_(std::move(connection)), caller_(std::move(caller)), replies_(replies), fds_(std::move(fds)) {}
 
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call();
+
   [[nodiscard]] Caller& caller() const { return *caller_; }
   [[nodiscard]] bool takes_many() const { return replies_ == wire::Replies::many; }
   [[nodiscard]] bool is_oneway() const { return replies_ == wire::Replies::none; }
-  [[nodiscard]] bool is_open() const { return !answered_ && !connection_.expired(); }
+  [[nodiscard]] bool is_open() const;
   // Asks the kernel, which may know before the loop does.
   [[nodiscard]] bool has_hung_up() const;
+  [[nodiscard]] bool has_fds() const { return !fds_.empty(); }
   os::SharedFds take_fds() { return std::move(fds_); }
 
   template <Record Out>
@@ -59,9 +66,9 @@ class Call {
   void stream_soon(const Out& parameters) {
     send(wire::reply_message(parameters, true), Haste::soon);
   }
-  void fail(const wire::Fault& fault) { conclude(wire::fault_message(fault)); }
+  void fail(const wire::Fault& fault);
 
-  // Runs if the caller goes away before the last reply.
+  // Runs if the caller goes away before the last reply, which ends the call. Without it, the call goes on regardless.
   void on_hangup(os::Task task);
 
   // Runs when the kernel has all replies so far. If the caller goes away first, the task is only destroyed.

@@ -16,7 +16,7 @@ Connection::Connection(const Services& services, os::Fd socket, Caller caller)
       account_(services.budget.account(caller_->identity.uid)),
       link_(services.loop,
             os::Channel(std::move(socket), os::Channel::Framing::nul_terminated, wire::kLongestRequest, account_.fds),
-            {[this] { advance(); }, [this] { close(); }}) {
+            {[this] { advance(); }, [this] { hang_up(); }}) {
   ++*account_.fds;
 }
 
@@ -139,6 +139,33 @@ void Connection::dismiss(const wire::Fault& fault) {
   link_.send(wire::fault_message(fault));
   link_.flush();
   services_.loop.later([self = shared_from_this()] { self->close(); });
+}
+
+void Connection::log_unheard(const wire::Fault& fault) const {
+  if (!services_.unheard_errors.admit()) return;
+  // The message may quote the request, and others read the log.
+  sd::log(sd::Level::warning, text("a oneway request of user {} was refused with {}{}", caller_->user.name, fault.name,
+                                   fault.reason ? text(": {}", name_of(*fault.reason)) : ""));
+}
+
+void Connection::on_hangup(os::Task task) {
+  on_hangup_ = std::move(task);
+  if (has_hung_up_) services_.loop.later([self = shared_from_this()] { self->abandon_call(); });
+}
+
+void Connection::hang_up() {
+  const auto self = shared_from_this();
+  has_hung_up_ = true;
+  if (!incoming_ && link_.channel().unread() == 0) return close();
+  abandon_call();
+  advance_next_turn();
+}
+
+void Connection::abandon_call() {
+  if (!on_hangup_) return;
+  const os::Task on_hangup = std::exchange(on_hangup_, nullptr);
+  end_call(call_);
+  on_hangup();
 }
 
 void Connection::close() {

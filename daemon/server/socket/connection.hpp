@@ -4,11 +4,12 @@
 #include "server/socket/call.hpp"
 #include "server/socket/router.hpp"
 #include "systemd/link.hpp"
+#include "systemd/log.hpp"
 
 namespace bulkhead::server {
 
 // One client. It is served one request in each turn of the loop, and none while a reply lies unread, so a client that
-// floods or never reads delays only itself.
+// floods or never reads delays only itself. What it sent before it hung up is still served.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   struct Services {
@@ -16,6 +17,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     const Router& router;
     Budget& budget;
     os::Background& parser;  // For messages that would take the loop too long.
+    sd::Throttle& unheard_errors;
     std::function<void(Connection*)> forget;
   };
 
@@ -28,8 +30,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void welcome(User user);
 
   sd::Link& link() { return link_; }
-  void on_hangup(os::Task task) { on_hangup_ = std::move(task); }
+  void on_hangup(os::Task task);
+  [[nodiscard]] bool has_hung_up() const { return has_hung_up_; }
   void end_call(const Call* call);
+
+  // The error of a oneway request, which has no reply to go in.
+  void log_unheard(const wire::Fault& fault) const;
 
  private:
   struct Incoming {
@@ -45,6 +51,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void serve(Incoming incoming);
   [[nodiscard]] std::optional<wire::Fault> check_budget();
   void dismiss(const wire::Fault& fault);
+  void hang_up();
+  void abandon_call();
   void close();
 
   const Services& services_;
@@ -56,6 +64,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   os::Task on_hangup_;
   std::size_t call_size_ = 0;
   std::size_t charged_ = 0;
+  bool has_hung_up_ = false;
   bool suspended_ = true;  // Something else will call `advance`.
 };
 

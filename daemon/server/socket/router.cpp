@@ -68,6 +68,9 @@ void Router::serve(const wire::Request& request, const CallPtr& call) const {
     return call->fail(
         wire::fault(wire::error::kExpectedMore, R"({} sends several replies; set "more")", request.method));
   }
+  if (call->has_fds() && !route->second.takes_fds) {
+    return call->fail(wire::fault(wire::error::kInvalid, "{} takes no descriptors", request.method));
+  }
   route->second.handle(request.parameters(), call);
 }
 

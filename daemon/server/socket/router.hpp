@@ -30,12 +30,15 @@ class Router {
  private:
   struct Route {
     Access access = Access::anyone;
+    bool takes_fds = false;
     std::function<void(const wire::Json&, const CallPtr&)> handle;
   };
 
   template <class In, class Handler>
   void add(const std::string& name, Handler handler, Access access) {
-    routes_[name] = {access, [handler = std::move(handler)](const wire::Json& parameters, const CallPtr& call) {
+    constexpr bool kTakesFds = requires { In::kTakesFds; };
+    routes_[name] = {access, kTakesFds,
+                     [handler = std::move(handler)](const wire::Json& parameters, const CallPtr& call) {
                        In in;
                        if (const auto bad = wire::read_json(parameters, in, wire::Unknown::refused))
                          return refuse(*call, *bad);

@@ -17,9 +17,9 @@ std::vector<std::string> alert_fields(AlertKind kind, const std::string& pool) {
 
 }  // namespace
 
-Herald::Herald(Engine& engine)
+Herald::Herald(Engine& engine, Users& users)
     : engine_(engine),
-      hook_(engine),
+      hook_(engine, users),
       status_timer_(engine.context().loop, [this] { sd::notify("STATUS=" + status_line()); }) {}
 
 void Herald::subscribe(const CallPtr& call) {
@@ -109,11 +109,11 @@ void Herald::raise(const Alert& alert) {
   const api::Alert full = view_of(engine_, alert, sees_all);
   sd::log(sd::Level::warning, text("{} alert: {}. Next: {}", name_of(alert.kind), full.message, alert.next_step),
           alert_fields(alert.kind, alert.pool));
-  publish(
-      {.event = api::EventKind::alert_raised,
-       .pool = alert.pool,
-       .message = text("{}: {}", name_of(alert.kind), full.message)},
-      [&](api::Events::Out& event, const Caller& caller) { event.alert = view_of(engine_, alert, sight_of(caller)); });
+  publish({.event = api::EventKind::alert_raised, .pool = alert.pool},
+          [&](api::Events::Out& event, const Caller& caller) {
+            event.alert = view_of(engine_, alert, sight_of(caller));
+            event.message = text("{}: {}", name_of(alert.kind), event.alert->message);
+          });
   hook_.run(full);
   save_alerts_soon();
   update_status_soon();
@@ -157,8 +157,8 @@ void Herald::store_changed() {
         Alert{.kind = AlertKind::store,
               .since = clock_now(),
               .cause = "detached jobs are neither accepted nor started: " + *archive.error(),
-              .next_step = archive.is_damaged() ? "move the store aside and restart bulkheadd; `run` works meanwhile"
-                                                : "make room in the state folder; it then recovers by itself"};
+              .next_step = archive.needs_restart() ? "do as it says; `run` works meanwhile"
+                                                   : "make room in the state folder; it then recovers by itself"};
     raise(*store_alert_);
   } else if (!archive.error() && store_alert_) {
     clear({AlertKind::store, "", std::exchange(store_alert_, std::nullopt)->since});

@@ -10,7 +10,7 @@ namespace bulkhead::server {
 // Tells the world what happens: the log, readers of Events, the alert hook, and systemd's status line.
 class Herald : public Observer {
  public:
-  explicit Herald(Engine& engine);
+  Herald(Engine& engine, Users& users);
 
   void subscribe(const CallPtr& call);
   void pool_changed(const std::string& pool, const std::string& message);

@@ -13,7 +13,7 @@ constexpr unsigned kMostAtOnce = 4;
 constexpr std::size_t kMostWaiting = 100;
 constexpr Duration kTimeout = 10s;
 constexpr Duration kKillGrace = 1s;
-constexpr std::size_t kKeptOutput = 500;
+constexpr std::size_t kShownOutput = 500;
 
 }  // namespace
 
@@ -24,7 +24,10 @@ void Hook::run(const api::Alert& alert) {
     waiting_.pop_front();
   }
   waiting_.push_back(wire::to_json(alert) + '\n');
-  start_waiting();
+  users_.look_up(::geteuid(), [this](const User& owner) {
+    owner_ = owner;
+    start_waiting();
+  });
 }
 
 void Hook::start_waiting() {
@@ -32,7 +35,7 @@ void Hook::start_waiting() {
   if (context.settings.on_alert.empty()) waiting_.clear();
   for (; !waiting_.empty() && running_ < kMostAtOnce; waiting_.pop_front()) {
     if (!engine_.can_launch()) return retry_timer_.set_after(200ms);
-    Surroundings surroundings{.identity = {::geteuid(), ::getegid(), {}}, .env = minimal_environment(Users::owner())};
+    Surroundings surroundings{.identity = {::geteuid(), ::getegid(), {}}, .env = minimal_environment(owner_)};
     surroundings.env.add("BULKHEAD_SOCKET=" + context.socket_path);
     ++running_;
     context.keeper.launch_helper({.compartment = kHookCompartment,
@@ -40,19 +43,23 @@ void Hook::start_waiting() {
                                   .surroundings = std::move(surroundings),
                                   .timeout = kTimeout,
                                   .kill_grace = kKillGrace,
+                                  .linger = kTimeout,
                                   .stdio = keeper::Stdio::captured,
                                   .input = std::move(waiting_.front()),
-                                  .output_limit = kKeptOutput},
-                                 {}, [this](const keeper::Ended& ended) {
-                                   if (ended.ending.outcome != Outcome::succeeded) {
-                                     sd::log(sd::Level::warning,
-                                             text("on_alert: {}{}{}", describe(ended.ending),
-                                                  ended.stderr.empty() ? "" : "; its stderr: ", trim(ended.stderr)));
-                                   }
-                                   --running_;
-                                   start_waiting();
-                                 });
+                                  .output_limit = kShownOutput + 1},
+                                 {}, [this](const keeper::Ended& ended) { on_end(ended); });
   }
+}
+
+void Hook::on_end(const keeper::Ended& ended) {
+  if (ended.ending.outcome != Outcome::succeeded) {
+    sd::log(sd::Level::warning,
+            text("on_alert: {}{}{}", describe(ended.ending),
+                 ended.stderr.empty() ? "" : "; its stderr: ", trim(shorten(ended.stderr, kShownOutput))));
+  }
+  if (ended.usage.leftovers) sd::log(sd::Level::warning, "on_alert: " + ended.usage.leftovers->description);
+  --running_;
+  start_waiting();
 }
 
 }  // namespace bulkhead::server

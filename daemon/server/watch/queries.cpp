@@ -80,7 +80,7 @@ void why(Engine& engine, const CallPtr& call, const api::Why::In& request) {
     if (job.result() != nullptr) {
       reply.explanation = explain_end(job, in_full);
     } else {
-      const core::Explanation explanation = engine.policy().explain(job.record.id, clock_now());
+      const core::Explanation explanation = engine.policy().explain(job.record.id, in_full, clock_now());
       reply.explanation = text("job {} {}", job.record.id, explanation.text);
       reply.position = explanation.position;
       reply.holders = view_of_holders(engine, explanation.holders, sight_of(call->caller()));

@@ -18,13 +18,18 @@ std::optional<Duration> Statistics::Recent::percentile(std::size_t rank) const {
   return *place;
 }
 
-Statistics::Statistics(Engine& engine) : engine_(engine), timer_(engine.context().loop, [this] { sample(); }) {
+Statistics::Statistics(Engine& engine)
+    : engine_(engine),
+      timer_(engine.context().loop, [this] { sample(); }),
+      refresh_timer_(engine.context().loop, [this] { end_refresh(); }) {
   timer_.set_after(core::kSamplePeriod);  // For the jobs of an earlier daemon.
 }
 
 void Statistics::sample() {
   if (engine_.policy().started_jobs() > 0) timer_.set_after(core::kSamplePeriod);
-  if (std::exchange(sampling_, true)) return;
+  engine_.context().keeper.check([] {});
+  if (sampling_) return;
+  sampling_ = true;
   engine_.context().keeper.measure(false, [this](keeper::Measured measured) {
     sampling_ = false;
     take(std::move(measured));
@@ -32,10 +37,20 @@ void Statistics::sample() {
 }
 
 void Statistics::refresh(os::Task done) {
-  engine_.context().keeper.measure(true, [this, done = std::move(done)](keeper::Measured measured) {
+  awaiting_refresh_.push_back(std::move(done));
+  refresh_timer_.set_no_later_than(clock_now() + 1s);
+  if (refreshing_) return;
+  refreshing_ = true;
+  engine_.context().keeper.measure(true, [this](keeper::Measured measured) {
+    refreshing_ = false;
     take(std::move(measured));
-    done();
+    end_refresh();
   });
+}
+
+void Statistics::end_refresh() {
+  refresh_timer_.cancel();
+  for (const os::Task& done : std::exchange(awaiting_refresh_, {})) done();
 }
 
 void Statistics::take(keeper::Measured measured) {

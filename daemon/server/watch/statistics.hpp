@@ -30,7 +30,7 @@ class Statistics : public Observer {
 
   const Figures& of(const std::string& pool) { return pools_[pool]; }
 
-  // Runs `done` when every pool's sample is new.
+  // Runs `done` when every pool's sample is new, or the keeper has taken too long over that.
   void refresh(os::Task done);
 
   void job_started(const Job& job) override;
@@ -39,12 +39,16 @@ class Statistics : public Observer {
 
  private:
   void sample();
+  void end_refresh();
   void take(keeper::Measured measured);
 
   Engine& engine_;
   std::map<std::string, Figures, std::less<>> pools_;
   sd::Timer timer_;
   bool sampling_ = false;
+  std::vector<os::Task> awaiting_refresh_;
+  bool refreshing_ = false;
+  sd::Timer refresh_timer_;
 };
 
 }  // namespace bulkhead::server

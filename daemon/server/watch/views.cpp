@@ -18,6 +18,8 @@ void add_result(api::Job& view, const Job& job, const JobResult& result, bool in
   view.exit_code = result.answer().status;
   view.signal = result.answer().signal;
   if (in_full) view.reason = reason_for(result);
+  if (in_full) view.note = note_for(result);
+  view.leftovers = result.usage.leftovers.value_or(Leftovers()).count;
   view.degraded = result.fallback.has_value();
   view.started_at = result.started;
   view.finished_at = result.finished;
@@ -65,6 +67,13 @@ std::optional<std::string> reason_for(const JobResult& result) {
               trouble.empty() ? "the fallback answered" : "then its fallback: " + trouble);
 }
 
+std::optional<std::string> note_for(const JobResult& result) {
+  std::vector<std::string> remarks;
+  if (result.usage.output_failure) remarks.push_back(*result.usage.output_failure);
+  if (result.usage.leftovers) remarks.push_back(result.usage.leftovers->description);
+  return remarks.empty() ? std::nullopt : std::optional(join(remarks, "; "));
+}
+
 std::string describe_end(const Job& job, bool in_full) {
   const JobResult& result = *job.result();
   const Outcome outcome = result.ending.outcome;
@@ -73,7 +82,11 @@ std::string describe_end(const Job& job, bool in_full) {
   const auto reason = reason_for(result);
   const std::string how =
       reason && may_quote && !in_full ? text("ended as {}", name_of(outcome)) : reason.value_or(plain);
-  return text("job {}: {}{}", job.record.id, how, result.attempts > 1 ? text(" (attempt {})", result.attempts) : "");
+  std::string line = text("job {}: {}", job.record.id, how);
+  if (result.attempts > 1) line += text(" (attempt {})", result.attempts);
+  if (const auto note = note_for(result); note && in_full) line += "; " + *note;
+  if (result.usage.leftovers && !in_full) line += "; " + count_of(result.usage.leftovers->count, "leftover") + " ended";
+  return line;
 }
 
 api::Job view_of(const Engine& engine, const Job& job, bool in_full) {

@@ -15,6 +15,9 @@ inline bool sees_all(const JobRecord& /*job*/) { return true; }
 // The line that says why, where bulkhead decided the status or the fallback answered.
 std::optional<std::string> reason_for(const JobResult& result);
 
+// What else its user must know of how it ended.
+std::optional<std::string> note_for(const JobResult& result);
+
 // "job 7 timed out after 5s". Without `in_full` it gives the outcome alone, since a reason can quote the command.
 std::string describe_end(const Job& job, bool in_full);
 

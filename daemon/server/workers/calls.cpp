@@ -110,6 +110,7 @@ void Calls::launch(Job& job) {
                            .tethered = true},
                           {});
   }
+  if (engine_.drop_if_barred(job, errand.call->caller().identity)) return;
   const auto timeout = engine_.timeout_of(job);
   errand.began = clock_now();
   errand.deadline = timeout ? errand.began + *timeout : kNever;

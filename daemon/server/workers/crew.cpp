@@ -111,7 +111,7 @@ void Crew::hand_out() {
     if (hopeless && !start_failure_) {
       engine_.tell().unstart(errand->record.id, clock_now());
     } else if (hopeless || errand->deadline <= clock_now()) {
-      end(*errand, hopeless ? Ending::decided(Outcome::failed, *start_failure_) : timed_out(*errand));
+      end(*errand, hopeless ? start_failure_for(*errand) : timed_out(*errand));
     } else {
       timer_.set_no_later_than(errand->deadline);
       return false;
@@ -168,6 +168,13 @@ Ending Crew::timed_out(const Errand& errand) {
   return Ending::decided(Outcome::timed_out, "timed out after " + format_duration(errand.deadline - errand.began));
 }
 
+// The cause quotes the worker's command and its stderr.
+Ending Crew::start_failure_for(const Errand& errand) const {
+  const bool may_see = errand.call->caller().privileged;
+  return Ending::decided(Outcome::failed,
+                         may_see ? *start_failure_ : "the pool's workers cannot start; tell root, who sees why");
+}
+
 void Crew::end(Errand& errand, const Ending& ending, Instant now) {
   errand.life().ran = now - errand.began;
   engine_.tell().ended(errand.record.id, ending, now);
@@ -212,8 +219,7 @@ void Crew::gone(Worker& worker, const Ending& ending) {
   const bool failed_to_start = by_its_own_fault && never_worked && wanted_ && hand.generation == generation_;
   if (failed_to_start) {
     note_start_failure(describe(ending), worker.stderr_tail());
-  } else if (by_its_own_fault && hand.generation == generation_ && wanted_ &&
-             (hand.errand || worker.spoke_out_of_turn())) {
+  } else if (by_its_own_fault) {
     wrote_to_log(sd::Level::warning, describe(ending));
   }
 
@@ -221,7 +227,7 @@ void Crew::gone(Worker& worker, const Ending& ending) {
       !worker.spoke_out_of_turn() && !hand.errand->life().stop) {
     unserved_.push_front(hand.errand);  // It was on its way out already, and never saw this call.
   } else if (hand.errand) {
-    end(*hand.errand, failed_to_start ? Ending::decided(Outcome::failed, *start_failure_) : ending);
+    end(*hand.errand, failed_to_start ? start_failure_for(*hand.errand) : ending);
   }
   tend();
 }
@@ -231,6 +237,7 @@ void Crew::note_start_failure(const std::string& why, std::string_view stderr_ta
   start_failure_ = tail.empty() ? why : text("{}; its stderr ends: {}", why, printable(tail));
   if (clock_now() >= next_try_) backoff_ = std::clamp(2 * backoff_, kFirstBackoff, kLongestBackoff);
   next_try_ = clock_now() + backoff_;
+  wrote_to_log(sd::Level::warning, why);
   timer_.set_no_later_than(next_try_);
   engine_.tell().report(pool_.name, AlertKind::worker,
                         core::Finding{"its workers cannot start: " + *start_failure_,

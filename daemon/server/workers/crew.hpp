@@ -59,6 +59,7 @@ class Crew : public Worker::Foreman {
   void wrote_to_log(sd::Level level, const std::string& message);
   [[nodiscard]] unsigned staying() const;
   [[nodiscard]] unsigned least() const { return wanted_ ? spec_.min : 0; }
+  [[nodiscard]] Ending start_failure_for(const Errand& errand) const;
   [[nodiscard]] static Ending timed_out(const Errand& errand);
 
   Engine& engine_;

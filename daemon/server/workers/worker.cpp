@@ -92,13 +92,19 @@ bool Worker::read_stderr() {
 
   std::string_view bytes(buffer.data(), count);
   stderr_tail_ += bytes;
-  stderr_tail_.erase(0, stderr_tail_.size() - std::min(stderr_tail_.size(), kLongestStderrLine));
+  if (stderr_tail_.size() > kLongestStderrLine)
+    stderr_tail_.replace(0, stderr_tail_.size() - kLongestStderrLine + 3, "...");
   for (std::size_t newline = 0; newline != std::string::npos; bytes.remove_prefix(newline + 1)) {
     newline = bytes.find('\n');
-    stderr_line_ += bytes.substr(0, std::min(newline, kLongestStderrLine - stderr_line_.size()));
-    if (newline != std::string::npos) foreman_.wrote_to_stderr(std::exchange(stderr_line_, {}));
+    stderr_line_ += bytes.substr(0, std::min(newline, kLongestStderrLine + 1 - stderr_line_.size()));
+    if (newline != std::string::npos) pass_on_stderr_line();
   }
   return true;
+}
+
+void Worker::pass_on_stderr_line() {
+  foreman_.wrote_to_stderr(shorten(stderr_line_, kLongestStderrLine));
+  stderr_line_.clear();
 }
 
 void Worker::kill(Ending ending) {
@@ -140,7 +146,8 @@ void Worker::on_end(const keeper::Ended& ended) {
   leaving_ = true;
   for (int reads = 0; reads < kMostReads && dialogue_.listen();) ++reads;  // It may have answered, and exited.
   for (int reads = 0; reads < kMostReads && stderr_watch_ && read_stderr();) ++reads;
-  if (!stderr_line_.empty()) foreman_.wrote_to_stderr(stderr_line_);
+  if (!stderr_line_.empty()) pass_on_stderr_line();
+  if (ended.usage.leftovers) foreman_.wrote_to_stderr(ended.usage.leftovers->description);
   dialogue_.stop();
   stderr_watch_.reset();
   alarm_ = farewell_ = kNever;

@@ -53,6 +53,7 @@ class Worker : Dialogue::Listener, public std::enable_shared_from_this<Worker> {
 
   void take_answer(Result<wire::Answer> answer);
   bool read_stderr();
+  void pass_on_stderr_line();
   void on_timer();
   void on_end(const keeper::Ended& ended);
   void report_end();

@@ -467,6 +467,16 @@ TEST(Placement, RefusesWhatDoesNotFit) {
   });
 }
 
+TEST(Placement, LeavesCpusThatAreSetAsideToPoolsThatNameThem) {
+  Topology topology = machine(4);
+  topology.set_aside = CpuSet({2, 3});
+  const Config config = must(configure("pools: {a: {cpu_count: 1}, b: {}, c: {cpus: 3}}", topology));
+  EXPECT_EQ(config.pools[0].limits.cpus, CpuSet({1}));
+  EXPECT_EQ(config.pools[1].limits.cpus, CpuSet({0}));
+  EXPECT_EQ(config.pools[2].limits.cpus, CpuSet({3}));
+  EXPECT_THAT(error_of(configure("pools: {a: {cpu_count: 3}}", topology)), HasSubstr("sets CPUs 2-3 aside"));
+}
+
 TEST(Topology, FindsThisMachinesCpus) {
   const CpuSet here({static_cast<unsigned>(::sched_getcpu())});
   EXPECT_EQ(must(Topology::discover(here | CpuSet({CpuSet::kLimit - 1}))).cpus(), here);
