@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "client/inspect/history.hpp"
+#include "client/inspect/palette.hpp"
 #include "client/inspect/svg.hpp"
 
 namespace bulkhead::client {
@@ -22,27 +23,32 @@ constexpr std::size_t kMostRows = 32;     // More lanes than this share rows.
 constexpr std::size_t kMostBoxes = 1500;  // More spans than this are averaged into cells.
 constexpr std::size_t kCellWidth = 2;
 
-// Okabe and Ito's colours, which stay apart for the colour-blind.
-constexpr std::array kBatchColours{"#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#f0e442"};
-constexpr const char* kLoneColour = "#9aa0a6";
-constexpr const char* kTroubleColour = "#d62728";
+constexpr double kLentThickness = 0.4;  // Of a row. A paler colour would pass for that of another batch.
+
 constexpr const char* kRightAligned = R"(text-anchor="end")";
 
-std::string fill(std::string_view colour, double opacity = 1) {
-  return text(R"(fill="{}" fill-opacity="{:g}")", colour, opacity);
-}
+std::string fill(std::string_view colour) { return text(R"(fill="{}")", colour); }
 
 std::string describe(const api::Job& job) {
   return text("job {} of {}, {}: {}", job.id, job.user, job.outcome ? name_of(*job.outcome) : name_of(job.state),
               shorten(job.command.value_or("-"), 100));
 }
 
-bool went_wrong(const Span& span) { return span.job->outcome.value_or(Outcome::succeeded) != Outcome::succeeded; }
+std::vector<const api::Job*> jobs_in(const Timeline& timeline, const std::optional<std::string>& only_pool) {
+  std::vector<const api::Job*> jobs;
+  for (const api::Job& job : timeline.jobs) {
+    if (!only_pool || job.pool == only_pool) jobs.push_back(&job);
+  }
+  return jobs;
+}
 
 class Chart {
  public:
   Chart(const Timeline& timeline, const std::optional<std::string>& only_pool)
-      : timeline_(timeline), histories_(reconstruct(timeline.jobs, timeline.until)) {
+      : timeline_(timeline),
+        histories_(reconstruct(timeline.jobs, timeline.until)),
+        jobs_(jobs_in(timeline, only_pool)),
+        palette_(jobs_) {
     for (const api::PastAlert& alert : timeline.alerts) histories_.try_emplace(alert.pool);
     std::erase_if(histories_, [&](const auto& entry) { return only_pool && entry.first != only_pool; });
     survey();
@@ -53,34 +59,23 @@ class Chart {
       svg_.label(kLine, y_, "No jobs since " + format_time(timeline_.since));
       return svg_.document(kWidth, y_ + kLine);
     }
-    svg_.label(kLine, y_,
-               text("{} in {} from {}", count_of(jobs_, "job"), format_duration(to_ - from_), format_time(from_)),
-               R"(font-size="15" font-weight="bold")");
+    svg_.label(
+        kLine, y_,
+        text("{} in {} from {}", count_of(jobs_.size(), "job"), format_duration(to_ - from_), format_time(from_)),
+        R"(font-size="15" font-weight="bold")");
     draw_legend();
     for (const auto& [name, history] : histories_) draw_pool(name, history);
     return svg_.document(kWidth, y_);
   }
 
  private:
-  struct Family {
-    const char* colour;
-    const api::Job* first;
-    std::size_t jobs = 0;
-  };
-
-  // Finds the batches, and the time in which anything happened.
+  // Finds the time in which anything happened.
   void survey() {
     const auto cover = [this](WallTime from, const std::optional<WallTime>& to) {
       from_ = std::min(from_, std::max(from, timeline_.since));
       to_ = std::max({to_, to.value_or(timeline_.until), from_ + 1ms});
     };
-    for (const api::Job& job : timeline_.jobs) {
-      if (!histories_.contains(job.pool)) continue;
-      ++jobs_;
-      cover(job.submitted_at, job.finished_at);
-      const char* colour = kBatchColours.at(families_.size() % kBatchColours.size());
-      if (job.batch) ++families_.try_emplace(*job.batch, Family{colour, &job}).first->second.jobs;
-    }
+    for (const api::Job* job : jobs_) cover(job->submitted_at, job->finished_at);
     for (const api::PastAlert& alert : timeline_.alerts) {
       if (histories_.contains(alert.pool)) cover(alert.since, alert.until);
     }
@@ -94,27 +89,13 @@ class Chart {
     return {kLeft + offset_of(from), y, std::max(offset_of(to) - offset_of(from) - 1, 0.7), height};
   }
 
-  [[nodiscard]] const char* colour_of(const Span& span) const {
-    const auto family = families_.find(span.family);
-    return family == families_.end() ? kLoneColour : family->second.colour;
-  }
-
   void draw_legend() {
-    std::vector<std::pair<const char*, std::string>> keys;
-    for (const auto& [id, family] : families_) {
-      if (keys.size() == kBatchColours.size()) break;
-      keys.emplace_back(family.colour, text("batch {}: {} like {}", id, count_of(family.jobs, "job"),
-                                            shorten(family.first->command.value_or("-"), 16)));
-    }
-    if (const std::size_t more = families_.size() - keys.size(); more > 0) {
-      keys.emplace_back("white", text("and {} more, in the same colours", more));
-    }
-    keys.insert(keys.end(), {{kLoneColour, "not in a batch"}, {kTroubleColour, "did not succeed, or an alert"}});
+    const std::vector<Palette::Key> keys = palette_.legend();
     for (std::size_t index = 0; index < keys.size(); ++index) {
       y_ += index % 3 == 0 ? kLine : 0;
       const double x = kLine + static_cast<double>(index % 3) * 305;
-      svg_.box({x, y_ - 6, 10, 10}, fill(keys[index].first));
-      svg_.label(x + 15, y_ + 3, keys[index].second);
+      svg_.box({x, y_ - 6, 10, 10}, fill(keys[index].colour));
+      svg_.label(x + 15, y_ + 3, keys[index].meaning);
     }
     y_ += kLine;
   }
@@ -128,14 +109,14 @@ class Chart {
     y_ += kLine / 2;
     const double top = y_;
     draw_lanes("slots in use", history.slots, 1);
-    draw_lanes("slot lent", history.lending, 0.35);
-    draw_failures(history.queued);
+    draw_lanes("slot lent", history.lending, kLentThickness);
+    draw_outcomes(history.queued);
     draw_queue(history.queued);
     for (const AlertKind kind : kValues<AlertKind>) draw_alerts(name, kind);
     draw_axis(top);
   }
 
-  void draw_lanes(std::string_view title, const std::vector<Lane>& lanes, double opacity) {
+  void draw_lanes(std::string_view title, const std::vector<Lane>& lanes, double thickness) {
     if (lanes.empty()) return;
     const std::size_t rows = std::min(lanes.size(), kMostRows);
     const double height = rows <= 12 ? 11 : 5;
@@ -147,63 +128,82 @@ class Chart {
     for (std::size_t row = 0; row < rows; ++row, y_ += height) {
       const std::span sharing(&lanes[row * lanes.size() / rows],
                               (row + 1) * lanes.size() / rows - row * lanes.size() / rows);
-      few ? draw_boxes(sharing.front(), height - 1, opacity) : draw_cells(sharing, height - 1, opacity);
+      if (few) {
+        draw_boxes(sharing.front(), (height - 1) * thickness);
+      } else {
+        draw_cells(sharing, (height - 1) * thickness);
+      }
     }
     y_ += 6;
   }
 
-  void draw_boxes(const Lane& lane, double height, double opacity) {
+  void draw_boxes(const Lane& lane, double height) {
     for (const Span& span : lane) {
       const Svg::Box box = box_of(span.from, span.to, y_, height);
-      svg_.box(box, fill(colour_of(span), opacity), describe(*span.job));
+      svg_.box(box, fill(palette_.colour_of_batch(span.family)), describe(*span.job));
       const double mark = std::min(box.width, 3.0);
-      if (went_wrong(span)) svg_.box({box.x + box.width - mark, y_, mark, height}, fill(kTroubleColour));
+      const char* colour = Palette::colour_of_outcome(*span.job);
+      if (colour != nullptr) svg_.box({box.x + box.width - mark, y_, mark, height}, fill(colour));
     }
   }
 
-  // A cell has the colour that fills most of it, and is pale if it is mostly empty.
-  void draw_cells(std::span<const Lane> lanes, double height, double opacity) {
+  // A cell has the colour that fills most of it, and is half as high if it is mostly empty.
+  void draw_cells(std::span<const Lane> lanes, double height) {
     std::vector<std::map<std::string_view, double>> cells(kPlotWidth / kCellWidth + 1);
     for (const Lane& lane : lanes) {
       for (const Span& span : lane) {
         const double from = offset_of(span.from) / kCellWidth;
         const double to = offset_of(span.to) / kCellWidth;
         for (double cell = std::floor(from); cell <= to; ++cell) {  // NOLINT(*FloatLoopCounter,cert-flp30-c): whole.
-          cells[static_cast<std::size_t>(cell)][colour_of(span)] +=
+          cells[static_cast<std::size_t>(cell)][palette_.colour_of_batch(span.family)] +=
               (std::min(to, cell + 1) - std::max(from, cell)) / static_cast<double>(lanes.size());
         }
       }
     }
-    const auto paint_of = [&](std::size_t index) -> std::string {
-      if (index + 1 >= cells.size() || cells[index].empty()) return "";
+    struct Paint {
+      std::string_view colour;
+      double height = 0;
+      bool operator==(const Paint&) const = default;
+    };
+    const auto paint_of = [&](std::size_t index) -> Paint {
+      if (index + 1 >= cells.size() || cells[index].empty()) return {};
       double busy = 0;
       for (const auto& [colour, share] : cells[index]) busy += share;
       const auto most = std::ranges::max_element(cells[index], {}, [](const auto& entry) { return entry.second; });
-      return fill(most->first, busy < 0.5 ? opacity / 2 : opacity);
+      return {most->first, busy < 0.5 ? height / 2 : height};
     };
-    std::map<std::string, std::string> paths;
+    std::map<std::string_view, std::string> paths;
     for (std::size_t first = 0, end = 1; first < cells.size(); first = end++) {
-      const std::string paint = paint_of(first);
+      const Paint paint = paint_of(first);
       while (end < cells.size() && paint_of(end) == paint) ++end;
-      const Svg::Box box{kLeft + static_cast<double>(first * kCellWidth), y_,
-                         static_cast<double>((end - first) * kCellWidth), height};
-      if (!paint.empty()) paths[paint] += Svg::outline(box);
+      const Svg::Box box{kLeft + static_cast<double>(first * kCellWidth), y_ + height - paint.height,
+                         static_cast<double>((end - first) * kCellWidth), paint.height};
+      if (!paint.colour.empty()) paths[paint.colour] += Svg::outline(box);
     }
-    for (const auto& [paint, steps] : paths) svg_.path(steps, paint);
+    for (const auto& [colour, steps] : paths) svg_.path(steps, fill(colour));
   }
 
-  // In a row of their own, since one among thousands would be too thin to see.
-  void draw_failures(const std::vector<Span>& all) {
-    std::set<double> places;
-    std::size_t count = 0;
+  // In rows of their own, since one among thousands would be too thin to see.
+  void draw_outcomes(const std::vector<Span>& all) {
+    struct Row {
+      const char* colour = nullptr;
+      std::size_t count = 0;
+      std::set<double> places;
+    };
+    std::map<std::string_view, Row> rows;
     for (const Span& span : all) {
-      if (!went_wrong(span)) continue;
-      places.insert(std::floor(offset_of(*span.job->finished_at)));
-      ++count;
+      const char* colour = Palette::colour_of_outcome(*span.job);
+      if (colour == nullptr) continue;
+      Row& row = rows[verdict_on(*span.job->outcome)];
+      row.colour = colour;
+      ++row.count;
+      row.places.insert(std::floor(offset_of(*span.job->finished_at)));
     }
-    std::string steps;
-    for (const double x : places) steps += Svg::outline({kLeft + x - 1, y_, 1, 10});
-    draw_trouble(text("{} failed", count), steps);
+    for (const auto& [verdict, row] : rows) {
+      std::string steps;
+      for (const double x : row.places) steps += Svg::outline({kLeft + x - 1, y_, 1, 10});
+      draw_marks(text("{} {}", row.count, verdict), steps, row.colour);
+    }
   }
 
   // The depth at each pixel's middle.
@@ -226,7 +226,7 @@ class Chart {
       steps += text("H{}V{:.1f}", kLeft + static_cast<double>(x),
                     y_ - kQueueHeight * static_cast<double>(depth[x]) / static_cast<double>(most));
     }
-    svg_.path(steps + "z", fill("#5f6368", 0.45));
+    svg_.path(steps + "z", fill(Palette::kQueue));
     y_ += 6;
   }
 
@@ -236,13 +236,13 @@ class Chart {
       if (alert.pool != pool || alert.kind != kind) continue;
       steps += Svg::outline(box_of(alert.since, alert.until.value_or(timeline_.until), y_, 10));
     }
-    draw_trouble(name_of(kind), steps);
+    draw_marks(name_of(kind), steps, Palette::kAlert);
   }
 
-  void draw_trouble(std::string_view title, const std::string& steps) {
+  void draw_marks(std::string_view title, const std::string& steps, const char* colour) {
     if (steps.empty()) return;
-    svg_.label(kLeft - 8, y_ + 9, title, text("{} {}", kRightAligned, fill(kTroubleColour)));
-    svg_.path(steps, fill(kTroubleColour));
+    svg_.label(kLeft - 8, y_ + 9, title, text("{} {}", kRightAligned, fill(colour)));
+    svg_.path(steps, fill(colour));
     y_ += 15;
   }
 
@@ -268,8 +268,8 @@ class Chart {
 
   const Timeline& timeline_;
   std::map<std::string, PoolHistory> histories_;
-  std::map<JobId, Family> families_;
-  std::size_t jobs_ = 0;
+  std::vector<const api::Job*> jobs_;
+  Palette palette_;
   WallTime from_ = WallTime::max();
   WallTime to_ = WallTime::min();
   Svg svg_;

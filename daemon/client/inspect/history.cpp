@@ -29,7 +29,8 @@ std::optional<Span> last_attempt(const api::Job& job, WallTime now) {
   if (!job.started_at) return std::nullopt;
   const WallTime end = job.finished_at.value_or(now);
   const bool lost = job.outcome == Outcome::lost;
-  if (!job.run_seconds) return lost ? std::optional(Span{*job.started_at, end, &job}) : std::nullopt;
+  if (!job.run_seconds)
+    return lost ? std::optional(Span{*job.started_at, end, &job, job.batch.value_or(0)}) : std::nullopt;
   const WallTime start = job.attempts > 1 ? end - *job.run_seconds : *job.started_at;
   return Span{start, job.finished_at ? start + *job.run_seconds : now, &job, job.batch.value_or(0)};
 }

@@ -27,7 +27,7 @@ Result<Dashboard> fetch(const Invocation& invocation) {
   return board;
 }
 
-// Cut or filled to exactly `columns`.
+// Filled to exactly `columns`, or cut there and ended by ">".
 std::wstring fit(std::string_view line, int columns) {
   std::wstring fitted;
   for (std::mbstate_t state{}; !line.empty();) {
@@ -35,10 +35,11 @@ std::wstring fit(std::string_view line, int columns) {
     const std::size_t length = std::mbrtowc(&character, line.data(), line.size(), &state);
     const bool known = length <= line.size() && ::wcwidth(character) >= 0;
     const int width = known ? ::wcwidth(character) : 1;
-    if (width > columns) break;
+    line.remove_prefix(known ? length : 1);
+    const int room = line.empty() ? columns : columns - 1;
+    if (width > room) return fitted.append(std::max(columns - 1, 0), L' ') + L'>';
     columns -= width;
     fitted += known ? character : L'?';
-    line.remove_prefix(known ? length : 1);
   }
   return fitted.append(columns, L' ');
 }
