@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -30,12 +31,6 @@ Result<> pause_for(Duration delay) {
   return {};
 }
 
-Failure with_cure(Error error) {
-  if (is_absent(error)) error.message += "; is bulkheadd running?";
-  if (error.number == EACCES) error.message += "; a system daemon is open to root and the group bulkhead";
-  return Failure(std::move(error));
-}
-
 }  // namespace
 
 // An error's number is an errno, or else the negative of an exit status.
@@ -51,19 +46,41 @@ Failure failure_for(const wire::Fault& fault) {
 Result<Connection> Connection::open(const std::optional<std::string>& named) {
   const char* variable = std::getenv("BULKHEAD_SOCKET");
   const bool chosen = named || (variable != nullptr && *variable != '\0');
-  Connection connection(named ? *named : chosen ? variable : os::user_socket(), !chosen);
-  auto connected = connection.path_.empty() && !chosen ? Failure(Error{"", ENOENT}) : connection.connect();
-  if (!connected && !chosen && (is_absent(connected.error()) || connected.error().number == EACCES)) {
-    connection.path_ = os::kSystemSocket;
-    connected = connection.connect();
-  }
+  Connection connection(named.value_or(variable != nullptr ? variable : ""), !chosen);
+  auto connected = chosen ? connection.connect() : connection.find_daemon();
   // A job goes on while its daemon restarts, and should not fail for having asked just then.
   const bool in_a_job = std::getenv("BULKHEAD_POOL") != nullptr && variable != nullptr && connection.path_ == variable;
   if (!connected && (connected.error().number == EAGAIN || (in_a_job && is_absent(connected.error())))) {
     connected = connection.reopen();
   }
-  if (!connected) return with_cure(std::move(connected.error()));
+  if (!connected) return connection.with_cure(std::move(connected.error()));
   return connection;
+}
+
+// A socket of the user's own that refuses is that of a daemon that is down, whose jobs are not meant for the system's.
+Result<> Connection::find_daemon() {
+  for (const std::string& path : os::user_sockets()) {
+    path_ = path;
+    auto connected = connect();
+    if (connected || (connected.error().number != ENOENT && connected.error().number != EACCES)) return connected;
+  }
+  path_ = os::kSystemSocket;
+  return connect();
+}
+
+Failure Connection::with_cure(Error error) const {
+  struct stat status {};
+  if (error.number == ECONNREFUSED && ::stat(path_.c_str(), &status) == 0 && !S_ISSOCK(status.st_mode)) {
+    error.message = text("cannot connect to {}: it is not a socket", printable(path_));
+  } else if (error.number == ECONNREFUSED && found_by_us_ && path_ != os::kSystemSocket) {
+    error.message +=
+        "; your own bulkheadd has crashed or is restarting: start it, or remove that socket to use the system's";
+  } else if (is_absent(error)) {
+    error.message += "; is bulkheadd running?";
+  } else if (error.number == EACCES) {
+    error.message += "; a system daemon is open to root and the group bulkhead";
+  }
+  return Failure(std::move(error));
 }
 
 Result<> Connection::connect() {
@@ -87,6 +104,9 @@ Result<> Connection::reopen() {
       return Failure(Error{"gave up waiting while the daemon was away", -exit_status::kTimedOut});
     const Duration patience = connected.error().number == ENOENT ? kStopPatience : kCrashPatience;
     if (clock_now() - start < patience) continue;
+    if (connected.error().number == EAGAIN) {
+      return fail("the daemon at {} has accepted no connection for {}", printable(path_), format_duration(patience));
+    }
     return fail("the daemon at {} went away, and did not return within {}", printable(path_),
                 format_duration(patience));
   }
@@ -119,6 +139,12 @@ Result<std::optional<wire::Reply>> Connection::receive(std::optional<Duration> p
     }
     if (channel_->fill() == os::Channel::Intake::end) return std::nullopt;
   }
+}
+
+bool Connection::is_answered_within(Duration patience) {
+  flush();
+  pollfd socket{channel_->fd(), POLLIN};
+  return ::poll(&socket, 1, static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(patience).count())) != 0;
 }
 
 bool Connection::is_ignored() const {

@@ -25,6 +25,8 @@ class Connection {
   // Waits for a daemon to come back. A signal with a handler ends the wait, with EINTR.
   Result<> reopen();
 
+  void close() { channel_.reset(); }
+
   // From then on, waiting for the daemon to come back fails with the status of a timeout.
   void give_up_at(Instant deadline) { deadline_ = deadline; }
 
@@ -40,6 +42,8 @@ class Connection {
   // Sends what is queued and waits for a reply. Nothing means that the connection broke.
   // With `patience`, it fails if the daemon has not even read the request by then.
   Result<std::optional<wire::Reply>> receive(std::optional<Duration> patience = std::nullopt);
+  // Sends what is queued, and tells whether anything comes back in time.
+  bool is_answered_within(Duration patience);
   // Whether the daemon has yet to read something that was sent. Under systemd, connecting succeeds without a daemon.
   [[nodiscard]] bool is_ignored() const;
 
@@ -70,6 +74,8 @@ class Connection {
   Connection(std::string path, bool found_by_us) : path_(std::move(path)), found_by_us_(found_by_us) {}
 
   Result<> connect();
+  Result<> find_daemon();
+  [[nodiscard]] Failure with_cure(Error error) const;
 
   std::string path_;
   bool found_by_us_;

@@ -42,11 +42,35 @@ int bind_privately(int fd, const sockaddr* address, socklen_t size) {
   return ::bind(fd, address, size);
 }
 
+constexpr std::string_view kLoginFolders = "/run/user/";
+
+bool can_be_own_runtime_folder(const std::string& path) {
+  if (!path.starts_with('/')) return false;
+  struct stat status {};
+  // A daemon makes a folder that is missing, but only a login makes one in /run/user.
+  if (::stat(path.c_str(), &status) != 0) return errno == ENOENT && !path.starts_with(kLoginFolders);
+  if (!S_ISDIR(status.st_mode)) return false;
+  // Containers often name /tmp, which is root's and open to all.
+  return status.st_uid == ::geteuid() || (status.st_uid == 0 && ::access(path.c_str(), W_OK) == 0);
+}
+
 }  // namespace
 
+std::vector<std::string> user_sockets() {
+  std::vector<std::string> folders{text("{}{}", kLoginFolders, ::geteuid())};
+  const char* named = std::getenv("XDG_RUNTIME_DIR");
+  if (named != nullptr && named != folders.front()) folders.insert(folders.begin(), named);
+
+  std::vector<std::string> sockets;
+  for (const std::string& folder : folders) {
+    if (can_be_own_runtime_folder(folder)) sockets.push_back(folder + "/bulkhead/bulkhead.sock");
+  }
+  return sockets;
+}
+
 std::string user_socket() {
-  const char* folder = std::getenv("XDG_RUNTIME_DIR");
-  return folder != nullptr && *folder != '\0' ? text("{}/bulkhead/bulkhead.sock", folder) : "";
+  const std::vector<std::string> sockets = user_sockets();
+  return sockets.empty() ? "" : sockets.front();
 }
 
 Result<Fd> listen_at(const std::string& path) {
@@ -85,7 +109,8 @@ ssize_t send_with_fds(int socket, std::string_view bytes, std::span<const int> f
 Result<Peer> peer_of(int socket) {
   ucred credentials{};
   socklen_t size = sizeof credentials;
-  if (::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0) return fail_errno("SO_PEERCRED");
+  if (::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0)
+    return fail_errno("cannot learn who is at the other end of a socket");
   return Peer{credentials.pid, credentials.uid, credentials.gid};
 }
 
@@ -94,7 +119,7 @@ Result<std::vector<gid_t>> peer_groups(int socket) {
   while (true) {
     auto size = static_cast<socklen_t>(groups.size() * sizeof(gid_t));
     const bool fitted = ::getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &size) == 0;
-    if (!fitted && errno != ERANGE) return fail_errno("SO_PEERGROUPS");
+    if (!fitted && errno != ERANGE) return fail_errno("cannot learn the groups of the other end of a socket");
     groups.resize(size / sizeof(gid_t));
     if (fitted) return groups;
   }

@@ -14,7 +14,11 @@ namespace bulkhead::os {
 
 constexpr const char* kSystemSocket = "/run/bulkhead/bulkhead.sock";
 
-// Where a daemon that is not root listens by default. Empty without XDG_RUNTIME_DIR.
+// Where this user's own daemon may listen, the likeliest first: below XDG_RUNTIME_DIR, and below /run/user/UID. cron
+// does not set that variable, and su leaves another user's in it.
+std::vector<std::string> user_sockets();
+
+// Where a daemon that is not root listens by default: the first of those. Empty if there is none.
 std::string user_socket();
 
 // Replaces a socket on which nobody listens. At first only the owner may connect.
