@@ -1,18 +1,22 @@
 // Checks the host and the daemon, and changes neither.
+#include <pwd.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "base/version.hpp"
 #include "client/inspect/commands.hpp"
 #include "client/table.hpp"
 #include "config/config.hpp"
 #include "isolation/cgroup.hpp"
 #include "isolation/host.hpp"
 #include "os/file.hpp"
+#include "os/socket.hpp"
 #include "systemd/manager.hpp"
 
 namespace bulkhead::client {
@@ -29,6 +33,7 @@ struct Check {
 };
 
 constexpr const char* kUseV2 = "boot with systemd.unified_cgroup_hierarchy=1";
+constexpr Duration kPatienceForAProbe = 15s;
 
 Check check_kernel() {
   utsname names{};
@@ -76,6 +81,11 @@ Check check_pressure() {
 
 void check_daemon(const api::Status::Out& status, const std::string& socket, std::vector<Check>& checks) {
   checks.push_back({"daemon", Health::ok, text("version {} answers on {}", status.version, socket)});
+  if (status.version != version()) {
+    checks.push_back({"version", Health::warning,
+                      text("the daemon is {}, and this client {}", status.version, version()),
+                      "restart the daemon; its jobs go on"});
+  }
   if (!status.keeper_pid) {
     checks.push_back({"keeper", Health::fault, "it is not running", "read `journalctl -u bulkhead -u bulkhead-pools`"});
   }
@@ -91,6 +101,23 @@ void check_daemon(const api::Status::Out& status, const std::string& socket, std
   }
   if (checks.size() == before)
     checks.push_back({"delegation", Health::ok, "the daemon has all that its pools ask for"});
+}
+
+// systemd stops a user's services when the user's last session ends, unless the user lingers.
+void check_linger(Connection& connection, std::vector<Check>& checks) {
+  const auto daemon = os::peer_of(connection.channel().fd());
+  if (!daemon || daemon->uid == 0 || !sd::host_runs_systemd()) return;
+  const passwd* owner = ::getpwuid(daemon->uid);
+  if (owner == nullptr || os::exists(text("/var/lib/systemd/linger/{}", owner->pw_name))) return;
+  checks.push_back({"linger", Health::warning, text("the daemon and its jobs end when {} logs out", owner->pw_name),
+                    text("run `loginctl enable-linger {}`", owner->pw_name)});
+}
+
+// The other kinds tell of a load, under which all still works.
+Health health_under(AlertKind kind) {
+  const bool is_broken = kind == AlertKind::circuit_open || kind == AlertKind::isolation || kind == AlertKind::worker ||
+                         kind == AlertKind::store;
+  return is_broken ? Health::fault : Health::warning;
 }
 
 CpuSet cpus_of(const api::Pool& pool) { return CpuSet::parse(pool.cpus).value_or(CpuSet()); }
@@ -112,19 +139,41 @@ Result<Check> check_siblings(const std::vector<api::Pool>& pools) {
 }
 
 // A pool that is busy or ailing is left alone: a probe would wait, count for its breaker, or run its fallback.
-bool can_probe(const api::Pool& pool) {
-  return pool.running + pool.waiting + pool.queued < pool.concurrency && pool.state == PoolState::active &&
-         pool.circuit == Circuit::closed && !pool.held;
+std::optional<std::string> reason_not_to_probe(const api::Pool& pool) {
+  if (pool.state != PoolState::active) return text("it is {}", name_of(pool.state));
+  if (pool.held) return "it is held: " + *pool.held;
+  if (pool.circuit != Circuit::closed) return "its circuit is not closed";
+  if (pool.running + pool.waiting + pool.queued >= pool.concurrency) return "it is full";
+  return std::nullopt;
 }
 
-Check probe(Connection& connection, const api::Pool& pool) {
-  const std::string name = "pool " + pool.name;
-  if (!can_probe(pool)) return {name, Health::warning, "it is full or held, and was not probed", "see `bulkhead top`"};
+// With a connection of its own, whose end cancels a probe that hangs.
+Result<api::Run::Out> run_probe(const Invocation& invocation, const std::string& pool) {
   api::Run::In request;
-  request.pool = pool.name;
+  request.pool = pool;
   request.argv = {"grep", "Cpus_allowed_list", "/proc/self/status"};
-  const auto reply = connection.call<api::Run>(request);
-  if (!reply) return {name, Health::warning, "it was not probed: " + reply.error().message, "run doctor as root"};
+  Connection connection = TRY(invocation.connect());
+  connection.channel().send(wire::request_message<api::Run>(request));
+  if (!connection.is_answered_within(kPatienceForAProbe)) {
+    return Failure(Error{"a probe job did not end within " + format_duration(kPatienceForAProbe), ETIMEDOUT});
+  }
+  const auto reply = TRY(connection.receive());
+  if (!reply) return Failure(Error{"the daemon went away during a probe job", ECONNRESET});
+  return Connection::decode<api::Run>(*reply);
+}
+
+Check probe(const Invocation& invocation, const api::Pool& pool) {
+  const std::string name = "pool " + pool.name;
+  if (const auto reason = reason_not_to_probe(pool)) {
+    return {name, Health::warning, "it was not probed, since " + *reason, "see `bulkhead top`"};
+  }
+  const auto reply = run_probe(invocation, pool.name);
+  const bool is_refused = !reply && reply.error().number < 0;
+  if (is_refused) {
+    return {name, Health::warning, "it was not probed: " + reply.error().message,
+            "run doctor again as a user whose jobs the pool takes"};
+  }
+  if (!reply) return {name, Health::fault, reply.error().message, "see `bulkhead top` and the daemon's log"};
   if (reply->job->outcome != Outcome::succeeded) {
     return {name, Health::fault, "a probe job failed: " + reply->job->reason.value_or(reply->stderr.data),
             text("see `bulkhead why {}`", reply->job->id)};
@@ -136,22 +185,30 @@ Check probe(Connection& connection, const api::Pool& pool) {
           "see `bulkhead alerts`, and bring back the CPUs or change the pool's"};
 }
 
-// As root, since some of what is valid depends on who reads the file.
+// That of a daemon that this user starts, since some of what is valid depends on who reads the file.
+std::string own_configuration() {
+  if (::geteuid() == 0) return "/etc/bulkhead/bulkhead.yaml";
+  const char* folder = std::getenv("XDG_CONFIG_HOME");
+  if (folder != nullptr && *folder == '/') return text("{}/bulkhead/bulkhead.yaml", folder);
+  const char* home = std::getenv("HOME");
+  return home != nullptr ? text("{}/.config/bulkhead/bulkhead.yaml", home) : "";
+}
+
 void check_configuration(std::vector<Check>& checks) {
-  constexpr const char* kPath = "/etc/bulkhead/bulkhead.yaml";
-  if (::geteuid() != 0 || !os::exists(kPath)) return;
-  const auto draft = config::Draft::load(kPath);
+  const std::string path = own_configuration();
+  if (!os::exists(path)) return;
+  const auto draft = config::Draft::load(path);
   if (!draft)
     checks.push_back({"configuration", Health::fault, draft.error().message, "mend it; the next start would fail"});
 }
 
-Check explain_silence(const Error& error) {
-  if (error.number == ETIMEDOUT)
-    return {"daemon", Health::fault, error.message, "mend what its log says, and restart it"};
-  return {"daemon", Health::warning, error.message,
-          error.number == EACCES
-              ? "have root run `adduser $USER bulkhead`, and log in again"
-              : "`systemctl enable --now bulkhead`, or run bulkheadd; if it fails, its log says why"};
+const char* cure_for_silence(const Error& error) {
+  if (error.number == ETIMEDOUT) return "mend what its log says, and restart it";
+  if (!sd::host_runs_systemd() && error.number != EACCES) return "run bulkheadd; if it fails, it says why";
+  if (::geteuid() == 0) return "`systemctl enable --now bulkhead`; if it fails, `journalctl -u bulkhead` says why";
+  if (error.number == EACCES) return "have root run `adduser $USER bulkhead`, and log in again";
+  return "start your own with `systemctl --user enable --now bulkhead`, or ask root to run `systemctl enable --now "
+         "bulkhead`";
 }
 
 Result<std::vector<Check>> examine(const Invocation& invocation) {
@@ -161,15 +218,17 @@ Result<std::vector<Check>> examine(const Invocation& invocation) {
   auto connection = invocation.connect();
   const auto status = connection ? connection->call<api::Status>({}) : Failure(connection.error());
   if (!status) {
-    checks.insert(checks.end(), {check_delegation(host), explain_silence(status.error())});
+    checks.insert(checks.end(), {check_delegation(host),
+                                 {"daemon", Health::fault, status.error().message, cure_for_silence(status.error())}});
     return checks;
   }
   check_daemon(*status, connection->path(), checks);
+  check_linger(*connection, checks);
   for (const api::Alert& alert : TRY(connection->call<api::Alerts>({})).alerts) {
-    checks.push_back({std::string(name_of(alert.kind)), Health::warning, alert.message, alert.next_step});
+    checks.push_back({std::string(name_of(alert.kind)), health_under(alert.kind), alert.message, alert.next_step});
   }
   checks.push_back(TRY(check_siblings(status->pools)));
-  for (const api::Pool& pool : status->pools) checks.push_back(probe(*connection, pool));
+  for (const api::Pool& pool : status->pools) checks.push_back(probe(invocation, pool));
   return checks;
 }
 
