@@ -8,6 +8,12 @@
 namespace bulkhead::client {
 
 Result<int> Attendant::attend() {
+  Result<int> status = converse();
+  connection_.close();
+  return status;
+}
+
+Result<int> Attendant::converse() {
   signals::catch_all();
   send_request(std::nullopt);
   std::vector<pollfd> fds;
@@ -36,7 +42,8 @@ Result<> Attendant::pass_on_signals() {
     const char* message = "the daemon does not answer, and will cancel the job when it does";
     if (connection_.is_ignored()) return Failure(Error{message, -signals::status_for(*interruption_)});
   }
-  if (std::exchange(interruption_is_due_, false)) tell<api::Signal>({token_, *interruption_});
+  if (interruption_is_due_) tell<api::Signal>({token_, *interruption_});
+  interruption_is_due_ = false;
   for (const int signal : signals::take()) {
     if (os::ends_a_program(signal)) {
       interruption_ = signal;

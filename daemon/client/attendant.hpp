@@ -15,6 +15,7 @@ class Attendant {
   Attendant& operator=(const Attendant&) = delete;
   virtual ~Attendant() = default;
 
+  // Hangs up before it returns, which cancels whatever an error has left running.
   Result<int> attend();
 
  protected:
@@ -44,6 +45,7 @@ class Attendant {
   [[nodiscard]] std::optional<int> interruption() const { return interruption_; }
 
  private:
+  Result<int> converse();
   Result<> pass_on_signals();
   Result<> reconnect();
 

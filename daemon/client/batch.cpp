@@ -1,14 +1,18 @@
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <map>
 
 #include "base/text.hpp"
 #include "client/attendant.hpp"
+#include "client/batch_output.hpp"
+#include "client/batch_program.hpp"
+#include "client/batch_tally.hpp"
 #include "client/commands.hpp"
 #include "client/items.hpp"
-#include "client/outbox.hpp"
 #include "client/progress_bar.hpp"
 #include "client/request.hpp"
 #include "client/signals.hpp"
@@ -21,47 +25,43 @@ constexpr std::size_t kItemsInOneFeed = os::kMostFdsInAMessage / 2;
 constexpr std::size_t kFdsForEachItem = 6;  // Two pipes, and perhaps two spool files.
 constexpr std::size_t kReadAheadForBar = std::size_t{4} << 20U;
 
-// One of an item's two streams: held until the item has ended, or else passed straight on.
-struct Stream {
-  int destination;
-  std::optional<Outlet> outlet = {};
-  Spool held = {};
-
-  [[nodiscard]] os::SharedFd job_end() const {
-    return outlet ? outlet->job_end() : os::SharedFd::borrowed(destination);
-  }
-
-  // Whether there was anything.
-  Result<bool> take() {
-    const std::string bytes = outlet ? outlet->read() : "";
-    TRY(held.append(bytes));
-    return !bytes.empty();
-  }
-
-  Result<> take_all() {
-    while (TRY(take())) continue;
-    return {};
-  }
-};
-
 struct Item {
   std::string word;
   Instant sent = clock_now();
-  std::array<Stream, 2> streams{Stream{STDOUT_FILENO}, Stream{STDERR_FILENO}};
-
-  [[nodiscard]] os::SharedFds job_ends() const { return {streams[0].job_end(), streams[1].job_end()}; }
 };
 
-// Each item writes into pipes of its own that end here, so output crosses no daemon and survives a restart of it.
+// Feeds the items to the daemon as they are needed, and takes their results.
 class Batcher : public Attendant {
  public:
-  Batcher(Connection connection, api::Batch::In request, char delimiter, bool grouped, std::size_t fd_limit)
+  Batcher(Connection connection, api::Batch::In request, const Invocation& invocation)
       : Attendant(std::move(connection), *request.token),
         request_(std::move(request)),
-        grouped_(grouped),
-        most_open_(std::max<std::size_t>(fd_limit / kFdsForEachItem, 3) - 2),
-        input_(delimiter),
-        bar_(::isatty(STDERR_FILENO) != 0 && (grouped || ::isatty(STDOUT_FILENO) == 0)) {}
+        program_(invocation.arguments.operands().front()),
+        is_program_untried_(!depends_on_item(program_)),
+        most_open_(std::max<std::size_t>(os::raise_fd_limit() / kFdsForEachItem, 3) - 2),
+        input_(invocation.arguments.has("null") ? '\0' : '\n'),
+        bar_(::isatty(STDERR_FILENO) != 0 && (!invocation.arguments.has("ungroup") || ::isatty(STDOUT_FILENO) == 0)),
+        output_(!invocation.arguments.has("ungroup"), bar_) {}
+
+  // However it ends, the output is passed on and the failures are listed.
+  Result<int> run() {
+    const Result<int> attended = attend();
+    bar_.hide();
+    if (attended) tally_.add_cancelled(open_.size());  // They were on their way when the batch was called off.
+    const Result<> written = write_the_rest();
+    if (!attended && !written) complain(written.error().message);
+    if (!attended) return with_count(attended.error(), open_.size());
+    if (!written) return with_count(written.error(), 0);
+    if (bad_program_ && !interruption()) return with_count(*bad_program_, 0);
+
+    if (tally_.cancelled() > 0 || (!bad_input_ && !input_.is_exhausted())) {
+      complain(text("cancelled {}{}", count_of(tally_.cancelled(), "item"),
+                    input_.is_exhausted() ? "" : ", and left the rest of the input"));
+    }
+    if (interruption()) return signals::status_for(*interruption());
+    if (bad_input_) return fail("{}; {} before that ran", bad_input_->message, count_of(tally_.ran(), "item"));
+    return tally_.failed() + tally_.cancelled() > 0 || !input_.is_exhausted() ? exit_status::kSomeFailed : 0;
+  }
 
  private:
   void send_request(std::optional<WallTime> first_sent) override {
@@ -76,32 +76,19 @@ class Batcher : public Attendant {
   }
 
   Result<std::optional<Duration>> prepare(std::vector<pollfd>& fds) override {
-    TRY(outbox_.write_some());
-    if (outbox_.empty()) TRY(feed());  // A slow reader slows the batch.
-    polled_.clear();
-    for (auto& [index, item] : open_) {
-      for (Stream& stream : item.streams) {
-        if (!stream.outlet) continue;
-        fds.push_back({stream.outlet->fd(), POLLIN});
-        polled_.push_back(&stream);
-      }
-    }
+    TRY(output_.write_some());
+    if (!output_.has_backlog()) TRY(feed());  // A slow reader slows the batch.
+    output_.prepare(fds);
     const std::size_t read_ahead = bar_.enabled() ? kReadAheadForBar : 2 * Items::kLongest;
-    if (!input_.has_ended() && !stops() && input_.buffered() < read_ahead) fds.push_back({STDIN_FILENO, POLLIN});
-    if (outbox_.empty()) return bar_.update(progress());
-    fds.push_back({outbox_.next_fd(), POLLOUT});
-    return std::nullopt;
+    const bool wants_input = !input_.has_ended() && !stops() && input_.buffered() < read_ahead;
+    fds.push_back({wants_input ? STDIN_FILENO : -1, POLLIN});
+    if (output_.is_writing()) return std::nullopt;
+    return bar_.update(progress());
   }
 
   Result<> on_ready(std::span<const pollfd> fds) override {
-    for (std::size_t place = 0; place < fds.size(); ++place) {
-      if (fds[place].revents == 0) continue;
-      if (place < polled_.size()) {
-        TRY(polled_[place]->take());
-      } else if (fds[place].events == POLLIN) {
-        read_input();
-      }
-    }
+    output_.on_ready(fds);
+    if (fds.back().revents != 0) read_input();
     return {};
   }
 
@@ -113,7 +100,9 @@ class Batcher : public Attendant {
     if (count < 0 && errno != EAGAIN) bad_input_ = fail_errno("cannot read stdin").value();
   }
 
-  [[nodiscard]] bool stops() const { return bad_input_ || interruption() || (request_.fail_fast && failed_ > 0); }
+  [[nodiscard]] bool stops() const {
+    return bad_input_ || bad_program_ || interruption() || (request_.fail_fast && tally_.failed() > 0);
+  }
 
   // Sends the items that fit the window, several at a time, and says as early as it can that the input has ended.
   Result<> feed() {
@@ -126,10 +115,11 @@ class Batcher : public Attendant {
         auto word = input_.next();
         if (!word) bad_input_ = word.error();
         if (!word || !*word) break;
-        if (const auto remark = input_.take_remark()) remark_on_input(*remark);
-        const Item& item = open_[sent_++] = TRY(open_item(std::move(**word)));
-        message.items.push_back({item.word});
-        for (const Stream& stream : item.streams) fds.push_back(stream.job_end());
+        if (const auto remark = input_.take_remark()) output_.add_remark(*remark);
+        // Without descriptors the daemon asks before it starts the item, which can then still be called off.
+        if (!is_program_untried_) std::ranges::move(TRY(output_.begin_attempt(sent_)), std::back_inserter(fds));
+        message.items.push_back({**word});
+        open_[sent_++] = {std::move(**word)};
       }
       // After an interruption the signal ends the batch, and must find it still open.
       sent_last_ = message.last = input_.is_exhausted() || (stops() && !interruption());
@@ -139,78 +129,59 @@ class Batcher : public Attendant {
     return {};
   }
 
-  void remark_on_input(const std::string& remark) {
-    bar_.hide();
-    complain(remark);
-  }
-
-  Result<Item> open_item(std::string word) const {
-    Item item{std::move(word)};
-    if (grouped_ || spool_) item.streams[0].outlet = TRY(Outlet::open());
-    if (grouped_) item.streams[1].outlet = TRY(Outlet::open());
-    return item;
-  }
-
   Result<std::optional<int>> on_reply(const wire::Reply& reply) override {
     const api::Batch::Out out = TRY(Connection::decode<api::Batch>(reply));
     if (out.window) window_ = *out.window;
-    spool_ = spool_ || out.spool;
-    if (out.attach && open_.contains(*out.attach)) TRY(begin_attempt(*out.attach, open_.at(*out.attach)));
-    if (out.result && open_.contains(out.result->index))
-      TRY(finish_item(*out.result, open_.extract(out.result->index).mapped()));
+    if (out.spool) output_.expect_further_attempts();
+    if (out.attach && open_.contains(*out.attach)) TRY(answer_attach(*out.attach));
+    if (out.result && open_.contains(out.result->index)) finish_item(*out.result);
     if (reply.continues) return std::nullopt;
-    return TRY(summarize());
+    return 0;
   }
 
-  // Only the last attempt's stdout is passed on, but the stderr of all.
-  Result<> begin_attempt(std::uint64_t index, Item& item) {
-    if (spool_) item.streams[0] = {STDOUT_FILENO, TRY(Outlet::open())};
-    tell<api::Attach>({token(), index}, item.job_ends());
+  // An answer without descriptors calls the attempt off.
+  Result<> answer_attach(std::uint64_t index) {
+    os::SharedFds fds;
+    if (output_.has_streamed_stdout(index)) {
+      tally_.add_lost_retry();
+    } else if (!bad_program_) {
+      fds = TRY(output_.begin_attempt(index));
+    }
+    tell<api::Attach>({token(), index}, std::move(fds));
     return {};
   }
 
-  Result<> finish_item(const api::ItemResult& result, Item& item) {
-    for (Stream& stream : item.streams) {
-      TRY(stream.take_all());
-      if (stream.held.size() == 0) continue;
-      if (bar_.enabled() && ::isatty(stream.destination) != 0) {
-        bar_.hide();
-        bar_.set_line_open(!stream.held.ends_a_line());
-      }
-      outbox_.add(stream.destination, std::move(stream.held));
+  void finish_item(const api::ItemResult& result) {
+    const Item item = std::move(open_.extract(result.index).mapped());
+    output_.finish_item(result.index);
+    if (!depends_on_item(program_) && blames_program(result, program_)) {
+      bad_program_ = Error{*result.reason, -result.exit_code};
+    } else if (result.outcome == Outcome::cancelled && stops()) {
+      tally_.add_cancelled(1);
+    } else {
+      is_program_untried_ = false;
+      tally_.add_result(item.word, result);
     }
-
-    ++done_;
-    degraded_ += result.degraded ? 1 : 0;
-    if (result.exit_code == 0) return {};
-    if (result.outcome == Outcome::cancelled && stops()) {
-      ++cancelled_;
-      return {};
-    }
-    ++failed_;
-    const std::string why = result.reason.value_or(text("exited with status {}", result.exit_code));
-    return failures_.append(text("  {}: {}\n", printable(item.word), printable(why)));
   }
 
-  Result<int> summarize() {
-    bar_.hide();
-    TRY(outbox_.finish());
-    cancelled_ += open_.size();  // They were on their way when the batch was called off.
-    if (degraded_ > 0) complain(text("the fallback ran for {} of {}", degraded_, count_of(done_, "item")));
-    if (failed_ > 0) complain(text("{} of {} failed:", failed_, count_of(done_ + open_.size(), "item")));
-    outbox_.add(STDERR_FILENO, std::move(failures_));
-    TRY(outbox_.finish());
-    if (cancelled_ > 0 || (!bad_input_ && !input_.is_exhausted())) {
-      complain(text("cancelled {}{}", count_of(cancelled_, "item"),
-                    input_.is_exhausted() ? "" : ", and left the rest of the input"));
-    }
-    if (interruption()) return signals::status_for(*interruption());
-    if (bad_input_) return fail("{}; {} before that ran", bad_input_->message, count_of(sent_, "item"));
-    return failed_ + cancelled_ > 0 || !input_.is_exhausted() ? exit_status::kSomeFailed : 0;
+  Result<> write_the_rest() {
+    output_.finish_items();
+    tally_.report();
+    Result<> written = output_.write_all();
+    // Where stdout has failed, stderr may still work. After a signal, nothing more is waited for.
+    if (!written && written.error().number >= 0) static_cast<void>(output_.write_all());
+    return written;
+  }
+
+  [[nodiscard]] Failure with_count(Error error, std::size_t unfinished) const {
+    if (sent_ > 0) error.message += text("; {} ran", count_of(tally_.ran(), "item"));
+    if (unfinished > 0)
+      error.message += text(", and {} more may have begun, whose output may be cut short", unfinished);
+    return Failure(std::move(error));
   }
 
   [[nodiscard]] BatchProgress progress() const {
-    BatchProgress progress{.done = done_, .failed = failed_, .exact = input_.has_ended()};
+    BatchProgress progress{.done = sent_ - open_.size(), .failed = tally_.failed(), .exact = input_.has_ended()};
     const std::uint64_t seen = sent_ + input_.items_ahead();
     struct stat status {};
     if (input_.has_ended()) {
@@ -225,26 +196,35 @@ class Batcher : public Attendant {
 
   api::Batch::In request_;
   os::SharedFds folder_ = working_folder();
-  bool grouped_;
-  bool spool_ = false;
+  std::string program_;
+  bool is_program_untried_;
+  std::optional<Error> bad_program_;
   std::size_t window_ = 0;
   std::size_t most_open_;
 
   Items input_;
   std::optional<Error> bad_input_;
   std::map<std::uint64_t, Item> open_;
-  std::vector<Stream*> polled_;
   std::uint64_t sent_ = 0;
   bool sent_last_ = false;
 
-  std::uint64_t done_ = 0;
-  std::uint64_t failed_ = 0;
-  std::uint64_t cancelled_ = 0;
-  std::uint64_t degraded_ = 0;
-  Outbox outbox_;
-  Spool failures_;
   ProgressBar bar_;
+  BatchOutput output_;
+  BatchTally tally_{output_};
 };
+
+// `submit`, cron and nohup put /dev/null in place of the input that was meant, which would pass for an empty list.
+Result<> check_stdin() {
+  constexpr const char* kCure = "pipe the items in, or under `submit` pass them with `submit --stdin`";
+  if ((::fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE) == O_WRONLY) {
+    return fail("batch reads its items from stdin, which is closed for reading; {}", kCure);
+  }
+  struct stat status {};
+  if (::fstat(STDIN_FILENO, &status) == 0 && S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3)) {
+    return fail("batch reads its items from stdin, which is /dev/null; {}", kCure);
+  }
+  return {};
+}
 
 }  // namespace
 
@@ -253,6 +233,7 @@ Result<int> batch(const Invocation& invocation) {
   TRY(describe_job(invocation, request));
   if (request.cwd.data.empty() && working_folder().empty()) return fail_errno("cannot find the working folder");
   request.jobs = TRY(invocation.number<unsigned>("jobs", 1, kMostSlots));
+  TRY(check_stdin());
   request.fail_fast = invocation.arguments.has("fail-fast");
   request.open = request.attach = true;
 
@@ -260,10 +241,7 @@ Result<int> batch(const Invocation& invocation) {
   rlimit open_files{};
   ::getrlimit(RLIMIT_NOFILE, &open_files);
   request.open_files = open_files.rlim_cur;
-  const char delimiter = invocation.arguments.has("null") ? '\0' : '\n';
-  return Batcher(TRY(invocation.connect()), std::move(request), delimiter, !invocation.arguments.has("ungroup"),
-                 os::raise_fd_limit())
-      .attend();
+  return Batcher(TRY(invocation.connect()), std::move(request), invocation).run();
 }
 
 }  // namespace bulkhead::client

@@ -28,7 +28,8 @@ Result<std::optional<std::string>> Items::next() {
       return fail("item {} is longer than {} bytes, the most that one argument can hold", lines_, kLongest);
     if (delimiter_ != '\n') return std::string(item);
     if (trim(item).empty()) continue;
-    if ((item.ends_with(' ') || item.ends_with('\t')) && !std::exchange(remarked_, true)) {
+    if ((item.ends_with(' ') || item.ends_with('\t')) && !remarked_) {
+      remarked_ = true;
       remark_ = text("line {} ends with a blank, which stays part of the item: {}", lines_, in_quotes(item));
     }
     return std::string(item);

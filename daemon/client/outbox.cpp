@@ -12,22 +12,36 @@
 namespace bulkhead::client {
 
 void Outbox::add(int fd, Spool spool) {
-  if (spool.size() > 0) parcels_.push_back({fd, std::move(spool)});
+  if (spool.size() > 0 && !broken_.contains(fd)) parcels_.push_back({fd, std::move(spool)});
+}
+
+Result<> Outbox::write_some() {
+  while (!empty()) {
+    Parcel& parcel = parcels_.front();
+    const int fd = parcel.fd;
+    if (pollfd ready{fd, POLLOUT}; ::poll(&ready, 1, 0) <= 0) break;
+    if (auto written = write_piece(parcel); !written) {
+      if (written.error().number == EAGAIN) break;
+      broken_.insert(fd);
+      std::erase_if(parcels_, [fd](const Parcel& other) { return other.fd == fd; });
+      return written;
+    }
+    if (parcel.piece.empty() && parcel.taken == parcel.spool.size()) parcels_.pop_front();
+  }
+  return {};
 }
 
 // The descriptors are shared with other processes, so they must stay blocking. One that is ready takes PIPE_BUF bytes.
-Result<> Outbox::write_some() {
-  while (!empty()) {
-    const Parcel& parcel = parcels_.front();
-    if (pollfd ready{parcel.fd, POLLOUT}; ::poll(&ready, 1, 0) <= 0) break;
-    const std::string piece = TRY(parcel.spool.read(written_, PIPE_BUF));
-    const ssize_t count = ::write(parcel.fd, piece.data(), piece.size());
-    if (count < 0) return errno == EAGAIN ? Result<>() : fail_errno("cannot write the output");
-    written_ += count;
-    if (written_ < parcel.spool.size()) continue;
-    parcels_.pop_front();
-    written_ = 0;
+Result<> Outbox::write_piece(Parcel& parcel) {
+  constexpr std::size_t kPiece = 65536;
+  if (parcel.piece.empty()) {
+    parcel.piece = TRY(parcel.spool.read(parcel.taken, kPiece));
+    parcel.spool.release(parcel.taken, parcel.piece.size());  // The output may go to the disk that the spool filled.
+    parcel.taken += parcel.piece.size();
   }
+  const ssize_t count = ::write(parcel.fd, parcel.piece.data(), std::min<std::size_t>(parcel.piece.size(), PIPE_BUF));
+  if (count < 0) return fail_errno("cannot write to {}", parcel.fd == STDOUT_FILENO ? "stdout" : "stderr");
+  parcel.piece.erase(0, count);
   return {};
 }
 

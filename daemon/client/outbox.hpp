@@ -3,6 +3,7 @@
 // Held output on its way to this process's stdout and stderr, in order. A slow reader never keeps us from our jobs.
 
 #include <deque>
+#include <set>
 
 #include "client/spool.hpp"
 
@@ -15,7 +16,7 @@ class Outbox {
   // The descriptor that must take more before anything else can be written.
   [[nodiscard]] int next_fd() const { return parcels_.front().fd; }
 
-  // Writes what goes without waiting.
+  // Writes what goes without waiting. After a failure, what is for the other descriptor can still be written.
   Result<> write_some();
   // Writes all. A signal that ends most programs ends the wait, and the error has its exit status.
   Result<> finish();
@@ -24,10 +25,14 @@ class Outbox {
   struct Parcel {
     int fd = -1;
     Spool spool;
+    std::uint64_t taken = 0;
+    std::string piece = {};  // Taken from the spool, and yet to be written.
   };
 
+  static Result<> write_piece(Parcel& parcel);
+
   std::deque<Parcel> parcels_;
-  std::uint64_t written_ = 0;  // Of the first.
+  std::set<int> broken_;  // They get nothing more, since it would follow a gap.
 };
 
 }  // namespace bulkhead::client

@@ -51,7 +51,8 @@ std::optional<Duration> ProgressBar::update(BatchProgress progress) {
 }
 
 void ProgressBar::hide() {
-  if (std::exchange(shown_, false)) static_cast<void>(os::write_all(STDERR_FILENO, "\r\x1b[K"));
+  if (shown_) static_cast<void>(os::write_all(STDERR_FILENO, "\r\x1b[K"));
+  shown_ = false;
 }
 
 }  // namespace bulkhead::client

@@ -9,6 +9,7 @@
 #include <array>
 #include <climits>
 
+#include "base/text.hpp"
 #include "base/units.hpp"
 #include "client/outbox.hpp"
 #include "os/file.hpp"
@@ -52,7 +53,7 @@ Result<> Replay::on_ready(std::span<const pollfd> fds) {
   for (const pollfd& ready : fds) {
     if (ready.revents == 0) continue;
     if (ready.fd == from_job_->fd()) {
-      TRY(take_output());
+      TRY(take_output(from_job_->read()));
     } else {
       TRY(ready.fd == STDIN_FILENO ? lend_input() : feed_job());
     }
@@ -61,7 +62,8 @@ Result<> Replay::on_ready(std::span<const pollfd> fds) {
 }
 
 void Replay::keep(Spool& spool, std::string_view bytes, const char* name) {
-  if (const auto kept = spool.append(bytes); !kept) obstacle_ = kept.error().message;
+  spool.append(bytes);
+  if (spool.overflow()) obstacle_ = spool.overflow();
   if (spool.size() > kLimit) obstacle_ = text("its {} is past the spool's limit of {}", name, format_size(kLimit));
 }
 
@@ -93,31 +95,33 @@ Result<> Replay::take_what_was_read() {
 }
 
 Result<> Replay::take_input(std::size_t size) {
-  if (std::exchange(lent_, 0) == 0) return {};
+  if (lent_ == 0) return {};
+  lent_ = 0;
   const std::string bytes = TRY(os::read_all(STDIN_FILENO, size));
   if (!obstacle_) keep(input_, bytes, "input");
   fed_ = input_.size();
   return {};
 }
 
-// Whether there was any.
-Result<bool> Replay::take_output() {
-  const std::string bytes = from_job_->read();
+Result<> Replay::take_output(std::string_view bytes) {
   keep(output_, bytes, "output");
-  if (obstacle_) TRY(pass_on_output());
-  return !bytes.empty();
+  return obstacle_ ? pass_on_output() : Result<>();
 }
 
 Result<> Replay::pass_on_output() {
   Outbox outbox;
   outbox.add(STDOUT_FILENO, std::exchange(output_, {}));
-  return outbox.finish();
+  Result<> written = outbox.finish();
+  is_output_cut_ = !written;
+  return written;
 }
 
 Result<> Replay::finish() {
-  TRY(take_what_was_read());
-  for (bool more = from_job_.has_value(); more;) more = TRY(take_output());
-  return pass_on_output();
+  if (is_output_cut_) return {};
+  Result<> taken = take_what_was_read();
+  if (from_job_) output_.append(from_job_->read_rest());
+  TRY(pass_on_output());
+  return taken;
 }
 
 }  // namespace bulkhead::client

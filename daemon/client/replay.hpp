@@ -28,7 +28,7 @@ class Replay {
   Result<os::SharedFds> begin_attempt();
   void prepare(std::vector<pollfd>& fds) const;
   Result<> on_ready(std::span<const pollfd> fds);
-  // Passes on the last attempt's output.
+  // Passes on the last attempt's output, unless that has failed before.
   Result<> finish();
 
  private:
@@ -37,7 +37,7 @@ class Replay {
   Result<> lend_input();
   Result<> take_what_was_read();
   Result<> take_input(std::size_t size);
-  Result<bool> take_output();
+  Result<> take_output(std::string_view bytes);
   Result<> pass_on_output();
 
   enum class Source { file, pipe, socket, device };  // A terminal is never replayed; each attempt reads it afresh.
@@ -54,6 +54,7 @@ class Replay {
 
   std::optional<Outlet> from_job_;
   Spool output_;
+  bool is_output_cut_ = false;
 };
 
 }  // namespace bulkhead::client

@@ -23,6 +23,14 @@ class Runner : public Attendant {
   Runner(Connection connection, api::Run::In request)
       : Attendant(std::move(connection), *request.token), request_(std::move(request)) {}
 
+  // What the job has written is passed on even after an error of ours.
+  Result<int> run() {
+    Result<int> status = attend();
+    if (status || !replay_) return status;
+    if (const auto finished = replay_->finish(); !finished) complain(finished.error().message);
+    return status;
+  }
+
  private:
   void send_request(std::optional<WallTime> first_sent) override {
     if (first_sent) request_.mark_as_resent(*first_sent);
@@ -73,7 +81,7 @@ Result<int> run(const Invocation& invocation) {
   TRY(describe_job(invocation, request));
   if (request.cwd.data.empty() && working_folder().empty()) return fail_errno("cannot find the working folder");
   request.attach = true;
-  return Runner(TRY(std::move(connection)), std::move(request)).attend();
+  return Runner(TRY(std::move(connection)), std::move(request)).run();
 }
 
 }  // namespace bulkhead::client

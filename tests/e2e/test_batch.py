@@ -40,6 +40,47 @@ def test_no_items_is_a_success(daemon):
     assert daemon.ok("batch", "--", "false", input="") == ""
 
 
+@pytest.mark.parametrize("redirection, cause", [("</dev/null", "is /dev/null"), ("<&-", "is closed")])
+def test_a_stdin_that_cannot_hold_items_is_refused(daemon, redirection, cause):
+    result = daemon.shell(f"bulkhead batch -- true {redirection}")
+    assert result.returncode == 125 and cause in result.stderr and "submit --stdin" in result.stderr
+
+
+def test_an_empty_file_is_a_success_and_a_submitted_batch_without_input_is_not(daemon):
+    assert daemon.shell("touch empty; bulkhead batch -- false <empty").returncode == 0
+    assert daemon.finish(daemon.submit("--", "bulkhead", "batch", "--", "gzip"))["exit_code"] == 125
+
+
+@pytest.mark.parametrize("options", [[], ["--fail-fast"], ["--ungroup"], ["--retries", 2]])
+@pytest.mark.parametrize("program, status", [("nosuchcommand", 127), ("./not-executable", 126), ("/", 126)])
+def test_a_program_that_cannot_run_is_tried_once(daemon, folder, program, status, options):
+    (folder / "not-executable").touch()
+    result = daemon.client("batch", "-j1", *options, "--", program, input=lines(range(500)))
+    assert result.returncode == status and result.stderr.count("\n") == 1 and program in result.stderr
+    assert [job["outcome"] for job in daemon.json("list", "--all")].count("not_started") == 1
+
+
+def test_a_program_that_vanishes_stops_the_batch_but_no_running_item(daemon, folder, gate):
+    (folder / "tool").write_text(f"#!/bin/sh\ntouch began; {gate.shell}; echo $1")
+    (folder / "tool").chmod(0o755)
+    client = daemon.spawn("batch", "--", "./tool", stdin=subprocess.PIPE)
+    print("first", file=client.stdin, flush=True)
+    wait_until((folder / "began").exists)
+    (folder / "tool").unlink()
+    print("second", file=client.stdin, flush=True)
+    wait_until(lambda: "not_started" in [job["outcome"] for job in daemon.json("list", "--all")])
+    gate.open()
+    assert (client.wait(), client.stdout.read()) == (127, "first\n") and "1 item ran" in client.stderr.read()
+
+
+def test_an_item_that_cannot_start_does_not_stop_the_others(daemon):
+    result = daemon.client("batch", "-j1", "--", "{}", "ran", input="nosuchcommand\necho\n")
+    assert (result.returncode, result.stdout) == (123, "ran\n")
+    result = daemon.client("batch", "-j1", "--", "echo", "{}{}", input=lines(["x" * 100_000, "a"]))
+    assert (result.returncode, result.stdout) == (123, "aa\n") and "too long" in result.stderr
+    assert "2 of 2" in daemon.client("batch", "--", "sh", "-c", "exit 127", input="a\nb\n").stderr
+
+
 def test_each_jobs_output_is_written_whole(start):
     output = start({"main": {"concurrency": 4}}).ok(
         "batch", "--", "sh", "-c", "yes $0 | head -200000", input="a\nb\nc\nd\n"

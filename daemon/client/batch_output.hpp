@@ -1,0 +1,101 @@
+#pragma once
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <array>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "client/outbox.hpp"
+#include "client/progress_bar.hpp"
+
+namespace bulkhead::client {
+
+// Passes on the output of a batch's items, each whole and apart from the others.
+//
+// Each item writes into pipes of its own that end here, so output crosses no daemon and survives a restart of it. It is
+// held until the item has ended. An item whose output cannot be held is no longer read, and so waits for its turn. In
+// its turn it streams, and all other output waits.
+//
+// A turn ends with the attempt, not with the item: a further attempt needs a slot, and items that wait for their turn
+// may hold them all.
+class BatchOutput {
+ public:
+  BatchOutput(bool grouped, ProgressBar& bar) : grouped_(grouped), bar_(bar) {}
+
+  // From now on stdout is held even if it is not grouped, since only the last attempt's is passed on.
+  void expect_further_attempts() { expects_further_attempts_ = true; }
+
+  // The stdout and stderr for the item's next attempt.
+  Result<os::SharedFds> begin_attempt(std::uint64_t index);
+  // If so, no attempt may follow.
+  [[nodiscard]] bool has_streamed_stdout(std::uint64_t index) const;
+  void finish_item(std::uint64_t index);
+  // Takes what the unfinished ones have written so far.
+  void finish_items();
+
+  // Puts words of our own on stderr, between two items.
+  void add_remark(std::string_view remark);
+  void add_to_stderr(Spool lines);
+
+  // Writes what goes without waiting.
+  Result<> write_some();
+  [[nodiscard]] bool is_writing() const { return !outbox_.empty(); }
+  [[nodiscard]] bool has_backlog() const { return is_writing() || !after_turn_.empty(); }
+  // Adds what to wait for. `on_ready` takes a span that starts with those.
+  void prepare(std::vector<pollfd>& fds);
+  void on_ready(std::span<const pollfd> fds);
+
+  Result<> write_all() { return outbox_.finish(); }
+
+  // How many attempts wrote to stdout and were then followed by another.
+  [[nodiscard]] std::uint64_t attempts_dropped() const { return attempts_dropped_; }
+
+ private:
+  struct Stream {
+    int destination;
+    std::optional<Outlet> outlet = {};
+    Spool held = {};
+    bool has_streamed = false;
+
+    [[nodiscard]] bool needs_turn() const { return outlet && (has_streamed || held.overflow()); }
+  };
+
+  struct Item {
+    Stream out{STDOUT_FILENO};
+    Stream err{STDERR_FILENO};
+
+    std::array<Stream*, 2> streams() { return {&out, &err}; }
+  };
+
+  struct Parcel {
+    int destination;
+    Spool bytes;
+  };
+
+  enum class Next { attempt, nothing };  // What may follow an attempt.
+
+  void read_from(std::uint64_t index, Stream& stream, bool has_ended);
+  void end_attempt(std::uint64_t index, Next next);
+  void give_turn();
+  void stream_held(Stream& stream);
+  void pass_on_held(Stream& stream);
+  void pass_on_between_items(Parcel parcel);
+  void pass_on(Parcel parcel);
+
+  bool grouped_;
+  bool expects_further_attempts_ = false;
+  bool has_explained_turns_ = false;
+  std::uint64_t attempts_dropped_ = 0;
+  ProgressBar& bar_;
+
+  std::map<std::uint64_t, Item> items_;
+  std::vector<std::pair<std::uint64_t, Stream*>> polled_;
+  std::optional<std::uint64_t> turn_;  // The item that streams.
+  std::vector<Parcel> after_turn_;
+  Outbox outbox_;
+};
+
+}  // namespace bulkhead::client

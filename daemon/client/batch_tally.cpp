@@ -1,0 +1,38 @@
+#include "client/batch_tally.hpp"
+
+#include "base/text.hpp"
+
+namespace bulkhead::client {
+
+void BatchTally::add_result(std::string_view word, const api::ItemResult& result) {
+  ++ran_;
+  if (result.degraded) ++degraded_;
+  if (result.exit_code == 0) return;
+
+  ++failed_;
+  const std::string why = result.reason.value_or(text("exited with status {}", result.exit_code));
+  failures_.append(text("  {}: {}\n", printable(word), printable(why)));
+  if (!failures_.overflow()) return;
+
+  output_.add_remark(*failures_.overflow() + "; these items have failed so far:");
+  output_.add_to_stderr(std::move(failures_));
+  failures_ = {};
+  has_listed_early_ = true;
+}
+
+void BatchTally::report() {
+  if (const std::uint64_t dropped = output_.attempts_dropped(); dropped > 0) {
+    output_.add_remark(text("dropped the stdout of {} that another followed", count_of(dropped, "failed attempt")));
+  }
+  if (lost_retries_ > 0) {
+    output_.add_remark(text("there was no further attempt and no fallback for {} whose stdout had begun to stream",
+                            count_of(lost_retries_, "item")));
+  }
+  if (degraded_ > 0) output_.add_remark(text("the fallback ran for {} of {}", degraded_, count_of(ran_, "item")));
+  if (failed_ == 0) return;
+  output_.add_remark(text("{} of {} failed{}:", failed_, count_of(ran_ + cancelled_, "item"),
+                          has_listed_early_ ? ", with those listed above" : ""));
+  output_.add_to_stderr(std::move(failures_));
+}
+
+}  // namespace bulkhead::client
