@@ -7,9 +7,36 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "isolation/survivors.hpp"
 #include "os/file.hpp"
 
 namespace bulkhead::isolation {
+namespace {
+
+constexpr Duration kUsualDeath = 100ms;
+constexpr Duration kSlowestDeath = 5s;
+
+// Only leaves get cgroup.kill. A pool's cgroup is used again if a process survives in it, and some kernels kill every
+// later child of a cgroup that was once killed.
+void kill_members(const std::string& cgroup) {
+  for (const std::string& part : subtree_of(cgroup)) {
+    const bool is_leaf = os::list_folder(part, os::Entries::folders).empty();
+    if (is_leaf && os::write_file(part + "/cgroup.kill", "1")) continue;
+    for (const pid_t member : direct_members_of(part)) ::kill(member, SIGKILL);  // v1 has no such file.
+  }
+}
+
+// Returns those that are still busy.
+std::vector<std::string> purge_until(Instant deadline, std::vector<std::string> cgroups) {
+  while (true) {
+    std::erase_if(cgroups, [](const std::string& cgroup) { return remove_cgroup(cgroup) || errno != EBUSY; });
+    for (const std::string& cgroup : cgroups) kill_members(cgroup);
+    if (cgroups.empty() || clock_now() > deadline) return cgroups;
+    std::this_thread::sleep_for(2ms);
+  }
+}
+
+}  // namespace
 
 std::string read_knob(const std::string& path) { return std::string(trim(os::read_file(path).value_or(""))); }
 
@@ -46,18 +73,43 @@ CpuSet read_cpus(const std::string& path) { return CpuSet::parse(read_knob(path)
 
 CpuSet online_cpus() { return read_cpus("/sys/devices/system/cpu/online"); }
 
-std::vector<pid_t> members_of(const std::string& cgroup) {
+std::vector<std::string> subtree_of(const std::string& cgroup) {
+  std::vector<std::string> subtree;
+  for (const std::string& child : os::list_folder(cgroup, os::Entries::folders)) {
+    const std::vector<std::string> below = subtree_of(text("{}/{}", cgroup, child));
+    subtree.insert(subtree.end(), below.begin(), below.end());
+  }
+  subtree.push_back(cgroup);
+  return subtree;
+}
+
+std::vector<pid_t> direct_members_of(const std::string& cgroup) {
   std::vector<pid_t> members;
   const std::string listed = read_knob(cgroup + "/cgroup.procs");
   for (const std::string_view line : split(listed, '\n')) {
     // One outside our pid namespace is listed as 0, which would mean our own group to kill().
     if (const auto pid = parse_integer<pid_t>(line); pid > 0) members.push_back(*pid);
   }
-  for (const std::string& child : os::list_folder(cgroup, os::Entries::folders)) {
-    const std::vector<pid_t> below = members_of(text("{}/{}", cgroup, child));
-    members.insert(members.end(), below.begin(), below.end());
+  return members;
+}
+
+std::vector<pid_t> members_of(const std::string& cgroup) {
+  std::vector<pid_t> members;
+  for (const std::string& part : subtree_of(cgroup)) {
+    const std::vector<pid_t> direct = direct_members_of(part);
+    members.insert(members.end(), direct.begin(), direct.end());
   }
   return members;
+}
+
+Result<> withdraw_controllers(const std::string& cgroup) {
+  // The kernel refuses to withdraw a controller that a child still hands on.
+  for (const std::string& part : subtree_of(cgroup)) {
+    const std::string path = part + "/cgroup.subtree_control";
+    const std::string controllers = read_knob(path);
+    if (!controllers.empty()) TRY(os::write_file(path, "-" + join(split(controllers, ' '), " -")));
+  }
+  return {};
 }
 
 bool remove_cgroup(const std::string& cgroup) {
@@ -68,13 +120,14 @@ bool remove_cgroup(const std::string& cgroup) {
   return ::rmdir(cgroup.c_str()) == 0;
 }
 
-bool purge_cgroup(const std::string& cgroup) {
-  for (const Instant deadline = clock_now() + 5s; !remove_cgroup(cgroup); std::this_thread::sleep_for(2ms)) {
-    if (clock_now() > deadline || errno != EBUSY) return false;
-    if (os::write_file(cgroup + "/cgroup.kill", "1")) continue;
-    for (const pid_t member : members_of(cgroup)) ::kill(member, SIGKILL);  // v1 has no such file.
-  }
-  return true;
+void purge_cgroups(const std::vector<std::string>& cgroups) {
+  const Instant start = clock_now();
+  std::vector<std::string> busy = purge_until(start + kUsualDeath, cgroups);
+  if (busy.empty() || hold_only_known_survivors(busy)) return;
+  busy = purge_until(start + kSlowestDeath, busy);
+  if (!busy.empty()) report_survivors(busy, kSlowestDeath);
 }
+
+void purge_cgroup(const std::string& cgroup) { purge_cgroups({cgroup}); }
 
 }  // namespace bulkhead::isolation

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/result.hpp"
 #include "model/compartment.hpp"
 
 namespace bulkhead::isolation {
@@ -25,13 +26,23 @@ std::optional<Stall> read_stall(const std::string& path);
 CpuSet read_cpus(const std::string& path);
 CpuSet online_cpus();
 
+// A cgroup and those below it, each after its children.
+std::vector<std::string> subtree_of(const std::string& cgroup);
+
+std::vector<pid_t> direct_members_of(const std::string& cgroup);
+
 // The processes of a cgroup and of those below it.
 std::vector<pid_t> members_of(const std::string& cgroup);
+
+// Has a v2 cgroup and those below it hand on no controller. Only then can a process join it.
+Result<> withdraw_controllers(const std::string& cgroup);
 
 // Removes an empty cgroup and those below it.
 bool remove_cgroup(const std::string& cgroup);
 
-// Kills what is in it first, and waits a few seconds for that to die.
-bool purge_cgroup(const std::string& cgroup);
+// Kills what is in them first, and waits a few seconds in all for that to die. A process that does not is logged, keeps
+// its cgroup, and is not waited for again.
+void purge_cgroups(const std::vector<std::string>& cgroups);
+void purge_cgroup(const std::string& cgroup);
 
 }  // namespace bulkhead::isolation

@@ -88,7 +88,8 @@ Result<Cgroup> Roots::with_unified(Controller controller) {
                     ? "set Delegate=yes on its unit, or enable it in the parent's cgroup.subtree_control"
                     : "have root add `Delegate=cpu cpuset memory pids` with `systemctl edit user@.service`");
   }
-  if (!std::exchange(moved_in_, true)) {
+  if (!moved_in_) {
+    moved_in_ = true;
     const Cgroup leaf = root.child(kKeeperLeaf);
     TRY(os::make_folders(leaf.path(), 0755));
     for (const int pid : residents_) TRY(os::write_file(leaf.file("cgroup.procs"), text("{}", pid)));
@@ -99,28 +100,44 @@ Result<Cgroup> Roots::with_unified(Controller controller) {
 }
 
 void Roots::clear(const std::string& path) {
+  std::vector<std::string> children;
   for (const std::string& child : os::list_folder(path, os::Entries::folders)) {
-    if (child != kKeeperLeaf) purge_cgroup(text("{}/{}", path, child));
+    if (child != kKeeperLeaf) children.push_back(text("{}/{}", path, child));
   }
+  purge_cgroups(children);
 }
 
 void Roots::remove() {
   for (const std::string& path : paths_) clear(path);
-  if (moved_in_) {
-    // A cgroup takes processes again once it hands on no controller. The host's root, which has no type, always does.
-    const Cgroup& own = *host_.unified;
-    const Cgroup root = own.child(name_);
+  if (moved_in_) move_out();
+  for (const std::string& path : paths_) remove_cgroup(path);
+  paths_.clear();
+}
+
+void Roots::move_out() const {
+  const Cgroup& own = *host_.unified;
+  const Cgroup root = own.child(name_);
+  // A cgroup takes processes again once it hands on no controller. The host's root, which has no type, always does.
+  if (os::exists(own.file("cgroup.type"))) {
+    static_cast<void>(withdraw_controllers(root.path()));
     for (const Controller controller : kValues<Controller>) {
-      const std::string order = text("-{}", name_of(controller));
-      static_cast<void>(os::write_file(root.file("cgroup.subtree_control"), order));
-      if (os::exists(own.file("cgroup.type")))
-        static_cast<void>(os::write_file(own.file("cgroup.subtree_control"), order));
-    }
-    for (const int pid : members_of(root.path())) {
-      static_cast<void>(os::write_file(own.file("cgroup.procs"), text("{}", pid)));
+      static_cast<void>(os::write_file(own.file("cgroup.subtree_control"), text("-{}", name_of(controller))));
     }
   }
-  for (const std::string& path : std::exchange(paths_, {})) remove_cgroup(path);
+  // A job that could not be killed stays in its pool, where the next keeper finds it.
+  for (const int pid : members_of(root.child(kKeeperLeaf).path())) {
+    static_cast<void>(os::write_file(own.file("cgroup.procs"), text("{}", pid)));
+  }
+}
+
+Result<> reopen_unit_cgroup() {
+  const std::optional<Cgroup> own = Host::discover().unified;
+  if (!own) return {};
+  // systemd runs ExecStopPost= of a unit with Delegate= in this child of the unit's cgroup.
+  if (!own->name.ends_with(".service/.control")) {
+    return fail("this process is in {}, so it is not the ExecStopPost= of a service with Delegate=yes", own->path());
+  }
+  return withdraw_controllers(os::parent_of(own->path()));
 }
 
 }  // namespace bulkhead::isolation

@@ -36,6 +36,7 @@ class Roots {
   Result<Cgroup> with_legacy(Controller controller, const Cgroup& own);
   Result<Cgroup> with_unified(Controller controller);
   void claim(const Cgroup& root);
+  void move_out() const;
 
   Host host_;
   std::string name_;
@@ -44,5 +45,10 @@ class Roots {
   EnumMap<Controller, bool> in_use_{};
   bool moved_in_ = false;
 };
+
+// systemd starts a keeper in its unit's own cgroup, which takes no process while it hands on controllers. It normally
+// makes that cgroup anew, but cannot while a job that could not be killed is below it. This lets the next keeper in,
+// which then sets the pools' limits again.
+Result<> reopen_unit_cgroup();
 
 }  // namespace bulkhead::isolation

@@ -24,6 +24,7 @@ namespace {
 constexpr auto kOptions = std::to_array<Option>({
     {"state-dir", 0, "DIR", "the daemon's state folder"},
     {"spawned", 0, nullptr, "a daemon started it; exit when there is neither a daemon nor a job"},
+    {"reopen-cgroup", 0, nullptr, "only make the unit's cgroup ready for the next keeper; for ExecStopPost="},
     {"help", 'h', nullptr, "show this text"},
     {"version", 0, nullptr, "show the version"},
 });
@@ -39,7 +40,8 @@ void prepare_process() {
   for (int signal = 1; signal < NSIG; ++signal) {
     std::array<std::uintptr_t, 4> action{};  // The handler comes first.
     ::syscall(SYS_rt_sigaction, signal, nullptr, action.data(), (NSIG - 1) / 8);
-    if (std::exchange(action, {})[0] != reinterpret_cast<std::uintptr_t>(SIG_IGN)) continue;
+    if (action[0] != reinterpret_cast<std::uintptr_t>(SIG_IGN)) continue;
+    action = {};
     ::syscall(SYS_rt_sigaction, signal, action.data(), nullptr, (NSIG - 1) / 8);
   }
   ::umask(022);
@@ -86,6 +88,7 @@ Result<> serve(std::span<char*> words) {
                          "Runs jobs for bulkheadd. The daemon or systemd starts it.\n\n" +
                              describe_options(kOptions));
   }
+  if (arguments.has("reopen-cgroup")) return isolation::reopen_unit_cgroup();
   if (!arguments.has("state-dir")) return fail("--state-dir is needed; bulkheadd or systemd starts this program");
 
   prepare_process();
