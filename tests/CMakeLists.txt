@@ -1,5 +1,3 @@
-find_package(GTest REQUIRED)
-
 # tests/unit/FOLDER/*.cpp test daemon/FOLDER, and make the program build/tests/FOLDER-tests.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit unit/*)
@@ -25,7 +23,7 @@ endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS bench/*.cpp)
 add_executable(bench-tool ${sources})
-target_link_libraries(bench-tool PRIVATE bulkhead::os -static-pie)
+target_link_libraries(bench-tool PRIVATE bulkhead::os static_runtime)
 if(BULKHEAD_SANITIZE)
   set_property(TARGET bench-tool PROPERTY EXCLUDE_FROM_ALL ON)
 endif()

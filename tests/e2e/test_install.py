@@ -32,6 +32,35 @@ def test_an_install_to_any_prefix_stands_alone(prepare, folder, monkeypatch):
     assert "SLOTS" in daemon.ok("top")
 
 
+def configure(folder, *options, **environment):
+    """Runs CMake as on a host without GoogleTest."""
+    command = ["cmake", "-S", ROOT, "-B", folder / "build", "-G", "Ninja", "-DCMAKE_DISABLE_FIND_PACKAGE_GTest=ON"]
+    return subprocess.run([*command, *options], env={**os.environ, **environment}, text=True, capture_output=True)
+
+
+def test_cmake_names_all_that_a_host_lacks(folder):
+    (folder / "hwloc.pc").write_text("Name: hwloc\nDescription: too old\nVersion: 2.7.1\n")
+    (folder / "sqlite3.h").write_text('#define SQLITE_VERSION "3.36.0"\n')
+    options = ["-DBULKHEAD_TESTS=ON", f"-DSQLite3_INCLUDE_DIR={folder}", "-DCMAKE_DISABLE_FIND_PACKAGE_civetweb=ON"]
+    result = configure(folder, *options, PKG_CONFIG_PATH=str(folder), LDFLAGS="-Wl,--wrap=_Fork")
+    assert result.returncode != 0 and "close_range" not in result.stderr
+    for need in ("hwloc 2.8", "SQLite 3.37", "civetweb with", "glibc 2.34 or newer, for _Fork", "GoogleTest"):
+        assert need in result.stderr
+
+
+def test_a_plain_build_links_statically_only_where_it_can(folder):
+    compiler = folder / "c++"
+    compiler.write_text(f'#!/bin/sh\ncase "$*" in *-static*) [ -e {folder}/libc.a ] || exit 1; esac\nexec c++ "$@"\n')
+    compiler.chmod(0o755)
+    result = configure(folder, CXX=str(compiler))
+    assert result.returncode == 0 and "no static libc" in result.stderr, result.stderr
+    assert "-static" not in (folder / "build/build.ninja").read_text()
+
+    (folder / "libc.a").touch()
+    assert configure(folder).returncode == 0
+    assert "-static-pie" in (folder / "build/build.ninja").read_text()
+
+
 def test_the_man_pages_have_every_command_option_and_key(prepare):
     daemon = prepare()
     page = manual("bulkhead.1")
