@@ -30,6 +30,7 @@ pools:
     #timeout: none        # from a job's start
     #queue_timeout: none  # a job that has waited this long never starts
     #kill_grace: 5s       # from SIGTERM to SIGKILL
+    #linger: 1min         # how long other processes may work after the first has exited
     #alert_after: 30s     # the wait that raises an alert
     #tier: normal         # or critical, or sheddable
 

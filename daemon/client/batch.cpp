@@ -9,13 +9,13 @@
 #include "base/text.hpp"
 #include "client/attendant.hpp"
 #include "client/batch_output.hpp"
-#include "client/batch_program.hpp"
 #include "client/batch_tally.hpp"
 #include "client/commands.hpp"
 #include "client/items.hpp"
 #include "client/progress_bar.hpp"
 #include "client/request.hpp"
 #include "client/signals.hpp"
+#include "model/item_command.hpp"
 #include "os/file.hpp"
 
 namespace bulkhead::client {
@@ -30,14 +30,20 @@ struct Item {
   Instant sent = clock_now();
 };
 
+// The daemon says what is wrong with a command that cannot be parsed.
+bool has_fixed_program(const Words& argv) {
+  const auto command = ItemCommand::parse(argv);
+  return command && command->has_fixed_program();
+}
+
 // Feeds the items to the daemon as they are needed, and takes their results.
 class Batcher : public Attendant {
  public:
   Batcher(Connection connection, api::Batch::In request, const Invocation& invocation)
       : Attendant(std::move(connection), *request.token),
         request_(std::move(request)),
-        program_(invocation.arguments.operands().front()),
-        is_program_untried_(!depends_on_item(program_)),
+        has_fixed_program_(has_fixed_program(request_.argv)),
+        is_program_untried_(has_fixed_program_),
         most_open_(std::max<std::size_t>(os::raise_fd_limit() / kFdsForEachItem, 3) - 2),
         input_(invocation.arguments.has("null") ? '\0' : '\n'),
         bar_(::isatty(STDERR_FILENO) != 0 && (!invocation.arguments.has("ungroup") || ::isatty(STDOUT_FILENO) == 0)),
@@ -132,11 +138,19 @@ class Batcher : public Attendant {
   Result<std::optional<int>> on_reply(const wire::Reply& reply) override {
     const api::Batch::Out out = TRY(Connection::decode<api::Batch>(reply));
     if (out.window) window_ = *out.window;
+    if (out.jobs && out.jobs < request_.jobs) remark_on_cap(*out.jobs);
     if (out.spool) output_.expect_further_attempts();
     if (out.attach && open_.contains(*out.attach)) TRY(answer_attach(*out.attach));
     if (out.result && open_.contains(out.result->index)) finish_item(*out.result);
     if (reply.continues) return std::nullopt;
     return 0;
+  }
+
+  void remark_on_cap(unsigned slots) {
+    if (has_remarked_on_cap_) return;
+    has_remarked_on_cap_ = true;
+    output_.add_remark(text("-j {} is more than the pool's concurrency, so at most {} at a time", *request_.jobs,
+                            slots == 1 ? "1 item runs" : text("{} items run", slots)));
   }
 
   // An answer without descriptors calls the attempt off.
@@ -154,7 +168,7 @@ class Batcher : public Attendant {
   void finish_item(const api::ItemResult& result) {
     const Item item = std::move(open_.extract(result.index).mapped());
     output_.finish_item(result.index);
-    if (!depends_on_item(program_) && blames_program(result, program_)) {
+    if (has_fixed_program_ && result.bad_program) {
       bad_program_ = Error{*result.reason, -result.exit_code};
     } else if (result.outcome == Outcome::cancelled && stops()) {
       tally_.add_cancelled(1);
@@ -196,11 +210,12 @@ class Batcher : public Attendant {
 
   api::Batch::In request_;
   os::SharedFds folder_ = working_folder();
-  std::string program_;
+  bool has_fixed_program_;
   bool is_program_untried_;
   std::optional<Error> bad_program_;
   std::size_t window_ = 0;
   std::size_t most_open_;
+  bool has_remarked_on_cap_ = false;
 
   Items input_;
   std::optional<Error> bad_input_;

@@ -8,7 +8,6 @@ namespace bulkhead::client {
 Result<os::SharedFds> BatchOutput::begin_attempt(std::uint64_t index) {
   Item& item = items_[index];
   end_attempt(index, Next::attempt);
-  if (item.out.held.size() > 0) ++attempts_dropped_;
   item.out.held = {};
   item.err.has_streamed = false;
   if (grouped_ || expects_further_attempts_) item.out.outlet = TRY(Outlet::open());

@@ -51,7 +51,6 @@ class BatchOutput {
   Result<> write_all() { return outbox_.finish(); }
 
   // How many attempts wrote to stdout and were then followed by another.
-  [[nodiscard]] std::uint64_t attempts_dropped() const { return attempts_dropped_; }
 
  private:
   struct Stream {
@@ -88,7 +87,6 @@ class BatchOutput {
   bool grouped_;
   bool expects_further_attempts_ = false;
   bool has_explained_turns_ = false;
-  std::uint64_t attempts_dropped_ = 0;
   ProgressBar& bar_;
 
   std::map<std::uint64_t, Item> items_;

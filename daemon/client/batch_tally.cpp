@@ -7,6 +7,7 @@ namespace bulkhead::client {
 void BatchTally::add_result(std::string_view word, const api::ItemResult& result) {
   ++ran_;
   if (result.degraded) ++degraded_;
+  if (result.note) output_.add_remark(text("{}: {}", shorten(word, 200), *result.note));
   if (result.exit_code == 0) return;
 
   ++failed_;
@@ -21,9 +22,6 @@ void BatchTally::add_result(std::string_view word, const api::ItemResult& result
 }
 
 void BatchTally::report() {
-  if (const std::uint64_t dropped = output_.attempts_dropped(); dropped > 0) {
-    output_.add_remark(text("dropped the stdout of {} that another followed", count_of(dropped, "failed attempt")));
-  }
   if (lost_retries_ > 0) {
     output_.add_remark(text("there was no further attempt and no fallback for {} whose stdout had begun to stream",
                             count_of(lost_retries_, "item")));

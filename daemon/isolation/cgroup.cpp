@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <csignal>
 #include <thread>
 
@@ -9,6 +11,7 @@
 #include "base/units.hpp"
 #include "isolation/survivors.hpp"
 #include "os/file.hpp"
+#include "os/procfs.hpp"
 
 namespace bulkhead::isolation {
 namespace {
@@ -22,7 +25,11 @@ void kill_members(const std::string& cgroup) {
   for (const std::string& part : subtree_of(cgroup)) {
     const bool is_leaf = os::list_folder(part, os::Entries::folders).empty();
     if (is_leaf && os::write_file(part + "/cgroup.kill", "1")) continue;
-    for (const pid_t member : direct_members_of(part)) ::kill(member, SIGKILL);  // v1 has no such file.
+    // v1 has no such file.
+    for (const pid_t member : direct_members_of(part)) {
+      os::signal_process(member, std::array{SIGKILL},
+                         [&] { return std::ranges::count(direct_members_of(part), member) > 0; });
+    }
   }
 }
 
@@ -45,12 +52,7 @@ std::optional<std::uint64_t> read_number(const std::string& path) {
 }
 
 std::optional<std::uint64_t> read_keyed(const std::string& path, std::string_view key) {
-  const std::string contents = read_knob(path);
-  for (const std::string_view line : split(contents, '\n')) {
-    const std::size_t space = line.find(' ');
-    if (line.substr(0, space) == key) return parse_integer<std::uint64_t>(line.substr(space + 1));
-  }
-  return std::nullopt;
+  return keyed_number(read_knob(path), key);
 }
 
 std::optional<Duration> read_cpu_time(const std::string& cgroup) {

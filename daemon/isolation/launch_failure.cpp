@@ -1,5 +1,7 @@
 #include "isolation/launch_failure.hpp"
 
+#include <algorithm>
+
 #include "base/result.hpp"
 #include "base/text.hpp"
 
@@ -65,7 +67,10 @@ std::string cause_of(const spawner::Report& report, const LaunchNames& names) {
 Ending explain_failure(const spawner::Report& report, const LaunchNames& names) {
   Ending ending = Ending::decided(Outcome::not_started,
                                   text("cannot {}: {}", action_of(report.stage, names), cause_of(report, names)));
-  if (report.stage == Stage::exec && report.error == ENOENT) ending.status = exit_status::kNotFound;
+  if (report.stage != Stage::exec) return ending;
+  constexpr std::array kAboutTheFile{ENOENT, EACCES, EPERM, ENOEXEC, ENOTDIR, EISDIR, ELOOP, ENAMETOOLONG, ELIBBAD};
+  ending.bad_program = std::ranges::count(kAboutTheFile, report.error) > 0;
+  if (report.error == ENOENT) ending.status = exit_status::kNotFound;
   return ending;
 }
 

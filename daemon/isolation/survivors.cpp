@@ -10,7 +10,7 @@
 #include "isolation/cgroup.hpp"
 #include "isolation/host.hpp"
 #include "os/file.hpp"
-#include "os/process.hpp"
+#include "os/procfs.hpp"
 #include "systemd/log.hpp"
 
 namespace bulkhead::isolation {
@@ -28,11 +28,7 @@ Reported& reported() {
   return instance;
 }
 
-bool has_ended(pid_t pid) {
-  const std::string status = read_knob(text("/proc/{}/status", pid));
-  const bool is_zombie = status.find("\nState:\tZ") != std::string::npos;
-  return status.empty() || (is_zombie && os::threads_of(pid).size() <= 1);
-}
+bool has_ended(pid_t pid) { return !os::activity_of(pid); }
 
 // By the path of the cgroup that each is in.
 std::map<std::string, std::set<pid_t>> occupants_of(const std::vector<std::string>& tops) {

@@ -9,6 +9,7 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "isolation/survivors.hpp"
 #include "os/file.hpp"
 #include "os/process.hpp"
 #include "os/signal.hpp"
@@ -19,6 +20,7 @@ namespace {
 
 constexpr Duration kFirstInspection = 100us;
 constexpr Duration kSlowestInspection = 200ms;
+constexpr Duration kSlowestDeath = 5s;
 
 Duration cpu_time_of(const rusage& usage) {
   return std::chrono::seconds(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
@@ -119,7 +121,13 @@ void Nursery::set_deadline(Tree& tree, Duration delay) {
 }
 
 void Nursery::on_deadline(Tree& tree) {
-  if (tree.stage != Stage::running) return kill(tree);
+  if (tree.stage == Stage::terminating) return kill(tree);
+  if (tree.stage == Stage::killed) {
+    // By promise 4 it keeps its slot, but the operator must learn why.
+    if (const auto& path = tree.slot.path())
+      surveys_.post([path] { isolation::report_survivors({*path}, kSlowestDeath); });
+    return;
+  }
   stop(tree.slot.number(), Ending::decided(Outcome::timed_out, "timed out after " + format_duration(tree.timeout)),
        false);
 }
@@ -136,6 +144,7 @@ void Nursery::kill(Tree& tree) {
   tree.stage = Stage::killed;
   if (!tree.wait_status) send(tree, {SIGKILL}, false);
   chores_.post([slot = tree.slot, leader = tree.leader] { slot.kill(leader); });
+  set_deadline(tree, kSlowestDeath);
 }
 
 void Nursery::take_reports() {

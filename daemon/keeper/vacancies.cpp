@@ -11,7 +11,10 @@ constexpr Duration kKeptFor = 3s;
 Result<isolation::Slot> Vacancies::take(const isolation::Site& site, bool own_memory) {
   std::vector<isolation::Slot>& empty = empty_[site.compartment.name];
   if (auto stuck = own_memory ? memory_slots_.take(site) : std::nullopt) return std::move(*stuck);
-  if (own_memory || empty.empty()) return isolation::Slot::make(site, ++last_number_, own_memory);
+  while (own_memory || empty.empty()) {
+    auto made = isolation::Slot::make(site, ++last_number_, own_memory);
+    if (made || made.error().number != EEXIST) return made;  // An earlier keeper's job that cannot be killed has it.
+  }
   isolation::Slot slot = std::move(empty.back());
   empty.pop_back();
   return slot;

@@ -37,7 +37,8 @@ struct Ending {
   Outcome outcome = Outcome::lost;
   int status = exit_status::kOwnError;  // What `run` exits with.
   std::optional<int> signal;
-  std::string reason;  // Why bulkhead decided the status. Empty where the job did.
+  std::string reason;        // Why bulkhead decided the status. Empty where the job did.
+  bool bad_program = false;  // It did not start for a fault of the program's file, whatever its arguments.
 
   static Ending exited(int code);
   static Ending signalled(int signal);
@@ -46,7 +47,7 @@ struct Ending {
   static Ending skipped(std::uint64_t earlier_job, std::optional<Outcome> its_outcome);
 
   bool operator==(const Ending&) const = default;
-  BULKHEAD_FIELDS(outcome, status, signal, reason)
+  BULKHEAD_FIELDS(outcome, status, signal, reason, bad_program)
 };
 
 // "exited with status 7", "was killed by SIGSEGV", "timed out after 5s".

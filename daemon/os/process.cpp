@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <mutex>
 #include <thread>
 
 #include "base/text.hpp"
@@ -12,6 +13,16 @@
 #include "os/file.hpp"
 
 namespace bulkhead::os {
+
+namespace {
+
+// Pinning all our threads must not catch the one that is finding out which CPUs we may have.
+std::mutex& own_affinity_mutex() {
+  static std::mutex mutex;
+  return mutex;
+}
+
+}  // namespace
 
 CpuMask::CpuMask(const std::vector<unsigned>& cpus) {
   for (const unsigned cpu : cpus) CPU_SET_S(cpu, sizeof sets_, sets_.data());
@@ -41,6 +52,7 @@ std::vector<unsigned> CpuMask::cpus() const {
 
 std::vector<unsigned> permitted_cpus() {
   std::vector<unsigned> cpus;
+  const std::lock_guard lock(own_affinity_mutex());
   // On a thread of its own, since setting a mask cannot be undone in full. The kernel cuts it down to the cpuset.
   std::thread([&] {
     static_cast<void>(CpuMask::everything().apply(0));
@@ -59,6 +71,7 @@ void Pinning::keep_to(const std::vector<unsigned>& spare) const {
   std::vector<unsigned> both;
   std::ranges::set_intersection(spare, at_start_, std::back_inserter(both));
   const std::vector<unsigned>& others = spare.empty() ? at_start_ : spare;
+  const std::lock_guard lock(own_affinity_mutex());
   pin_process(::getpid(), CpuMask(both.empty() ? others : both));
 }
 

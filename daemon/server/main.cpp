@@ -49,7 +49,9 @@ Result<std::string> make_absolute(const std::string& path) {
 
 Result<Endpoint> open_endpoint(const std::optional<std::string>& chosen) {
   const std::string path = chosen.value_or(::geteuid() == 0 ? os::kSystemSocket : os::user_socket());
-  if (path.empty()) return fail("there is no place for the socket: pass --socket, or set XDG_RUNTIME_DIR");
+  if (path.empty())
+    return fail(
+        "there is no place for the socket: pass --socket, set XDG_RUNTIME_DIR, or run `loginctl enable-linger`");
   TRY(os::make_folders(os::parent_of(path), 0755));
   return Endpoint::open(path.starts_with('/') ? path : TRY(make_absolute(path)));
 }

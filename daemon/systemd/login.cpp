@@ -12,8 +12,6 @@
 namespace bulkhead::sd {
 namespace {
 
-constexpr const char* kCure = "`loginctl enable-linger` keeps it running";
-
 // `ask` is one of sd-login's getters. Empty if it has no answer.
 template <class Id>
 std::string answer_of(int (*ask)(Id, char**), Id subject) {
@@ -22,25 +20,20 @@ std::string answer_of(int (*ask)(Id, char**), Id subject) {
   return std::unique_ptr<char, decltype(&::free)>(answer, ::free).get();
 }
 
-bool ends_at_logout() {
-  if (answer_of<pid_t>(::sd_pid_get_user_unit, 0).empty()) return false;
-  // While a user is logged in, sd-login does not tell whether they linger. The manager has told us their name.
-  const char* user = std::getenv("USER");
-  return user != nullptr && !os::exists(text("/var/lib/systemd/linger/{}", user));
-}
-
 }  // namespace
 
-std::optional<std::string> logout_warning() {
-  if (!ends_at_logout()) return std::nullopt;
-  return text("your own daemon stops when you log out, which cancels its running jobs; {}", kCure);
+bool ends_at_logout() {
+  static const bool kIsUnderUserManager = !answer_of<pid_t>(::sd_pid_get_user_unit, 0).empty();
+  // While a user is logged in, sd-login does not tell whether they linger.
+  const char* user = kIsUnderUserManager ? std::getenv("USER") : nullptr;
+  return user != nullptr && !os::exists(text("/var/lib/systemd/linger/{}", user));
 }
 
 std::string why_stopped() {
   const std::string state = answer_of<uid_t>(::sd_uid_get_state, ::geteuid());
   const bool is_logged_in = state == "active" || state == "online";
   if (is_logged_in || !ends_at_logout()) return "bulkhead was stopped";
-  return text("bulkhead was stopped by its user's logout; {}", kCure);
+  return "bulkhead was stopped by its user's logout; `loginctl enable-linger` keeps it running";
 }
 
 }  // namespace bulkhead::sd

@@ -338,8 +338,7 @@ struct Status {
   static constexpr const char* kName = "Status";
   static constexpr const char* kAbout =
       "isolation is cgroup-v2, hybrid or process-group. store_error says why detached jobs are refused.\n"
-      "keeper_is_silent: it runs, but does not answer. logout_warning is set for a daemon that ends with its user's "
-      "login.";
+      "keeper_is_silent: it runs, but does not answer. ends_at_logout: it stops with its user's last login.";
 
   using In = Nothing;
 
@@ -354,11 +353,11 @@ struct Status {
     std::optional<std::string> default_pool;
     std::optional<std::string> metrics;
     std::optional<std::string> store_error;
-    std::optional<std::string> logout_warning;
+    bool ends_at_logout = false;
     unsigned alerts = 0;
     std::vector<Pool> pools;
     BULKHEAD_FIELDS(version, daemon_pid, keeper_pid, keeper_is_silent, isolation, isolation_required, reserve_cpus,
-                    default_pool, metrics, store_error, logout_warning, alerts, pools)
+                    default_pool, metrics, store_error, ends_at_logout, alerts, pools)
   };
 };
 

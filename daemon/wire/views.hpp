@@ -128,7 +128,8 @@ struct PastAlert : AlertSpan {
 struct ItemResult {
   static constexpr const char* kName = "ItemResult";
   static constexpr const char* kAbout =
-      "The end of one item of a batch; index counts from 0. The output is empty where the caller passed descriptors.";
+      "The end of one item of a batch; index counts from 0. The output is empty where the caller passed descriptors.\n"
+      "bad_program: it did not start for a fault of the program's file, whatever its arguments.";
 
   std::uint64_t index = 0;
   JobId id = 0;
@@ -136,12 +137,13 @@ struct ItemResult {
   int exit_code = 0;
   std::optional<std::string> reason;
   std::optional<std::string> note;
+  bool bad_program = false;
   bool degraded = false;
   Bytes stdout;
   Bytes stderr;
   bool truncated = false;
 
-  BULKHEAD_FIELDS(index, id, outcome, exit_code, reason, note, degraded, stdout, stderr, truncated)
+  BULKHEAD_FIELDS(index, id, outcome, exit_code, reason, note, bad_program, degraded, stdout, stderr, truncated)
 };
 
 BULKHEAD_ENUM(EventKind, subscribed, job_queued, job_started, job_finished, job_rejected, alert_raised, alert_cleared,

@@ -185,3 +185,27 @@ def test_a_batch_survives_restarts_and_runs_each_item_once(start, folder):
         daemon.start()
     assert (sorted(map(int, client.stdout.read().split())), client.wait()) == (list(range(400)), 0)
     assert len((folder / "marks").read_text().split()) == 400
+
+
+def test_replacement_strings_are_those_of_parallel_and_others_are_refused(daemon):
+    command = ["batch", "-j1", "--", "echo", "{#}", "{.}.bak", "{/}", "{//}", "{/.}"]
+    assert daemon.ok(*command, input="a.d/b.txt\nc\n") == "1 a.d/b.bak b.txt a.d b\n2 c.bak c . c\n"
+    result = daemon.client("batch", "--", "touch", "{%}", input="a\n")
+    assert result.returncode == 125 and "'{%}'" in result.stderr and daemon.json("list", "--all")[2:] == []
+
+
+def test_a_command_that_an_item_makes_too_long_fails_that_item(daemon):
+    result = daemon.client("batch", "--", "true", *["{}" * 60_000] * 16, input=lines(["x" * 100_000]))
+    assert result.returncode == 123 and "longer than the 6M" in result.stderr
+
+
+def test_j_above_the_pools_concurrency_is_pointed_out_once(daemon):
+    assert daemon.client("batch", "-j8", "--", "true", input=lines(range(50))).stderr.count("at most 2 items run") == 1
+    assert daemon.client("batch", "-j2", "--", "true", input=lines(range(50))).stderr == ""
+
+
+def test_list_and_status_count_the_same_items_as_queued(daemon, gate):
+    client = daemon.spawn("batch", "--", *gate.command, stdin=subprocess.PIPE)
+    print(lines(range(10)), file=client.stdin, flush=True)
+    wait_until(lambda: [job["state"] for job in daemon.json("list")] == ["running"] * 2 + ["queued"] * 8)
+    assert daemon.pool()["queued"] == 8

@@ -88,7 +88,6 @@ def test_an_attempt_that_streamed_only_stderr_is_tried_again(daemon):
     options = {"input": "a\nb\nc\n", **without_tmpdir(daemon)}
     result = daemon.client("batch", "--retries", 1, "--", "sh", "-c", script, **options)
     assert (result.returncode, blocks_of(result.stdout)) == (0, [(item, "good\n") for item in "abc"])
-    assert "dropped the stdout of 3 failed attempts" in result.stderr
     for item in "abc":
         assert "".join(block for owner, block in blocks_of(result.stderr) if owner == item) == COUNT * 2
 

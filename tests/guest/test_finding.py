@@ -51,7 +51,7 @@ def test_the_system_gets_no_job_while_a_users_own_daemon_is_down(service, own):
 def test_doctor_warns_of_the_logout_only_without_linger(service, own):
     assert "enable-linger" not in service.attempt("bulkhead doctor", "alice").stdout
     Path("/var/lib/systemd/linger/alice").unlink()  # loginctl would remove her folder in /run/user too.
-    assert "loginctl enable-linger alice" in service.attempt("bulkhead doctor", "alice").stdout
+    assert "loginctl enable-linger" in service.attempt("bulkhead doctor", "alice").stdout
 
 
 def test_doctor_without_a_daemon_gives_a_cure_that_fits_the_user(service):

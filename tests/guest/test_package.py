@@ -118,7 +118,8 @@ def test_the_pools_outlive_a_keeper_whose_jobs_cannot_be_killed(service, freeze,
 
     os.kill(service.pids()[1], signal.SIGKILL)
     assert [service.finish(job)["outcome"] for job in jobs] == ["lost", "lost"]
-    assert service.shell("bulkhead run -- echo again") == "again\n"
+    for pool in ("one", "two", "other"):
+        assert service.shell(f"bulkhead run -p {pool} -- echo again") == "again\n"
 
     warnings = wait_until(lambda: service.journal("-o cat -p warning -t bulkhead-keeper").splitlines())
     for pid, slot in zip(pids, slots):

@@ -1,5 +1,4 @@
 // Checks the host and the daemon, and changes neither.
-#include <pwd.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -16,7 +15,6 @@
 #include "isolation/cgroup.hpp"
 #include "isolation/host.hpp"
 #include "os/file.hpp"
-#include "os/socket.hpp"
 #include "systemd/manager.hpp"
 
 namespace bulkhead::client {
@@ -86,8 +84,14 @@ void check_daemon(const api::Status::Out& status, const std::string& socket, std
                       text("the daemon is {}, and this client {}", status.version, version()),
                       "restart the daemon; its jobs go on"});
   }
-  if (!status.keeper_pid) {
-    checks.push_back({"keeper", Health::fault, "it is not running", "read `journalctl -u bulkhead -u bulkhead-pools`"});
+  if (!status.keeper_pid || status.keeper_is_silent) {
+    checks.push_back({"keeper", Health::fault, status.keeper_pid ? "it does not answer" : "it is not running",
+                      "read `journalctl -u bulkhead -u bulkhead-pools`"});
+  }
+  if (status.ends_at_logout) {
+    checks.push_back({"logout", Health::warning,
+                      "the daemon stops when its user logs out, which cancels its running jobs",
+                      "run `loginctl enable-linger` as that user"});
   }
   if (status.store_error) checks.push_back({"store", Health::fault, *status.store_error, "see `bulkhead alerts`"});
 
@@ -101,16 +105,6 @@ void check_daemon(const api::Status::Out& status, const std::string& socket, std
   }
   if (checks.size() == before)
     checks.push_back({"delegation", Health::ok, "the daemon has all that its pools ask for"});
-}
-
-// systemd stops a user's services when the user's last session ends, unless the user lingers.
-void check_linger(Connection& connection, std::vector<Check>& checks) {
-  const auto daemon = os::peer_of(connection.channel().fd());
-  if (!daemon || daemon->uid == 0 || !sd::host_runs_systemd()) return;
-  const passwd* owner = ::getpwuid(daemon->uid);
-  if (owner == nullptr || os::exists(text("/var/lib/systemd/linger/{}", owner->pw_name))) return;
-  checks.push_back({"linger", Health::warning, text("the daemon and its jobs end when {} logs out", owner->pw_name),
-                    text("run `loginctl enable-linger {}`", owner->pw_name)});
 }
 
 // The other kinds tell of a load, under which all still works.
@@ -223,11 +217,11 @@ Result<std::vector<Check>> examine(const Invocation& invocation) {
     return checks;
   }
   check_daemon(*status, connection->path(), checks);
-  check_linger(*connection, checks);
   for (const api::Alert& alert : TRY(connection->call<api::Alerts>({})).alerts) {
     checks.push_back({std::string(name_of(alert.kind)), health_under(alert.kind), alert.message, alert.next_step});
   }
   checks.push_back(TRY(check_siblings(status->pools)));
+  if (status->keeper_is_silent) return checks;
   for (const api::Pool& pool : status->pools) checks.push_back(probe(invocation, pool));
   return checks;
 }

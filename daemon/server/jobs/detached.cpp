@@ -37,7 +37,11 @@ std::string describe_place(const JobRecord& job) {
 
 api::Submit::Out accepted(JobId id) {
   api::Submit::Out reply{id};
-  if (auto warning = sd::logout_warning()) reply.warnings.push_back(std::move(*warning));
+  if (sd::ends_at_logout()) {
+    reply.warnings.emplace_back(
+        "your own daemon stops when you log out, which cancels its running jobs; `loginctl enable-linger` keeps it "
+        "running");
+  }
   return reply;
 }
 

@@ -296,6 +296,7 @@ void Session::deliver(std::uint64_t index, const JobPtr& job, const Receipt& rec
                                                         result.answer().status,
                                                         reason_for(result),
                                                         note_for(result),
+                                                        result.ending.bad_program,
                                                         result.fallback.has_value(),
                                                         {std::move(life.stdout)},
                                                         {std::move(life.stderr)},

@@ -92,7 +92,7 @@ api::Status::Out Overview::status() const {
                           .alerts = static_cast<unsigned>(herald.alerts().size())};
   if (context.keeper.is_connected()) status.keeper_pid = context.keeper.welcome().pid;
   status.keeper_is_silent = context.keeper.is_silent();
-  status.logout_warning = sd::logout_warning();
+  status.ends_at_logout = sd::ends_at_logout();
   for (const auto& [name, pool] : engine.policy().pools()) status.pools.push_back(view_of(pool));
   return status;
 }
