@@ -1,49 +1,66 @@
-# Each folder is one library made of all its sources but the programs' `*main.cpp`.
-function(bulkhead_library name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "main\\.cpp$|/client/inspect/")
+# Each folder is one library made of its sources but `main.cpp`, and is named after the folder's last part. It sees its own
+# headers and those of the libraries that it links, and no others, so an include in the wrong direction fails the build.
+function(bulkhead_library folder)
+  cmake_path(GET folder FILENAME name)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${folder}/*.hpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(bulkhead_${name} STATIC ${sources})
   add_library(bulkhead::${name} ALIAS bulkhead_${name})
   target_link_libraries(bulkhead_${name} ${ARGN})
+
+  set(view ${CMAKE_CURRENT_BINARY_DIR}/include/${name})
+  file(MAKE_DIRECTORY ${view}/${folder})
+  foreach(header IN LISTS headers)
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${header} ${view}/${header} SYMBOLIC)
+  endforeach()
+  target_include_directories(bulkhead_${name} PUBLIC ${view})
+endfunction()
+
+function(bulkhead_program program folder)
+  cmake_path(GET folder FILENAME name)
+  add_executable(${program} ${folder}/main.cpp)
+  target_link_libraries(${program} PRIVATE bulkhead::${name} ${ARGN})
 endfunction()
 
 bulkhead_library(base PUBLIC tl::expected)
-target_include_directories(bulkhead_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(bulkhead_base SYSTEM PUBLIC $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
 set_property(SOURCE base/format.cpp PROPERTY COMPILE_DEFINITIONS FMT_HEADER_ONLY)
 set_property(SOURCE base/version.cpp PROPERTY COMPILE_DEFINITIONS BULKHEAD_VERSION="${PROJECT_VERSION}")
 
 bulkhead_library(model PUBLIC bulkhead::base)
 bulkhead_library(os PUBLIC bulkhead::base Threads::Threads)
-bulkhead_library(wire PUBLIC bulkhead::model PRIVATE PkgConfig::json)
+bulkhead_library(event PUBLIC bulkhead::os PRIVATE PkgConfig::systemd)
 bulkhead_library(systemd PUBLIC bulkhead::os PRIVATE PkgConfig::systemd)
 bulkhead_library(config PUBLIC bulkhead::model PRIVATE bulkhead::os PkgConfig::yaml PkgConfig::hwloc)
-bulkhead_library(core PUBLIC bulkhead::model)
-bulkhead_library(isolation PUBLIC bulkhead::model bulkhead::os PRIVATE bulkhead::systemd PkgConfig::cgroup)
-bulkhead_library(keeper PUBLIC bulkhead::isolation bulkhead::wire bulkhead::systemd)
+bulkhead_library(protocol PUBLIC bulkhead::model PRIVATE PkgConfig::json)
+
+# The daemon.
+bulkhead_library(policy PUBLIC bulkhead::model)
 bulkhead_library(store PUBLIC bulkhead::model bulkhead::os PRIVATE SQLite::SQLite3)
 bulkhead_library(metrics PUBLIC bulkhead::model PRIVATE prometheus-cpp::pull civetweb::civetweb-cpp)
-bulkhead_library(server PUBLIC bulkhead::core bulkhead::config bulkhead::wire bulkhead::systemd bulkhead::store
-                               bulkhead::metrics)
+bulkhead_library(server/rpc PUBLIC bulkhead::protocol bulkhead::event bulkhead::systemd)
+bulkhead_library(server/storage PUBLIC bulkhead::store bulkhead::event bulkhead::systemd)
+bulkhead_library(server PUBLIC bulkhead::policy bulkhead::config bulkhead::rpc bulkhead::storage bulkhead::metrics)
+file(GLOB parts CONFIGURE_DEPENDS server/executors/*.cpp server/handlers/*.cpp server/pools/*.cpp server/telemetry/*.cpp)
+target_sources(bulkhead_server PRIVATE ${parts})
+target_include_directories(bulkhead_server PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+bulkhead_program(bulkheadd server)
 
-add_executable(bulkheadd server/main.cpp)
-target_link_libraries(bulkheadd PRIVATE bulkhead::server)
-
-add_executable(bulkhead-keeper keeper/main.cpp)
-target_link_libraries(bulkhead-keeper PRIVATE bulkhead::keeper)
-
-add_executable(bulkhead-spawner spawner/main.cpp spawner/child.cpp spawner/obstacle.cpp)
-target_include_directories(bulkhead-spawner PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(bulkhead-spawner PRIVATE static_runtime)
+# The keeper.
+bulkhead_library(keeper/spawner PUBLIC bulkhead::os)
+bulkhead_library(keeper/cgroups PUBLIC bulkhead::model bulkhead::os PRIVATE bulkhead::systemd PkgConfig::cgroup)
+bulkhead_library(keeper/launch PUBLIC bulkhead::cgroups bulkhead::spawner bulkhead::event bulkhead::systemd)
+bulkhead_library(keeper/output PUBLIC bulkhead::model bulkhead::event)
+bulkhead_library(keeper PUBLIC bulkhead::launch bulkhead::output bulkhead::protocol)
+bulkhead_program(bulkhead-spawner keeper/spawner static_runtime)
+bulkhead_program(bulkhead-keeper keeper)
 add_dependencies(bulkhead-keeper bulkhead-spawner)
 
-bulkhead_library(client PUBLIC bulkhead::wire bulkhead::os)
-add_executable(bulkhead client/main.cpp)
-target_link_libraries(bulkhead PRIVATE bulkhead::client static_runtime)
-
-file(GLOB inspect_sources CONFIGURE_DEPENDS client/inspect/*.cpp)
-add_executable(bulkhead-inspect ${inspect_sources})
-target_link_libraries(bulkhead-inspect PRIVATE bulkhead::client bulkhead::config bulkhead::isolation bulkhead::systemd
-                                               PkgConfig::ncurses)
+# The clients.
+bulkhead_library(client PUBLIC bulkhead::protocol bulkhead::os)
+bulkhead_library(inspect PUBLIC bulkhead::client PRIVATE bulkhead::config bulkhead::cgroups bulkhead::systemd PkgConfig::ncurses)
+bulkhead_program(bulkhead client static_runtime)
+bulkhead_program(bulkhead-inspect inspect)
 
 install(TARGETS bulkhead bulkheadd bulkhead-keeper bulkhead-spawner bulkhead-inspect)

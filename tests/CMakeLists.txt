@@ -11,13 +11,13 @@ endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS simulation/*.cpp)
 add_executable(simulation-tests ${sources})
-target_link_libraries(simulation-tests PRIVATE bulkhead::core GTest::gtest_main)
+target_link_libraries(simulation-tests PRIVATE bulkhead::policy GTest::gtest_main)
 
 # Only Clang can link the fuzzers. They are targets everywhere so that the linter knows how they are compiled.
 add_custom_target(fuzzers)
 foreach(name socket keeper worker config)
   add_executable(fuzz-${name} EXCLUDE_FROM_ALL fuzz/${name}.cpp)
-  target_link_libraries(fuzz-${name} PRIVATE bulkhead::wire bulkhead::config -fsanitize=fuzzer)
+  target_link_libraries(fuzz-${name} PRIVATE bulkhead::protocol bulkhead::config -fsanitize=fuzzer)
   add_dependencies(fuzzers fuzz-${name})
 endforeach()
 

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "base/text.hpp"
-#include "client/attendant.hpp"
+#include "client/attached_client.hpp"
 #include "client/batch_output.hpp"
 #include "client/batch_tally.hpp"
 #include "client/commands.hpp"
@@ -37,10 +37,10 @@ bool has_fixed_program(const Words& argv) {
 }
 
 // Feeds the items to the daemon as they are needed, and takes their results.
-class Batcher : public Attendant {
+class Batcher : public AttachedClient {
  public:
   Batcher(Connection connection, api::Batch::In request, const Invocation& invocation)
-      : Attendant(std::move(connection), *request.token),
+      : AttachedClient(std::move(connection), *request.token),
         request_(std::move(request)),
         has_fixed_program_(has_fixed_program(request_.argv)),
         is_program_untried_(has_fixed_program_),
@@ -135,7 +135,7 @@ class Batcher : public Attendant {
     return {};
   }
 
-  Result<std::optional<int>> on_reply(const wire::Reply& reply) override {
+  Result<std::optional<int>> on_reply(const protocol::Reply& reply) override {
     const api::Batch::Out out = TRY(Connection::decode<api::Batch>(reply));
     if (out.window) window_ = *out.window;
     if (out.jobs && out.jobs < request_.jobs) remark_on_cap(*out.jobs);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "client/batch_output.hpp"
-#include "wire/views.hpp"
+#include "protocol/views.hpp"
 
 namespace bulkhead::client {
 

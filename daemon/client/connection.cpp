@@ -36,10 +36,10 @@ Result<> pause_for(Duration delay) {
 // An error's number is an errno, or else the negative of an exit status.
 int exit_status_of(const Error& error) { return error.number < 0 ? -error.number : exit_status::kOwnError; }
 
-Failure failure_for(const wire::Fault& fault) {
-  const int status = fault.name == wire::error::kRejected   ? exit_status::kTryAgain
-                     : fault.name == wire::error::kTimedOut ? exit_status::kTimedOut
-                                                            : exit_status::kOwnError;
+Failure failure_for(const protocol::Fault& fault) {
+  const int status = fault.name == protocol::error::kRejected   ? exit_status::kTryAgain
+                     : fault.name == protocol::error::kTimedOut ? exit_status::kTimedOut
+                                                                : exit_status::kOwnError;
   return Failure(Error{fault.message, -status});
 }
 
@@ -89,7 +89,7 @@ Result<> Connection::connect() {
     return fail("{} is served by user {}, who is neither root nor you; name it with --socket if you trust it",
                 printable(path_), owner);
   }
-  channel_.emplace(std::move(socket), os::Channel::Framing::nul_terminated, wire::kLongestReply);
+  channel_.emplace(std::move(socket), os::Channel::Framing::nul_terminated, protocol::kLongestReply);
   return {};
 }
 
@@ -119,15 +119,15 @@ void Connection::flush() {
   if (!flushed && flushed.error().number != ETOOMANYREFS) channel_->discard_output();
 }
 
-Result<std::optional<wire::Reply>> Connection::take_reply() {
+Result<std::optional<protocol::Reply>> Connection::take_reply() {
   const auto message = TRY(channel_->next());
   if (!message) return std::nullopt;
-  auto reply = wire::Reply::parse(message->body);
+  auto reply = protocol::Reply::parse(message->body);
   if (!reply) return fail("{} does not speak Varlink: {}", printable(path_), reply.error().message);
   return std::move(*reply);
 }
 
-Result<std::optional<wire::Reply>> Connection::receive(std::optional<Duration> patience) {
+Result<std::optional<protocol::Reply>> Connection::receive(std::optional<Duration> patience) {
   const auto timeout = std::chrono::duration_cast<std::chrono::milliseconds>(patience.value_or(-1ms));
   while (true) {
     if (auto reply = TRY(take_reply())) return reply;

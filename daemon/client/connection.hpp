@@ -1,14 +1,14 @@
 #pragma once
 
 #include "os/channel.hpp"
-#include "wire/api.hpp"
-#include "wire/varlink.hpp"
+#include "protocol/api.hpp"
+#include "protocol/varlink.hpp"
 
 namespace bulkhead::client {
 
 // The exit status for an error: 125, unless the daemon's answer means another.
 int exit_status_of(const Error& error);
-Failure failure_for(const wire::Fault& fault);
+Failure failure_for(const protocol::Fault& fault);
 
 template <class Method, class... Others>
 constexpr bool kIsOneOf = (std::is_same_v<Method, Others> || ...);
@@ -37,11 +37,11 @@ class Connection {
   void flush();
 
   // The next reply that has been read already.
-  Result<std::optional<wire::Reply>> take_reply();
+  Result<std::optional<protocol::Reply>> take_reply();
 
   // Sends what is queued and waits for a reply. Nothing means that the connection broke.
   // With `patience`, it fails if the daemon has not even read the request by then.
-  Result<std::optional<wire::Reply>> receive(std::optional<Duration> patience = std::nullopt);
+  Result<std::optional<protocol::Reply>> receive(std::optional<Duration> patience = std::nullopt);
   // Sends what is queued, and tells whether anything comes back in time.
   bool is_answered_within(Duration patience);
   // Whether the daemon has yet to read something that was sent. Under systemd, connecting succeeds without a daemon.
@@ -52,7 +52,7 @@ class Connection {
   Result<typename Method::Out> call(typename Method::In request,
                                     const std::function<void(typename Method::In&)>& before_resend = nullptr) {
     while (true) {
-      channel_->send(wire::request_message<Method>(request));
+      channel_->send(protocol::request_message<Method>(request));
       // Any other request would still be carried out after we had given up on it.
       if (const auto reply = TRY(receive(kOnlyLooks<Method> ? std::optional(kPatienceForALook) : std::nullopt))) {
         return decode<Method>(*reply);
@@ -63,9 +63,9 @@ class Connection {
   }
 
   template <class Method>
-  static Result<typename Method::Out> decode(const wire::Reply& reply) {
+  static Result<typename Method::Out> decode(const protocol::Reply& reply) {
     if (reply.fault) return failure_for(*reply.fault);
-    auto out = wire::from_json<typename Method::Out>(reply.parameters());
+    auto out = protocol::from_json<typename Method::Out>(reply.parameters());
     if (!out) return fail("cannot read the daemon's reply: {}", out.error().message);
     return out;
   }

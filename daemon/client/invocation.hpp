@@ -35,7 +35,7 @@ Result<> print(std::string_view output);
 
 template <class T>
 Result<> print_json(const T& value) {
-  return print(wire::to_json(value) + '\n');
+  return print(protocol::to_json(value) + '\n');
 }
 
 // One line on stderr, after the program's name.

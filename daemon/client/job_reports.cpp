@@ -53,7 +53,7 @@ Result<> list_as_json(Connection& connection, const api::List::In& request) {
   std::string out = "[";
   const char* separator = "";
   TRY(for_each_job(connection, request, [&](const api::Job& job) {
-    out.append(std::exchange(separator, ",\n")).append(wire::to_json(job));
+    out.append(std::exchange(separator, ",\n")).append(protocol::to_json(job));
     return out.size() < 65536 ? Result<>() : print(std::exchange(out, {}));
   }));
   return print(out + "]\n");

@@ -47,7 +47,7 @@ Result<int> call(const Invocation& invocation) {
   request.input = TRY(read_input(api::kLongestCallData, "a call"));
 
   Connection connection = TRY(invocation.connect());
-  connection.channel().send(wire::request_message<api::Call>(request));
+  connection.channel().send(protocol::request_message<api::Call>(request));
   const auto reply = TRY(connection.receive());
   if (!reply) return fail("the daemon went away during the call, which may or may not have been carried out");
   const api::Call::Out answer = TRY(Connection::decode<api::Call>(*reply));
@@ -92,7 +92,7 @@ Result<int> logs(const Invocation& invocation) {
   std::optional<Connection> lender;
   if (request.follow && std::getenv("BULKHEAD_JOB_ID") != nullptr) {
     lender = TRY(invocation.connect());
-    lender->channel().send(wire::request_message<api::Wait>({request.id}));
+    lender->channel().send(protocol::request_message<api::Wait>({request.id}));
     lender->flush();
   }
   bool is_line_open = false;

@@ -86,7 +86,7 @@ Result<int> alerts(const Invocation& invocation) {
 Result<int> events(const Invocation& invocation) {
   Connection connection = TRY(invocation.connect());
   while (true) {
-    connection.channel().send(wire::request_message<api::Events>({}, wire::Replies::many));
+    connection.channel().send(protocol::request_message<api::Events>({}, protocol::Replies::many));
     while (const auto reply = TRY(connection.receive())) {
       const api::Events::Out event = TRY(Connection::decode<api::Events>(*reply));
       TRY(invocation.wants_json() ? print_json(event) : print(describe(event)));

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "client/attendant.hpp"
+#include "client/attached_client.hpp"
 #include "client/commands.hpp"
 #include "client/replay.hpp"
 #include "client/request.hpp"
@@ -18,10 +18,10 @@ os::SharedFds own_stdio() {
 
 // The job gets this process's own descriptors, so its data passes through neither the client nor the daemon, unless
 // the daemon asks for a replay.
-class Runner : public Attendant {
+class Runner : public AttachedClient {
  public:
   Runner(Connection connection, api::Run::In request)
-      : Attendant(std::move(connection), *request.token), request_(std::move(request)) {}
+      : AttachedClient(std::move(connection), *request.token), request_(std::move(request)) {}
 
   // What the job has written is passed on even after an error of ours.
   Result<int> run() {
@@ -39,7 +39,7 @@ class Runner : public Attendant {
     ask<api::Run>(request_, std::move(fds));
   }
 
-  Result<std::optional<int>> on_reply(const wire::Reply& reply) override {
+  Result<std::optional<int>> on_reply(const protocol::Reply& reply) override {
     const api::Run::Out out = TRY(Connection::decode<api::Run>(reply));
     if (out.job) return conclude(*out.job);
     if (out.spool && !replay_) replay_.emplace();

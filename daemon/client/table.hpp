@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "wire/views.hpp"
+#include "protocol/views.hpp"
 
 namespace bulkhead::client {
 

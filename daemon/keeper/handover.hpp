@@ -1,7 +1,7 @@
 // What a keeper leaves in the state folder for the next: its lineage, and the results that no daemon has acknowledged.
 #pragma once
 
-#include "wire/keeper_protocol.hpp"
+#include "protocol/keeper_protocol.hpp"
 
 namespace bulkhead::keeper {
 

@@ -22,9 +22,9 @@ void hand_over(int pipe, const Launch& order) {
 
 }  // namespace
 
-void Jobs::set_sites(isolation::Sites sites) {
+void Jobs::set_sites(isolation::PoolCgroups sites) {
   sites_ = std::move(sites);
-  nursery_.adopt(sites_);
+  supervisor_.adopt(sites_);
   pumps_.clear();  // Each ends with the last job that uses it.
 }
 
@@ -50,7 +50,7 @@ Result<> Jobs::start(Job& job, const Launch& order, const os::SharedFds& fds) {
   if (fds.size() != expected) return fail("the keeper has run out of file descriptors");
 
   const auto stdio = TRY(open_stdio(job, order, fds, site->second));
-  const Nursery::Order tree{
+  const ProcessSupervisor::Order tree{
       .site = site->second,
       .argv = order.argv,
       .surroundings = order.surroundings,
@@ -63,7 +63,7 @@ Result<> Jobs::start(Job& job, const Launch& order, const os::SharedFds& fds) {
       .linger = order.linger,
       .measure_memory = order.measure_memory,
   };
-  job.tree = TRY(nursery_.launch(tree, [this, &job](const Ending& ending, const Usage& usage) {
+  job.tree = TRY(supervisor_.launch(tree, [this, &job](const Ending& ending, const Usage& usage) {
     owners_.erase(*std::exchange(job.tree, std::nullopt));
     job.ended.ending = ending;
     job.ended.usage = usage;
@@ -74,8 +74,8 @@ Result<> Jobs::start(Job& job, const Launch& order, const os::SharedFds& fds) {
 
   if (job.capture) {
     const CpuSet& cpus = site->second->compartment.limits.cpus;
-    std::shared_ptr<Pump>& pump = pumps_[cpus.to_string()];
-    if (!pump) pump = std::make_shared<Pump>(cpus);
+    std::shared_ptr<OutputReader>& pump = pumps_[cpus.to_string()];
+    if (!pump) pump = std::make_shared<OutputReader>(cpus);
     job.pump = pump;
     pump->start(job.capture);
   }
@@ -83,7 +83,7 @@ Result<> Jobs::start(Job& job, const Launch& order, const os::SharedFds& fds) {
 }
 
 Result<std::array<os::SharedFd, 3>> Jobs::open_stdio(Job& job, const Launch& order, const os::SharedFds& fds,
-                                                     const std::shared_ptr<const isolation::Site>& site) {
+                                                     const std::shared_ptr<const isolation::PoolCgroup>& site) {
   if (order.stdio == Stdio::passed) {
     for (const os::SharedFd& pipe : order.tethered ? fds : os::SharedFds()) hand_over(pipe.get(), order);
     return std::array{fds[0], fds[1], fds[2]};
@@ -107,18 +107,18 @@ Result<os::SharedFd> Jobs::open_tap(Job& job, const Launch& order) {
 // The user's file is written by a process of the user's, in the job's pool: with that user's rights and quota. The job
 // does not write it itself, because `echo >/dev/stdout` would then erase what came before.
 Result<os::SharedFd> Jobs::start_scribe(Job& job, const Launch& order,
-                                        const std::shared_ptr<const isolation::Site>& site) {
+                                        const std::shared_ptr<const isolation::PoolCgroup>& site) {
   os::Pipe pipe = TRY(os::make_pipe());
   hand_over(pipe.write_end.get(), order);
   const Words no_command;
   const os::Fd dev_null = TRY(os::open_dev_null());
-  const Nursery::Order tree{.site = site,
-                            .argv = no_command,
-                            .surroundings = order.surroundings,
-                            .stdio = {pipe.read_end.get(), dev_null.get(), dev_null.get()},
-                            .output_file = order.output_path,
-                            .keep_earlier_output = order.keep_earlier_output};
-  job.scribe = TRY(nursery_.launch(tree, [this, &job](const Ending& ending, const Usage&) {
+  const ProcessSupervisor::Order tree{.site = site,
+                                      .argv = no_command,
+                                      .surroundings = order.surroundings,
+                                      .stdio = {pipe.read_end.get(), dev_null.get(), dev_null.get()},
+                                      .output_file = order.output_path,
+                                      .keep_earlier_output = order.keep_earlier_output};
+  job.scribe = TRY(supervisor_.launch(tree, [this, &job](const Ending& ending, const Usage&) {
     job.scribe.reset();
     if (ending.outcome != Outcome::succeeded) {
       job.scribe_failure =
@@ -131,7 +131,7 @@ Result<os::SharedFd> Jobs::start_scribe(Job& job, const Launch& order,
 
 // The job's own processes are gone. It has ended once its output is safe, too.
 void Jobs::wind_up(Job& job) {
-  if (job.scribe) return nursery_.set_timeout(*job.scribe, kScribePatience);
+  if (job.scribe) return supervisor_.set_timeout(*job.scribe, kScribePatience);
   if (job.capture) return job.pump->finish(job.capture, loop_, [this, &job] { take_output(job); });
 
   Ending& ending = job.ended.ending;
@@ -161,12 +161,12 @@ void Jobs::take_output(Job& job) {
 
 void Jobs::signal(JobId id, int signal) {
   if (const auto job = jobs_.find(id); job != jobs_.end() && job->second.tree)
-    nursery_.signal(*job->second.tree, signal);
+    supervisor_.signal(*job->second.tree, signal);
 }
 
 void Jobs::stop(JobId id, const Ending& ending, bool at_once) {
   const auto job = jobs_.find(id);
-  if (job != jobs_.end() && job->second.tree) nursery_.stop(*job->second.tree, ending, at_once);
+  if (job != jobs_.end() && job->second.tree) supervisor_.stop(*job->second.tree, ending, at_once);
 }
 
 void Jobs::stop_all(const Ending& ending) {
@@ -188,14 +188,14 @@ std::vector<Running> Jobs::untethered() const {
 }
 
 std::optional<JobId> Jobs::job_of(pid_t pid) const {
-  const auto tree = pid > 0 ? nursery_.tree_of(pid) : std::nullopt;
+  const auto tree = pid > 0 ? supervisor_.tree_of(pid) : std::nullopt;
   const auto owner = tree ? owners_.find(*tree) : owners_.end();
   return owner == owners_.end() ? std::nullopt : std::optional(owner->second);
 }
 
 std::function<Measured()> Jobs::prepare_measurement(bool all) {
   struct Subject {
-    std::shared_ptr<const isolation::Site> site;
+    std::shared_ptr<const isolation::PoolCgroup> site;
     Duration reaped_cpu_time;
     std::vector<std::pair<JobSample, std::string>> jobs;
   };
@@ -207,12 +207,12 @@ std::function<Measured()> Jobs::prepare_measurement(bool all) {
   std::vector<Subject> subjects;
   for (const auto& [name, site] : sites_) {
     if (!all && !running.contains(name) && !stirred_.contains(name)) continue;
-    Subject& subject = subjects.emplace_back(Subject{site, nursery_.reaped_cpu_time(name), {}});
+    Subject& subject = subjects.emplace_back(Subject{site, supervisor_.reaped_cpu_time(name), {}});
     std::vector<const Job*>& oldest = running[name];
     std::ranges::sort(oldest, {}, &Job::started);
     oldest.resize(site->tracking ? std::min(oldest.size(), kSampledJobs) : 0);
     for (const Job* job : oldest) {
-      const isolation::Slot& slot = nursery_.slot_of(*job->tree);
+      const isolation::JobCgroup& slot = supervisor_.slot_of(*job->tree);
       subject.jobs.emplace_back(JobSample{job->ended.id, slot.number(), slot.made()}, *slot.path());
     }
   }

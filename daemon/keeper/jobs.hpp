@@ -3,9 +3,9 @@
 #include <map>
 #include <set>
 
-#include "keeper/nursery.hpp"
-#include "keeper/pump.hpp"
-#include "wire/keeper_protocol.hpp"
+#include "keeper/launch/process_supervisor.hpp"
+#include "keeper/output/output_reader.hpp"
+#include "protocol/keeper_protocol.hpp"
 
 namespace bulkhead::keeper {
 
@@ -14,10 +14,10 @@ class Jobs {
  public:
   using OnEnd = std::function<void(Ended ended, bool tethered)>;
 
-  Jobs(sd::Loop& loop, isolation::Launcher launcher, OnEnd on_end)
-      : loop_(loop), nursery_(loop, std::move(launcher)), on_end_(std::move(on_end)) {}
+  Jobs(event::Loop& loop, isolation::Launcher launcher, OnEnd on_end)
+      : loop_(loop), supervisor_(loop, std::move(launcher)), on_end_(std::move(on_end)) {}
 
-  void set_sites(isolation::Sites sites);
+  void set_sites(isolation::PoolCgroups sites);
 
   // A launch that fails ends as `not_started`.
   void launch(const Launch& order, const os::SharedFds& fds);
@@ -33,7 +33,7 @@ class Jobs {
   // Returns the work of sampling, which reads many files and belongs on another thread.
   [[nodiscard]] std::function<Measured()> prepare_measurement(bool all);
 
-  void finish_chores() { nursery_.finish_chores(); }
+  void finish_chores() { supervisor_.finish_chores(); }
 
  private:
   struct Job {
@@ -41,29 +41,30 @@ class Jobs {
     Instant started;
     std::string compartment;
     bool tethered = false;
-    std::optional<Nursery::Handle> tree;
-    std::optional<Nursery::Handle> scribe;
+    std::optional<ProcessSupervisor::Handle> tree;
+    std::optional<ProcessSupervisor::Handle> scribe;
     std::optional<std::string> scribe_failure;
     std::shared_ptr<Capture> capture;
-    std::shared_ptr<Pump> pump;
+    std::shared_ptr<OutputReader> pump;
   };
 
   Result<> start(Job& job, const Launch& order, const os::SharedFds& fds);
   Result<std::array<os::SharedFd, 3>> open_stdio(Job& job, const Launch& order, const os::SharedFds& fds,
-                                                 const std::shared_ptr<const isolation::Site>& site);
+                                                 const std::shared_ptr<const isolation::PoolCgroup>& site);
   Result<os::SharedFd> open_tap(Job& job, const Launch& order);
-  Result<os::SharedFd> start_scribe(Job& job, const Launch& order, const std::shared_ptr<const isolation::Site>& site);
+  Result<os::SharedFd> start_scribe(Job& job, const Launch& order,
+                                    const std::shared_ptr<const isolation::PoolCgroup>& site);
   void wind_up(Job& job);
   void take_output(Job& job);
 
-  sd::Loop& loop_;
-  Nursery nursery_;
+  event::Loop& loop_;
+  ProcessSupervisor supervisor_;
   OnEnd on_end_;
-  isolation::Sites sites_;
+  isolation::PoolCgroups sites_;
   std::map<JobId, Job> jobs_;
-  std::unordered_map<Nursery::Handle, JobId> owners_;
-  std::map<std::string, std::shared_ptr<Pump>> pumps_;  // By their CPUs.
-  std::set<std::string> stirred_;                       // Compartments in which a job has ended since the last sample.
+  std::unordered_map<ProcessSupervisor::Handle, JobId> owners_;
+  std::map<std::string, std::shared_ptr<OutputReader>> pumps_;  // By their CPUs.
+  std::set<std::string> stirred_;  // Compartments in which a job has ended since the last sample.
 };
 
 }  // namespace bulkhead::keeper

@@ -35,7 +35,7 @@ Keeper::Keeper(Parts parts)
       avoided_cpus_(parts.handover.avoided_cpus),
       jobs_(loop_, std::move(parts.launcher),
             [this](Ended ended, bool tethered) { on_ended(std::move(ended), tethered); }),
-      warden_(
+      cgroups_(
           loop_, std::move(parts.tree), [this](const Withdrawn& withdrawn) { send(withdrawn); },
           [this](isolation::Tree::Applied applied) { on_caught_up(std::move(applied)); }),
       listener_(std::move(parts.listener)),
@@ -58,7 +58,7 @@ Result<Keeper::Exit> Keeper::run() {
   for (auto& [id, result] : results_) handover.results.push_back(std::move(result));
   const auto left = handover.leave(state_dir_);
   jobs_.finish_chores();
-  exit == Exit::stop ? warden_.remove_tree() : warden_.wait();
+  exit == Exit::stop ? cgroups_.remove_tree() : cgroups_.wait();
   if (!left) sd::log(sd::Level::error, left.error().message);
   return exit;
 }
@@ -72,14 +72,14 @@ void Keeper::accept() {
   listener_watch_.set_events(0);
   first_daemon_timer_.cancel();
   ++daemons_served_;
-  daemon_ = std::make_unique<sd::Link>(
+  daemon_ = std::make_unique<event::Link>(
       loop_, os::Channel(std::move(socket), os::Channel::Framing::length_prefixed, kLongestMessage),
-      sd::Link::Callbacks{[this] { read_orders(); }, [this] { lose_daemon(); }});
-  Welcome welcome{::getpid(),         lineage_, has_been_replaced(program_), warden_.withdrawn().cpus, avoided_cpus_,
+      event::Link::Callbacks{[this] { read_orders(); }, [this] { lose_daemon(); }});
+  Welcome welcome{::getpid(),         lineage_, has_been_replaced(program_), cgroups_.withdrawn().cpus, avoided_cpus_,
                   jobs_.untethered(), {}};
   for (const auto& [id, result] : results_) welcome.ended.push_back(result);
   send(welcome);
-  send(warden_.withdrawn());
+  send(cgroups_.withdrawn());
 }
 
 void Keeper::read_orders() {
@@ -126,7 +126,7 @@ void Keeper::on_ended(Ended ended, bool tethered) {
 }
 
 void Keeper::obey(const Configure& order) {
-  warden_.apply(order.layout, [this, reply = reply_later(), spare = order.layout.spare_cpus](auto applied) {
+  cgroups_.apply(order.layout, [this, reply = reply_later(), spare = order.layout.spare_cpus](auto applied) {
     if (!applied) return reply(Configured{.error = applied.error().message});
     jobs_.set_sites(std::move(applied->sites));
     pinning_.keep_to(spare.numbers());
@@ -143,7 +143,7 @@ void Keeper::obey(const Acknowledge& order) {
   for (const JobId id : order.ids) results_.erase(id);
 }
 
-void Keeper::obey(const Measure& order) { warden_.measure(jobs_.prepare_measurement(order.all), reply_later()); }
+void Keeper::obey(const Measure& order) { cgroups_.measure(jobs_.prepare_measurement(order.all), reply_later()); }
 
 void Keeper::leave(Exit exit) {
   exit_ = exit;

@@ -1,10 +1,10 @@
 #pragma once
 
+#include "event/link.hpp"
+#include "keeper/cgroup_manager.hpp"
 #include "keeper/handover.hpp"
 #include "keeper/jobs.hpp"
-#include "keeper/warden.hpp"
 #include "os/process.hpp"
-#include "systemd/link.hpp"
 
 namespace bulkhead::keeper {
 
@@ -50,7 +50,7 @@ class Keeper {
   // Wraps a reply that is ready only later, so that it never reaches a daemon that did not ask.
   std::function<void(const Report&)> reply_later();
 
-  sd::Loop loop_;
+  event::Loop loop_;
   std::string state_dir_;
   bool spawned_;
   std::string program_;
@@ -58,18 +58,18 @@ class Keeper {
   CpuSet avoided_cpus_;
   std::map<JobId, Ended> results_;
   Jobs jobs_;
-  Warden warden_;
+  CgroupManager cgroups_;
   os::Pinning pinning_;
 
   os::Fd listener_;
-  sd::Watch listener_watch_;
-  std::unique_ptr<sd::Link> daemon_;
+  event::Watch listener_watch_;
+  std::unique_ptr<event::Link> daemon_;
   std::uint64_t daemons_served_ = 0;
   Duration longest_grace_{};
   std::optional<Exit> exit_;
-  sd::Timer first_daemon_timer_;
-  sd::SignalWatch on_terminate_;
-  sd::SignalWatch on_interrupt_;
+  event::Timer first_daemon_timer_;
+  event::SignalWatch on_terminate_;
+  event::SignalWatch on_interrupt_;
 };
 
 }  // namespace bulkhead::keeper

@@ -13,8 +13,8 @@
 #include "base/version.hpp"
 #include "keeper/keeper.hpp"
 #include "os/file.hpp"
-#include "os/haste.hpp"
 #include "os/socket.hpp"
+#include "os/wakeup_latency.hpp"
 #include "systemd/log.hpp"
 #include "systemd/manager.hpp"
 
@@ -47,7 +47,7 @@ void prepare_process() {
   ::umask(022);
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   os::raise_fd_limit();
-  os::wake_promptly();
+  os::lower_wakeup_latency();
 }
 
 // The keeper before this one may still be removing its cgroups.

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "model/alert.hpp"
-#include "model/compartment.hpp"
+#include "model/cgroup_spec.hpp"
 
 namespace bulkhead::metrics {
 

@@ -42,7 +42,7 @@ struct Deference {
 };
 
 // All that a job would inherit from its caller if it ran there, apart from file descriptors.
-struct Surroundings {
+struct ExecContext {
   Identity identity;
   std::string cwd = "/";
   Words env;

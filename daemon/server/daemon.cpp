@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "base/version.hpp"
 #include "metrics/exporter.hpp"
-#include "server/jobs/recovery.hpp"
+#include "server/handlers/recovery.hpp"
 #include "systemd/login.hpp"
 #include "systemd/manager.hpp"
 
@@ -28,20 +28,20 @@ Duration longest_grace(const Config& config) {
 
 Daemon::Daemon(Setup setup)
     : setup_(std::move(setup)),
-      configurator_(engine_, herald_, config_, setup_.source,
-                    [this] {
-                      pinning_.keep_to(config_.spare_cpus.numbers());
-                      calls_.reconfigure();
-                    }),
+      reloader_(engine_, publisher_, config_, setup_.source,
+                [this] {
+                  pinning_.keep_to(config_.spare_cpus.numbers());
+                  calls_.reconfigure();
+                }),
       store_timer_(loop_, [this] { open_store(); }),
       configure_timer_(loop_, [this] { on_welcome(); }),
       stop_timer_(loop_, [this] { quit(); }),
       on_terminate_(loop_, SIGTERM, [this] { stop(); }),
       on_interrupt_(loop_, SIGINT, [this] { stop(); }),
       on_hangup_(loop_, SIGHUP, [this] {
-        if (stage_ == Stage::serving) configurator_.reload([](const auto&) {});
+        if (stage_ == Stage::serving) reloader_.reload([](const auto&) {});
       }) {
-  for (Observer* observer : std::array<Observer*, 4>{&statistics_, &herald_, &configurator_, &controls_})
+  for (Observer* observer : std::array<Observer*, 4>{&statistics_, &publisher_, &reloader_, &controls_})
     engine_.observe(*observer);
   add_methods();
 }
@@ -79,10 +79,10 @@ void Daemon::connect_keeper() {
       .on_ended = [this](keeper::Ended ended) { engine_.take_result(std::move(ended)); },
       .on_withdrawn =
           [this](const keeper::Withdrawn& withdrawn) {
-            configurator_.take_withdrawals(withdrawn.withdrawals);
+            reloader_.take_withdrawals(withdrawn.withdrawals);
             calls_.reconfigure();
           },
-      .on_enforced = [this](IsolationReport report) { configurator_.take_report(std::move(report)); },
+      .on_enforced = [this](IsolationReport report) { reloader_.take_report(std::move(report)); },
       .on_leaving = [this] { engine_.stop_launching(); },
       .on_lost =
           [this] {
@@ -123,13 +123,13 @@ void Daemon::on_welcome() {
   if (!keeper_.is_connected()) return;
   const auto done = [this](const auto& configured) { on_configured(configured); };
   if (stage_ == Stage::starting)
-    return configurator_.start(setup_.draft, pools_with_jobs(archive_, keeper_.welcome()), done);
-  if (stage_ == Stage::serving) return configurator_.repeat(done);
+    return reloader_.start(setup_.draft, pools_with_jobs(archive_, keeper_.welcome()), done);
+  if (stage_ == Stage::serving) return reloader_.repeat(done);
   engine_.reconcile(keeper_.go_on());
   engine_.stop_launching();
 }
 
-void Daemon::on_configured(const Result<Configurator::Changes>& configured) {
+void Daemon::on_configured(const Result<ConfigReloader::Changes>& configured) {
   if (!keeper_.is_connected()) return;  // The next one is welcomed in its turn.
   if (!configured) {
     configure_timer_.set_after(kConfigureRetry);
@@ -157,13 +157,13 @@ void Daemon::begin_serving() {
   on_store_change();
   listener_.start(setup_.endpoint.socket.get());
   sd::log(sd::Level::info, text("version {} is ready on {}, with {} and {} isolation", version(), setup_.endpoint.path,
-                                count_of(config_.pools.size(), "pool"), configurator_.report().mechanism));
-  sd::notify("READY=1\nSTATUS=" + herald_.status_line());
+                                count_of(config_.pools.size(), "pool"), reloader_.report().mechanism));
+  sd::notify("READY=1\nSTATUS=" + publisher_.status_line());
 }
 
 void Daemon::on_store_change() {
   engine_.tell().set_storing(!archive_.error());
-  herald_.store_changed();
+  publisher_.store_changed();
 }
 
 // Once it serves, the daemon stays up and tries again.

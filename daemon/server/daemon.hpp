@@ -1,11 +1,11 @@
 #pragma once
 
 #include "os/process.hpp"
-#include "server/jobs/detached.hpp"
-#include "server/jobs/logs.hpp"
-#include "server/jobs/sessions.hpp"
+#include "server/handlers/detached.hpp"
+#include "server/handlers/logs.hpp"
+#include "server/handlers/sessions.hpp"
 #include "server/pools/controls.hpp"
-#include "server/socket/listener.hpp"
+#include "server/rpc/listener.hpp"
 
 namespace bulkhead::server {
 
@@ -13,7 +13,7 @@ namespace bulkhead::server {
 class Daemon {
  public:
   struct Setup {
-    Configurator::Source source;
+    ConfigReloader::Source source;
     config::Draft draft;
     MetricsSpec metrics;
     std::string state_dir;
@@ -35,7 +35,7 @@ class Daemon {
   void connect_keeper();
   Result<> start_metrics();
   void on_welcome();
-  void on_configured(const Result<Configurator::Changes>& configured);
+  void on_configured(const Result<ConfigReloader::Changes>& configured);
   void begin_serving();
   void on_store_change();
   void give_up(const Error& error);
@@ -51,8 +51,8 @@ class Daemon {
   std::optional<std::string> metrics_address_;
   os::Pinning pinning_;
 
-  sd::Loop loop_;
-  Archive archive_{loop_, setup_.state_dir};
+  event::Loop loop_;
+  AsyncStore archive_{loop_, setup_.state_dir};
   KeeperLink keeper_{loop_, setup_.state_dir, setup_.external_keeper};
   Ids ids_{std::move(setup_.ids)};
   Engine engine_{{loop_, archive_, keeper_, ids_, config_.settings, setup_.state_dir, setup_.endpoint.path}};
@@ -68,18 +68,18 @@ class Daemon {
   Logs logs_{engine_};
 
   Statistics statistics_{engine_};
-  Herald herald_{engine_, users_};
-  Configurator configurator_;
-  Overview overview_{engine_, configurator_, herald_, calls_, statistics_};
-  Controls controls_{engine_, configurator_, herald_, calls_, overview_};
+  EventPublisher publisher_{engine_, users_};
+  ConfigReloader reloader_;
+  Overview overview_{engine_, reloader_, publisher_, calls_, statistics_};
+  Controls controls_{engine_, reloader_, publisher_, calls_, overview_};
 
   std::string store_holder_;  // As it was last logged.
-  sd::Timer store_timer_;
-  sd::Timer configure_timer_;
-  sd::Timer stop_timer_;
-  sd::SignalWatch on_terminate_;
-  sd::SignalWatch on_interrupt_;
-  sd::SignalWatch on_hangup_;
+  event::Timer store_timer_;
+  event::Timer configure_timer_;
+  event::Timer stop_timer_;
+  event::SignalWatch on_terminate_;
+  event::SignalWatch on_interrupt_;
+  event::SignalWatch on_hangup_;
 };
 
 }  // namespace bulkhead::server

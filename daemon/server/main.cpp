@@ -8,8 +8,8 @@
 #include "base/text.hpp"
 #include "base/version.hpp"
 #include "os/file.hpp"
-#include "os/haste.hpp"
 #include "os/socket.hpp"
+#include "os/wakeup_latency.hpp"
 #include "server/daemon.hpp"
 
 namespace bulkhead::server {
@@ -121,7 +121,7 @@ Result<> serve(std::span<char*> words) {
   static_cast<void>(std::signal(SIGCHLD, SIG_DFL));  // If it were ignored, we could not wait for the keeper.
 
   setup.endpoint = TRY(open_endpoint(arguments.has("socket") ? arguments.last("socket") : settings.socket));
-  os::wake_promptly();
+  os::lower_wakeup_latency();
   Daemon daemon(std::move(setup));
   leave(daemon.run());
 }

@@ -1,7 +1,7 @@
 // Which part of the daemon answers each method of io.bulkhead.
 #include "server/daemon.hpp"
-#include "server/jobs/waits.hpp"
-#include "server/watch/queries.hpp"
+#include "server/handlers/queries.hpp"
+#include "server/handlers/waits.hpp"
 
 namespace bulkhead::server {
 
@@ -9,18 +9,19 @@ void Daemon::add_methods() {
   using std::bind_front;
   using std::ref;
   const auto set_state = [this](PoolState state) {
-    return [this, state](const CallPtr& call, const api::OnePool& in) { controls_.set_state(call, in.pool, state); };
+    return [this, state](const RpcCallPtr& call, const api::OnePool& in) { controls_.set_state(call, in.pool, state); };
   };
-  const auto status = [this](const CallPtr& call, api::Nothing) {
+  const auto status = [this](const RpcCallPtr& call, api::Nothing) {
     keeper_.check([this, call] {
       api::Status::Out reply = overview_.status();
       reply.metrics = metrics_address_;
       call->reply(reply);
     });
   };
-  const auto reload = [this](const CallPtr& call, api::Nothing) {
-    configurator_.reload([call](const Result<Configurator::Changes>& changes) {
-      changes ? call->reply(api::Reload::Out{*changes}) : call->fail({wire::error::kInvalid, changes.error().message});
+  const auto reload = [this](const RpcCallPtr& call, api::Nothing) {
+    reloader_.reload([call](const Result<ConfigReloader::Changes>& changes) {
+      changes ? call->reply(api::Reload::Out{*changes})
+              : call->fail({protocol::error::kInvalid, changes.error().message});
     });
   };
 
@@ -40,10 +41,11 @@ void Daemon::add_methods() {
   router_.add<api::List>(bind_front(list, ref(engine_)));
   router_.add<api::Why>(bind_front(why, ref(engine_)));
   router_.add<api::Status>(status);
-  router_.add<api::Holders>([this](const CallPtr& call, api::Nothing) { oldest_holders(engine_, call); });
-  router_.add<api::Alerts>([this](const CallPtr& call, api::Nothing) { active_alerts(engine_, herald_, call); });
-  router_.add<api::AlertHistory>(bind_front(alert_history, ref(engine_), ref(herald_)));
-  router_.add<api::Events>([this](const CallPtr& call, api::Nothing) { herald_.subscribe(call); }, Access::streaming);
+  router_.add<api::Holders>([this](const RpcCallPtr& call, api::Nothing) { oldest_holders(engine_, call); });
+  router_.add<api::Alerts>([this](const RpcCallPtr& call, api::Nothing) { active_alerts(engine_, publisher_, call); });
+  router_.add<api::AlertHistory>(bind_front(alert_history, ref(engine_), ref(publisher_)));
+  router_.add<api::Events>([this](const RpcCallPtr& call, api::Nothing) { publisher_.subscribe(call); },
+                           Access::streaming);
 
   router_.add<api::Pause>(set_state(PoolState::paused), Access::privileged);
   router_.add<api::Drain>(bind_front(&Controls::drain, &controls_), Access::privileged);

@@ -5,31 +5,11 @@
 
 #include "model/alert.hpp"
 #include "model/config.hpp"
+#include "model/saved_job.hpp"
 #include "store/sqlite.hpp"
 #include "store/tally.hpp"
 
 namespace bulkhead::store {
-
-struct PendingJob {
-  JobRecord record;
-  Progress progress;
-  std::optional<WallTime> started;
-  std::optional<std::uint64_t> lineage;  // Of the keeper that was to launch its latest attempt, if that is under way.
-  std::uint64_t boot = 0;                // `arrived` means nothing in another.
-  Instant arrived;
-  std::optional<Usage> usage;  // Of the attempts that have ended.
-
-  BULKHEAD_FIELDS(record, progress, started, lineage, boot, arrived, usage)
-};
-
-struct StoredLaunch {
-  Words argv;
-  Surroundings surroundings;
-  std::string output_file;
-  std::string input;
-
-  BULKHEAD_FIELDS(argv, surroundings, output_file, input)
-};
 
 struct SavedPool {
   PoolSpec spec;

@@ -1,6 +1,6 @@
 // The messages between daemon and keeper. What is decoded must come back the same from being encoded.
 #include "base/invariant.hpp"
-#include "wire/keeper_protocol.hpp"
+#include "protocol/keeper_protocol.hpp"
 
 using namespace bulkhead::keeper;
 

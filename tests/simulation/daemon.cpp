@@ -12,7 +12,7 @@ void World::expect(bool condition, std::string_view promise, JobId job) {
 
 void World::settle() {
   expect(scheduler_->alerts(now_).size() <= alerts_.size(), "that alerts can be read at any time");
-  for (const core::Effect& effect : scheduler_->settle(now_)) {
+  for (const policy::Effect& effect : scheduler_->settle(now_)) {
     if (!calm_ && one_in(150)) return restart();
     std::visit(
         [this](const auto& one) {
@@ -34,9 +34,9 @@ unsigned World::active_in(const std::string& pool) const {
   }));
 }
 
-void World::carry_out(const core::Start& start) {
+void World::carry_out(const policy::Start& start) {
   Job& job = jobs_.at(start.job);
-  const core::Pool& pool = *scheduler_->find_pool(job.record.pool);
+  const policy::Pool& pool = *scheduler_->find_pool(job.record.pool);
   expect(!job.outcome && !job.process, "5: a job runs once at a time, and not after its end", start.job);
   expect(start.progress.launches() == ++job.launches, "5: each attempt starts once", start.job);
   expect(start.progress.attempts <= job.record.terms.retries + 1, "5: retries are bounded", start.job);
@@ -57,21 +57,21 @@ void World::carry_out(const core::Start& start) {
       .started = now_, .due = now_ + a_while(), .deadline = timeout ? now_ + *timeout : kNever, .moves = below(3)};
 }
 
-void World::carry_out(const core::Stop& stop) {
+void World::carry_out(const policy::Stop& stop) {
   std::optional<Process>& process = jobs_.at(stop.job).process;
   if (!process || process->verdict) return;
   process->verdict = stop.ending;
   process->due = now_ + a_while();
 }
 
-void World::carry_out(const core::BackOff& back_off) {
+void World::carry_out(const policy::BackOff& back_off) {
   Job& job = jobs_.at(back_off.job);
   job.progress = back_off.progress;
   job.held.reset();
   ++tally_.retries;
 }
 
-void World::carry_out(const core::Finished& finished) {
+void World::carry_out(const policy::Finished& finished) {
   Job& job = jobs_.at(finished.job);
   expect(!job.outcome, "5: a job has one outcome", finished.job);
   expect(!job.process, "4: a job ends after its processes", finished.job);
@@ -82,7 +82,7 @@ void World::carry_out(const core::Finished& finished) {
   tally_.succeeded += job.outcome == Outcome::succeeded ? 1 : 0;
 }
 
-void World::carry_out(const core::Release& release) {
+void World::carry_out(const policy::Release& release) {
   const auto found = std::ranges::find(callers_, release.join, &Caller::join);
   expect(found != callers_.end(), "that a wait is answered once");
   const Caller caller = *found;
@@ -96,11 +96,11 @@ void World::carry_out(const core::Release& release) {
   ++tally_.lent;
 }
 
-void World::carry_out(const core::AlertRaised& raised) {
+void World::carry_out(const policy::AlertRaised& raised) {
   expect(alerts_.emplace(raised.alert.pool, raised.alert.kind).second, "that an alert is raised once");
 }
 
-void World::carry_out(const core::AlertCleared& cleared) {
+void World::carry_out(const policy::AlertCleared& cleared) {
   expect(alerts_.erase({cleared.pool, cleared.kind}) == 1, "that an alert is cleared once");
 }
 
@@ -179,7 +179,7 @@ void World::reconnect(Caller& caller) {
     }
   }
   scheduler_->seal(caller.join);
-  const core::Job* parent = caller.parent ? scheduler_->find_job(*caller.parent) : nullptr;
+  const policy::Job* parent = caller.parent ? scheduler_->find_job(*caller.parent) : nullptr;
   caller.waits = tied || parent == nullptr || parent->lent;
 }
 

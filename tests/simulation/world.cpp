@@ -100,7 +100,7 @@ std::optional<JobId> World::submit(JobKind kind, const std::string& pool, const 
   if (const auto earlier = kind == JobKind::submit && one_in(3) ? any_job(true) : std::nullopt) {
     record.terms.after = {*earlier};
   }
-  const core::Pool& home = *scheduler_->find_pool(pool);
+  const policy::Pool& home = *scheduler_->find_pool(pool);
   const unsigned queued = home.bounded;
   const auto owner = caller != nullptr ? std::optional(caller->join) : std::nullopt;
   if (scheduler_->submit({record, now_, owner, record.terms.after}, now_)) return std::nullopt;

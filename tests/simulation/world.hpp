@@ -7,7 +7,7 @@
 #include <random>
 #include <stdexcept>
 
-#include "core/scheduler.hpp"
+#include "policy/scheduler.hpp"
 
 namespace bulkhead::simulation {
 
@@ -40,9 +40,9 @@ class World {
     std::optional<JobId> parent;
     std::vector<JobId> jobs;
     bool owns = true;
-    std::optional<core::BatchTerms> batch;
+    std::optional<policy::BatchTerms> batch;
     std::string pool;
-    core::JoinId join = 0;
+    policy::WaitId join = 0;
     bool waits = false;  // It has had a job to wait for.
   };
 
@@ -89,15 +89,15 @@ class World {
 
   // daemon.cpp: the effects, crashes and the promises.
   void settle();
-  void carry_out(const core::Start& start);
-  void carry_out(const core::Stop& stop);
-  void carry_out(const core::BackOff& back_off);
-  void carry_out(const core::Finished& finished);
-  void carry_out(const core::Release& release);
-  void carry_out(const core::AlertRaised& raised);
-  void carry_out(const core::AlertCleared& cleared);
-  void carry_out(const core::CircuitChanged& changed) { tally_.openings += changed.circuit == Circuit::open ? 1 : 0; }
-  void carry_out(const core::SheddingChanged& /*changed*/) { ++tally_.sheddings; }
+  void carry_out(const policy::Start& start);
+  void carry_out(const policy::Stop& stop);
+  void carry_out(const policy::BackOff& back_off);
+  void carry_out(const policy::Finished& finished);
+  void carry_out(const policy::Release& release);
+  void carry_out(const policy::AlertRaised& raised);
+  void carry_out(const policy::AlertCleared& cleared);
+  void carry_out(const policy::CircuitChanged& changed) { tally_.openings += changed.circuit == Circuit::open ? 1 : 0; }
+  void carry_out(const policy::SheddingChanged& /*changed*/) { ++tally_.sheddings; }
   void restart();
   void restore(Job& job);
   void reconnect(Caller& caller);
@@ -110,7 +110,7 @@ class World {
   Tally& tally_;
   Instant now_{1h};
   bool calm_ = false;  // Nothing is disturbed any more, so everything must finish.
-  std::optional<core::Scheduler> scheduler_;
+  std::optional<policy::Scheduler> scheduler_;
   std::vector<PoolSpec> configured_;
   std::map<std::string, PoolSpec> known_;
   std::map<std::string, PoolControl> controls_;

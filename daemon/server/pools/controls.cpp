@@ -1,30 +1,30 @@
 #include "server/pools/controls.hpp"
 
-#include "server/socket/router.hpp"
+#include "server/rpc/router.hpp"
 
 namespace bulkhead::server {
 
-const core::Pool* Controls::find(const CallPtr& call, const std::string& name) {
-  const core::Pool* pool = engine_.policy().find_pool(name);
+const policy::Pool* Controls::find(const RpcCallPtr& call, const std::string& name) {
+  const policy::Pool* pool = engine_.policy().find_pool(name);
   if (pool == nullptr) call->fail(no_such_pool(engine_, name));
   return pool;
 }
 
-void Controls::set_state(const CallPtr& call, const std::string& name, PoolState state) {
-  const core::Pool* pool = find(call, name);
+void Controls::set_state(const RpcCallPtr& call, const std::string& name, PoolState state) {
+  const policy::Pool* pool = find(call, name);
   if (pool == nullptr) return;
   if (pool->retiring && state != PoolState::draining) {
-    return call->fail(
-        wire::fault(wire::error::kInvalid, "pool '{}' has left the configuration, and is finishing its jobs", name));
+    return call->fail(protocol::fault(protocol::error::kInvalid,
+                                      "pool '{}' has left the configuration, and is finishing its jobs", name));
   }
   if (state == PoolState::degraded && !pool->spec.fallback) {
     return call->fail(
-        wire::fault(wire::error::kInvalid, "pool '{}' has no fallback; use drain to reject its work", name));
+        protocol::fault(protocol::error::kInvalid, "pool '{}' has no fallback; use drain to reject its work", name));
   }
   if (state != PoolState::draining) {
-    for (const CallPtr& waiting : std::exchange(draining_[name], {})) {
-      waiting->fail(
-          wire::fault(wire::error::kUnavailable, "pool '{}' was made {} before it was empty", name, name_of(state)));
+    for (const RpcCallPtr& waiting : std::exchange(draining_[name], {})) {
+      waiting->fail(protocol::fault(protocol::error::kUnavailable, "pool '{}' was made {} before it was empty", name,
+                                    name_of(state)));
     }
   }
   PoolControl control = pool->control;
@@ -32,16 +32,17 @@ void Controls::set_state(const CallPtr& call, const std::string& name, PoolState
   change(call, name, control, std::string(name_of(state)), state == PoolState::draining);
 }
 
-void Controls::drain(const CallPtr& call, const api::OnePool& request) {
+void Controls::drain(const RpcCallPtr& call, const api::OnePool& request) {
   engine_.find_parent(call, [this, call, name = request.pool](std::optional<JobId> parent) {
     const JobPtr job = parent ? engine_.find(*parent) : nullptr;
     if (!job || job->record.pool != name) return set_state(call, name, PoolState::draining);
-    call->fail(wire::fault(wire::error::kDeadlock, "job {} is in pool '{}', and would wait for itself", *parent, name));
+    call->fail(protocol::fault(protocol::error::kDeadlock, "job {} is in pool '{}', and would wait for itself", *parent,
+                               name));
   });
 }
 
-void Controls::resize(const CallPtr& call, const api::Resize::In& request) {
-  const core::Pool* pool = find(call, request.pool);
+void Controls::resize(const RpcCallPtr& call, const api::Resize::In& request) {
+  const policy::Pool* pool = find(call, request.pool);
   if (pool == nullptr) return;
   if (request.concurrency == 0U || request.concurrency > kMostSlots) {
     return call->fail(
@@ -61,33 +62,33 @@ void Controls::resize(const CallPtr& call, const api::Resize::In& request) {
   change(call, request.pool, control, text("resized to concurrency {} and queue {}", concurrency, queue), false);
 }
 
-void Controls::change(const CallPtr& call, const std::string& name, const PoolControl& control, const std::string& what,
-                      bool drains) {
+void Controls::change(const RpcCallPtr& call, const std::string& name, const PoolControl& control,
+                      const std::string& what, bool drains) {
   engine_.tell().control(name, control);
   calls_.reconfigure();
-  herald_.pool_changed(name, text("is {}, by {}", what, call->caller().user.name));
-  configurator_.save([this, call, name, what, drains](const Result<>& saved) {
+  publisher_.pool_changed(name, text("is {}, by {}", what, call->caller().user.name));
+  reloader_.save([this, call, name, what, drains](const Result<>& saved) {
     if (!saved)
       return call->fail(unavailable(
           {text("pool '{}' is {}, but only until the daemon restarts: {}", name, what, saved.error().message)}));
-    const core::Pool* pool = engine_.policy().find_pool(name);
+    const policy::Pool* pool = engine_.policy().find_pool(name);
     if (!drains || pool == nullptr || pool->empty()) return reply(*call, name);
-    std::erase_if(draining_[name], [](const CallPtr& waiting) { return !waiting->is_open(); });
+    std::erase_if(draining_[name], [](const RpcCallPtr& waiting) { return !waiting->is_open(); });
     draining_[name].push_back(call);
   });
 }
 
-void Controls::reply(Call& call, const std::string& name) const {
-  const core::Pool* pool = engine_.policy().find_pool(name);
+void Controls::reply(RpcCall& call, const std::string& name) const {
+  const policy::Pool* pool = engine_.policy().find_pool(name);
   call.reply(api::PoolReply{pool != nullptr ? overview_.view_of(*pool)
                                             : api::Pool{.name = name, .state = PoolState::retiring}});
 }
 
-void Controls::happened(const core::Effect& effect) {
-  const auto* emptied = std::get_if<core::Emptied>(&effect);
+void Controls::happened(const policy::Effect& effect) {
+  const auto* emptied = std::get_if<policy::Emptied>(&effect);
   const auto waiting = emptied != nullptr ? draining_.extract(emptied->pool) : decltype(draining_)::node_type();
   if (!waiting) return;
-  for (const CallPtr& call : waiting.mapped()) reply(*call, emptied->pool);
+  for (const RpcCallPtr& call : waiting.mapped()) reply(*call, emptied->pool);
 }
 
 }  // namespace bulkhead::server

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "model/compartment.hpp"
+#include "model/cgroup_spec.hpp"
 #include "model/config.hpp"
 
 namespace bulkhead::server {

@@ -3,52 +3,19 @@
 #include <unistd.h>
 
 #include "base/version.hpp"
+#include "server/pools/isolation_view.hpp"
 #include "systemd/login.hpp"
 
 namespace bulkhead::server {
 namespace {
 
-constexpr std::size_t kMostNeighboursNamed = 8;
-
-std::vector<std::string> neighbours_of(const core::Pool& pool, const core::Pools& pools, bool reserved) {
-  std::vector<std::string> names;
-  for (const auto& [name, other] : pools) {
-    if (&other == &pool || (other.spec.limits.cpus & pool.spec.limits.cpus).empty()) continue;
-    if (names.size() == kMostNeighboursNamed) {
-      names.emplace_back("further pools");
-      break;
-    }
-    names.push_back(name);
-  }
-  if (!reserved) names.emplace_back("the rest of the host");
-  return names;
-}
-
-// What was granted and then taken back is no longer claimed.
-void add_isolation(api::Pool& view, const Configurator& configurator, const core::Pools& pools) {
-  const IsolationReport& report = configurator.report();
-  const std::string compartment = pool_compartment(view.name);
-  if (const auto grant = std::ranges::find(report.grants, compartment, &Grant::compartment);
-      grant != report.grants.end()) {
-    view.enforced = grant->enforced;
-    view.not_enforced = grant->missing;
-  }
-  const auto lost = std::ranges::find(configurator.withdrawals(), compartment, &Withdrawal::compartment);
-  const bool intact = lost == configurator.withdrawals().end();
-  if (!intact) {
-    std::erase_if(view.enforced, [](const std::string& claim) { return claim.starts_with("cpus "); });
-    view.not_enforced.push_back(text("cpus {}: {}", view.cpus, lost->cause));
-  }
-  view.shares_cpus_with = neighbours_of(pools.at(view.name), pools, report.reserved && intact);
-}
-
-std::optional<double> pressure(const std::optional<core::Rates::Stalled>& stalled) {
+std::optional<double> pressure(const std::optional<policy::Rates::Stalled>& stalled) {
   return stalled ? std::optional(stalled->some) : std::nullopt;
 }
 
 }  // namespace
 
-api::Pool Overview::view_of(const core::Pool& pool) const {
+api::Pool Overview::view_of(const policy::Pool& pool) const {
   const Instant now = clock_now();
   const Statistics::Figures& figures = statistics.of(pool.spec.name);
   api::Pool view{.name = pool.spec.name,
@@ -69,14 +36,16 @@ api::Pool Overview::view_of(const core::Pool& pool) const {
                  .wait_p99_seconds = figures.waits.percentile(99),
                  .run_p50_seconds = figures.runs.percentile(50),
                  .run_p99_seconds = figures.runs.percentile(99)};
-  if (const Crew* crew = calls.crew_of(view.name)) view.workers = crew->size();
+  if (const WorkerPool* workers = calls.workers_of(view.name)) view.workers = workers->size();
   if (const auto hold = engine.policy().hold_on(pool, now)) view.held = hold->cause;
-  if (const core::Rates* rates = pool.gauge.rates(now)) {
+  if (const policy::Rates* rates = pool.gauge.rates(now)) {
     view.cpu_pressure = pressure(rates->cpu);
     view.memory_pressure = pressure(rates->memory);
     view.io_pressure = pressure(rates->io);
   }
-  add_isolation(view, configurator, engine.policy().pools());
+  std::map<std::string_view, const CpuSet*> cpus;
+  for (const auto& [name, other] : engine.policy().pools()) cpus[name] = &other.spec.limits.cpus;
+  add_isolation(view, reloader.report(), reloader.withdrawals(), cpus);
   return view;
 }
 
@@ -84,12 +53,12 @@ api::Status::Out Overview::status() const {
   const Context& context = engine.context();
   api::Status::Out status{.version = std::string(version()),
                           .daemon_pid = ::getpid(),
-                          .isolation = configurator.report().mechanism,
+                          .isolation = reloader.report().mechanism,
                           .isolation_required = context.settings.isolation_required,
-                          .reserve_cpus = configurator.report().reserved,
+                          .reserve_cpus = reloader.report().reserved,
                           .default_pool = context.settings.default_pool,
                           .store_error = context.archive.error(),
-                          .alerts = static_cast<unsigned>(herald.alerts().size())};
+                          .alerts = static_cast<unsigned>(publisher.alerts().size())};
   if (context.keeper.is_connected()) status.keeper_pid = context.keeper.welcome().pid;
   status.keeper_is_silent = context.keeper.is_silent();
   status.ends_at_logout = sd::ends_at_logout();
@@ -117,9 +86,9 @@ metrics::Snapshot Overview::snapshot() const {
         .sample = statistics.of(name).sample,
     });
     for (const AlertKind kind : kValues<AlertKind>) copy.alerts[kind] = pool.alerts[kind].has_value();
-    if (const Crew* crew = calls.crew_of(name)) {
-      copy.workers = crew->size();
-      copy.counters.worker_starts = crew->starts();
+    if (const WorkerPool* workers = calls.workers_of(name)) {
+      copy.workers = workers->size();
+      copy.counters.worker_starts = workers->starts();
     }
   }
   return snapshot;

@@ -1,20 +1,20 @@
 #pragma once
 
-#include "server/pools/configurator.hpp"
-#include "server/watch/statistics.hpp"
-#include "server/workers/calls.hpp"
+#include "server/handlers/calls.hpp"
+#include "server/pools/config_reloader.hpp"
+#include "server/telemetry/statistics.hpp"
 
 namespace bulkhead::server {
 
 // The state of the pools, for Status and for Prometheus.
 struct Overview {
   const Engine& engine;
-  const Configurator& configurator;
-  const Herald& herald;
+  const ConfigReloader& reloader;
+  const EventPublisher& publisher;
   const Calls& calls;
   Statistics& statistics;
 
-  [[nodiscard]] api::Pool view_of(const core::Pool& pool) const;
+  [[nodiscard]] api::Pool view_of(const policy::Pool& pool) const;
   [[nodiscard]] api::Status::Out status() const;
   [[nodiscard]] metrics::Snapshot snapshot() const;
 };

@@ -1,4 +1,4 @@
-#include "keeper/linger.hpp"
+#include "keeper/launch/linger.hpp"
 
 #include <gmock/gmock.h>
 
@@ -13,7 +13,8 @@ constexpr pid_t kSession = 10;
 class Lingering : public testing::Test {
  protected:
   os::ProcessActivity& add(pid_t pid, pid_t session = kSession, pid_t parent = 1) {
-    return processes.emplace_back(os::ProcessActivity{{.pid = pid, .parent = parent, .session = session, .name = "tee"}});
+    return processes.emplace_back(
+        os::ProcessActivity{{.pid = pid, .parent = parent, .session = session, .name = "tee"}});
   }
 
   // Looks every 100 ms, after `step`, until all are ended. Returns how long that took.

@@ -1,0 +1,77 @@
+#include "client/attached_client.hpp"
+
+#include <csignal>
+
+#include "client/signals.hpp"
+#include "os/signal.hpp"
+
+namespace bulkhead::client {
+
+Result<int> AttachedClient::attend() {
+  Result<int> status = converse();
+  connection_.close();
+  return status;
+}
+
+Result<int> AttachedClient::converse() {
+  signals::catch_all();
+  send_request(std::nullopt);
+  std::vector<pollfd> fds;
+  while (true) {
+    fds.clear();
+    std::optional<Duration> timeout = TRY(prepare(fds));
+    TRY(pass_on_signals());
+    if (heed_by_ != kNever) timeout = std::min(timeout.value_or(Duration::max()), heed_by_ - clock_now());
+    connection_.flush();
+    os::Channel& channel = connection_.channel();
+    fds.push_back({channel.fd(), static_cast<short>(POLLIN | (channel.unsent() > 0 ? POLLOUT : 0))});
+    signals::poll(fds, timeout);
+
+    TRY(on_ready(std::span(fds).first(fds.size() - 1)));
+    if ((fds.back().revents & ~POLLOUT) == 0) continue;
+    if (channel.fill() == os::Channel::Intake::end) TRY(reconnect());
+    while (const auto reply = TRY(connection_.take_reply())) {
+      if (const std::optional<int> status = TRY(on_reply(*reply))) return *status;
+    }
+  }
+}
+
+Result<> AttachedClient::pass_on_signals() {
+  if (clock_now() >= heed_by_) {
+    heed_by_ = kNever;
+    const char* message = "the daemon does not answer, and will cancel the job when it does";
+    if (connection_.is_ignored()) return Failure(Error{message, -signals::status_for(*interruption_)});
+  }
+  if (interruption_is_due_) tell<api::Signal>({token_, *interruption_});
+  interruption_is_due_ = false;
+  for (const int signal : signals::take()) {
+    if (os::ends_a_program(signal)) {
+      interruption_ = signal;
+      heed_by_ = std::min(heed_by_, clock_now() + 2s);
+    }
+    // The job's process group has no parent in its session, and the kernel would discard SIGTSTP for it.
+    tell<api::Signal>({token_, signal == SIGTSTP ? SIGSTOP : signal});
+    if (signal != SIGTSTP) continue;
+    connection_.flush();
+    signals::suspend();
+    tell<api::Signal>({token_, SIGCONT});
+  }
+  return {};
+}
+
+Result<> AttachedClient::reconnect() {
+  auto reopened = connection_.reopen();
+  for (; !reopened && reopened.error().number == EINTR; reopened = connection_.reopen()) {
+    for (const int signal : signals::take()) {
+      if (!os::ends_a_program(signal)) continue;
+      return Failure(
+          Error{"the daemon is away, so the job goes on until 10s after it is back", -signals::status_for(signal)});
+    }
+  }
+  TRY(std::move(reopened));
+  send_request(wall_time_of(first_sent_));
+  interruption_is_due_ = interruption_.has_value();  // The last daemon may not have acted on it.
+  return {};
+}
+
+}  // namespace bulkhead::client

@@ -1,0 +1,141 @@
+#include "keeper/cgroups/job_cgroup.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "keeper/cgroups/cgroup.hpp"
+#include "keeper/cgroups/knobs.hpp"
+#include "os/file.hpp"
+#include "os/procfs.hpp"
+
+namespace bulkhead::isolation {
+namespace {
+
+constexpr std::string_view kPrefix = "slot-";
+
+Result<std::string> make_leaf(const Cgroup& parent, std::uint64_t number) {
+  std::string path = parent.file(text("{}{}", kPrefix, number));
+  if (::mkdir(path.c_str(), 0755) != 0) return fail_errno("cannot make {}", path);
+  return path;
+}
+
+}  // namespace
+
+Result<JobCgroup> JobCgroup::make(const PoolCgroup& site, std::uint64_t number, bool own_memory) {
+  JobCgroup slot;
+  slot.number_ = number;
+  slot.own_memory_ = own_memory;
+  if (auto built = slot.build(site); !built) {
+    slot.remove();
+    return Failure(std::move(built.error()));
+  }
+  return slot;
+}
+
+Result<> JobCgroup::build(const PoolCgroup& site) {
+  if (site.tracking) {
+    path_ = TRY(make_leaf(*site.tracking, number_));
+    name_ = path_->substr(site.tracking->mount.size());
+  }
+  const auto& memory = site.groups[Controller::memory];
+  if (!memory || (!memory->v2 && !own_memory_)) return {};
+  memory_ = MemoryGroup{memory->v2 ? *path_ : TRY(make_leaf(*memory, number_)), memory->v2};
+  own_limit_ = own_limit_in(site);
+  own_limit_is_the_pools_ = own_limit_ != site.compartment.limits.job_memory;
+  return limit_slot_memory(memory_->path, memory_->v2, own_limit_);
+}
+
+// While a pool's lowered limit waits for older jobs to fit, it holds for each new one.
+std::optional<std::uint64_t> JobCgroup::own_limit_in(const PoolCgroup& site) {
+  const Limits& limits = site.compartment.limits;
+  return !limits.job_memory && site.memory_limit_waits ? limits.memory : limits.job_memory;
+}
+
+std::optional<std::string> JobCgroup::legacy_memory() const {
+  return memory_ && !memory_->v2 ? std::optional(memory_->path) : std::nullopt;
+}
+
+void JobCgroup::note_inherited_memory() {
+  inherited_ = memory_->use();
+  inherited_peak_ = memory_->peak().value_or(0);
+}
+
+bool JobCgroup::is_empty(pid_t leader) const {
+  if (!path_) return ::kill(-leader, 0) != 0 && errno == ESRCH;
+  const auto events = os::read_file(*path_ + "/cgroup.events");
+  return events ? events->starts_with("populated 0") : events.error().number == ENOENT;
+}
+
+// The kernel's peak cannot be reset, so it is the job's only if the job has raised it.
+std::optional<std::uint64_t> JobCgroup::peak_memory() const {
+  const auto peak = has_own_memory() ? memory_->peak() : std::nullopt;
+  if (!peak || inherited_peak_ == 0) return peak;
+  const bool has_displaced_inherited = own_limit_ && *peak >= *own_limit_;
+  if (*peak <= inherited_peak_ || has_displaced_inherited) return std::nullopt;
+  return *peak - inherited_.total;
+}
+
+std::uint64_t JobCgroup::shared_memory() const {
+  const std::uint64_t shared = memory_ ? memory_->use().shared : 0;
+  return shared - std::min(shared, inherited_.shared);
+}
+
+Limits JobCgroup::memory_limits() const {
+  if (!memory_) return {};
+  if (own_limit_is_the_pools_) return {.memory = own_limit_};
+  return {.memory = memory_->parent().limit(), .job_memory = own_limit_};
+}
+
+std::optional<Duration> JobCgroup::take_cpu_time() {
+  const auto total = path_ ? read_cpu_time(*path_) : std::nullopt;
+  if (!total) return std::nullopt;
+  return *total - std::exchange(cpu_time_, *total);
+}
+
+// Without cgroups, the leader's session stands in. Once that is empty, a stranger may begin one with the same number.
+bool JobCgroup::holds(pid_t leader, pid_t process) const {
+  if (!path_) return ::getsid(process) == leader && os::descends_from(process, ::getpid());
+  return (unified_cgroup_of(process).value_or("") + '/').starts_with(name_ + '/');
+}
+
+std::vector<pid_t> JobCgroup::members(pid_t leader) const {
+  if (path_) return members_of(*path_);
+  std::vector<pid_t> session;
+  for (const std::string& name : os::list_folder("/proc", os::Entries::folders)) {
+    if (const auto pid = parse_integer<pid_t>(name); pid && holds(leader, *pid)) session.push_back(*pid);
+  }
+  return session;
+}
+
+void JobCgroup::signal_members(pid_t leader, std::span<const int> signals, std::optional<pid_t> except) const {
+  for (const pid_t member : members(leader)) {
+    if (::getpgid(member) != except) signal_member(leader, member, signals);
+  }
+}
+
+void JobCgroup::signal_member(pid_t leader, pid_t member, std::span<const int> signals) const {
+  os::signal_process(member, signals, [&] { return holds(leader, member); });
+}
+
+void JobCgroup::kill(pid_t leader) const {
+  if (!path_ || !os::write_file(*path_ + "/cgroup.kill", "1")) signal_members(leader, std::array{SIGKILL});
+}
+
+void JobCgroup::remove() const {
+  for (const auto& path : {path_, legacy_memory()}) {
+    if (path) purge_cgroup(*path);
+  }
+}
+
+std::optional<std::uint64_t> slot_number_in(std::string_view name, std::string_view tree) {
+  if (!name.starts_with(tree) || !name.substr(tree.size()).starts_with('/')) return std::nullopt;
+  const auto parts = split(name.substr(tree.size()), '/');
+  if (parts.size() < 2 || !parts[1].starts_with(kPrefix)) return std::nullopt;
+  return parse_integer<std::uint64_t>(parts[1].substr(kPrefix.size()));
+}
+
+}  // namespace bulkhead::isolation

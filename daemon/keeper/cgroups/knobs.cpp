@@ -1,0 +1,126 @@
+#include "keeper/cgroups/knobs.hpp"
+
+#include <unistd.h>
+
+#include "base/text.hpp"
+#include "keeper/cgroups/cgroup.hpp"
+#include "os/file.hpp"
+
+namespace bulkhead::isolation {
+namespace {
+
+constexpr unsigned kQuotaPeriod = 100'000;  // Microseconds; the kernel's default.
+constexpr unsigned kUsualWeight = 100;
+constexpr unsigned kUsualShares = 1024;
+constexpr std::uint64_t kNoMemoryLimit = INT64_MAX;  // On v1.
+
+struct Knob {
+  const char* file;
+  std::string value;
+  bool for_swap = false;  // The file is absent where swap is not accounted.
+};
+
+std::uint64_t pids_of(const Limits& limits) {
+  static const std::uint64_t kSystemLimit = std::min(read_number("/proc/sys/kernel/pid_max").value_or(32768),
+                                                     read_number("/proc/sys/kernel/threads-max").value_or(UINT64_MAX));
+  return limits.pids.value_or(kSystemLimit * 15 / 100);
+}
+
+std::vector<Knob> cpu_knobs(const Limits& limits, bool v2) {
+  const unsigned weight = limits.cpu_weight.value_or(kUsualWeight);
+  const std::string quota = text("{}", std::uint64_t{limits.cpu_quota.value_or(0)} * kQuotaPeriod / 100);
+  if (v2) {
+    return {{"cpu.max", text("{} {}", limits.cpu_quota ? quota : "max", kQuotaPeriod)},
+            {"cpu.weight", text("{}", weight)}};
+  }
+  return {{"cpu.cfs_period_us", text("{}", kQuotaPeriod)},
+          {"cpu.cfs_quota_us", limits.cpu_quota ? quota : "-1"},
+          {"cpu.shares", text("{}", weight * kUsualShares / kUsualWeight)}};
+}
+
+std::uint64_t in_whole_pages(std::uint64_t size) { return size - size % ::sysconf(_SC_PAGESIZE); }
+
+// Swap is limited too, or work past its memory would slow the whole host's disk instead of dying.
+std::vector<Knob> memory_knobs(std::optional<std::uint64_t> bytes, bool v2) {
+  const auto whole_pages = [](std::uint64_t size) { return text("{}", in_whole_pages(size)); };
+  if (v2) return {{"memory.max", bytes ? whole_pages(*bytes) : "max"}, {"memory.swap.max", bytes ? "0" : "max", true}};
+  // The limit with swap may never be below the other, so it is lifted first.
+  const std::string limit = whole_pages(bytes.value_or(kNoMemoryLimit));
+  return {{"memory.memsw.limit_in_bytes", whole_pages(kNoMemoryLimit), true},
+          {"memory.limit_in_bytes", limit},
+          {"memory.memsw.limit_in_bytes", limit, true}};
+}
+
+std::vector<Knob> knobs_of(const Cgroup& group, Controller controller, const Limits& limits) {
+  switch (controller) {
+    case Controller::cpuset:
+      if (group.v2) return {{"cpuset.cpus", limits.cpus.to_string()}};
+      return {{"cpuset.mems", read_knob(os::parent_of(group.path()) + "/cpuset.mems")},
+              {"cpuset.cpus", limits.cpus.to_string()}};
+    case Controller::cpu: return cpu_knobs(limits, group.v2);
+    case Controller::pids: return {{"pids.max", text("{}", pids_of(limits))}};
+    case Controller::memory: return memory_knobs(limits.memory, group.v2);
+  }
+  return {};
+}
+
+Result<> set(const Cgroup& group, Controller controller, const Knob& knob) {
+  const std::string path = group.file(knob.file);
+  if (read_knob(path) == knob.value || (knob.for_swap && !os::exists(path))) return {};
+  if (const auto written = write_limit(group, controller, knob.file, knob.value); !written) {
+    return fail("the kernel refused {} in {}: {}; check the limits of the cgroups above it", knob.value, path,
+                written.error().message);
+  }
+  if (const std::string held = read_knob(path); held != knob.value) {
+    return fail("{} holds {} after {} was written", path, in_quotes(held), knob.value);
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string describe_request(Controller controller, const Limits& limits) {
+  switch (controller) {
+    case Controller::cpuset: return "cpus " + limits.cpus.to_string();
+    case Controller::pids: return text("pids {}", pids_of(limits));
+    case Controller::cpu:
+      return text("{}cpu_weight {}", limits.cpu_quota ? text("cpu_quota {}% and ", *limits.cpu_quota) : "",
+                  limits.cpu_weight.value_or(kUsualWeight));
+    case Controller::memory: return limits.describe_memory();
+  }
+  return {};
+}
+
+Result<> enforce(const Cgroup& group, Controller controller, const Limits& limits) {
+  for (const Knob& knob : knobs_of(group, controller, limits)) TRY(set(group, controller, knob));
+  if (controller != Controller::cpuset) return {};
+  // A v2 cpuset accepts any CPUs, and gets all of its parent's if it can have none of them.
+  if (const CpuSet granted = effective_cpus(group); granted != limits.cpus) {
+    return fail("the kernel grants CPUs {} to {}; check that the others are online and allowed to the cgroups above it",
+                granted.to_string(), group.path());
+  }
+  return {};
+}
+
+Result<> inherit_cpuset(const Cgroup& parent, const Cgroup& child) {
+  for (const char* file : {"cpuset.mems", "cpuset.cpus"}) {
+    TRY(set(child, Controller::cpuset, {file, read_knob(parent.file(file))}));
+  }
+  return {};
+}
+
+CpuSet effective_cpus(const Cgroup& group) {
+  return read_cpus(group.file(group.v2 ? "cpuset.cpus.effective" : "cpuset.effective_cpus"));
+}
+
+Result<> limit_slot_memory(const std::string& path, bool v2, std::optional<std::uint64_t> bytes) {
+  if (v2) TRY(os::write_file(path + "/memory.oom.group", "1"));
+  if (!bytes) return {};
+  for (const Knob& knob : memory_knobs(bytes, v2)) {
+    auto written = os::write_file(text("{}/{}", path, knob.file), knob.value);
+    if (!written && !(knob.for_swap && written.error().number == ENOENT)) return written;
+  }
+  return {};
+}
+
+}  // namespace bulkhead::isolation

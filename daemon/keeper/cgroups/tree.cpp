@@ -1,0 +1,260 @@
+#include "keeper/cgroups/tree.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "keeper/cgroups/cgroup.hpp"
+#include "keeper/cgroups/knobs.hpp"
+#include "keeper/cgroups/memory.hpp"
+#include "os/file.hpp"
+#include "os/process.hpp"
+
+namespace bulkhead::isolation {
+namespace {
+
+constexpr std::string_view kReservedMark = "reserved";
+
+CpuSet cpus_of(const Layout& layout) {
+  CpuSet all;
+  for (const CgroupSpec& compartment : layout.compartments) all = all | compartment.limits.cpus;
+  return all;
+}
+
+// A cpu cgroup for each pool keeps the daemon responsive on a busy CPU, so that one is needed even without a quota.
+bool is_needed(Controller controller, const Limits& limits, const Layout& layout) {
+  const auto dedicated = [](const CgroupSpec& compartment) { return compartment.limits.dedicated; };
+  if (controller == Controller::cpuset) return std::ranges::any_of(layout.compartments, dedicated);
+  return controller != Controller::memory || limits.limit_memory();
+}
+
+// A limit below what a cgroup holds, and cannot give up, would have the kernel kill jobs that kept to the limit they
+// had.
+bool must_wait_for_memory(const Cgroup& group, const Limits& limits) {
+  const MemoryGroup memory{group.path(), group.v2};
+  if (!limits.memory || memory.limit().value_or(UINT64_MAX) <= *limits.memory) return false;
+  const MemoryUse use = memory.use();
+  return use.total > *limits.memory + use.reclaimable;
+}
+
+Result<> check_stalls_are_reported(const PoolCgroup& site) {
+  if (!site.tracking) return fail("stalls are measured for cgroups, and there are none");
+  if (read_stall(site.tracking->file("cpu.pressure"))) return {};
+  return fail("the kernel reports no stalls; boot with psi=1, and without cgroup_disable=pressure");
+}
+
+// Jobs that are running join a v1 group that they were not started in, or that the kernel has put them out of.
+void gather(const PoolCgroup& site, const Cgroup& group) {
+  if (group.v2 || !site.tracking) return;
+  for (const pid_t pid : members_of(site.tracking->path())) {
+    static_cast<void>(os::write_file(group.file("cgroup.procs"), text("{}", pid)));  // It may have exited.
+  }
+}
+
+}  // namespace
+
+Tree::Tree(Roots roots, std::string record, SetAllowedCpus set_allowed_cpus)
+    : roots_(std::move(roots)), record_(std::move(record)), set_allowed_cpus_(std::move(set_allowed_cpus)) {
+  remove_leftovers();
+  static_cast<void>(roots_.tracking());  // Clears it. Why it cannot be had is told when a layout needs it.
+}
+
+void Tree::remove_leftovers() {
+  const std::string recorded = read_knob(record_);
+  const auto own = roots_.unified_root();
+  for (const std::string_view line : split(recorded, '\n')) {
+    if (line == kReservedMark && own) {
+      if (const auto partition = Partition::above(*own, set_allowed_cpus_)) partition->release();
+    } else if (line.substr(line.rfind('/') + 1).starts_with("bulkhead-")) {
+      Roots::clear(std::string(line));
+      remove_cgroup(std::string(line));
+    }
+  }
+}
+
+void Tree::write_record() {
+  const std::string record = text("{}\n{}\n", join(roots_.paths(), "\n"), partition_ ? kReservedMark : "");
+  // Without it, on a full disk, the next keeper still clears the tree below its own cgroup.
+  if (record != recorded_ && os::replace_file(record_, record)) recorded_ = record;
+}
+
+CpuSet Tree::usable_cpus() const { return partition_ ? online_cpus() : CpuSet(os::permitted_cpus()); }
+
+Result<Tree::Applied> Tree::apply(const Layout& layout) {
+  auto applied = build(layout);
+  if (applied) {
+    layout_ = layout;
+    sites_ = applied->sites;
+  } else {
+    Layout before = layout_.value_or(Layout());
+    before.required = false;
+    static_cast<void>(build(before));
+  }
+  remove_strangers();
+  write_record();
+  return applied;
+}
+
+Result<Tree::Applied> Tree::build(const Layout& layout) {
+  Applied applied;
+  const auto reserved = reserve(layout);
+  if (!reserved && layout.required) return fail("cannot enforce reserve_cpus: {}", reserved.error().message);
+  if (!reserved && partition_) std::exchange(partition_, std::nullopt)->release();
+  if (partition_) applied.partition_file = partition_->state_file();
+  applied.report.reserved = partition_.has_value();
+  applied.report.mechanism = !roots_.tracking() ? "process-group" : roots_.host().is_hybrid() ? "hybrid" : "cgroup-v2";
+
+  for (const CgroupSpec& compartment : layout.compartments) {
+    Grant& grant = applied.report.grants.emplace_back(Grant{compartment.name});
+    applied.sites[compartment.name] = TRY(build_site(compartment, layout, grant));
+    if (!reserved) grant.missing.push_back("reserve_cpus: " + reserved.error().message);
+  }
+  return applied;
+}
+
+Result<> Tree::reserve(const Layout& layout) {
+  if (!layout.reserve_cpus) {
+    if (partition_) std::exchange(partition_, std::nullopt)->release();
+    return {};
+  }
+  if (roots_.host().legacy[Controller::cpuset]) {
+    return fail("cpuset partitions need cgroup v2; boot with systemd.unified_cgroup_hierarchy=1");
+  }
+  const Cgroup root = TRY(roots_.with(Controller::cpuset));
+  TRY(roots_.with(Controller::cpu));
+  partition_ = TRY(Partition::above(root, set_allowed_cpus_));
+  write_record();
+  TRY(os::write_file(root.child("keeper").file("cpu.weight"), "10000"));  // It now shares the pools' CPUs.
+  return partition_->reserve(cpus_of(layout));
+}
+
+Result<std::shared_ptr<const PoolCgroup>> Tree::build_site(const CgroupSpec& compartment, const Layout& layout,
+                                                           Grant& grant) {
+  const auto site = std::make_shared<PoolCgroup>(PoolCgroup{compartment});
+  const auto account = [&](const std::string& request, const Result<>& result, const char* consequence) -> Result<> {
+    if (result) {
+      grant.enforced.push_back(request);
+    } else if (layout.required) {
+      const auto pool = pool_of_compartment(compartment.name);
+      return fail("cannot enforce {} for {}: {}. To run without it, set `isolation: best-effort`", request,
+                  pool ? text("pool '{}'", *pool) : compartment.name, result.error().message);
+    } else {
+      grant.missing.push_back(text("{}{}: {}", request, consequence, result.error().message));
+    }
+    return {};
+  };
+
+  const auto track = [&]() -> Result<> {
+    const Cgroup group = TRY(roots_.tracking()).child(compartment.name);
+    TRY(os::make_folders(group.path(), 0755));
+    site->tracking = group;
+    return {};
+  };
+  TRY(account("whole-tree kill", track(), " (a process that leaves its job's process group lives on)"));
+
+  for (const Controller controller : kValues<Controller>) {
+    if (is_needed(controller, compartment.limits, layout)) {
+      const char* consequence = controller == Controller::cpuset ? " (set as CPU affinity, which a job can undo)" : "";
+      const Result<> attached = attach(*site, controller);
+      Limits holding = compartment.limits;
+      if (site->memory_limit_waits) {
+        grant.missing.push_back(
+            text("memory {}: its running jobs, or files in tmpfs, hold more; the limit holds from when "
+                 "they fit, and meanwhile for each new job alone",
+                 format_size(*holding.memory)));
+        holding.memory.reset();
+        if (attached && !holding.job_memory) continue;
+      }
+      TRY(account(describe_request(controller, holding), attached, consequence));
+    } else if (roots_.in_use(controller) || (controller == Controller::memory && !roots_.host().is_hybrid())) {
+      static_cast<void>(attach(*site, controller));  // To lift an earlier limit, and to measure memory.
+    }
+  }
+  if (compartment.tier) TRY(account(text("tier {}", name_of(*compartment.tier)), check_stalls_are_reported(*site), ""));
+  return site;
+}
+
+Result<> Tree::attach(PoolCgroup& site, Controller controller) {
+  const Cgroup group = TRY(roots_.with(controller)).child(site.compartment.name);
+  const bool is_new = !os::exists(group.path());
+  if (!group.v2) TRY(create_legacy_group(group, controller));
+  if (controller == Controller::memory) site.memory_limit_waits = must_wait_for_memory(group, site.compartment.limits);
+  if (controller != Controller::memory || !site.memory_limit_waits)
+    TRY(enforce(group, controller, site.compartment.limits));
+  if (!group.v2) site.tasks[controller] = TRY(os::open_file(group.file("tasks"), O_WRONLY));
+  if (group.v2 && controller == Controller::memory)
+    TRY(os::write_file(group.file("cgroup.subtree_control"), "+memory"));
+  if (is_new) gather(site, group);
+  site.groups[controller] = group;
+  return {};
+}
+
+void Tree::remove_strangers() const {
+  for (const std::string& root : roots_.paths()) {
+    for (const std::string& name : os::list_folder(root, os::Entries::folders)) {
+      if (name != "keeper" && !sites_.contains(name)) purge_cgroup(text("{}/{}", root, name));
+    }
+  }
+}
+
+std::vector<Withdrawal> Tree::audit() {
+  Result<> reserved;
+  if (partition_ && layout_ && !partition_->holds(cpus_of(*layout_))) reserved = partition_->reserve(cpus_of(*layout_));
+  const CpuSet online = online_cpus();
+  std::vector<Withdrawal> withdrawals;
+  for (const auto& [name, site] : sites_) {
+    if (auto withdrawal = audit_cpus(*site, online)) {
+      withdrawals.push_back(std::move(*withdrawal));
+    } else if (!reserved) {
+      withdrawals.push_back({name, "its CPUs are no longer reserved: " + reserved.error().message,
+                             "remove the overlapping AllowedCPUs=; the reservation is then repaired"});
+    }
+  }
+  return withdrawals;
+}
+
+std::optional<Tree::Applied> Tree::catch_up() {
+  const auto fits_by_now = [](const auto& entry) {
+    const PoolCgroup& site = *entry.second;
+    const auto& group = site.groups[Controller::memory];
+    return site.memory_limit_waits && group && !must_wait_for_memory(*group, site.compartment.limits);
+  };
+  if (std::ranges::none_of(sites_, fits_by_now)) return std::nullopt;
+  auto applied = apply(Layout(*layout_));
+  return applied ? std::optional(std::move(*applied)) : std::nullopt;
+}
+
+std::optional<Withdrawal> Tree::audit_cpus(const PoolCgroup& site, const CpuSet& online) {
+  const CpuSet& wanted = site.compartment.limits.cpus;
+  const auto& group = site.groups[Controller::cpuset];
+  CpuSet granted = group ? effective_cpus(*group) : wanted & online;
+  if (group && granted != (wanted & online) && roots_.with(Controller::cpuset)) {
+    const Limits possible{.cpus = group->v2 ? wanted : wanted & online};
+    if (!possible.cpus.empty() && enforce(*group, Controller::cpuset, possible)) gather(site, *group);
+    granted = effective_cpus(*group);
+  }
+  if (granted == wanted) return std::nullopt;
+
+  const bool escapes = granted.empty() || !(granted - wanted).empty();
+  const CpuSet offline = wanted - online;
+  const std::string lost = offline.empty() ? text("the kernel has taken CPUs {} away", (wanted - granted).to_string())
+                                           : text("CPUs {} are offline", offline.to_string());
+  return Withdrawal{site.compartment.name,
+                    escapes ? lost + ", so it has none of its own and starts no job"
+                            : text("{}, which leaves it CPUs {}", lost, granted.to_string()),
+                    offline.empty()
+                        ? "allow them again in the cgroups above bulkhead, or change the pool's cpus and reload"
+                        : "bring them back with `chcpu -e`, or change the pool's cpus and reload",
+                    escapes};
+}
+
+void Tree::remove() {
+  sites_.clear();
+  if (partition_) std::exchange(partition_, std::nullopt)->release();
+  roots_.remove();
+  ::unlink(record_.c_str());
+}
+
+}  // namespace bulkhead::isolation

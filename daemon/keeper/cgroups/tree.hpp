@@ -1,0 +1,55 @@
+#pragma once
+
+#include "keeper/cgroups/partition.hpp"
+#include "keeper/cgroups/pool_cgroup.hpp"
+#include "keeper/cgroups/roots.hpp"
+
+namespace bulkhead::isolation {
+
+// One instance's cgroups, made to match a layout. Every method may block.
+class Tree {
+ public:
+  struct Applied {
+    IsolationReport report;
+    PoolCgroups sites;
+    std::optional<std::string> partition_file;
+  };
+
+  // Kills and removes what an earlier keeper left, wherever the file `record` says that was.
+  Tree(Roots roots, std::string record, SetAllowedCpus set_allowed_cpus);
+
+  // On failure the layout before it still holds.
+  Result<Applied> apply(const Layout& layout);
+
+  // Repairs what the kernel has withdrawn where that is possible, and returns the rest.
+  std::vector<Withdrawal> audit();
+
+  // Applies the layout again, if a memory limit that had to wait fits by now.
+  std::optional<Applied> catch_up();
+
+  // The CPUs that a layout may use.
+  [[nodiscard]] CpuSet usable_cpus() const;
+
+  void remove();
+
+ private:
+  Result<Applied> build(const Layout& layout);
+  Result<std::shared_ptr<const PoolCgroup>> build_site(const CgroupSpec& compartment, const Layout& layout,
+                                                       Grant& grant);
+  Result<> attach(PoolCgroup& site, Controller controller);
+  Result<> reserve(const Layout& layout);
+  [[nodiscard]] std::optional<Withdrawal> audit_cpus(const PoolCgroup& site, const CpuSet& online);
+  void remove_leftovers();
+  void remove_strangers() const;
+  void write_record();
+
+  Roots roots_;
+  std::string record_;
+  std::string recorded_;
+  SetAllowedCpus set_allowed_cpus_;
+  std::optional<Partition> partition_;
+  std::optional<Layout> layout_;
+  PoolCgroups sites_;
+};
+
+}  // namespace bulkhead::isolation

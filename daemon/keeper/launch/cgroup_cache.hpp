@@ -1,0 +1,36 @@
+#pragma once
+
+// Slots between jobs. Reusing one saves making and removing its cgroup. A few seconds after the last job, all go.
+
+#include <map>
+
+#include "event/loop.hpp"
+#include "keeper/cgroups/job_cgroup.hpp"
+#include "keeper/launch/memory_cgroup_cache.hpp"
+#include "os/background.hpp"
+
+namespace bulkhead::keeper {
+
+class CgroupCache {
+ public:
+  CgroupCache(event::Loop& loop, os::Background& chores)
+      : chores_(chores), memory_cgroups_(loop), timer_(loop, [this] { sweep(); }) {}
+
+  Result<isolation::JobCgroup> take(const isolation::PoolCgroup& site, bool own_memory);
+  void give_back(const isolation::PoolCgroup& site, isolation::JobCgroup slot, bool reusable);
+  void keep_only(const isolation::PoolCgroups& sites);
+  void wait() { memory_cgroups_.wait(); }
+
+ private:
+  void discard(isolation::JobCgroup slot);
+  void sweep();
+
+  os::Background& chores_;
+  MemoryCgroupCache memory_cgroups_;
+  std::map<std::string, std::vector<isolation::JobCgroup>> empty_;  // By compartment.
+  std::uint64_t last_number_ = 0;
+  Instant last_return_;
+  event::Timer timer_;
+};
+
+}  // namespace bulkhead::keeper

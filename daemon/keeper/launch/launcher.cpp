@@ -1,0 +1,119 @@
+#include "keeper/launch/launcher.hpp"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "os/file.hpp"
+#include "os/process.hpp"
+#include "os/socket.hpp"
+
+namespace bulkhead::isolation {
+namespace {
+
+constexpr rlim_t kUsualOpenFiles = 1024;
+
+Launcher::Inheritance own_inheritance() {
+  Launcher::Inheritance own{.identity = {::geteuid(), ::getegid(), {}}, .nice = os::nice_of(0).value_or(0)};
+  own.identity.groups.resize(::getgroups(0, nullptr));
+  own.identity.groups.resize(::getgroups(static_cast<int>(own.identity.groups.size()), own.identity.groups.data()));
+  for (int resource = 0; resource < RLIM_NLIMITS; ++resource) {
+    rlimit limit{};
+    ::getrlimit(static_cast<__rlimit_resource>(resource), &limit);
+    own.limits.push_back({limit.rlim_cur, limit.rlim_max});
+  }
+  own.deference = {os::modest_policy_of(0), os::io_priority_of(0), os::oom_score_of(::getpid())};
+  return own;
+}
+
+// The caller's limits, but never above our own, and only those that differ from ours.
+void add_limits(spawner::Plan& plan, std::vector<ResourceLimit> wanted, const std::vector<ResourceLimit>& own) {
+  if (wanted.size() < own.size()) {
+    wanted = own;
+    wanted[RLIMIT_NOFILE].soft = kUsualOpenFiles;
+  }
+  for (int resource = 0; resource < std::ssize(own); ++resource) {
+    const rlim_t hard = std::min(wanted[resource].hard, own[resource].hard);
+    const rlim_t soft = std::min(wanted[resource].soft, hard);
+    if (soft == own[resource].soft && hard == own[resource].hard) continue;
+    plan.limits.at(plan.limit_count++) = {resource, {soft, hard}};
+  }
+}
+
+// The caller's, unless the keeper defers more. What favours the keeper is not passed on.
+void add_deference(spawner::Plan& plan, const Deference& wanted, const Deference& own) {
+  if (wanted.policy != SCHED_OTHER && own.policy != SCHED_IDLE) plan.policy = wanted.policy;
+  if (wanted.io_priority != own.io_priority && !os::is_idle_io_priority(own.io_priority)) {
+    plan.io_priority = wanted.io_priority;
+  }
+  if (const int score = std::max(wanted.oom_score, 0); score > own.oom_score) plan.oom_score = score;
+}
+
+std::string text_of(const SpawnSpec& order) {
+  const ExecContext& surroundings = order.surroundings;
+  const std::vector<Gid>& groups = surroundings.identity.groups;
+  std::string all(reinterpret_cast<const char*>(groups.data()), groups.size() * sizeof(Gid));
+  return all + Words{surroundings.cwd, order.output_file}.joined + order.argv.joined + surroundings.env.joined;
+}
+
+// It fits the socket's buffer, so this never waits for the child.
+Result<> send_plan(int socket, spawner::Plan plan, const SpawnSpec& order) {
+  const std::string text = text_of(order);
+  const os::Fd long_text = text.size() > spawner::kLongestInlineText ? TRY(os::memory_file(text)) : os::Fd();
+  const auto own_memory = order.slot.legacy_memory();
+  const os::Fd memory_tasks = own_memory ? TRY(os::open_file(*own_memory + "/tasks", O_WRONLY)) : os::Fd();
+
+  std::vector<int> fds{order.stdio[0], order.stdio[1], order.stdio[2], order.folder, long_text.get()};
+  // Joining takes a lock that every launch needs. Once in its pool's cpu group, the child may wait long for a CPU, so
+  // that one comes last.
+  for (const Controller controller : {Controller::memory, Controller::pids, Controller::cpuset, Controller::cpu}) {
+    fds.push_back((controller == Controller::memory && own_memory ? memory_tasks : order.site.tasks[controller]).get());
+  }
+  for (unsigned kind = 0; kind < fds.size(); ++kind) plan.passed |= (fds[kind] >= 0 ? 1U : 0U) << kind;
+  std::erase(fds, -1);
+  plan.text_size = text.size();
+
+  std::string message(reinterpret_cast<const char*>(&plan), sizeof plan);
+  if (!long_text) message += text;
+  if (os::send_with_fds(socket, message, fds) < 0) return fail_errno("cannot pass on its descriptors");
+  return {};
+}
+
+}  // namespace
+
+Launcher::Launcher(Spawner spawner) : spawner_(std::move(spawner)), inheritance_(own_inheritance()) {}
+
+spawner::Plan Launcher::plan_for(const SpawnSpec& order) const {
+  const ExecContext& surroundings = order.surroundings;
+  const Identity& who = surroundings.identity;
+  spawner::Plan plan{
+      .group_count = who.groups.size(),
+      .argument_count = order.argv.count(),
+      .variable_count = surroundings.env.count(),
+      .cpus = os::CpuMask(order.site.compartment.limits.cpus.numbers()).sets(),
+      .has_cpuset = order.site.groups[Controller::cpuset].has_value(),
+      .ignored_signals = surroundings.ignored_signals,
+      .umask = surroundings.umask,
+      .nice = std::max({surroundings.nice, inheritance_.nice, 0}),
+      .keep_earlier_output = order.keep_earlier_output,
+      .change_user = inheritance_.identity.uid == 0 && who != inheritance_.identity,
+      .uid = who.uid,
+      .gid = who.gid,
+  };
+  add_limits(plan, surroundings.limits, inheritance_.limits);
+  add_deference(plan, surroundings.deference, inheritance_.deference);
+  return plan;
+}
+
+Result<pid_t> Launcher::launch(const SpawnSpec& order) {
+  const Uid own = inheritance_.identity.uid;
+  if (own != 0 && order.surroundings.identity.uid != own) return fail("only root can run jobs as other users");
+  const auto [ours, theirs] = TRY(os::make_packet_pair());
+  TRY(send_plan(ours.get(), plan_for(order), order));
+  const os::Fd leaf = order.slot.path() ? TRY(os::open_file(*order.slot.path(), O_PATH | O_DIRECTORY)) : os::Fd();
+  return spawner_.fork(theirs.get(), leaf.get());
+}
+
+}  // namespace bulkhead::isolation

@@ -1,0 +1,290 @@
+// The child's side of a launch. Every page that it touches costs a fault, so it uses no heap and little of libc.
+#include "keeper/spawner/child.hpp"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/capability.h>
+#include <linux/ioprio.h>
+#include <linux/keyctl.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <climits>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+#include "keeper/spawner/obstacle.hpp"
+#include "keeper/spawner/plan.hpp"
+
+namespace bulkhead::spawner {
+namespace {
+
+constexpr int kGaveUp = 126;
+constexpr std::size_t kMostInlineWords = 500;
+
+struct Message {
+  std::array<char*, kMostInlineWords> words{};
+  Plan plan;
+  std::array<char, kLongestInlineText> text{};
+};
+
+struct Child {
+  int socket = -1;
+  int cgroup = -1;
+  Message& message;
+  const Plan& plan = message.plan;
+  std::array<int, kMostPassed> fds{};
+  char* text = message.text.data();
+  const char* folder = nullptr;
+  const char* output_file = nullptr;
+  char** argv = message.words.data();
+  char** env = nullptr;
+};
+
+// Each step returns whether it succeeded, and leaves the cause in errno.
+
+bool receive_plan(Child& child) {
+  std::array<int, kMostPassed> passed{};
+  const std::span space(reinterpret_cast<char*>(&child.message.plan), sizeof(Plan) + kLongestInlineText);
+  const ssize_t size = receive(child.socket, space, passed);
+
+  for (unsigned kind = 0, next = 0; kind < kMostPassed; ++kind) {
+    child.fds[kind] = (child.plan.passed >> kind & 1U) != 0 ? passed[next++] : -1;
+  }
+  return size > 0;
+}
+
+template <class T>
+bool map(T*& memory, std::size_t count, int file) {
+  const int flags = MAP_PRIVATE | (file < 0 ? MAP_ANONYMOUS : 0);
+  memory = static_cast<T*>(::mmap(nullptr, count * sizeof(T), PROT_READ | PROT_WRITE, flags, file, 0));
+  return memory != MAP_FAILED;
+}
+
+bool find_words(Child& child) {
+  const Plan& plan = child.plan;
+  const std::size_t words = plan.argument_count + plan.variable_count + 2;
+  if (child.fds[kLongText] >= 0 && !map(child.text, plan.text_size, child.fds[kLongText])) return false;
+  if (words > kMostInlineWords && !map(child.argv, words, -1)) return false;
+
+  char* rest = child.text + plan.group_count * sizeof(gid_t);
+  const auto next_word = [&rest] { return std::exchange(rest, rest + std::strlen(rest) + 1); };
+  child.folder = next_word();
+  child.output_file = next_word();
+  *std::generate_n(child.argv, plan.argument_count, next_word) = nullptr;
+  child.env = child.argv + plan.argument_count + 1;
+  *std::generate_n(child.env, plan.variable_count, next_word) = nullptr;
+  return true;
+}
+
+bool set_stdio(Child& child) {
+  return std::ranges::all_of(std::array{0, 1, 2}, [&](int fd) { return ::dup2(child.fds[fd], fd) == fd; });
+}
+
+bool start_session(Child& /*child*/) { return ::setsid() >= 0; }
+
+bool join_cgroups(Child& child) {
+  const auto join = [](int file) { return ::write(file, "0", 1) == 1; };
+  if (child.cgroup >= 0 && !join(::openat(child.cgroup, "cgroup.procs", O_WRONLY | O_CLOEXEC))) return false;
+  return std::all_of(&child.fds[kFirstCgroup], child.fds.end(), [&](int tasks) { return tasks < 0 || join(tasks); });
+}
+
+// Before it joins a v1 cpuset, which would move it while it holds a lock that every launch needs.
+bool move_to_cpus(Child& child) {
+  return ::sched_setaffinity(0, sizeof child.plan.cpus, child.plan.cpus.data()) == 0 || child.plan.has_cpuset;
+}
+
+// So that the job follows its cpuset through a reload. Widening is safe: the cpuset still caps it.
+bool widen_affinity(Child& child) {
+  std::array<cpu_set_t, 8>& cpus = child.message.plan.cpus;
+  std::memset(cpus.data(), 0xff, sizeof cpus);
+  return !child.plan.has_cpuset || ::sched_setaffinity(0, sizeof cpus, cpus.data()) == 0;
+}
+
+// With root's rights, this also sets the lowest score to which the job can return.
+bool set_oom_score(Child& child) {
+  if (!child.plan.oom_score) return true;
+  std::array<char, 8> digits{};
+  const char* end = std::to_chars(digits.begin(), digits.end(), *child.plan.oom_score).ptr;
+  return ::write(::open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC), digits.data(), end - digits.data()) > 0;
+}
+
+bool set_priorities(Child& child) {
+  const Plan& plan = child.plan;
+  const sched_param none{};
+  if (plan.io_priority && ::syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0, *plan.io_priority) != 0) return false;
+  if (::setpriority(PRIO_PROCESS, 0, plan.nice) != 0) return false;
+  return !plan.policy || ::sched_setscheduler(0, *plan.policy, &none) == 0;
+}
+
+bool set_limits(Child& child) {
+  const Plan& plan = child.plan;
+  ::umask(plan.umask);
+  return std::all_of(plan.limits.begin(), plan.limits.begin() + plan.limit_count, [](const Plan::Limit& limit) {
+    return ::setrlimit(static_cast<__rlimit_resource>(limit.resource), &limit.value) == 0;
+  });
+}
+
+// A session keyring survives fork, exec and a change of user. The new one is made before that change, since a user may
+// own only 200 keys, and may run more jobs.
+bool join_own_keyring(Child& /*child*/) {
+  if (::syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, nullptr) >= 0) return true;
+  // Without the system call the job cannot reach a keyring either. A user's own keeper has no other user's keys.
+  return errno == ENOSYS || errno == EPERM || ::geteuid() != 0;
+}
+
+// As a login does, so that the job finds its user's own keys. Where that fails, it finds none.
+bool link_user_keyring(Child& /*child*/) {
+  ::syscall(SYS_keyctl, KEYCTL_LINK, KEY_SPEC_USER_KEYRING, KEY_SPEC_SESSION_KEYRING);
+  return true;
+}
+
+bool change_user(Child& child) {
+  const Plan& plan = child.plan;
+  return !plan.change_user ||
+         (::setgroups(plan.group_count, reinterpret_cast<const gid_t*>(child.text)) == 0 &&
+          ::setresgid(plan.gid, plan.gid, plan.gid) == 0 && ::setresuid(plan.uid, plan.uid, plan.uid) == 0);
+}
+
+// A change of user leaves the inheritable set, and under some securebits the others too.
+bool drop_capabilities(Child& child) {
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
+  return !child.plan.change_user || child.plan.uid == 0 || ::syscall(SYS_capset, &header, none.data()) == 0;
+}
+
+// Until it execs, this process holds descriptors that its user must not get at. The signal comes after the change of
+// user, which would clear it.
+bool give_up_privileges(Child& /*child*/) {
+  return ::prctl(PR_SET_DUMPABLE, 0) == 0 && ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+         ::prctl(PR_SET_PDEATHSIG, SIGKILL) == 0;
+}
+
+// A signal that came before this stays pending, and strikes here.
+bool restore_signals(Child& child) {
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if ((child.plan.ignored_signals >> (signal - 1) & 1U) != 0) static_cast<void>(::signal(signal, SIG_IGN));
+  }
+  const sigset_t none{};
+  return ::sigprocmask(SIG_SETMASK, &none, nullptr) == 0;
+}
+
+bool enter_folder(Child& child) {
+  return (child.fds[kFolder] < 0 ? ::chdir(child.folder) : ::fchdir(child.fds[kFolder])) == 0;
+}
+
+// The file becomes NAME.1, or the next such name that is free. Its successor is as private as it was.
+bool rename_output(const char* file, mode_t mode) {
+  std::array<char, PATH_MAX> path{};
+  if (::realpath(file, path.data()) == nullptr) return false;
+  std::array<char, PATH_MAX + 16> aside{};
+  char* digits = ::stpcpy(::stpcpy(aside.data(), path.data()), ".");
+  struct stat taken {};
+  unsigned number = 0;
+  do {
+    std::to_chars(digits, &aside.back(), ++number);
+  } while (::lstat(aside.data(), &taken) == 0);
+  return ::rename(path.data(), aside.data()) == 0 && ::open(path.data(), O_WRONLY | O_CREAT | O_CLOEXEC, mode) >= 0;
+}
+
+// The job does the renaming. Its scribe must not open the file before that, so it waits for the job to write or end.
+bool keep_earlier_output(Child& child) {
+  if (!child.plan.keep_earlier_output) return true;
+  struct stat status {};
+  const bool exists = ::stat(child.output_file, &status) == 0;
+  if (exists && !S_ISREG(status.st_mode)) return true;
+  pollfd from_job{STDIN_FILENO, POLLIN};
+  if (child.plan.argument_count == 0) return ::poll(&from_job, 1, -1) > 0;
+  return !exists || rename_output(child.output_file, status.st_mode & 0777U);
+}
+
+// The job empties the file and its scribe appends to it, so it does not matter which of them comes first.
+bool open_output(Child& child) {
+  if (*child.output_file == '\0') return true;
+  const bool scribe = child.plan.argument_count == 0;
+  const int fd =
+      ::open(child.output_file, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | (scribe ? O_APPEND : O_TRUNC), 0666);
+  return fd >= 0 && (!scribe || ::dup2(fd, STDOUT_FILENO) >= 0);
+}
+
+struct Step {
+  Stage stage;
+  bool (*run)(Child&);
+};
+
+// Nothing that the user named is touched before the process has only the user's rights.
+constexpr auto kSteps = std::to_array<Step>({
+    {Stage::session, start_session},    {Stage::plan, receive_plan},
+    {Stage::plan, find_words},          {Stage::stdio, set_stdio},
+    {Stage::affinity, move_to_cpus},    {Stage::cgroup, join_cgroups},
+    {Stage::affinity, widen_affinity},  {Stage::limits, set_oom_score},
+    {Stage::limits, set_priorities},    {Stage::limits, set_limits},
+    {Stage::keyring, join_own_keyring}, {Stage::user, change_user},
+    {Stage::user, drop_capabilities},   {Stage::keyring, link_user_keyring},
+    {Stage::user, give_up_privileges},  {Stage::session, restore_signals},
+    {Stage::folder, enter_folder},      {Stage::earlier_output, keep_earlier_output},
+    {Stage::output, open_output},
+});
+
+void send(const Report& report) { [[maybe_unused]] const ssize_t written = ::write(kReports, &report, sizeof report); }
+
+[[noreturn]] void give_up(Stage stage, const char* program = nullptr) {
+  const int error = errno;
+  Report report{::getpid(), error, stage};
+  if (program != nullptr) find_obstacle(program, report);
+  send(report);
+  ::_exit(kGaveUp);
+}
+
+[[noreturn]] void be_scribe(std::span<char> buffer) {
+  ::prctl(PR_SET_NAME, "bulkhead-scribe");
+  ::close_range(kReports + 1, ~0U, 0);
+  for (ssize_t count = 0; (count = ::read(STDIN_FILENO, buffer.data(), buffer.size())) > 0;) {
+    for (ssize_t done = 0, written = 0; done < count; done += written) {
+      written = ::write(STDOUT_FILENO, &buffer[done], count - done);
+      if (written < 0) give_up(Stage::copy);
+    }
+  }
+  ::_exit(0);
+}
+
+}  // namespace
+
+ssize_t receive(int socket, std::span<char> bytes, std::span<int> fds) {
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(kMostPassed * sizeof(int))> control{};
+  iovec data{bytes.data(), bytes.size()};
+  msghdr header{.msg_iov = &data, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
+  const ssize_t size = ::recvmsg(socket, &header, MSG_CMSG_CLOEXEC);
+  if (const cmsghdr* rights = size > 0 ? CMSG_FIRSTHDR(&header) : nullptr) {
+    std::memcpy(fds.data(), CMSG_DATA(rights), std::min(rights->cmsg_len - CMSG_LEN(0), fds.size_bytes()));
+  }
+  if ((header.msg_flags & MSG_CTRUNC) == 0) return size;
+  errno = EMFILE;
+  return -1;
+}
+
+void become_job(int socket, int cgroup) {
+  static constinit Message message{};
+  Child child{socket, cgroup, message};
+  for (const Step& step : kSteps) {
+    if (!step.run(child)) give_up(step.stage);
+  }
+  send({::getpid(), 0, Stage::exec});
+  if (child.plan.argument_count == 0) be_scribe(message.text);
+  ::environ = child.env;  // So that the search uses the job's PATH.
+  ::execvp(child.argv[0], child.argv);
+  give_up(Stage::exec, child.argv[0]);
+}
+
+}  // namespace bulkhead::spawner

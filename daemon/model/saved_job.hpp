@@ -1,0 +1,44 @@
+// What a daemon leaves of each unfinished job for the next one: in the store, and with the keeper.
+#pragma once
+
+#include "model/job.hpp"
+
+namespace bulkhead {
+
+// A detached job.
+struct PendingJob {
+  JobRecord record;
+  Progress progress;
+  std::optional<WallTime> started;
+  std::optional<std::uint64_t> lineage;  // Of the keeper that was to launch its latest attempt, if that is under way.
+  std::uint64_t boot = 0;                // `arrived` means nothing in another.
+  Instant arrived;
+  std::optional<Usage> usage;  // Of the attempts that have ended.
+  std::optional<Ending> stop;  // The attempt under way has been told to stop, and is to be the last.
+
+  BULKHEAD_FIELDS(record, progress, started, lineage, boot, arrived, usage, stop)
+};
+
+// What a detached job runs, which is read from the store for each attempt.
+struct StoredLaunch {
+  Words argv;
+  ExecContext surroundings;
+  std::string output_file;
+  std::string input;
+
+  BULKHEAD_FIELDS(argv, surroundings, output_file, input)
+};
+
+// What the keeper holds beside each launch, so that the next daemon can take the job over even without the store.
+struct Note {
+  JobRecord record;
+  Progress progress;
+  std::optional<WallTime> started;
+  std::string token;
+  int client = 0;              // The pid of an attached job's caller.
+  std::optional<Usage> usage;  // Of the attempts before this one.
+
+  BULKHEAD_FIELDS(record, progress, started, token, client, usage)
+};
+
+}  // namespace bulkhead

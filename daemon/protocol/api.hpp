@@ -1,0 +1,481 @@
+// The interface io.bulkhead. Its introspection text is made from these definitions.
+#pragma once
+
+#include <tuple>
+
+#include "protocol/views.hpp"
+
+namespace bulkhead::api {
+
+constexpr std::size_t kLongestCapture = std::size_t{4} << 20U;  // Of each stream that a reply carries.
+constexpr std::size_t kLongestCallData = std::size_t{4} << 20U;
+constexpr std::size_t kLongestName = 256;  // Of a key or a token.
+constexpr std::size_t kMostIds = 10'000;   // In one request.
+constexpr unsigned kMostRetries = 100;
+
+struct Nothing {
+  BULKHEAD_FIELDS()
+};
+
+struct OneJob {
+  JobId id = 0;
+  BULKHEAD_FIELDS(id)
+};
+
+struct OnePool {
+  std::string pool;
+  BULKHEAD_FIELDS(pool)
+};
+
+struct JobReply {
+  Job job;
+  BULKHEAD_FIELDS(job)
+};
+
+struct JobsReply {
+  std::vector<Job> jobs;
+  BULKHEAD_FIELDS(jobs)
+};
+
+struct PoolReply {
+  Pool pool;
+  BULKHEAD_FIELDS(pool)
+};
+
+// What Run, Submit and Batch have in common.
+struct JobRequest {
+  std::optional<std::string> pool;
+  Words argv;
+  Bytes cwd;
+  Words env;
+  bool empty_env = false;  // An empty `env` is meant, not left out.
+  std::optional<unsigned> umask;
+  std::vector<int> ignored_signals;
+  std::optional<std::uint64_t> open_files;  // Lowers the soft limit, which is otherwise the caller's.
+  std::optional<Duration> timeout;
+  std::optional<Duration> queue_timeout;
+  std::optional<int> priority;
+  std::optional<unsigned> retries;
+  std::optional<std::string> token;
+  bool token_is_new = false;
+  std::optional<WallTime> first_sent_at;
+
+  void mark_as_resent(WallTime first) {
+    token_is_new = false;
+    first_sent_at = first;
+  }
+};
+
+#define BULKHEAD_JOB_REQUEST_FIELDS(...)                                                                       \
+  BULKHEAD_FIELDS(pool, argv, cwd, env, empty_env, umask, ignored_signals, open_files, timeout, queue_timeout, \
+                  priority, retries, token, token_is_new, first_sent_at, __VA_ARGS__)
+
+struct Run {
+  static constexpr const char* kName = "Run";
+  static constexpr const char* kAbout =
+      "Runs a job as the caller and replies when it has ended. Hanging up cancels it. Without cwd and env it gets /\n"
+      "and a minimal environment. Up to 4 MiB of stdout and of stderr are captured, unless the message carries\n"
+      "descriptors: stdin, stdout, stderr and, optionally, the working folder.\n"
+      "A request that is sent again with the same token does not run twice. Set token_is_new the first time, and\n"
+      "first_sent_at after that. attach: the caller will answer replies that have attach set by calling Attach.";
+
+  struct In : JobRequest {
+    static constexpr bool kTakesFds = true;
+    Bytes stdin;
+    bool attach = false;
+    BULKHEAD_JOB_REQUEST_FIELDS(stdin, attach)
+  };
+
+  struct Out {
+    std::optional<Job> job;
+    Bytes stdout;
+    Bytes stderr;
+    bool truncated = false;
+    bool attach = false;
+    bool spool = false;  // Another attempt may follow this one.
+    BULKHEAD_FIELDS(job, stdout, stderr, truncated, attach, spool)
+  };
+};
+
+struct Submit {
+  static constexpr const char* kName = "Submit";
+  static constexpr const char* kAbout =
+      "Stores a detached job, and replies when it is on disk. If the caller has an unfinished job with this key, that\n"
+      "is returned instead, unless its pool or after differs, which is an error. It starts after all jobs in after "
+      "have\n"
+      "succeeded. It reads stdin, up to 4 MiB. Its output goes to Logs, or to the file output. warnings are for "
+      "people.";
+
+  struct In : JobRequest {
+    std::optional<std::string> key;
+    std::vector<JobId> after;
+    Bytes output;
+    Bytes stdin;
+    BULKHEAD_JOB_REQUEST_FIELDS(key, after, output, stdin)
+  };
+
+  struct Out {
+    JobId id = 0;
+    std::vector<std::string> warnings;
+    BULKHEAD_FIELDS(id, warnings)
+  };
+};
+
+struct Batch {
+  static constexpr const char* kName = "Batch";
+  static constexpr const char* kAbout =
+      "Runs one job for each item, at most jobs at a time, and streams their results; call it with more. An item\n"
+      "replaces each {}, {.}, {/}, {//} and {/.} in argv, and its number each {#}; without any, it is appended. With\n"
+      "open, further items follow through Feed. The first reply gives the window: how many may be without a result,\n"
+      "and jobs: how many the pool lets run. fail_fast cancels the rest when one does not succeed.\n"
+      "With attach, output goes to descriptors from Feed or Attach, and the message may carry the working folder.";
+
+  struct In : JobRequest {
+    static constexpr bool kTakesFds = true;
+    std::vector<Bytes> items;
+    std::optional<unsigned> jobs;
+    bool open = false;
+    bool fail_fast = false;
+    bool attach = false;
+    BULKHEAD_JOB_REQUEST_FIELDS(items, jobs, open, fail_fast, attach)
+  };
+
+  struct Out {
+    std::optional<JobId> batch;
+    std::optional<unsigned> window;
+    std::optional<unsigned> jobs;
+    std::optional<ItemResult> result;
+    std::optional<std::uint64_t> attach;  // The index of an item that is about to start.
+    bool spool = false;
+    BULKHEAD_FIELDS(batch, window, jobs, result, attach, spool)
+  };
+};
+
+struct Feed {
+  static constexpr const char* kName = "Feed";
+  static constexpr const char* kAbout =
+      "Adds items to the open batch with this token; last ends its input. The items are numbered on from the last\n"
+      "ones, or from first. The message may carry a stdout and a stderr for each.\n"
+      "Sent oneway, this and the next two methods are served even while a call on the same connection is unanswered.";
+
+  struct In {
+    static constexpr bool kTakesFds = true;
+    std::string token;
+    std::vector<Bytes> items;
+    std::optional<std::uint64_t> first;
+    bool last = false;
+    std::optional<WallTime> first_sent_at;  // The items were sent before, and may have run.
+    BULKHEAD_FIELDS(token, items, first, last, first_sent_at)
+  };
+
+  using Out = Nothing;
+};
+
+struct Attach {
+  static constexpr const char* kName = "Attach";
+  static constexpr const char* kAbout =
+      "Passes the descriptors for the next attempt: as for Run, or a stdout and a stderr for the item index of a "
+      "batch.\n"
+      "Without any, the attempt is called off and the job ends as its last one did.";
+
+  struct In {
+    static constexpr bool kTakesFds = true;
+    std::string token;
+    std::optional<std::uint64_t> index;
+    BULKHEAD_FIELDS(token, index)
+  };
+
+  using Out = Nothing;
+};
+
+struct Signal {
+  static constexpr const char* kName = "Signal";
+  static constexpr const char* kAbout =
+      "Sends a signal to the job of the Run with this token, or to those of a Batch. SIGHUP, SIGINT, SIGQUIT and\n"
+      "SIGTERM cancel a job that has not started, and the whole of a batch.";
+
+  struct In {
+    std::string token;
+    int signal = 0;
+    BULKHEAD_FIELDS(token, signal)
+  };
+
+  using Out = Nothing;
+};
+
+struct Call {
+  static constexpr const char* kName = "Call";
+  static constexpr const char* kAbout =
+      "Hands input, up to 4 MiB, to one of the pool's warm workers. If none answered, outcome and reason say why.";
+
+  struct In {
+    std::optional<std::string> pool;
+    Bytes input;
+    std::optional<Duration> timeout;
+    BULKHEAD_FIELDS(pool, input, timeout)
+  };
+
+  struct Out {
+    Bytes output;
+    int exit_code = 0;
+    Outcome outcome = Outcome::succeeded;
+    std::optional<std::string> reason;
+    bool degraded = false;
+    BULKHEAD_FIELDS(output, exit_code, outcome, reason, degraded)
+  };
+};
+
+struct Wait {
+  static constexpr const char* kName = "Wait";
+  static constexpr const char* kAbout = "Replies when the job has finished. After timeout it fails; the job goes on.";
+
+  struct In {
+    JobId id = 0;
+    std::optional<Duration> timeout;
+    BULKHEAD_FIELDS(id, timeout)
+  };
+
+  using Out = JobReply;
+};
+
+struct WaitAll {
+  static constexpr const char* kName = "WaitAll";
+  static constexpr const char* kAbout = "As Wait, for up to 10,000 jobs.";
+
+  struct In {
+    std::vector<JobId> ids;
+    std::optional<Duration> timeout;
+    BULKHEAD_FIELDS(ids, timeout)
+  };
+
+  using Out = JobsReply;
+};
+
+struct Logs {
+  static constexpr const char* kName = "Logs";
+  static constexpr const char* kAbout =
+      "The output of a detached job, attempt after attempt, from attempt and offset on. A fallback counts as the last\n"
+      "attempt. dropped bytes are missing before output. Ask again with the reply's attempt, offset and until, or "
+      "call\n"
+      "it with more, until end is set. follow waits for the job; otherwise a running attempt's log ends at until, "
+      "which\n"
+      "is where it ended at first.";
+
+  struct In {
+    JobId id = 0;
+    bool follow = false;
+    std::optional<unsigned> attempt;
+    std::optional<std::uint64_t> offset;
+    std::optional<std::uint64_t> until;
+    BULKHEAD_FIELDS(id, follow, attempt, offset, until)
+  };
+
+  struct Out {
+    Bytes output;
+    std::uint64_t dropped = 0;
+    unsigned attempt = 0;
+    bool fallback = false;
+    std::uint64_t offset = 0;
+    std::optional<std::uint64_t> until;
+    bool end = false;
+    BULKHEAD_FIELDS(output, dropped, attempt, fallback, offset, until, end)
+  };
+};
+
+struct Cancel {
+  static constexpr const char* kName = "Cancel";
+  static constexpr const char* kAbout =
+      "Cancels a job. One that runs gets SIGTERM now and SIGKILL after the pool's kill_grace.";
+  using In = OneJob;
+  using Out = JobReply;
+};
+
+struct Show {
+  static constexpr const char* kName = "Show";
+  static constexpr const char* kAbout = "One job.";
+  using In = OneJob;
+  using Out = JobReply;
+};
+
+struct List {
+  static constexpr const char* kName = "List";
+  static constexpr const char* kAbout =
+      "Unfinished jobs by id, or with all also those that finished (since that time). A reply holds up to 500; if it\n"
+      "has next, ask again with that as from.";
+
+  struct In {
+    std::optional<std::string> pool;
+    bool all = false;
+    std::optional<WallTime> since;
+    std::optional<JobId> from;
+    BULKHEAD_FIELDS(pool, all, since, from)
+  };
+
+  struct Out {
+    std::vector<Job> jobs;
+    std::optional<JobId> next;
+    BULKHEAD_FIELDS(jobs, next)
+  };
+};
+
+struct Why {
+  static constexpr const char* kName = "Why";
+  static constexpr const char* kAbout =
+      "Why a job is not running, or why it ended as it did. position counts from 1 in its user's queue.";
+
+  using In = OneJob;
+
+  struct Out {
+    Job job;
+    std::string explanation;
+    std::optional<std::uint64_t> position;
+    std::vector<Holder> holders;
+    BULKHEAD_FIELDS(job, explanation, position, holders)
+  };
+};
+
+struct Status {
+  static constexpr const char* kName = "Status";
+  static constexpr const char* kAbout =
+      "isolation is cgroup-v2, hybrid or process-group. store_error says why detached jobs are refused.\n"
+      "keeper_is_silent: it runs, but does not answer. ends_at_logout: it stops with its user's last login.";
+
+  using In = Nothing;
+
+  struct Out {
+    std::string version;
+    int daemon_pid = 0;
+    std::optional<int> keeper_pid;
+    bool keeper_is_silent = false;
+    std::string isolation;
+    bool isolation_required = true;
+    bool reserve_cpus = false;
+    std::optional<std::string> default_pool;
+    std::optional<std::string> metrics;
+    std::optional<std::string> store_error;
+    bool ends_at_logout = false;
+    unsigned alerts = 0;
+    std::vector<Pool> pools;
+    BULKHEAD_FIELDS(version, daemon_pid, keeper_pid, keeper_is_silent, isolation, isolation_required, reserve_cpus,
+                    default_pool, metrics, store_error, ends_at_logout, alerts, pools)
+  };
+};
+
+struct Holders {
+  static constexpr const char* kName = "Holders";
+  static constexpr const char* kAbout = "The 16 jobs of each pool that started longest ago, and what they are doing.";
+  using In = Nothing;
+  struct Out {
+    std::vector<Holder> jobs;
+    BULKHEAD_FIELDS(jobs)
+  };
+};
+
+struct Alerts {
+  static constexpr const char* kName = "Alerts";
+  static constexpr const char* kAbout = "The alerts that are active.";
+
+  using In = Nothing;
+
+  struct Out {
+    std::vector<Alert> alerts;
+    BULKHEAD_FIELDS(alerts)
+  };
+};
+
+struct AlertHistory {
+  static constexpr const char* kName = "AlertHistory";
+  static constexpr const char* kAbout = "The latest 10,000 alerts that were active since that time.";
+
+  struct In {
+    std::optional<WallTime> since;
+    BULKHEAD_FIELDS(since)
+  };
+
+  struct Out {
+    std::vector<PastAlert> alerts;
+    BULKHEAD_FIELDS(alerts)
+  };
+};
+
+struct Events {
+  static constexpr const char* kName = "Events";
+  static constexpr const char* kAbout =
+      "What happens, as it happens; call it with more. A reader that falls 4 MiB behind gets LimitExceeded.";
+
+  using In = Nothing;
+
+  struct Out {
+    WallTime time;
+    EventKind event = EventKind::subscribed;
+    std::optional<std::string> pool;
+    std::string message;
+    std::optional<Job> job;
+    std::optional<Alert> alert;
+    BULKHEAD_FIELDS(time, event, pool, message, job, alert)
+  };
+};
+
+struct PoolOrder {
+  using In = OnePool;
+  using Out = PoolReply;
+};
+
+struct Pause : PoolOrder {
+  static constexpr const char* kName = "Pause";
+  static constexpr const char* kAbout =
+      "Queues new work and starts nothing. This and the methods below are for root and the daemon's owner.";
+};
+
+struct Drain : PoolOrder {
+  static constexpr const char* kName = "Drain";
+  static constexpr const char* kAbout = "Rejects new work, and replies when the pool is empty.";
+};
+
+struct Degrade : PoolOrder {
+  static constexpr const char* kName = "Degrade";
+  static constexpr const char* kAbout = "Sends all new work to the fallback.";
+};
+
+struct Resume : PoolOrder {
+  static constexpr const char* kName = "Resume";
+  static constexpr const char* kAbout = "Ends a pause, a drain or a degradation.";
+};
+
+struct Resize {
+  static constexpr const char* kName = "Resize";
+  static constexpr const char* kAbout =
+      "Overrides the configuration file, or with reset returns to it. It kills nothing.";
+
+  struct In {
+    std::string pool;
+    std::optional<unsigned> concurrency;
+    std::optional<unsigned> queue;
+    bool reset = false;
+    BULKHEAD_FIELDS(pool, concurrency, queue, reset)
+  };
+
+  using Out = PoolReply;
+};
+
+struct Reload {
+  static constexpr const char* kName = "Reload";
+  static constexpr const char* kAbout = "Applies the configuration file whole, or fails and changes nothing.";
+
+  using In = Nothing;
+
+  struct Out {
+    std::vector<std::string> changes;
+    BULKHEAD_FIELDS(changes)
+  };
+};
+
+using Types = std::tuple<Job, ItemResult, Pool, Holder, Alert, PastAlert>;
+using Methods =
+    std::tuple<Run, Submit, Batch, Feed, Attach, Signal, Call, Wait, WaitAll, Logs, Cancel, Show, List, Why, Status,
+               Holders, Alerts, AlertHistory, Events, Pause, Drain, Degrade, Resume, Resize, Reload>;
+
+// The text that org.varlink.service.GetInterfaceDescription returns for `interface`.
+std::optional<std::string> describe_interface(std::string_view interface);
+
+}  // namespace bulkhead::api

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "event/link.hpp"
+#include "protocol/keeper_protocol.hpp"
+
+namespace bulkhead::server {
+
+// The daemon's connection to its keeper, which it makes again whenever it breaks. It is the watchdog of a keeper that
+// systemd does not run.
+class KeeperLink {
+ public:
+  struct Callbacks {
+    os::Task on_welcome;  // Configure the keeper, then call `go_on`.
+    std::function<void(keeper::Ended)> on_ended;
+    std::function<void(const keeper::Withdrawn&)> on_withdrawn;
+    std::function<void(IsolationReport)> on_enforced;
+    os::Task on_leaving;
+    os::Task on_lost;
+    std::function<void(const Error&)> on_failure;  // No keeper could be started. It is tried again all the same.
+  };
+
+  // Unless the keeper is `external`, one is started whenever none answers.
+  KeeperLink(event::Loop& loop, std::string state_dir, bool external);
+
+  void start(Callbacks callbacks);
+
+  // Until `go_on`, results that arrive are added to it.
+  [[nodiscard]] const keeper::Welcome& welcome() const { return welcome_; }
+  keeper::Welcome go_on();
+
+  [[nodiscard]] bool is_connected() const { return welcomed_; }
+  [[nodiscard]] bool is_external() const { return external_; }
+
+  // It has left a question unanswered for a second or more.
+  [[nodiscard]] bool is_silent() const { return silent_seconds_ > 0; }
+
+  // Runs `done` when it is known whether the keeper is silent, which takes a second at most.
+  void check(os::Task done);
+
+  // Without a keeper these send nothing, and answer at once with a failure or with nothing.
+  void send(const keeper::KeeperRequest& order, os::SharedFds fds = {});
+  void configure(Layout layout, std::function<void(Result<IsolationReport>)> done);
+  void identify(pid_t pid, std::function<void(std::optional<JobId>)> done);
+  void measure(bool all, std::function<void(keeper::Measured)> done);
+  void acknowledge(JobId id);
+
+  // Runs `task` when the keeper can read all that was sent.
+  void after_flush(os::Task task);
+
+  // Launches a process that serves this daemon and dies with it. It is never called back before this returns.
+  JobId launch_helper(keeper::Launch order, os::SharedFds fds, std::function<void(const keeper::Ended&)> on_end);
+
+  // Has the keeper end everything, and runs `done` when it is gone.
+  void shut_down(os::Task done);
+
+ private:
+  void connect();
+  Result<> spawn();
+  void reap();
+  void read_reports();
+  void take(keeper::Ended ended);
+  void lose();
+  void on_silence();
+  void end_silence();
+  void send_acknowledgements();
+
+  event::Loop& loop_;
+  std::string state_dir_;
+  bool external_;
+  Callbacks callbacks_;
+  std::unique_ptr<event::Link> link_;
+  keeper::Welcome welcome_;
+  bool welcomed_ = false;
+  bool going_ = false;
+  os::Task on_gone_;
+
+  pid_t child_ = 0;
+  event::SignalWatch child_watch_;
+  event::Timer reconnect_timer_;
+  Duration reconnect_delay_{};
+
+  event::Timer silence_timer_;
+  Instant heard_at_;             // Or when it was asked, if it owed no answer before that.
+  unsigned silent_seconds_ = 0;  // Counted one by one, so that a time in which this daemon was stopped too counts once.
+  std::vector<os::Task> checks_;
+
+  std::deque<std::function<void(Result<IsolationReport>)>> configuring_;
+  std::deque<std::function<void(std::optional<JobId>)>> identifying_;
+  std::deque<std::function<void(keeper::Measured)>> measuring_;
+  std::map<JobId, std::function<void(const keeper::Ended&)>> helpers_;
+  JobId last_helper_;
+  std::vector<JobId> acknowledged_;
+};
+
+}  // namespace bulkhead::server

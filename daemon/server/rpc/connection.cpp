@@ -1,0 +1,181 @@
+#include "server/rpc/connection.hpp"
+
+#include "base/units.hpp"
+
+namespace bulkhead::server {
+namespace {
+
+constexpr std::size_t kLongestParsedInline = 65536;
+constexpr std::size_t kFdsKeptForConnections = 8;  // So that `status` still answers when jobs have taken the rest.
+
+}  // namespace
+
+Connection::Connection(const Services& services, os::Fd socket, Caller caller)
+    : services_(services),
+      caller_(std::make_shared<Caller>(std::move(caller))),
+      account_(services.budget.account(caller_->identity.uid)),
+      link_(
+          services.loop,
+          os::Channel(std::move(socket), os::Channel::Framing::nul_terminated, protocol::kLongestRequest, account_.fds),
+          {[this] { advance(); }, [this] { hang_up(); }}) {
+  ++*account_.fds;
+}
+
+Connection::~Connection() {
+  --*account_.fds;
+  account_.bytes -= charged_;
+}
+
+void Connection::welcome(User user) {
+  caller_->user = std::move(user);
+  suspended_ = false;
+  advance();
+}
+
+void Connection::advance() {
+  if (suspended_) return link_.set_reading(false);
+  if (const auto fault = check_budget()) return dismiss(*fault);
+  if (!incoming_ && !take_message()) {
+    link_.set_reading(!suspended_);
+    if (link_.input_ended() && !suspended_ && call_ == nullptr) {
+      link_.after_flush([weak = weak_from_this()] {
+        if (const auto self = weak.lock()) self->close();
+      });
+    }
+    return;
+  }
+
+  const bool interjects = incoming_->request && services_.router.interjects(*incoming_->request);
+  if (!interjects && (call_ != nullptr || link_.channel().unsent() > 0)) {
+    link_.set_reading(false);
+    if (call_ == nullptr) advance_next_turn();
+    return;
+  }
+  serve(*std::exchange(incoming_, std::nullopt));
+  if (link_.channel().unread() > 0 || link_.input_ended()) return advance_next_turn();
+  link_.set_reading(!suspended_);
+}
+
+void Connection::advance_next_turn() {
+  if (std::exchange(suspended_, true)) return;
+  const auto resume = [weak = weak_from_this()] {
+    const auto self = weak.lock();
+    if (!self) return;
+    self->suspended_ = false;
+    self->advance();
+  };
+  if (call_ != nullptr) return services_.loop.post(resume);
+  link_.after_flush([&loop = services_.loop, resume] { loop.post(resume); });
+}
+
+// Whether `incoming_` is now set.
+bool Connection::take_message() {
+  auto next = link_.next();
+  if (!next) dismiss(protocol::fault(protocol::error::kLimitExceeded, "{}", next.error().message));
+  if (!next || !*next) return false;
+
+  os::Channel::Message& message = **next;
+  incoming_ = Incoming{{}, std::move(message.fds), message.fds_lost, message.body.size()};
+  if (message.body.size() <= kLongestParsedInline) {
+    incoming_->request = protocol::Request::parse(message.body);
+    return true;
+  }
+  suspended_ = true;
+  services_.loop.offload(
+      services_.parser, [body = std::move(message.body)] { return protocol::Request::parse(body); },
+      [weak = weak_from_this()](Result<protocol::Request> request) {
+        const auto self = weak.lock();
+        if (!self) return;
+        self->incoming_->request = std::move(request);
+        self->suspended_ = false;
+        self->advance();
+      });
+  return false;
+}
+
+void Connection::serve(Incoming incoming) {
+  const Result<protocol::Request>& request = incoming.request;
+  const protocol::Replies replies = !request ? protocol::Replies::one : request->replies();
+  const bool interjects = request && services_.router.interjects(*request);
+  const bool fds_refused = !incoming.fds.empty() && !interjects &&
+                           !services_.budget.has_fds(account_, caller_->privileged, kFdsKeptForConnections);
+  const auto call = std::make_shared<RpcCall>(weak_from_this(), caller_, replies, std::move(incoming.fds));
+  if (!interjects) {
+    call_ = call.get();
+    call_size_ = incoming.size;
+  }
+  if (!request)
+    return call->fail(protocol::fault(protocol::error::kInvalid, "bad message: {}", request.error().message));
+  if (incoming.fds_lost || fds_refused) {
+    return dismiss(protocol::fault(protocol::error::kLimitExceeded,
+                                   "the daemon has run out of file descriptors; try again later"));
+  }
+  services_.router.serve(*request, call);
+}
+
+void Connection::end_call(const RpcCall* call) {
+  if (call != call_) return;
+  call_ = nullptr;
+  call_size_ = 0;
+  services_.loop.discard(std::exchange(on_hangup_, nullptr));  // It may own the one who replies.
+  if (incoming_ || link_.input_ended()) advance_next_turn();
+}
+
+std::optional<protocol::Fault> Connection::check_budget() {
+  const os::Channel& channel = link_.channel();
+  const std::size_t held = channel.unread() + channel.unsent() + call_size_ + (incoming_ ? incoming_->size : 0);
+  account_.bytes += held - std::exchange(charged_, held);
+  if (channel.unread() > 0 && account_.bytes > Budget::kBytesForEachUser) {
+    return protocol::fault(protocol::error::kLimitExceeded, "one user's open requests may take at most {}",
+                           format_size(Budget::kBytesForEachUser));
+  }
+  if (channel.holds_fds() && !services_.budget.has_fds(account_, caller_->privileged, 0)) {
+    return protocol::fault(protocol::error::kLimitExceeded,
+                           "the daemon has run out of file descriptors; try again later");
+  }
+  return std::nullopt;
+}
+
+// After this the stream cannot be trusted to be at the start of a message.
+void Connection::dismiss(const protocol::Fault& fault) {
+  suspended_ = true;
+  link_.send(protocol::fault_message(fault));
+  link_.flush();
+  services_.loop.later([self = shared_from_this()] { self->close(); });
+}
+
+void Connection::log_unheard(const protocol::Fault& fault) const {
+  if (!services_.unheard_errors.admit()) return;
+  // The message may quote the request, and others read the log.
+  sd::log(sd::Level::warning, text("a oneway request of user {} was refused with {}{}", caller_->user.name, fault.name,
+                                   fault.reason ? text(": {}", name_of(*fault.reason)) : ""));
+}
+
+void Connection::on_hangup(os::Task task) {
+  on_hangup_ = std::move(task);
+  if (has_hung_up_) services_.loop.later([self = shared_from_this()] { self->abandon_call(); });
+}
+
+void Connection::hang_up() {
+  const auto self = shared_from_this();
+  has_hung_up_ = true;
+  if (!incoming_ && link_.channel().unread() == 0) return close();
+  abandon_call();
+  advance_next_turn();
+}
+
+void Connection::abandon_call() {
+  if (!on_hangup_) return;
+  const os::Task on_hangup = std::exchange(on_hangup_, nullptr);
+  end_call(call_);
+  on_hangup();
+}
+
+void Connection::close() {
+  const os::Task on_hangup = std::exchange(on_hangup_, nullptr);
+  suspended_ = true;
+  services_.forget(this);
+  if (on_hangup) on_hangup();
+}
+
+}  // namespace bulkhead::server

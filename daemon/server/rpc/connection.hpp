@@ -1,0 +1,71 @@
+#pragma once
+
+#include "event/link.hpp"
+#include "server/rpc/budget.hpp"
+#include "server/rpc/router.hpp"
+#include "server/rpc/rpc_call.hpp"
+#include "systemd/log.hpp"
+
+namespace bulkhead::server {
+
+// One client. It is served one request in each turn of the loop, and none while a reply lies unread, so a client that
+// floods or never reads delays only itself. What it sent before it hung up is still served.
+class Connection : public std::enable_shared_from_this<Connection> {
+ public:
+  struct Services {
+    event::Loop& loop;
+    const Router& router;
+    Budget& budget;
+    os::Background& parser;  // For messages that would take the loop too long.
+    sd::Throttle& unheard_errors;
+    std::function<void(Connection*)> forget;
+  };
+
+  Connection(const Services& services, os::Fd socket, Caller caller);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection();
+
+  // Nothing is served before this.
+  void welcome(User user);
+
+  event::Link& link() { return link_; }
+  void on_hangup(os::Task task);
+  [[nodiscard]] bool has_hung_up() const { return has_hung_up_; }
+  void end_call(const RpcCall* call);
+
+  // The error of a oneway request, which has no reply to go in.
+  void log_unheard(const protocol::Fault& fault) const;
+
+ private:
+  struct Incoming {
+    Result<protocol::Request> request;
+    os::SharedFds fds;
+    bool fds_lost = false;
+    std::size_t size = 0;
+  };
+
+  void advance();
+  void advance_next_turn();
+  bool take_message();
+  void serve(Incoming incoming);
+  [[nodiscard]] std::optional<protocol::Fault> check_budget();
+  void dismiss(const protocol::Fault& fault);
+  void hang_up();
+  void abandon_call();
+  void close();
+
+  const Services& services_;
+  std::shared_ptr<Caller> caller_;
+  Budget::Account& account_;
+  event::Link link_;
+  std::optional<Incoming> incoming_;
+  const RpcCall* call_ = nullptr;  // The one in progress.
+  os::Task on_hangup_;
+  std::size_t call_size_ = 0;
+  std::size_t charged_ = 0;
+  bool has_hung_up_ = false;
+  bool suspended_ = true;  // Something else will call `advance`.
+};
+
+}  // namespace bulkhead::server

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <memory>
+
+#include "model/job.hpp"
+#include "os/background.hpp"
+#include "os/fd.hpp"
+#include "protocol/varlink.hpp"
+#include "server/rpc/users.hpp"
+
+namespace bulkhead::server {
+
+class Connection;
+
+// The other end of a connection, as the kernel described it when it connected.
+struct Caller {
+  Identity identity;
+  pid_t pid = 0;
+  User user;
+  int nice = 0;
+  Deference deference;
+  std::vector<ResourceLimit> limits;
+  bool privileged = false;  // Root, or the daemon's owner.
+
+  // The keeper's name for the process tree that the caller is in, once it has been asked.
+  std::optional<std::optional<JobId>> tree;
+
+  [[nodiscard]] bool owns(const JobRecord& job) const { return privileged || job.user == identity.uid; }
+};
+
+// A request that is owed a reply. Once it has had its last, or the caller has gone, replying does nothing. One that is
+// dropped unanswered fails by itself.
+class RpcCall {
+ public:
+  RpcCall(std::weak_ptr<Connection> connection, std::shared_ptr<Caller> caller, protocol::Replies replies,
+          os::SharedFds fds)
+      : connection_(std::move(connection)), caller_(std::move(caller)), replies_(replies), fds_(std::move(fds)) {}
+
+  RpcCall(const RpcCall&) = delete;
+  RpcCall& operator=(const RpcCall&) = delete;
+  ~RpcCall();
+
+  [[nodiscard]] Caller& caller() const { return *caller_; }
+  [[nodiscard]] bool takes_many() const { return replies_ == protocol::Replies::many; }
+  [[nodiscard]] bool is_oneway() const { return replies_ == protocol::Replies::none; }
+  [[nodiscard]] bool is_open() const;
+  // Asks the kernel, which may know before the loop does.
+  [[nodiscard]] bool has_hung_up() const;
+  [[nodiscard]] bool has_fds() const { return !fds_.empty(); }
+  os::SharedFds take_fds() { return std::move(fds_); }
+
+  template <Record Out>
+  void reply(const Out& parameters) {
+    conclude(protocol::reply_message(parameters, false));
+  }
+
+  // A reply that more will follow.
+  template <Record Out>
+  void stream(const Out& parameters) {
+    send(protocol::reply_message(parameters, true));
+  }
+
+  // As `stream`, but it may wait a few milliseconds for others.
+  template <Record Out>
+  void stream_soon(const Out& parameters) {
+    send(protocol::reply_message(parameters, true), Haste::soon);
+  }
+  void fail(const protocol::Fault& fault);
+
+  // Runs if the caller goes away before the last reply, which ends the call. Without it, the call goes on regardless.
+  void on_hangup(os::Task task);
+
+  // Runs when the kernel has all replies so far. If the caller goes away first, the task is only destroyed.
+  void after_flush(os::Task task);
+  [[nodiscard]] std::size_t unsent() const;
+
+ private:
+  enum class Haste { now, soon };
+  void send(const std::string& message, Haste haste = Haste::now);
+  void conclude(const std::string& message);
+
+  std::weak_ptr<Connection> connection_;
+  std::shared_ptr<Caller> caller_;
+  protocol::Replies replies_;
+  os::SharedFds fds_;
+  bool answered_ = false;
+};
+
+using RpcCallPtr = std::shared_ptr<RpcCall>;
+
+}  // namespace bulkhead::server

@@ -1,0 +1,104 @@
+#include "stage.hpp"
+
+namespace bulkhead::policy {
+namespace {
+
+using Alerts = Stage;
+
+TEST_F(Alerts, StarvationComesAtAlertAfterWithItsHoldersAndClearsOnce) {
+  configure({.concurrency = 2});
+  for (int jobs = 0; jobs < 3; ++jobs) submit();
+  pass(30s - 1us);
+  EXPECT_THAT(raised, IsEmpty());
+  pass(1us);
+  EXPECT_EQ(raised.at(0).kind, AlertKind::starvation);
+  EXPECT_THAT(raised.at(0).holders, ElementsAre(1, 2));
+  pass(1h);
+  end(1);
+  EXPECT_EQ(raised.size(), 1);
+  EXPECT_THAT(cleared, ElementsAre(AlertKind::starvation));
+}
+
+TEST_F(Alerts, AWaitThatHoversAtTheLimitDoesNotFlap) {
+  configure(PoolSpec());
+  for (JobId job = 1; job < 50; ++job, pass(10s + 1ms)) {
+    submit();
+    if (job > 4) end(job - 4);
+  }
+  EXPECT_EQ(raised.size(), 1);
+  EXPECT_THAT(cleared, IsEmpty());
+}
+
+TEST_F(Alerts, AJobThatWaitsForAnotherToSucceedIsNotStarving) {
+  configure(PoolSpec());
+  submit({.terms = {.after = {submit()}}});
+  pass(1h);
+  EXPECT_THAT(raised, IsEmpty());
+}
+
+TEST_F(Alerts, ABatchThatWaitsOnlyForItselfRaisesNone) {
+  configure({.concurrency = 2});
+  for (const JobId item : batch(10)) {
+    pass(1h);
+    end(item);
+  }
+  EXPECT_THAT(raised, IsEmpty());
+}
+
+TEST_F(Alerts, ContentionIsABatchThatHasBegunAndWaitsBehindOthers) {
+  configure(PoolSpec());
+  batch(10, {.id = 77});
+  for (JobId item = 1; item < 9; ++item) end(item);
+  const JobId other = submit();
+  end(9);
+  pass(30s);
+  ASSERT_EQ(raised.size(), 1);
+  EXPECT_EQ(raised[0].kind, AlertKind::contention);
+  EXPECT_THAT(raised[0].cause, HasSubstr("batch 77 has 9 of 10 items done"));
+  EXPECT_THAT(raised[0].holders, ElementsAre(other));
+}
+
+TEST_F(Alerts, ABatchThatHasNotBegunStarvesAndThatWaitIsNoContention) {
+  configure({.concurrency = 2});
+  submit();
+  submit();
+  batch(10);
+  pass(30s);
+  end(1);
+  pass(29s);
+  ASSERT_EQ(raised.size(), 1);
+  EXPECT_EQ(raised[0].kind, AlertKind::starvation);
+}
+
+TEST_F(Alerts, SaturationNeedsRejectionsThatGoOn) {
+  configure({.queue = 0});
+  for (int burst = 0; burst < 100; ++burst) submit();
+  pass(1min);
+  EXPECT_THAT(raised, IsEmpty());
+  for (int second = 0; second <= 30; ++second, pass(1s)) submit();
+  EXPECT_EQ(raised.at(0).kind, AlertKind::saturation);
+  pass(15s);
+  EXPECT_THAT(cleared, ElementsAre(AlertKind::saturation));
+}
+
+std::string cause_of(const Rates& rates, unsigned jobs = 2, std::vector<std::string> neighbours = {}) {
+  const PoolSpec spec{.limits = {.cpus = CpuSet({0, 1}), .cpu_quota = 150}};
+  return diagnose(rates, {spec, jobs, std::move(neighbours), false}).value_or(Finding{"none"}).cause;
+}
+
+TEST(Pressure, SaysWhatTheEvidenceShows) {
+  const Rates::Stalled shut_out{0.9, 0.7};
+  EXPECT_THAT(cause_of({.cpus_used = 1.5, .throttled = 0.5, .cpu = shut_out}), HasSubstr("its own cpu_quota"));
+  EXPECT_THAT(cause_of({.cpus_used = 0.5, .cpu = shut_out}), HasSubstr("outside the pools"));
+  EXPECT_THAT(cause_of({.cpus_used = 0.5, .cpu = shut_out}, 2, {"greedy"}), HasSubstr("other pools"));
+  EXPECT_THAT(cause_of({.cpu = {{1, 0}}, .job_stall = 0.8}, 10), HasSubstr("too many jobs"));
+  EXPECT_THAT(cause_of({.memory = {{0.6, 0.5}}}), HasSubstr("memory"));
+  EXPECT_THAT(cause_of({.io = {{1, 0.95}}}), HasSubstr("I/O"));
+}
+
+TEST(Pressure, APoolThatMerelyUsesItsCpusAndItsDiskHasNone) {
+  EXPECT_EQ(cause_of({.cpus_used = 2, .cpu = {{1, 0.05}}, .io = {{0.7, 0.5}}, .job_stall = 0.5}, 4), "none");
+}
+
+}  // namespace
+}  // namespace bulkhead::policy
