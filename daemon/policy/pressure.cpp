@@ -37,12 +37,13 @@ void compare_jobs(const Sample& before, const Sample& after, Duration elapsed, I
   unsigned wanting = 0;
   for (const JobSample& job : after.jobs) {
     const auto known = std::ranges::find(before.jobs, job.slot, &JobSample::slot);
-    const JobSample earlier = known != before.jobs.end() ? *known : JobSample();
-    const Duration time = known != before.jobs.end() ? elapsed : taken - job.slot_made;
+    const bool is_known = known != before.jobs.end();
+    const Duration time = is_known ? elapsed : taken - job.slot_made;
     if (time > elapsed || time < kSamplePeriod / 10) continue;
-    const double used = share(earlier.cpu, job.cpu, time);
+    const double used = share(is_known ? known->cpu : 0s, job.cpu, time);
     if (!job.cpu_stall && used < kComputing) continue;  // Only stalls tell a blocked job from one that is starved.
-    const double stall = std::min(1.0, share(earlier.cpu_stall.value_or(0s), job.cpu_stall.value_or(0s), time));
+    const Duration earlier_stall = is_known ? known->cpu_stall.value_or(0s) : 0s;
+    const double stall = std::min(1.0, share(earlier_stall, job.cpu_stall.value_or(0s), time));
     if (used + stall < kComputing) {
       rates.activities[job.job] = Activity::blocked;
       continue;
