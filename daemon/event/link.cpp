@@ -16,6 +16,11 @@ void Link::send(std::string_view body, os::SharedFds fds) {
   if (!socket_full_) idle_callback_.await();
 }
 
+void Link::send_large(std::string body, os::SharedFds fds) {
+  channel_.send_large(std::move(body), std::move(fds));
+  if (!socket_full_) idle_callback_.await();
+}
+
 void Link::send_soon(std::string_view body) {
   channel_.send(body);
   flush_after_a_moment();

@@ -9,7 +9,7 @@
 
 namespace bulkhead::event {
 
-// A channel that the loop drives. What is sent goes out together, at the next idle_callback.
+// A channel that the loop drives. What is sent goes out together, when the loop is next idle.
 class Link {
  public:
   struct Callbacks {
@@ -21,6 +21,7 @@ class Link {
 
   Result<std::optional<os::Channel::Message>> next() { return channel_.next(); }
   void send(std::string_view body, os::SharedFds fds = {});
+  void send_large(std::string body, os::SharedFds fds = {});
 
   // As `send`, but it may wait a moment for company, which saves the peer a wake-up.
   void send_soon(std::string_view body);

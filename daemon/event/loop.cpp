@@ -36,8 +36,22 @@ void Loop::run() {
   for (run_deferred(); running_;) {
     const bool busy = turn();
     if (!idle_callbacks_.empty() && (!busy || clock_now() >= idle_callbacks_due_)) run_idle_callbacks();
+    note_turn(clock_now());
   }
   while (!idle_callbacks_.empty()) run_idle_callbacks();
+}
+
+void Loop::note_turn(Instant ended) {
+  const std::int64_t minute = ended.time_since_epoch() / 1min;
+  if (minute != turns_minute_) longest_turns_ = {0s, minute == turns_minute_ + 1 ? longest_turns_[0] : 0s};
+  turns_minute_ = minute;
+  longest_turns_[0] = std::max(longest_turns_[0], ended - turn_began_);
+}
+
+Duration Loop::longest_turn() const {
+  const std::int64_t minutes_ago = clock_now().time_since_epoch() / 1min - turns_minute_;
+  if (minutes_ago == 0) return std::max(longest_turns_[0], longest_turns_[1]);
+  return minutes_ago == 1 ? longest_turns_[0] : 0s;
 }
 
 // Whether any descriptor was ready.
@@ -45,6 +59,7 @@ bool Loop::turn() {
   std::array<epoll_event, kMostEventsInATurn> ready;  // NOLINT(*-member-init)
   const int count = os::direct::epoll_wait(epoll_.get(), ready, sd_event_is_due_ || !idle_callbacks_.empty() ? 0 : -1);
   INVARIANT(count >= 0 || errno == EINTR);
+  turn_began_ = clock_now();
   for (unserved_ = std::span(ready).first(std::max(count, 0)); !unserved_.empty(); unserved_ = unserved_.subspan(1)) {
     const epoll_event& event = unserved_.front();
     if (running_ && event.data.ptr != nullptr) static_cast<Watch*>(event.data.ptr)->dispatch(event.events);
@@ -85,6 +100,7 @@ void Loop::post(Task task) {
 }
 
 void Loop::run_deferred() {
+  if (after_each_callback_) after_each_callback_();
   while (!deferred_.empty() || !discarded_.empty()) {
     for (std::size_t index = 0; index < deferred_.size(); ++index) {  // NOLINT(modernize-loop-convert): it may grow.
       std::exchange(deferred_[index], nullptr)();
@@ -94,6 +110,7 @@ void Loop::run_deferred() {
       const Task last = std::move(discarded_.back());
       discarded_.pop_back();
     }
+    if (after_each_callback_) after_each_callback_();
   }
 }
 

@@ -1,11 +1,12 @@
 // The event loop, with owners for its sources. A callback may destroy any source, its own too.
 //
 // Timers, signals and the watchdog are sd-event's. Descriptors are not, because sd-event makes a system call for each
-// event and cannot tell when none is left, which a IdleCallback needs to know.
+// event and cannot tell when none is left, which an IdleCallback needs to know.
 #pragma once
 
 #include <sys/epoll.h>
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -39,6 +40,12 @@ class Loop {
   // Pings systemd's watchdog while the loop turns, if the unit asks for that.
   void feed_watchdog();
 
+  // The longest that it has gone without looking at its descriptors, in the last one to two minutes.
+  [[nodiscard]] Duration longest_turn() const;
+
+  // Runs `task` after every callback. What it defers makes it run again.
+  void after_each_callback(Task task) { after_each_callback_ = std::move(task); }
+
   // Runs `task` when the present callback has returned.
   void later(Task task) { deferred_.push_back(std::move(task)); }
 
@@ -71,6 +78,7 @@ class Loop {
   friend class SignalWatch;
 
   bool turn();
+  void note_turn(Instant ended);
   void run_idle_callbacks();
   void run_deferred();
   void run_posted();
@@ -81,7 +89,12 @@ class Loop {
   bool sd_event_is_due_ = true;      // It may have something to dispatch, or a timer to arm.
   std::unique_ptr<Watch> sd_event_watch_;
 
+  Instant turn_began_;
+  std::array<Duration, 2> longest_turns_{};  // In the minute `turns_minute_`, and in the one before.
+  std::int64_t turns_minute_ = 0;
+
   bool running_ = true;
+  Task after_each_callback_;
   std::vector<Task> deferred_;
   std::vector<Task> discarded_;
   std::vector<IdleCallback*> idle_callbacks_;

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "base/invariant.hpp"
+#include "base/payload.hpp"
 #include "base/units.hpp"
 #include "os/direct.hpp"
 
@@ -16,6 +17,11 @@ namespace {
 using Length = std::uint32_t;
 
 constexpr std::size_t kReadSize = 65536;
+constexpr std::size_t kMostWrittenAtOnce = 4 * kReadSize;
+
+// From here on the input gets all the address space that it may need, so that it is never moved again.
+constexpr std::size_t kLargeInput = std::size_t{1} << 20U;
+constexpr std::size_t kLargestReservation = std::size_t{64} << 20U;
 
 struct alignas(cmsghdr) ControlBuffer : std::array<char, CMSG_SPACE(kMostFdsInAMessage * sizeof(int))> {};
 
@@ -43,6 +49,7 @@ Channel::Intake Channel::fill() {
   if (count <= 0) return Intake::end;
 
   compact();
+  if (input_.size() > kLargeInput) input_.reserve(std::min(longest_, kLargestReservation) + 2 * kReadSize);
   input_.append(bytes.data(), count);
   Arrival arrival{input_.size(), received_fds(header, meter_), (header.msg_flags & MSG_CTRUNC) != 0};
   if (arrival.lost || !arrival.fds.empty()) arrivals_.push_back(std::move(arrival));
@@ -71,14 +78,23 @@ Result<std::optional<Channel::Message>> Channel::next() {
 }
 
 Channel::Message Channel::take(std::size_t start, std::size_t length, std::size_t end) {
-  Message message{.body = input_.substr(start, length)};
+  Message message;
   for (; !arrivals_.empty() && arrivals_.front().end <= end; arrivals_.pop_front()) {
     Arrival& arrival = arrivals_.front();
     message.fds_lost = message.fds_lost || arrival.lost || !message.fds.empty();
     message.fds = std::move(arrival.fds);
   }
   taken_ = end;
-  if (unread() == 0) compact();
+  if (length > kLargeInput) {
+    message.body.swap(input_);
+    input_ = message.body.substr(end);
+    message.body.resize(start + length);
+    message.body.erase(0, start);
+    forget_taken();
+  } else {
+    message.body = input_.substr(start, length);
+    if (unread() == 0) compact();
+  }
   return message;
 }
 
@@ -86,35 +102,67 @@ void Channel::compact() {
   if (taken_ == 0) return;
   input_.erase(0, taken_);
   if (input_.empty() && input_.capacity() > 1024) input_.shrink_to_fit();  // Thousands of connections wait idle.
+  forget_taken();
+}
+
+void Channel::forget_taken() {
   for (Arrival& arrival : arrivals_) arrival.end -= taken_;
   searched_ -= std::min(searched_, taken_);
   taken_ = 0;
 }
 
-void Channel::send(std::string_view body, SharedFds fds) {
+std::string& Channel::open_chunk(SharedFds fds) {
   INVARIANT(fds.size() <= kMostFdsInAMessage);
-  if (output_.empty() || output_.back().sealed || output_.back().written > 0 || !fds.empty()) {
-    const bool sealed = !fds.empty();
-    output_.push_back({.fds = std::move(fds), .sealed = sealed});
+  const bool has_fds = !fds.empty();
+  if (has_fds || output_.empty() || output_.back().sealed || output_.back().written > 0 ||
+      output_.back().bytes.size() > kMostBytesOnALoop) {
+    output_.push_back({.fds = std::move(fds), .sealed = has_fds});
   }
-  std::string& bytes = output_.back().bytes;
-  const std::size_t before = bytes.size();
-  if (before == 0) bytes.reserve(sizeof(Length) + body.size());
-  if (framing_ == Framing::length_prefixed) {
-    const auto prefix = static_cast<Length>(body.size());
-    bytes.append(reinterpret_cast<const char*>(&prefix), sizeof prefix);
-  }
+  return output_.back().bytes;
+}
+
+void Channel::begin_message(std::string& bytes, std::size_t length) {
+  queued_ += length;
+  if (framing_ != Framing::length_prefixed) return;
+  const auto prefix = static_cast<Length>(length);
+  bytes.append(reinterpret_cast<const char*>(&prefix), sizeof prefix);
+  queued_ += sizeof prefix;
+}
+
+void Channel::end_message(std::string& bytes) {
+  if (framing_ != Framing::nul_terminated) return;
+  bytes += '\0';
+  queued_ += 1;
+}
+
+void Channel::send(std::string_view body, SharedFds fds) {
+  std::string& bytes = open_chunk(std::move(fds));
+  if (bytes.empty()) bytes.reserve(sizeof(Length) + body.size());
+  begin_message(bytes, body.size());
   bytes += body;
-  if (framing_ == Framing::nul_terminated) bytes += '\0';
-  queued_ += bytes.size() - before;
+  end_message(bytes);
+}
+
+void Channel::send_large(std::string body, SharedFds fds) {
+  std::string& head = open_chunk(std::move(fds));
+  begin_message(head, body.size());
+  if (head.empty()) {
+    head = std::move(body);
+    output_.back().sealed = true;
+  } else {
+    output_.push_back({.bytes = std::move(body), .sealed = true});
+  }
+  if (framing_ == Framing::nul_terminated) end_message(open_chunk({}));
 }
 
 Result<> Channel::flush() {
-  while (!output_.empty()) {
+  const std::uint64_t enough = sent_ + kMostWrittenAtOnce;
+  while (!output_.empty() && sent_ < enough) {
     Chunk& chunk = output_.front();
     std::vector<int> numbers;
     std::ranges::transform(chunk.fds, std::back_inserter(numbers), &SharedFd::get);
-    const ssize_t count = send_with_fds(fd(), std::string_view(chunk.bytes).substr(chunk.written), numbers);
+    const ssize_t count =
+        send_with_fds(fd(), std::string_view(chunk.bytes).substr(chunk.written, kMostWrittenAtOnce), numbers);
     if (count < 0) return errno == EAGAIN || errno == EINTR ? Result<>() : fail_errno("cannot send");
     chunk.fds.clear();
     chunk.written += count;

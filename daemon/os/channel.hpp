@@ -41,7 +41,11 @@ class Channel {
 
   void send(std::string_view body, SharedFds fds = {});
 
-  // Writes what the socket takes. ETOOMANYREFS means that this user has too many descriptors in flight for now.
+  // As `send`, without a copy.
+  void send_large(std::string body, SharedFds fds = {});
+
+  // Writes what the socket takes, but not so much that it holds up a loop.
+  // ETOOMANYREFS means that this user has too many descriptors in flight for now.
   Result<> flush();
   void discard_output();
   [[nodiscard]] std::size_t unsent() const { return queued_ - sent_; }
@@ -59,12 +63,16 @@ class Channel {
   struct Chunk {
     std::string bytes;
     SharedFds fds;
-    bool sealed = false;  // It has or had descriptors, so no later message may share its write.
+    bool sealed = false;  // It is large, or has or had descriptors, so no later message may share its write.
     std::size_t written = 0;
   };
 
+  std::string& open_chunk(SharedFds fds);
+  void begin_message(std::string& bytes, std::size_t length);
+  void end_message(std::string& bytes);
   Message take(std::size_t start, std::size_t length, std::size_t end);
   void compact();
+  void forget_taken();
 
   Fd socket_;
   Framing framing_;

@@ -6,7 +6,7 @@
 
 namespace bulkhead::policy {
 
-// A run of bad moments, which ends after a quiet time without one. An alert that follows a episode cannot flap.
+// A run of bad moments, which ends after a quiet time without one. An alert that follows an episode cannot flap.
 class Episode {
  public:
   void note(Instant now, Duration quiet) {

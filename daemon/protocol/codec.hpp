@@ -21,7 +21,7 @@ concept HasTwin = std::is_same_v<T, Bytes> || std::is_same_v<T, Words> || std::i
 template <class T>
 inline constexpr bool kIsNullable = kIsOptional<T> || kIsVector<T> || HasTwin<T> || std::is_same_v<T, bool>;
 
-// Replies episode out their nulls; requests are shorter without them.
+// Replies spell out their nulls; requests are shorter without them.
 enum class Nulls { written, omitted };
 
 // A request is refused for a field that is not known, since it may be a typo. A reply may come from a newer daemon.

@@ -13,7 +13,7 @@ struct WorkerCall : Job {
 };
 
 // One pool's warm workers: how many there are, and which gets the next call. Whether a call may run at all is the
-// scheduler's decision, not the workers's.
+// scheduler's decision, not the workers'.
 class WorkerPool : public Worker::Observer {
  public:
   WorkerPool(Engine& engine, os::Background& parser, const PoolSpec& pool);
