@@ -25,8 +25,6 @@ struct Terms {
   unsigned retries = 0;
   std::vector<JobId> after;
   bool replayable = true;  // Its input and output allow another attempt after one has started.
-
-  BULKHEAD_FIELDS(timeout, queue_timeout, priority, retries, after, replayable)
 };
 
 struct JobRecord {
@@ -43,8 +41,6 @@ struct JobRecord {
   WallTime submitted;
   bool logged = false;                       // bulkhead keeps its output.
   std::optional<std::uint64_t> fingerprint;  // Of all that a job with a key was asked to do.
-
-  BULKHEAD_FIELDS(id, kind, user, pool, command, key, user_name, batch, parent, terms, submitted, logged, fingerprint)
 };
 
 // What a job has been through, which a restarted daemon needs in order to carry on with it.
@@ -57,8 +53,6 @@ struct Progress {
 
   // Counts every process that was started for the job, the fallback too.
   [[nodiscard]] unsigned launches() const { return attempts + (in_fallback ? 1 : 0); }
-
-  BULKHEAD_FIELDS(attempts, root, in_fallback, previous, waited)
 };
 
 // The processes that bulkhead ended after a job's first had exited.
@@ -101,15 +95,11 @@ struct JobResult {
 
   // What the caller gets.
   [[nodiscard]] const Ending& answer() const { return fallback ? *fallback : ending; }
-
-  BULKHEAD_FIELDS(ending, fallback, attempts, started, finished, waited, ran, usage)
 };
 
 struct FinishedJob {
   JobRecord record;
   JobResult result;
-
-  BULKHEAD_FIELDS(record, result)
 };
 
 }  // namespace bulkhead

@@ -118,8 +118,6 @@ struct PoolControl {
   PoolState state = PoolState::active;
   std::optional<unsigned> concurrency;
   std::optional<unsigned> queue;
-
-  BULKHEAD_FIELDS(state, concurrency, queue)
 };
 
 }  // namespace bulkhead

@@ -15,8 +15,6 @@ struct PendingJob {
   Instant arrived;
   std::optional<Usage> usage;  // Of the attempts that have ended.
   std::optional<Ending> stop;  // The attempt under way has been told to stop, and is to be the last.
-
-  BULKHEAD_FIELDS(record, progress, started, lineage, boot, arrived, usage, stop)
 };
 
 // What a detached job runs, which is read from the store for each attempt.
@@ -25,8 +23,6 @@ struct StoredLaunch {
   ExecContext surroundings;
   std::string output_file;
   std::string input;
-
-  BULKHEAD_FIELDS(argv, surroundings, output_file, input)
 };
 
 // What the keeper holds beside each launch, so that the next daemon can take the job over even without the store.
@@ -37,8 +33,6 @@ struct Note {
   std::string token;
   int client = 0;              // The pid of an attached job's caller.
   std::optional<Usage> usage;  // Of the attempts before this one.
-
-  BULKHEAD_FIELDS(record, progress, started, token, client, usage)
 };
 
 }  // namespace bulkhead

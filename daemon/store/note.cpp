@@ -1,10 +1,10 @@
 #include "store/note.hpp"
 
-#include "base/packed.hpp"
+#include "store/codec.hpp"
 
 namespace bulkhead::store {
 
-std::string pack_note(const Note& note) { return packed::pack(note); }
-std::optional<Note> unpack_note(std::string_view bytes) { return packed::unpack<Note>(bytes); }
+std::string pack_note(const Note& note) { return encode(note); }
+std::optional<Note> unpack_note(std::string_view bytes) { return decode<Note>(bytes); }
 
 }  // namespace bulkhead::store

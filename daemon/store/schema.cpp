@@ -92,4 +92,8 @@ Result<Database> open_checked(const std::string& path) {
   return database;
 }
 
+void add_optional_indexes(Database& database) {
+  static_cast<void>(database.script("CREATE INDEX IF NOT EXISTS finished_pools ON finished (pool)"));
+}
+
 }  // namespace bulkhead::store

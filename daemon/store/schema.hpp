@@ -9,4 +9,7 @@ constexpr int kSchemaVersion = 1;
 // Makes the store if there is none. One that is damaged, or of a later version, is refused untouched.
 Result<Database> open_checked(const std::string& path);
 
+// Adds the indexes that not every store of this version has. Any release keeps them up, and none needs them.
+void add_optional_indexes(Database& database);
+
 }  // namespace bulkhead::store

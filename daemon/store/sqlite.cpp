@@ -47,13 +47,14 @@ Result<Database> Database::open(const std::string& path) {
 Failure Database::last_error() const {
   const int code = ::sqlite3_errcode(connection_.get());
   const int system_error = ::sqlite3_system_errno(connection_.get());
-  Error error{::sqlite3_errmsg(connection_.get())};
+  const bool is_from_system = (code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && system_error != 0;
+  Error error{::sqlite3_errmsg(connection_.get()), kFailing};
+  if (code == SQLITE_CONSTRAINT || code == SQLITE_TOOBIG) error.number = 0;
   if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB) error.number = kDamaged;
   if (code == SQLITE_BUSY) error.number = kInUse;
-  if (code == SQLITE_FULL) error = {"the disk is full", ENOSPC};
-  if ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && system_error != 0) {
-    error.message += ": " + describe_errno(system_error);
-  }
+  if (code == SQLITE_FULL) error = disk_is_full();
+  if (is_from_system) error.message += ": " + describe_errno(system_error);
+  if (is_from_system && (system_error == ENOSPC || system_error == EDQUOT)) error.number = kFull;
   return Failure(std::move(error));
 }
 

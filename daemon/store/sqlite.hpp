@@ -14,10 +14,14 @@ struct sqlite3_stmt;
 
 namespace bulkhead::store {
 
-// Error numbers.
+// Error numbers. A statement that is itself at fault has none.
 constexpr int kDamaged = EBADMSG;  // The file cannot be trusted.
 constexpr int kTooNew = EPROTO;    // It was written by a later release.
 constexpr int kInUse = EBUSY;      // Another process has it open.
+constexpr int kFull = ENOSPC;      // The disk or a quota has no room.
+constexpr int kFailing = EIO;      // Any other trouble with the file.
+
+inline Error disk_is_full() { return {"the disk is full", kFull}; }
 
 struct Blob {
   std::string_view bytes;

@@ -1,10 +1,13 @@
 #include "store/store.hpp"
 
+#include <sys/stat.h>
+
 #include <map>
 
 #include "base/packed.hpp"
 #include "os/file.hpp"
 #include "os/output_log.hpp"
+#include "store/codec.hpp"
 #include "store/schema.hpp"
 
 namespace bulkhead::store {
@@ -12,26 +15,30 @@ namespace {
 
 constexpr std::int64_t kMostAlerts = 10'000;
 constexpr int kMostPrunedAtOnce = 2000;  // So that no commit takes long.
+constexpr std::uint64_t kFirstPieceOfBallast = 65536;
 
-struct OpenAlerts {
-  std::vector<AlertSpan> alerts;
-  BULKHEAD_FIELDS(alerts)
-};
+using Alerts = std::vector<AlertSpan>;
+using Pools = std::vector<SavedPool>;
 
-struct SavedPools {
-  std::vector<SavedPool> pools;
-  BULKHEAD_FIELDS(pools)
-};
+bool lacked_room(const Result<>& result) { return !result && result.error().number == kFull; }
 
-template <Record T>
+template <class T>
+std::string pack(const T& model) {
+  std::string bytes = encode(model);
+  packed::seal(bytes);
+  return bytes;
+}
+
+template <class T>
 Result<T> unpack(const Row& row, int column) {
-  auto record = packed::unpack_sealed<T>(row.bytes(column));
-  if (!record) return Failure(Error{"a record does not match its checksum", kDamaged});
-  return std::move(*record);
+  const auto bytes = packed::unseal(row.bytes(column));
+  auto model = bytes ? decode<T>(*bytes) : std::nullopt;
+  if (!model) return Failure(Error{"a record does not match its checksum", kDamaged});
+  return std::move(*model);
 }
 
 // The records in the first column.
-template <Record T>
+template <class T>
 Result<std::vector<T>> select(Database& database, const char* sql, std::initializer_list<Value> values = {}) {
   std::vector<T> records;
   TRY(database.run(sql, values, [&](const Row& row) -> Result<> {
@@ -41,7 +48,7 @@ Result<std::vector<T>> select(Database& database, const char* sql, std::initiali
   return records;
 }
 
-template <Record T>
+template <class T>
 Result<std::optional<T>> select_one(Database& database, const char* sql, std::initializer_list<Value> values = {}) {
   std::vector<T> records = TRY(select<T>(database, sql, values));
   return records.empty() ? std::nullopt : std::optional(std::move(records.front()));
@@ -65,10 +72,27 @@ Result<Store> Store::open(const std::string& state_dir) {
   TRY(os::make_folders(state_dir + "/output", 0700));
   Database database = TRY(open_checked(store_path(state_dir)));
   Tally tally = TRY(Tally::check(database, store_path(state_dir)));
-  return Store(std::move(database), std::move(tally), state_dir);
+  Store store(std::move(database), std::move(tally), state_dir);
+  store.is_full_ = !store.ballast_.is_whole() && !store.regain_room();
+  if (!store.is_full_) add_optional_indexes(store.database_);
+  return store;
 }
 
-Result<> Store::transact(const std::function<Result<>()>& writes) {
+Result<> Store::transact(const Writes& writes, Space space) {
+  if (space == Space::free && is_full_ && !regain_room()) return Failure(disk_is_full());
+  Result<> result = try_to_commit(writes);
+  if (!lacked_room(result)) return result;
+  is_full_ = true;
+  if (space == Space::free) return result;
+
+  for (std::uint64_t piece = kFirstPieceOfBallast;; piece *= 2) {
+    static_cast<void>(rewind_log());  // It may lack room too, and is then tried again with the next piece.
+    result = try_to_commit(writes);
+    if (!lacked_room(result) || !ballast_.give_up(piece)) return result;
+  }
+}
+
+Result<> Store::try_to_commit(const Writes& writes) {
   TRY(database_.run("BEGIN"));
   auto result = writes();
   if (result) result = tally_.commit(database_);
@@ -80,25 +104,39 @@ Result<> Store::transact(const std::function<Result<>()>& writes) {
   return result;
 }
 
+// The log has what the ballast gave up, and what a commit took before it failed.
+bool Store::regain_room() {
+  struct stat log {};
+  ::stat((store_path(state_dir_) + "-wal").c_str(), &log);
+  if (!ballast_.would_fit(log.st_size)) return false;
+  if (is_full_) static_cast<void>(truncate_log());
+  is_full_ = !ballast_.refill();
+  return !is_full_;
+}
+
+// Both move the log into the store. After this one its file keeps its space, and the next commit writes over it.
+Result<> Store::rewind_log() { return database_.run("PRAGMA wal_checkpoint(RESTART)"); }
+Result<> Store::truncate_log() { return database_.run("PRAGMA wal_checkpoint(TRUNCATE)"); }
+
 Result<> Store::insert(const PendingJob& job, const std::string& token, const StoredLaunch& launch,
                        const std::vector<JobId>& after) {
   const JobId id = job.record.id;
   TRY(database_.run("INSERT INTO pending VALUES (?, ?, ?, ?)",
-                    {id, text_or_null(job.record.pool), text_or_null(token), Blob{packed::pack_sealed(job)}}));
-  TRY(database_.run("INSERT INTO launches VALUES (?, ?)", {id, Blob{packed::pack_sealed(launch)}}));
+                    {id, text_or_null(job.record.pool), text_or_null(token), Blob{pack(job)}}));
+  TRY(database_.run("INSERT INTO launches VALUES (?, ?)", {id, Blob{pack(launch)}}));
   for (const JobId earlier : after)
     TRY(database_.run("INSERT OR IGNORE INTO dependencies VALUES (?, ?)", {earlier, id}));
   return {};
 }
 
 Result<> Store::update(const PendingJob& job) {
-  return database_.run("UPDATE pending SET job = ? WHERE id = ?", {Blob{packed::pack_sealed(job)}, job.record.id});
+  return database_.run("UPDATE pending SET job = ? WHERE id = ?", {Blob{pack(job)}, job.record.id});
 }
 
 Result<> Store::finish(const FinishedJob& job, const std::string& token) {
   const JobId id = job.record.id;
   const bool detached = job.record.kind == JobKind::submit;
-  const std::string blob = packed::pack_sealed(job);
+  const std::string blob = pack(job);
   std::uint64_t size = blob.size();
   for (unsigned launch = 1; job.record.logged && launch <= job.result.launches(); ++launch) {
     size += os::measure_log(output_folder(state_dir_, id, launch)).kept;
@@ -125,23 +163,22 @@ Result<> Store::finish(const FinishedJob& job, const std::string& token) {
 
 Result<> Store::add_alert(const AlertSpan& alert) {
   TRY(database_.run("INSERT INTO alerts (time, alert) VALUES (?, ?)",
-                    {time_value(alert.until.value_or(alert.since)), Blob{packed::pack_sealed(alert)}}));
+                    {time_value(alert.until.value_or(alert.since)), Blob{pack(alert)}}));
   return database_.run("DELETE FROM alerts WHERE id <= last_insert_rowid() - ?", {kMostAlerts});
 }
 
 Result<> Store::save_open_alerts(const std::vector<AlertSpan>& alerts) {
-  return database_.run("REPLACE INTO settings VALUES ('alerts', ?)", {Blob{packed::pack_sealed(OpenAlerts{alerts})}});
+  return database_.run("REPLACE INTO settings VALUES ('alerts', ?)", {Blob{pack(alerts)}});
 }
 
 Result<> Store::end_open_alerts(WallTime now) {
-  auto open = TRY(select_one<OpenAlerts>(database_, "DELETE FROM settings WHERE name = 'alerts' RETURNING value"));
-  for (const AlertSpan& alert : open.value_or(OpenAlerts()).alerts)
-    TRY(add_alert({alert.kind, alert.pool, alert.since, now}));
+  auto open = TRY(select_one<Alerts>(database_, "DELETE FROM settings WHERE name = 'alerts' RETURNING value"));
+  for (const AlertSpan& alert : open.value_or(Alerts())) TRY(add_alert({alert.kind, alert.pool, alert.since, now}));
   return {};
 }
 
 Result<> Store::save_pools(const std::vector<SavedPool>& pools) {
-  return database_.run("REPLACE INTO settings VALUES ('pools', ?)", {Blob{packed::pack_sealed(SavedPools{pools})}});
+  return database_.run("REPLACE INTO settings VALUES ('pools', ?)", {Blob{pack(pools)}});
 }
 
 Result<> Store::probe() { return database_.run("REPLACE INTO settings VALUES ('probe', randomblob(65536))"); }
@@ -205,7 +242,7 @@ Result<bool> Store::drop_oldest_output() {
   if (!job) return false;
   remove_output(*job);
   job->result.usage.output_dropped = job->result.usage.output_bytes;
-  const std::string blob = packed::pack_sealed(*job);
+  const std::string blob = pack(*job);
   totals_->size += blob.size() - TRY(database_.number("SELECT size FROM finished WHERE id = ?", {job->record.id}));
   TRY(database_.run("UPDATE finished SET job = ?1, size = length(?1) WHERE id = ?2", {Blob{blob}, job->record.id}));
   return true;
@@ -219,13 +256,14 @@ Result<> Store::forget(const Oldest& job, bool detached) {
 }
 
 Result<> Store::scrub() {
+  if (!ballast_.is_whole()) return rewind_log();  // Whoever has filled the disk would take the log's space too.
   needs_scrubbing_ = false;
   // After a long queue has drained, the file shrinks again, a little at a time.
   if (TRY(database_.number("PRAGMA freelist_count")) > 1000) {
     TRY(database_.run("PRAGMA incremental_vacuum(5000)"));
     needs_scrubbing_ = true;
   }
-  return database_.run("PRAGMA wal_checkpoint(TRUNCATE)");
+  return truncate_log();
 }
 
 Result<std::optional<StoredLaunch>> Store::launch_of(JobId id) {
@@ -244,10 +282,13 @@ Result<std::optional<JobId>> Store::find_token(const std::string& token) {
 }
 
 Result<std::vector<FinishedJob>> Store::history(const HistoryFilter& filter) {
-  return select<FinishedJob>(
-      database_,
-      "SELECT job FROM finished WHERE id >= ?1 AND time >= ?2 AND (?3 IS NULL OR pool = ?3) ORDER BY id LIMIT ?4",
-      {filter.from, time_value(filter.since), filter.pool ? text_or_null(*filter.pool) : Value(nullptr), filter.limit});
+  if (!filter.pool) {
+    return select<FinishedJob>(database_, "SELECT job FROM finished WHERE id >= ? AND time >= ? ORDER BY id LIMIT ?",
+                               {filter.from, time_value(filter.since), filter.limit});
+  }
+  return select<FinishedJob>(database_,
+                             "SELECT job FROM finished WHERE pool = ? AND id >= ? AND time >= ? ORDER BY id LIMIT ?",
+                             {text_or_null(*filter.pool), filter.from, time_value(filter.since), filter.limit});
 }
 
 Result<std::vector<AlertSpan>> Store::alerts_since(WallTime since) {
@@ -255,8 +296,8 @@ Result<std::vector<AlertSpan>> Store::alerts_since(WallTime since) {
 }
 
 Result<std::vector<SavedPool>> Store::saved_pools() {
-  auto saved = TRY(select_one<SavedPools>(database_, "SELECT value FROM settings WHERE name = 'pools'"));
-  return std::move(saved).value_or(SavedPools()).pools;
+  auto saved = TRY(select_one<Pools>(database_, "SELECT value FROM settings WHERE name = 'pools'"));
+  return std::move(saved).value_or(Pools());
 }
 
 Result<std::set<std::string>> Store::pools_with_pending_jobs() {

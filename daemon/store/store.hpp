@@ -6,6 +6,7 @@
 #include "model/alert.hpp"
 #include "model/config.hpp"
 #include "model/saved_job.hpp"
+#include "store/ballast.hpp"
 #include "store/sqlite.hpp"
 #include "store/tally.hpp"
 
@@ -14,8 +15,6 @@ namespace bulkhead::store {
 struct SavedPool {
   PoolSpec spec;
   PoolControl control;
-
-  BULKHEAD_FIELDS(spec, control)
 };
 
 struct HistoryFilter {
@@ -31,10 +30,18 @@ std::string store_path(const std::string& state_dir);
 
 class Store {
  public:
+  using Writes = std::function<Result<>()>;
+
+  // What a commit may use. The ballast is for the outcomes of jobs that have been accepted.
+  enum class Space { free, ballast };
+
   static Result<Store> open(const std::string& state_dir);
 
-  // All that `writes` does is on disk when this succeeds, and none of it otherwise.
-  Result<> transact(const std::function<Result<>()>& writes);
+  // All that `writes` does is on disk when this succeeds, and none of it otherwise. It may be called repeatedly.
+  Result<> transact(const Writes& writes, Space space = Space::free);
+
+  // From when a commit lacks room until the ballast is whole, with a margin, only Space::ballast is served.
+  [[nodiscard]] bool is_full() const { return is_full_; }
 
   // Writes, for `transact`. An empty token is none.
 
@@ -86,7 +93,15 @@ class Store {
   };
 
   Store(Database database, Tally tally, std::string state_dir)
-      : database_(std::move(database)), tally_(std::move(tally)), state_dir_(std::move(state_dir)) {}
+      : database_(std::move(database)),
+        tally_(std::move(tally)),
+        state_dir_(std::move(state_dir)),
+        ballast_(state_dir_) {}
+
+  Result<> try_to_commit(const Writes& writes);
+  bool regain_room();
+  Result<> rewind_log();
+  Result<> truncate_log();
 
   Result<Totals*> totals();
   Result<Oldest> oldest(bool detached);
@@ -97,6 +112,8 @@ class Store {
   Database database_;
   Tally tally_;
   std::string state_dir_;
+  Ballast ballast_;
+  bool is_full_ = false;
   std::optional<Totals> totals_;
   bool needs_scrubbing_ = true;
 };

@@ -13,7 +13,18 @@ constexpr Duration kLazyDelay = 200ms;
 constexpr Duration kRetryPeriod = 1s;
 constexpr Duration kScrubPeriod = 1s;
 
-bool is_damage(const Result<>& result) { return !result && result.error().number == store::kDamaged; }
+// A commit of this many takes a few milliseconds, which is as long as the next one has to wait.
+constexpr std::size_t kLargestGroup = 256;
+constexpr int kMostCallbacksInATurn = 32;
+constexpr Duration kLongestTurn = 500us;
+
+template <class T>
+std::deque<T> take_group(std::deque<T>& queue) {
+  const auto end = queue.begin() + static_cast<std::ptrdiff_t>(std::min(queue.size(), kLargestGroup));
+  std::deque<T> group(std::make_move_iterator(queue.begin()), std::make_move_iterator(end));
+  queue.erase(queue.begin(), end);
+  return group;
+}
 
 std::string describe_holder(const std::string& path) {
   const auto pid = os::lock_holder(path);
@@ -34,8 +45,7 @@ Result<> AsyncStore::open() {
   auto opened = store::Store::open(state_dir_);
   if (opened) {
     store_ = std::move(*opened);
-    static_cast<void>(
-        store_->transact([this] { return store_->end_open_alerts(wall_now()); }));  // The disk may be full.
+    set_health(store_->transact([this] { return store_->end_open_alerts(wall_now()); }));
   } else if (opened.error().number == store::kTooNew) {
     return fail("cannot use {}: {}; install the newer bulkhead again, or move the file aside", printable(path),
                 opened.error().message);
@@ -54,11 +64,15 @@ void AsyncStore::read_now(const Work& work) {
 }
 
 void AsyncStore::write(Urgency urgency, Work work, Done done) {
-  enqueue({std::move(work), std::move(done), true, urgency});
+  const Kind kind = urgency == Urgency::insistent ? Kind::insistent_write : Kind::write;
+  Operation operation{kind, std::move(work), std::move(done)};
+  if (urgency != Urgency::lazy) return enqueue(std::move(operation));
+  waiting_.push_back(std::move(operation));
+  lazy_timer_.set_no_later_than(clock_now() + kLazyDelay);
 }
 
 void AsyncStore::after_writes(os::Task task) {
-  enqueue({.done = [task = std::move(task)](const Result<>&) { task(); }, .writes = false});
+  enqueue({.kind = Kind::read, .done = [task = std::move(task)](const Result<>&) { task(); }});
 }
 
 void AsyncStore::set_bounds(const HistorySpec& bounds) {
@@ -72,81 +86,90 @@ void AsyncStore::tend() {
 }
 
 void AsyncStore::enqueue(Operation operation) {
-  const bool lazy = operation.urgency == Urgency::lazy;
   waiting_.push_back(std::move(operation));
-  if (lazy) return lazy_timer_.set_no_later_than(clock_now() + kLazyDelay);
-  if (!std::exchange(urgent_, true)) loop_.later([this] { ship(); });
+  if (is_urgent_) return;
+  is_urgent_ = true;
+  loop_.later([this] { ship(); });
 }
 
+// Insistent writes that have failed go first. While they keep failing, every other group is of new operations, whose
+// reads are served and whose writes are refused, since none may pass.
 void AsyncStore::ship() {
-  if (busy_ || !std::exchange(urgent_, false)) return;
-  const auto group = std::make_shared<Group>(Group{.bounds = bounds_, .scrub = clock_now() >= next_scrub_});
-  if (std::ranges::any_of(waiting_, &Operation::writes) && !needs_restart_)
-    group->operations = std::exchange(to_retry_, {});
-  std::ranges::move(std::exchange(waiting_, {}), std::back_inserter(group->operations));
-  busy_ = true;
-  if (needs_restart_) {
-    for (Operation& operation : group->operations) operation.result = fail("{}", *error_);
-    return complete(*group);
+  if (group_ || !is_urgent_) return;
+  group_ = StoreGroup{.bounds = bounds_, .scrub = clock_now() >= next_scrub_};
+  is_retrying_ = !to_retry_.empty() && !has_retry_failed_ && !needs_restart_;
+  has_retry_failed_ = false;
+  if (is_retrying_) {
+    group_->operations = take_group(to_retry_);
+  } else {
+    group_->operations = take_group(waiting_);
+    if (!to_retry_.empty()) group_->obstacle = to_retry_.front().result.error();
+    is_urgent_ = !waiting_.empty();
   }
-  loop_.offload(
-      thread_, [this, &shipped = *group] { carry_out(shipped); }, [this, group] { complete(*group); });
+  if (!needs_restart_) {
+    return loop_.offload(
+        thread_, [this] { group_->carry_out(store_, state_dir_); }, [this] { complete(); });
+  }
+  for (Operation& operation : group_->operations) operation.result = fail("{}", *error_);
+  complete();
 }
 
-// On the thread.
-void AsyncStore::carry_out(Group& group) {
-  const auto commit = [&]() -> Result<> {
-    if (!store_) store_ = TRY(store::Store::open(state_dir_));
-    return store_->transact([&]() -> Result<> {
-      for (const Operation& operation : group.operations) {
-        if (operation.writes) TRY(operation.work(*store_));
-      }
-      group.next_pruning = TRY(store_->prune(group.bounds, wall_now()));
-      return {};
-    });
-  };
-  if (std::ranges::any_of(group.operations, &Operation::writes)) group.committed = commit();
-
-  for (Operation& operation : group.operations) {
-    if (operation.writes) {
-      operation.result = *group.committed;
-    } else if (operation.work) {
-      operation.result = store_ ? operation.work(*store_) : fail("there is no store");
-      if (is_damage(operation.result)) group.committed = operation.result;
-    }
-  }
-  if (!store_ || !group.committed || is_damage(*group.committed)) return;
-  // Moving the log into the store also frees its space, which may be what a failed commit lacked.
-  group.scrub = group.scrub && (store_->needs_scrubbing() || !*group.committed);
-  if (group.scrub) static_cast<void>(store_->scrub());
-  group.needs_scrubbing = store_->needs_scrubbing();
+void AsyncStore::complete() {
+  set_failed_writes_aside();
+  // While writes wait to be tried again, a success does not yet mean that new ones are taken.
+  if (group_->health && (!*group_->health || to_retry_.empty())) set_health(*group_->health);
+  const Instant now = clock_now();
+  if (group_->has_scrubbed) next_scrub_ = now + kScrubPeriod;
+  if (group_->needs_scrubbing) tend_timer_.set_no_later_than(next_scrub_);
+  if (group_->next_pruning) tend_timer_.set_no_later_than(now + (*group_->next_pruning - wall_now()));
+  call_back();
 }
 
-void AsyncStore::complete(Group& group) {
-  if (group.committed) {
-    set_health(*group.committed);
-    const Instant now = clock_now();
-    if (group.scrub) next_scrub_ = now + kScrubPeriod;
-    if (group.needs_scrubbing) tend_timer_.set_no_later_than(next_scrub_);
-    if (group.next_pruning) tend_timer_.set_no_later_than(now + (*group.next_pruning - wall_now()));
-  }
-  for (Operation& operation : group.operations) {
-    if (!operation.result && operation.urgency == Urgency::insistent) {
-      to_retry_.push_back(std::move(operation));
-    } else if (operation.done) {
-      operation.done(operation.result ? operation.result
-                                      : fail("{}", error_.value_or(operation.result.error().message)));
+void AsyncStore::set_failed_writes_aside() {
+  std::deque<Operation>& operations = group_->operations;
+  const auto is_done = [](const Operation& one) { return one.result || one.kind != Kind::insistent_write; };
+  if (std::ranges::all_of(operations, is_done)) return;
+  const auto failed = std::stable_partition(operations.begin(), operations.end(), is_done);
+  to_retry_.insert(is_retrying_ ? to_retry_.begin() : to_retry_.end(), std::make_move_iterator(failed),
+                   std::make_move_iterator(operations.end()));
+  operations.erase(failed, operations.end());
+  has_retry_failed_ = is_retrying_;
+}
+
+void AsyncStore::call_back() {
+  std::deque<Operation>& operations = group_->operations;
+  const Instant end_of_turn = clock_now() + kLongestTurn;
+  for (int count = 0; !operations.empty(); ++count) {
+    if (count == kMostCallbacksInATurn || (count > 0 && clock_now() >= end_of_turn)) {
+      return loop_.post([this] { call_back(); });
     }
+    const Operation& operation = operations.front();
+    if (operation.done) operation.done(result_of(operation));
+    operations.pop_front();
   }
-  busy_ = false;
-  if (urgent_) loop_.later([this] { ship(); });
+  group_.reset();
+  if (!is_urgent_) return;
+  // Without a store, a group is complete as soon as it is shipped, and a long queue would be drained in one turn.
+  if (needs_restart_) return loop_.post([this] { ship(); });
+  loop_.later([this] { ship(); });
+}
+
+Result<> AsyncStore::result_of(const Operation& operation) const {
+  if (operation.result) return {};
+  if (needs_restart_ || (error_ && !group_->has_store)) return fail("{}", *error_);
+  if (operation.kind == Kind::read) return operation.result;
+  return fail("{}", describe_failed_write(operation.result.error()));
 }
 
 void AsyncStore::set_health(const Result<>& result) {
   if (result) return set_error(std::nullopt);
-  if (is_damage(result)) return give_up(result.error());
+  if (result.error().number == store::kDamaged) return give_up(result.error());
   tend_timer_.set_no_later_than(clock_now() + kRetryPeriod);
-  set_error(text("cannot write the store {}: {}", printable(store::store_path(state_dir_)), result.error().message));
+  set_error(describe_failed_write(result.error()));
+}
+
+std::string AsyncStore::describe_failed_write(const Error& error) const {
+  return text("cannot write the store {}: {}", printable(store::store_path(state_dir_)), error.message);
 }
 
 void AsyncStore::give_up(const Error& error) {

@@ -3,12 +3,13 @@
 #include <deque>
 
 #include "event/loop.hpp"
-#include "store/store.hpp"
+#include "server/storage/store_group.hpp"
 
 namespace bulkhead::server {
 
-// The store, off the loop. Whatever is asked while one commit is under way shares the next.
-// Callbacks run on the loop, in order, and a read sees every write that was asked for before it.
+// The store, off the loop. What is asked while one commit is under way shares the next, up to a bound.
+// Writes are applied in the order in which they were asked, and a read sees all that succeeded before it was asked.
+// Callbacks run on the loop, a few in each turn, and in order but for those of writes that had to be tried again.
 class AsyncStore {
  public:
   using Work = std::function<Result<>(store::Store&)>;
@@ -16,7 +17,7 @@ class AsyncStore {
 
   enum class Urgency {
     now,        // Someone waits for it.
-    insistent,  // As `now`, but it is tried again until it succeeds, and only then is it done.
+    insistent,  // As `now`, but it may use the ballast, and is tried until it succeeds. No later write passes it.
     lazy,       // It may wait a moment for company.
   };
 
@@ -29,19 +30,21 @@ class AsyncStore {
   // Runs `work` on this thread. Only for the start, before anything else has been asked.
   void read_now(const Work& work);
 
+  // `work` is run again if its commit fails, so it must not use up what it holds.
   void write(Urgency urgency, Work work, Done done = nullptr);
 
   template <class T>
   void read(std::function<Result<T>(store::Store&)> work, std::function<void(Result<T>)> done) {
     const auto found = std::make_shared<T>();
-    enqueue(
-        {.work = [found, work = std::move(work)](store::Store& store) -> Result<> {
-           *found = TRY(work(store));
-           return {};
-         },
-         .done = [found, done = std::move(done)](
-                     const Result<>& result) { done(result ? Result<T>(std::move(*found)) : Failure(result.error())); },
-         .writes = false});
+    enqueue({.kind = Kind::read,
+             .work = [found, work = std::move(work)](store::Store& store) -> Result<> {
+               *found = TRY(work(store));
+               return {};
+             },
+             .done =
+                 [found, done = std::move(done)](const Result<>& result) {
+                   done(result ? Result<T>(std::move(*found)) : Failure(result.error()));
+                 }});
   }
 
   // Runs `task` when the writes so far are on disk, or have failed.
@@ -50,7 +53,7 @@ class AsyncStore {
   void set_bounds(const HistorySpec& bounds);
   void on_health_change(os::Task task) { on_health_change_ = std::move(task); }
 
-  // Why the store cannot be written, and how to go on.
+  // Why the store cannot be written, and how to go on. On a full disk, insistent writes may succeed all the same.
   [[nodiscard]] const std::optional<std::string>& error() const { return error_; }
   [[nodiscard]] bool needs_restart() const { return needs_restart_; }
 
@@ -58,28 +61,16 @@ class AsyncStore {
   void close();
 
  private:
-  struct Operation {
-    Work work;
-    Done done;
-    bool writes = true;
-    Urgency urgency = Urgency::now;
-    Result<> result = {};
-  };
-
-  // What goes to the thread and comes back.
-  struct Group {
-    std::vector<Operation> operations;
-    HistorySpec bounds;
-    bool scrub = false;
-    std::optional<Result<>> committed;
-    std::optional<WallTime> next_pruning;
-    bool needs_scrubbing = false;
-  };
+  using Operation = StoreGroup::Operation;
+  using Kind = StoreGroup::Kind;
 
   void enqueue(Operation operation);
   void ship();
-  void carry_out(Group& group);
-  void complete(Group& group);
+  void complete();
+  void set_failed_writes_aside();
+  void call_back();
+  [[nodiscard]] Result<> result_of(const Operation& operation) const;
+  [[nodiscard]] std::string describe_failed_write(const Error& error) const;
   void set_health(const Result<>& result);
   void give_up(const Error& error);
   void set_error(std::optional<std::string> error);
@@ -88,10 +79,11 @@ class AsyncStore {
   event::Loop& loop_;
   std::string state_dir_;
   HistorySpec bounds_;
-  std::vector<Operation> waiting_;
-  std::vector<Operation> to_retry_;
-  bool urgent_ = false;
-  bool busy_ = false;
+  std::deque<Operation> waiting_;
+  std::deque<Operation> to_retry_;
+  bool is_urgent_ = false;    // Someone waits for one of `waiting_`.
+  bool is_retrying_ = false;  // `group_` came from `to_retry_`.
+  bool has_retry_failed_ = false;
   bool needs_restart_ = false;  // The store holds jobs, which only a start takes over.
   std::optional<std::string> error_;
   os::Task on_health_change_;
@@ -99,7 +91,9 @@ class AsyncStore {
   event::Timer lazy_timer_;
   event::Timer tend_timer_;  // For retries, pruning and scrubbing.
 
-  std::optional<store::Store> store_;  // Only `thread_` touches it while `busy_`.
+  // From `ship` to `complete`, only `thread_` touches these two.
+  std::optional<StoreGroup> group_;
+  std::optional<store::Store> store_;
   os::Background thread_{"store"};
 };
 

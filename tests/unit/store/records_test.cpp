@@ -1,0 +1,44 @@
+// The files in golden/ stand for what is on users' disks. Those in golden/first must never be made anew.
+#include <gmock/gmock.h>
+
+#include "os/file.hpp"
+#include "samples.hpp"
+#include "store/codec.hpp"
+#include "store/note.hpp"
+
+namespace bulkhead::store {
+namespace {
+
+std::string golden(std::string_view folder, std::string_view name) {
+  return os::read_file(text("{}/tests/unit/store/golden/{}/{}", BULKHEAD_SOURCE_DIR, folder, name)).value();
+}
+
+template <class T>
+void expect_golden(std::string_view name, T sample) {
+  EXPECT_EQ(encode(decode<T>(golden("first", name)).value()), encode(sample));
+  samples::add_later_fields(sample);
+  const std::string whole = golden("whole", name);
+  EXPECT_EQ(encode(sample), whole);
+  EXPECT_EQ(encode(decode<T>(whole).value()), whole);
+}
+
+TEST(Records, APendingJobKeepsItsBytes) { expect_golden("pending", samples::pending()); }
+TEST(Records, AFinishedJobKeepsItsBytes) { expect_golden("finished", samples::finished()); }
+TEST(Records, ALaunchKeepsItsBytes) { expect_golden("launch", samples::launch()); }
+TEST(Records, ANoteKeepsItsBytes) { expect_golden("note", samples::note()); }
+TEST(Records, AnAlertKeepsItsBytes) { expect_golden("alert", samples::alert()); }
+TEST(Records, TheOpenAlertsKeepTheirBytes) { expect_golden("alerts", samples::alerts()); }
+TEST(Records, ThePoolsKeepTheirBytes) { expect_golden("pools", samples::pools()); }
+
+TEST(Records, ANoteHasNoChecksum) {
+  EXPECT_EQ(pack_note(unpack_note(golden("first", "note")).value()), encode(samples::note()));
+}
+
+TEST(Records, ARecordThatIsCutShortOrHasAnUnknownEnumeratorIsRefused) {
+  std::string bytes = golden("whole", "finished");
+  EXPECT_FALSE(decode<FinishedJob>(bytes.substr(0, bytes.size() - 1)));
+  EXPECT_FALSE(decode<FinishedJob>(bytes.replace(bytes.find("timed_out"), 9, "timed_off")));
+}
+
+}  // namespace
+}  // namespace bulkhead::store
