@@ -52,7 +52,7 @@ class Batcher : public AttachedClient {
   // However it ends, the output is passed on and the failures are listed.
   Result<int> run() {
     const Result<int> attended = attend();
-    bar_.hide();
+    output_.hide_bar();
     if (attended) tally_.add_cancelled(open_.size());  // They were on their way when the batch was called off.
     const Result<> written = write_the_rest();
     if (!attended && !written) complain(written.error().message);

@@ -130,7 +130,7 @@ void BatchOutput::pass_on_between_items(Parcel parcel) {
 void BatchOutput::pass_on(Parcel parcel) {
   if (parcel.bytes.size() == 0) return;
   if (bar_.enabled() && ::isatty(parcel.destination) != 0) {
-    bar_.hide();
+    hide_bar();
     bar_.set_line_open(!parcel.bytes.ends_a_line());
   }
   outbox_.add(parcel.destination, std::move(parcel.bytes));

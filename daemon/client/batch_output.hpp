@@ -40,6 +40,8 @@ class BatchOutput {
   void add_remark(std::string_view remark);
   void add_to_stderr(Spool lines);
 
+  void hide_bar() { outbox_.add(STDERR_FILENO, bar_.hide()); }
+
   // Writes what goes without waiting.
   Result<> write_some();
   [[nodiscard]] bool is_writing() const { return !outbox_.empty(); }
@@ -49,8 +51,6 @@ class BatchOutput {
   void on_ready(std::span<const pollfd> fds);
 
   Result<> write_all() { return outbox_.finish(); }
-
-  // How many attempts wrote to stdout and were then followed by another.
 
  private:
   struct Stream {

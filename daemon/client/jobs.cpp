@@ -85,38 +85,6 @@ Result<int> wait(const Invocation& invocation) {
   return status;
 }
 
-Result<int> logs(const Invocation& invocation) {
-  api::Logs::In request{.id = TRY(invocation.job_ids()).front(), .follow = invocation.arguments.has("follow")};
-  Connection connection = TRY(invocation.connect());
-  // A job that follows another waits for it, and must lend its slot as `wait` does.
-  std::optional<Connection> lender;
-  if (request.follow && std::getenv("BULKHEAD_JOB_ID") != nullptr) {
-    lender = TRY(invocation.connect());
-    lender->channel().send(protocol::request_message<api::Wait>({request.id}));
-    lender->flush();
-  }
-  bool is_line_open = false;
-  for (bool end = false; !end;) {
-    const api::Logs::Out piece = TRY(connection.call<api::Logs>(request));
-    for (unsigned attempt = request.attempt.value_or(1) + 1; attempt <= piece.attempt; ++attempt) {
-      const std::string name =
-          piece.fallback && attempt == piece.attempt ? "the fallback" : text("attempt {}", attempt);
-      TRY(print(text("{}--- bulkhead: {} ---\n", is_line_open ? "\n" : "", name)));
-      is_line_open = false;
-    }
-    if (piece.dropped > 0)
-      complain(text("{} ({} bytes) of output dropped here", format_size(piece.dropped), piece.dropped));
-    TRY(print(piece.output.data));
-    if (!piece.output.data.empty()) is_line_open = !piece.output.data.ends_with('\n');
-    request.attempt = piece.attempt;
-    request.offset = piece.offset;
-    request.until = piece.until;
-    end = piece.end;
-  }
-  if (lender) TRY(lender->receive());
-  return 0;
-}
-
 Result<int> cancel(const Invocation& invocation) {
   const std::vector<JobId> ids = TRY(invocation.job_ids());
   Connection connection = TRY(invocation.connect());

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <climits>
 #include <csignal>
 
 #include "client/signals.hpp"
@@ -11,15 +10,23 @@
 
 namespace bulkhead::client {
 
+Failure cut_short_by(int signal) { return Failure(Error{"the output was cut short", -signals::status_for(signal)}); }
+
 void Outbox::add(int fd, Spool spool) {
   if (spool.size() > 0 && !broken_.contains(fd)) parcels_.push_back({fd, std::move(spool)});
 }
 
+void Outbox::add(int fd, std::string_view bytes) {
+  Spool spool;
+  spool.append(bytes);
+  add(fd, std::move(spool));
+}
+
 Result<> Outbox::write_some() {
-  while (!empty()) {
+  constexpr int kMostWrites = 256;  // A file is always ready, however slow its disk.
+  for (int writes = 0; writes < kMostWrites && !empty(); ++writes) {
     Parcel& parcel = parcels_.front();
     const int fd = parcel.fd;
-    if (pollfd ready{fd, POLLOUT}; ::poll(&ready, 1, 0) <= 0) break;
     if (auto written = write_piece(parcel); !written) {
       if (written.error().number == EAGAIN) break;
       broken_.insert(fd);
@@ -31,7 +38,6 @@ Result<> Outbox::write_some() {
   return {};
 }
 
-// The descriptors are shared with other processes, so they must stay blocking. One that is ready takes PIPE_BUF bytes.
 Result<> Outbox::write_piece(Parcel& parcel) {
   constexpr std::size_t kPiece = 65536;
   if (parcel.piece.empty()) {
@@ -39,7 +45,7 @@ Result<> Outbox::write_piece(Parcel& parcel) {
     parcel.spool.release(parcel.taken, parcel.piece.size());  // The output may go to the disk that the spool filled.
     parcel.taken += parcel.piece.size();
   }
-  const ssize_t count = ::write(parcel.fd, parcel.piece.data(), std::min<std::size_t>(parcel.piece.size(), PIPE_BUF));
+  const ssize_t count = sinks_.try_emplace(parcel.fd, parcel.fd).first->second.write(parcel.piece);
   if (count < 0) return fail_errno("cannot write to {}", parcel.fd == STDOUT_FILENO ? "stdout" : "stderr");
   parcel.piece.erase(0, count);
   return {};
@@ -51,7 +57,7 @@ Result<> Outbox::finish() {
     signals::poll(ready, std::nullopt);
     for (const int signal : signals::take()) {
       if (signal == SIGTSTP) signals::suspend();
-      if (os::ends_a_program(signal)) return Failure(Error{"the output was cut short", -signals::status_for(signal)});
+      if (os::ends_a_program(signal)) return cut_short_by(signal);
     }
   }
   return {};

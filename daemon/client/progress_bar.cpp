@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/units.hpp"
-#include "os/file.hpp"
 
 namespace bulkhead::client {
 namespace {
@@ -36,23 +35,26 @@ std::string draw_progress(const BatchProgress& progress, std::size_t columns) {
 }
 
 std::optional<Duration> ProgressBar::update(BatchProgress progress) {
-  if (!enabled_ || line_open_) return std::nullopt;
+  if (!terminal_ || line_open_) return std::nullopt;
   const Instant now = clock_now();
   if (now >= due_) {
     winsize size{};
     ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
     progress.elapsed = now - started_;
-    shown_ =
-        os::write_all(STDERR_FILENO, text("\r{}\x1b[K", draw_progress(progress, size.ws_col > 0 ? size.ws_col : 80)))
-            .has_value();
+    const std::string line = text("\r{}\x1b[K", draw_progress(progress, size.ws_col > 0 ? size.ws_col : 80));
+    if (terminal_->write(line) > 0) shown_ = true;
     due_ = now + kPeriod;
   }
   return due_ - now;
 }
 
-void ProgressBar::hide() {
-  if (shown_) static_cast<void>(os::write_all(STDERR_FILENO, "\r\x1b[K"));
+std::string_view ProgressBar::hide() {
+  constexpr std::string_view kErase = "\r\x1b[K";
+  if (!shown_) return {};
   shown_ = false;
+  const ssize_t count = terminal_->write(kErase);
+  if (count >= 0) return kErase.substr(count);
+  return errno == EAGAIN ? kErase : std::string_view();
 }
 
 }  // namespace bulkhead::client

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
 
 #include "base/time.hpp"
+#include "client/sink.hpp"
 
 namespace bulkhead::client {
 
@@ -22,22 +25,22 @@ std::string draw_progress(const BatchProgress& progress, std::size_t columns);
 // That line at the foot of a terminal, out of the way of the jobs' output.
 class ProgressBar {
  public:
-  explicit ProgressBar(bool enabled) : enabled_(enabled) {}
-  ProgressBar(const ProgressBar&) = delete;
-  ProgressBar& operator=(const ProgressBar&) = delete;
-  ~ProgressBar() { hide(); }
+  explicit ProgressBar(bool enabled) {
+    if (enabled) terminal_.emplace(STDERR_FILENO);
+  }
 
-  [[nodiscard]] bool enabled() const { return enabled_; }
+  [[nodiscard]] bool enabled() const { return terminal_.has_value(); }
 
   // Draws it if that is due, and returns when it next will be.
   std::optional<Duration> update(BatchProgress progress);
-  void hide();
+  // Returns what the terminal would not take now, and must get before any other output.
+  [[nodiscard]] std::string_view hide();
 
   // It stays away from a line that a job has left unfinished, which it would erase.
   void set_line_open(bool open) { line_open_ = open; }
 
  private:
-  bool enabled_;
+  std::optional<Sink> terminal_;
   bool shown_ = false;
   bool line_open_ = false;
   Instant started_ = clock_now();

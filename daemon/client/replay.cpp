@@ -11,7 +11,6 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "client/outbox.hpp"
 #include "os/file.hpp"
 
 namespace bulkhead::client {
@@ -45,17 +44,23 @@ Result<os::SharedFds> Replay::begin_attempt() {
 }
 
 void Replay::prepare(std::vector<pollfd>& fds) const {
-  if (from_job_) fds.push_back({from_job_->fd(), POLLIN});
+  // A slow reader slows the job, but never us: after a restart, the daemon cancels a job whose client stays away.
+  if (is_held_up()) fds.push_back({outbox_.next_fd(), POLLOUT});
+  if (from_job_ && !is_held_up()) fds.push_back({from_job_->fd(), POLLIN});
   if (to_job_) fds.push_back(job_wants_more_ ? pollfd{STDIN_FILENO, POLLIN} : pollfd{to_job_.get(), POLLOUT});
 }
 
 Result<> Replay::on_ready(std::span<const pollfd> fds) {
   for (const pollfd& ready : fds) {
     if (ready.revents == 0) continue;
-    if (ready.fd == from_job_->fd()) {
-      TRY(take_output(from_job_->read()));
+    if (ready.fd == STDOUT_FILENO || ready.fd == STDERR_FILENO) {
+      TRY(write_output());
+    } else if (ready.fd == STDIN_FILENO) {
+      TRY(lend_input());
+    } else if (ready.fd == from_job_->fd()) {
+      take_output(from_job_->read());
     } else {
-      TRY(ready.fd == STDIN_FILENO ? lend_input() : feed_job());
+      TRY(feed_job());
     }
   }
   return {};
@@ -103,25 +108,36 @@ Result<> Replay::take_input(std::size_t size) {
   return {};
 }
 
-Result<> Replay::take_output(std::string_view bytes) {
+void Replay::take_output(std::string_view bytes) {
   keep(output_, bytes, "output");
-  return obstacle_ ? pass_on_output() : Result<>();
+  if (obstacle_) pass_on_output();
 }
 
-Result<> Replay::pass_on_output() {
-  Outbox outbox;
-  outbox.add(STDOUT_FILENO, std::exchange(output_, {}));
-  Result<> written = outbox.finish();
-  is_output_cut_ = !written;
-  return written;
+void Replay::pass_on_output() {
+  outbox_.add(STDOUT_FILENO, std::move(output_));
+  output_ = {};
+}
+
+void Replay::add_remark(std::string_view remark) {
+  outbox_.add(STDERR_FILENO, text("bulkhead: {}\n", printable(remark)));
+}
+
+// As with any message of ours, a stderr that fails is no failure of the job's.
+Result<> Replay::write_output() {
+  Result<> written = outbox_.write_some();
+  is_output_cut_ = outbox_.has_failed(STDOUT_FILENO);
+  return is_output_cut_ ? written : Result<>();
 }
 
 Result<> Replay::finish() {
   if (is_output_cut_) return {};
   Result<> taken = take_what_was_read();
   if (from_job_) output_.append(from_job_->read_rest());
-  TRY(pass_on_output());
-  return taken;
+  pass_on_output();
+  Result<> written = outbox_.finish();
+  if (!written && written.error().number >= 0 && !outbox_.has_failed(STDOUT_FILENO)) written = outbox_.finish();
+  is_output_cut_ = !written;
+  return written ? taken : written;
 }
 
 }  // namespace bulkhead::client

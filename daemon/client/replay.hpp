@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "client/spool.hpp"
+#include "client/outbox.hpp"
 
 namespace bulkhead::client {
 
@@ -28,6 +28,10 @@ class Replay {
   Result<os::SharedFds> begin_attempt();
   void prepare(std::vector<pollfd>& fds) const;
   Result<> on_ready(std::span<const pollfd> fds);
+  // Puts words of our own on stderr, without waiting for its reader.
+  void add_remark(std::string_view remark);
+  // Whether output past the limit is waiting for its reader.
+  [[nodiscard]] bool is_held_up() const { return !outbox_.empty(); }
   // Passes on the last attempt's output, unless that has failed before.
   Result<> finish();
 
@@ -37,8 +41,9 @@ class Replay {
   Result<> lend_input();
   Result<> take_what_was_read();
   Result<> take_input(std::size_t size);
-  Result<> take_output(std::string_view bytes);
-  Result<> pass_on_output();
+  void take_output(std::string_view bytes);
+  void pass_on_output();
+  Result<> write_output();
 
   enum class Source { file, pipe, socket, device };  // A terminal is never replayed; each attempt reads it afresh.
   Source source_ = Source::device;
@@ -54,6 +59,7 @@ class Replay {
 
   std::optional<Outlet> from_job_;
   Spool output_;
+  Outbox outbox_;
   bool is_output_cut_ = false;
 };
 

@@ -44,7 +44,7 @@ class Runner : public AttachedClient {
     if (out.job) return conclude(*out.job);
     if (out.spool && !replay_) replay_.emplace();
     if (replay_ && replay_->obstacle()) {
-      complain("there is no further attempt and no fallback: " + *replay_->obstacle());
+      replay_->add_remark("there is no further attempt and no fallback: " + *replay_->obstacle());
       tell<api::Attach>({token()});
     } else {
       tell<api::Attach>({token()}, replay_ ? TRY(replay_->begin_attempt()) : own_stdio());
@@ -53,12 +53,17 @@ class Runner : public AttachedClient {
   }
 
   Result<std::optional<int>> conclude(const api::Job& job) {
+    const bool was_killed = job.signal && job.signal == interruption();
+    // The signal that has ended the job also ends the wait for a reader that held it up.
+    if (was_killed && replay_ && replay_->is_held_up()) {
+      replay_.reset();
+      return cut_short_by(*job.signal);
+    }
     if (replay_) TRY(replay_->finish());
     // Interrupted before it had started, it ends as the command would have.
     if (interruption() && job.outcome == Outcome::cancelled) return signals::status_for(*interruption());
     explain_status(job);
-    return job.signal && job.signal == interruption() ? signals::status_for(*job.signal)
-                                                      : job.exit_code.value_or(exit_status::kOwnError);
+    return was_killed ? signals::status_for(*job.signal) : job.exit_code.value_or(exit_status::kOwnError);
   }
 
   Result<std::optional<Duration>> prepare(std::vector<pollfd>& fds) override {

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string_view>
+
+#include "os/fd.hpp"
+
+namespace bulkhead::client {
+
+// Writes to stdout or stderr without waiting for the reader. O_NONBLOCK cannot be set on them, since other processes
+// share their flags.
+class Sink {
+ public:
+  explicit Sink(int fd);
+
+  // As write(2). It fails with EAGAIN where it would have to wait.
+  [[nodiscard]] ssize_t write(std::string_view bytes) const;
+
+ private:
+  int fd_;
+  os::Fd terminal_;
+};
+
+}  // namespace bulkhead::client
