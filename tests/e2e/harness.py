@@ -6,9 +6,11 @@ import glob
 import json
 import os
 import re
+import select
 import signal
 import socket
 import subprocess
+import termios
 import threading
 import time
 import urllib.request
@@ -39,9 +41,13 @@ def wait_until(condition, what=None):
     return value
 
 
+def state_of(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+
+
 def is_alive(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        return state_of(pid) != "Z"
     except (FileNotFoundError, ProcessLookupError):
         return False
 
@@ -126,6 +132,13 @@ class Varlink:
         sent = socket.send_fds(self.socket, [message], fds) if fds else 0
         self.socket.sendall(message[sent:])
 
+    def wait_until_read(self):
+        """Waits until the daemon has read all that was sent."""
+        wait_until(lambda: not any(fcntl.ioctl(self.socket, termios.TIOCOUTQ, bytes(4))), "the daemon to read")
+
+    def has_reply(self):
+        return bool(self.buffer or select.select([self.socket], [], [], 0)[0])
+
     def message(self):
         """The next whole reply, or None at the end."""
         while b"\0" not in self.buffer:
@@ -152,6 +165,7 @@ class Daemon:
     def __init__(self, folder, pools, user=None, **settings):
         self.folder, self.user = folder, user
         self.socket, self.state, self.config = folder / "sock", folder / "state", folder / "bulkhead.yaml"
+        self.bin = BIN
         self.process = None
         self.children = []
         self.configure(pools, **settings)
@@ -165,7 +179,7 @@ class Daemon:
     @property
     def command(self):
         config = ["--config", self.config] if self.config else []
-        return [BIN / "bulkheadd", *config, "--socket", self.socket, "--state-dir", self.state]
+        return [self.bin / "bulkheadd", *config, "--socket", self.socket, "--state-dir", self.state]
 
     @property
     def log(self):
@@ -189,6 +203,16 @@ class Daemon:
     def stop(self):
         self.process.terminate()
         assert self.process.wait(PATIENCE) == 0, self.log
+
+    @contextlib.contextmanager
+    def stopped(self):
+        """What is sent meanwhile reaches the daemon all at once, in the order of sending."""
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            wait_until(lambda: state_of(self.process.pid) == "T")
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     def close(self):
         """Ends all that the test started, and checks that the daemon leaves nothing behind."""
@@ -223,14 +247,14 @@ class Daemon:
 
     @property
     def env(self):
-        return {**os.environ, "BULKHEAD_SOCKET": str(self.socket), "PATH": f"{BIN}:/usr/bin:/bin"}
+        return {**os.environ, "BULKHEAD_SOCKET": str(self.socket), "PATH": f"{self.bin}:/usr/bin:/bin"}
 
     def spawn(self, *arguments, user=None, **options):
         """Starts the client."""
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         options = {**pipes, "env": self.env, "cwd": self.folder, "text": True, **as_user(user), **options}
         words = [word if isinstance(word, bytes) else str(word) for word in arguments]
-        self.children.append(subprocess.Popen([BIN / "bulkhead", *words], **options))
+        self.children.append(subprocess.Popen([self.bin / "bulkhead", *words], **options))
         return self.children[-1]
 
     def client(self, *arguments, input=None, **options):
@@ -257,6 +281,17 @@ class Daemon:
 
     def submit(self, *arguments, **options):
         return int(self.ok("submit", *arguments, **options))
+
+    def submit_many(self, count, **request):
+        """Over many connections, so that they share commits. Returns the ids in order."""
+        ids = []
+        with contextlib.ExitStack() as stack:
+            connections = [stack.enter_context(self.connect()) for _ in range(min(count, 50))]
+            while some := connections[: count - len(ids)]:
+                for connection in some:
+                    connection.send("Submit", **request)
+                ids += [connection.receive()["id"] for connection in some]
+        return sorted(ids)
 
     def show(self, job, **options):
         return self.json("show", job, **options)
