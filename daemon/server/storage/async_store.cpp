@@ -45,7 +45,9 @@ Result<> AsyncStore::open() {
   auto opened = store::Store::open(state_dir_);
   if (opened) {
     store_ = std::move(*opened);
-    set_health(store_->transact([this] { return store_->end_open_alerts(wall_now()); }));
+    static_cast<void>(store_->transact([this] { return store_->end_open_alerts(wall_now()); }));
+    // Trying again must wait for `set_bounds`, since every commit prunes.
+    if (store_->is_full()) set_error(describe_failed_write(store::disk_is_full()));
   } else if (opened.error().number == store::kTooNew) {
     return fail("cannot use {}: {}; install the newer bulkhead again, or move the file aside", printable(path),
                 opened.error().message);
