@@ -10,12 +10,13 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+import fairness
 import peers
 from measure import TOOL, at_least, at_most, interleave, load, megabytes, ratio, row, spread, tool, wakeups
 from rig import CLIENT, CPUS, Rig, free_port, percentile, running, three_parents, timed, wait_until
@@ -254,17 +255,20 @@ def workers() -> None:
 
 
 def main() -> None:
-    benchmarks = {
+    benchmarks: dict[str, Callable[[], None]] = {
         one.__name__: one for one in (batch, run, submit, isolation, deadlines, scale, idle, backlog, parents, workers)
     }
-    if unknown := set(sys.argv[1:]) - set(benchmarks):
+    benchmarks["fairness"] = fairness.measure_all
+    names = sys.argv[1:] or list(benchmarks)
+    benchmarks |= {f"fairness/{one.__name__}": partial(fairness.measure, one) for one in fairness.LOADS}
+    if unknown := set(names) - set(benchmarks):
         sys.exit(f"there is no benchmark {unknown.pop()}; there are {', '.join(benchmarks)}")
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     os.sched_setaffinity(0, {CPUS[0], CPUS[-1]})  # The peers get the two CPUs that the pools have.
     model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
     print(f"{len(CPUS)} × {model[0]}, Linux {platform.release()}\n")
     print("| Measure | Result | Target | Met |\n|---|---|---|---|")
-    for name in sys.argv[1:] or benchmarks:
+    for name in names:
         benchmarks[name]()
 
 
