@@ -178,7 +178,7 @@ TEST_F(Tiers, SheddablePoolsWaitAndResumeByThemselves) {
   stall(0.5, 4);
   submit();
   EXPECT_THAT(starts(), IsEmpty());
-  EXPECT_THAT(scheduler.explain(1, now).text, HasSubstr("'vital' is stalled on memory"));
+  EXPECT_THAT(scheduler.explain(1, true, now).text, HasSubstr("'vital' is stalled on memory"));
   pass(5s);
   EXPECT_THAT(starts(), ElementsAre(1));
 }
