@@ -60,8 +60,8 @@ bool Loop::turn() {
 }
 
 void Loop::run_idle_callbacks() {
-  for (std::size_t index = 0; index < idle_callbacks_.size();
-       ++index) {  // NOLINT(modernize-loop-convert): it may grow.
+  // NOLINTNEXTLINE(modernize-loop-convert): it may grow.
+  for (std::size_t index = 0; index < idle_callbacks_.size(); ++index) {
     if (IdleCallback* idle_callback = idle_callbacks_[index]) {
       idle_callback->awaited_ = false;
       idle_callbacks_[index] = nullptr;

@@ -48,10 +48,10 @@ def test_the_system_gets_no_job_while_a_users_own_daemon_is_down(service, own):
     assert service.json("list --all") == []
 
 
-def test_doctor_warns_of_the_logout_only_without_linger(service, own):
-    assert "enable-linger" not in service.attempt("bulkhead doctor", "alice").stdout
+def test_doctor_does_not_warn_of_a_logout_that_the_daemon_outlives(service, own):
+    """It was started outside her user manager."""
     Path("/var/lib/systemd/linger/alice").unlink()  # loginctl would remove her folder in /run/user too.
-    assert "loginctl enable-linger" in service.attempt("bulkhead doctor", "alice").stdout
+    assert "enable-linger" not in service.shell("bulkhead doctor", "alice")
 
 
 def test_doctor_without_a_daemon_gives_a_cure_that_fits_the_user(service):

@@ -24,7 +24,7 @@ Launcher::Inheritance own_inheritance() {
     ::getrlimit(static_cast<__rlimit_resource>(resource), &limit);
     own.limits.push_back({limit.rlim_cur, limit.rlim_max});
   }
-  own.deference = {os::modest_policy_of(0), os::io_priority_of(0), os::oom_score_of(::getpid())};
+  own.deference = {::sched_getscheduler(0), os::io_priority_of(0), os::oom_score_of(::getpid())};
   return own;
 }
 
@@ -44,7 +44,8 @@ void add_limits(spawner::Plan& plan, std::vector<ResourceLimit> wanted, const st
 
 // The caller's, unless the keeper defers more. What favours the keeper is not passed on.
 void add_deference(spawner::Plan& plan, const Deference& wanted, const Deference& own) {
-  if (wanted.policy != SCHED_OTHER && own.policy != SCHED_IDLE) plan.policy = wanted.policy;
+  const bool defers_more = own.policy == SCHED_IDLE || (own.policy == SCHED_BATCH && wanted.policy == SCHED_OTHER);
+  if (wanted.policy != own.policy && !defers_more) plan.policy = wanted.policy;
   if (wanted.io_priority != own.io_priority && !os::is_idle_io_priority(own.io_priority)) {
     plan.io_priority = wanted.io_priority;
   }
