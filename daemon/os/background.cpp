@@ -4,9 +4,10 @@
 
 #include <condition_variable>
 #include <csignal>
-#include <deque>
 #include <mutex>
 #include <thread>
+
+#include "base/round_robin.hpp"
 
 namespace bulkhead::os {
 
@@ -15,7 +16,7 @@ struct Background::State {
   std::mutex mutex;
   std::condition_variable wanted;
   std::condition_variable idle;
-  std::deque<Task> tasks;
+  RoundRobin<Task> tasks;
   bool busy = false;
   bool closing = false;
   std::thread thread;
@@ -41,9 +42,7 @@ struct Background::State {
     wanted.wait(lock, [this] { return closing || !tasks.empty(); });
     if (tasks.empty()) return nullptr;
     busy = true;
-    Task task = std::move(tasks.front());
-    tasks.pop_front();
-    return task;
+    return tasks.pop();
   }
 };
 
@@ -58,10 +57,10 @@ Background::~Background() {
   if (state_->thread.joinable()) state_->thread.join();
 }
 
-void Background::post(Task task) {
+void Background::post(const std::string& lane, Task task) {
   {
     const std::lock_guard lock(state_->mutex);
-    state_->tasks.push_back(std::move(task));
+    state_->tasks.push_back(lane, std::move(task));
     if (!state_->thread.joinable()) state_->start();
   }
   state_->wanted.notify_one();

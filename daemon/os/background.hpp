@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <string>
 
 namespace bulkhead::os {
 
@@ -16,7 +17,10 @@ class Background {
   Background& operator=(const Background&) = delete;
   ~Background();
 
-  void post(Task task);
+  void post(Task task) { post({}, std::move(task)); }
+
+  // Lanes take turns, and only the tasks of one lane keep their order.
+  void post(const std::string& lane, Task task);
 
   // Returns when all that was posted is done.
   void wait();

@@ -1,32 +1,14 @@
 #include "os/fd.hpp"
 
 #include <fcntl.h>
-#include <linux/major.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
 
-#include "os/background.hpp"
+#include "os/closer.hpp"
 
 namespace bulkhead::os {
-namespace {
-
-bool closes_at_once(int fd) {
-  struct statx status {};
-  if (::statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status) != 0) return false;
-  const bool like_dev_null = S_ISCHR(status.stx_mode) && status.stx_rdev_major == MEM_MAJOR;
-  return S_ISFIFO(status.stx_mode) || S_ISDIR(status.stx_mode) || like_dev_null;
-}
-
-void close_without_blocking(Fd fd) {
-  if (closes_at_once(fd.get())) return;
-  static auto* const closer = new Background("closer");  // Never joined: a close that hangs must not hold up exit.
-  closer->post([number = fd.release()] { ::close(number); });
-}
-
-}  // namespace
 
 void Fd::reset(int number) {
   if (number_ >= 0) {

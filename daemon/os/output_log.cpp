@@ -28,17 +28,34 @@ std::vector<std::uint64_t> segments_in(const std::string& folder) {
 
 }  // namespace
 
+LogWriter LogWriter::resume(std::string folder, std::uint64_t limit, std::uint64_t total) {
+  LogWriter log(std::move(folder), limit);
+  log.total_ = total;
+  for (const std::uint64_t start : segments_in(log.folder_)) {
+    struct stat status {};
+    const std::string path = segment_path(log.folder_, start);
+    if (::stat(path.c_str(), &status) != 0) continue;
+    const auto size = static_cast<std::uint64_t>(status.st_size);
+    log.segments_.push_back({start, size});
+    log.kept_ += size;
+    const bool takes_more = start + size == total && size < log.segment_size();
+    log.current_ = takes_more ? open_file(path, O_WRONLY | O_APPEND).value_or(Fd()) : Fd();
+  }
+  return log;
+}
+
+std::uint64_t LogWriter::segment_size() const { return std::max<std::uint64_t>(limit_ / kSegments, 1); }
+
 void LogWriter::append(std::string_view bytes) {
-  const std::uint64_t segment_size = std::max<std::uint64_t>(limit_ / kSegments, 1);
   while (!bytes.empty() && (current_ || open_segment())) {
     Segment& segment = segments_.back();
-    const ssize_t count = ::write(current_.get(), bytes.data(), std::min(bytes.size(), segment_size - segment.size));
+    const ssize_t count = ::write(current_.get(), bytes.data(), std::min(bytes.size(), segment_size() - segment.size));
     if (count <= 0) break;
     bytes.remove_prefix(count);
     total_ += count;
     kept_ += count;
     segment.size += count;
-    if (segment.size == segment_size) current_.reset();
+    if (segment.size == segment_size()) current_.reset();
   }
   if (bytes.empty()) return;
   total_ += bytes.size();

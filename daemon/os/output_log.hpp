@@ -16,9 +16,13 @@ class LogWriter {
   // The folder is made with the first byte.
   LogWriter(std::string folder, std::uint64_t limit) : folder_(std::move(folder)), limit_(limit) {}
 
+  // Goes on with a log to which another writer has appended `total` bytes.
+  static LogWriter resume(std::string folder, std::uint64_t limit, std::uint64_t total);
+
   // What cannot be written, for want of space, counts as dropped.
   void append(std::string_view bytes);
 
+  [[nodiscard]] const std::string& folder() const { return folder_; }
   [[nodiscard]] std::uint64_t total() const { return total_; }
   [[nodiscard]] std::uint64_t dropped() const { return total_ - kept_; }
 
@@ -28,6 +32,7 @@ class LogWriter {
     std::uint64_t size;
   };
 
+  [[nodiscard]] std::uint64_t segment_size() const;
   bool open_segment();
 
   std::string folder_;
