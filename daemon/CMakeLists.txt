@@ -49,9 +49,9 @@ bulkhead_program(bulkheadd server)
 
 # The keeper.
 bulkhead_library(keeper/spawner PUBLIC bulkhead::os)
-bulkhead_library(keeper/cgroups PUBLIC bulkhead::model bulkhead::os PRIVATE bulkhead::systemd PkgConfig::cgroup)
+bulkhead_library(keeper/cgroups PUBLIC bulkhead::protocol bulkhead::os PRIVATE bulkhead::systemd PkgConfig::cgroup)
 bulkhead_library(keeper/launch PUBLIC bulkhead::cgroups bulkhead::spawner bulkhead::event bulkhead::systemd)
-bulkhead_library(keeper/output PUBLIC bulkhead::model bulkhead::event)
+bulkhead_library(keeper/output PUBLIC bulkhead::protocol bulkhead::event)
 bulkhead_library(keeper PUBLIC bulkhead::launch bulkhead::output bulkhead::protocol)
 bulkhead_program(bulkhead-spawner keeper/spawner static_runtime)
 bulkhead_program(bulkhead-keeper keeper)

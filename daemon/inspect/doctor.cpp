@@ -77,6 +77,14 @@ Check check_pressure() {
           "boot with psi=1"};
 }
 
+// A daemon of 0.1.0 has only the sentences.
+std::vector<api::Shortfall> shortfalls_of(const api::Pool& pool) {
+  if (!pool.shortfalls.empty()) return pool.shortfalls;
+  std::vector<api::Shortfall> shortfalls;
+  for (const std::string& sentence : pool.not_enforced) shortfalls.push_back({.request = sentence});
+  return shortfalls;
+}
+
 void check_daemon(const api::Status::Out& status, const std::string& socket, std::vector<Check>& checks) {
   checks.push_back({"daemon", Health::ok, text("version {} answers on {}", status.version, socket)});
   if (status.version != version()) {
@@ -97,10 +105,11 @@ void check_daemon(const api::Status::Out& status, const std::string& socket, std
 
   const std::size_t before = checks.size();
   for (const api::Pool& pool : status.pools) {
-    for (const std::string& missing : pool.not_enforced) {
-      const std::size_t cure = missing.rfind("; ");
-      checks.push_back({"delegation", Health::warning, text("pool '{}' lacks {}", pool.name, missing.substr(0, cure)),
-                        cure == std::string::npos ? "see `bulkhead status`" : missing.substr(cure + 2)});
+    for (const api::Shortfall& shortfall : shortfalls_of(pool)) {
+      const std::string cause = shortfall.cause ? ": " + *shortfall.cause : "";
+      checks.push_back({"delegation", Health::warning,
+                        text("pool '{}' lacks {}{}", pool.name, shortfall.request, cause),
+                        shortfall.cure.value_or("see `bulkhead status`")});
     }
   }
   if (checks.size() == before)

@@ -104,6 +104,19 @@ void CgroupManager::on_notice(int fd, std::string_view sign) {
   }
 }
 
+saved::CgroupTree CgroupManager::save() {
+  thread_.wait();
+  return tree_.save();
+}
+
+isolation::PoolCgroups CgroupManager::restore(const saved::CgroupTree& saved) {
+  isolation::Tree::Applied applied = tree_.restore(saved);
+  withdrawn_ = {tree_.audit(), tree_.usable_cpus()};
+  watch_partition(applied.partition_file);
+  watch_waiting_limits(applied.sites);
+  return std::move(applied.sites);
+}
+
 void CgroupManager::remove_tree() {
   thread_.post([this] { tree_.remove(); });
   thread_.wait();

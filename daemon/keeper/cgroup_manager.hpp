@@ -22,8 +22,9 @@ class CgroupManager {
 
   [[nodiscard]] const Withdrawn& withdrawn() const { return withdrawn_; }
 
-  // Both block.
-  void wait() { thread_.wait(); }
+  // These block. `restore` comes before all else.
+  [[nodiscard]] saved::CgroupTree save();
+  isolation::PoolCgroups restore(const saved::CgroupTree& saved);
   void remove_tree();
 
  private:

@@ -1,21 +1,44 @@
-// What a keeper leaves in the state folder for the next: its lineage, and the results that no daemon has acknowledged.
+// What a keeper that stops leaves in the state folder for the next: its lineage, and the results that no daemon has
+// acknowledged.
+//
+// The file is there all the time, with room for them, so a disk that fills meanwhile loses nothing. It is blank while a
+// keeper runs: one that dies leaves no handover, and a new lineage begins.
 #pragma once
 
-#include "protocol/keeper_protocol.hpp"
+#include <atomic>
+
+#include "keeper/results.hpp"
+#include "os/background.hpp"
 
 namespace bulkhead::keeper {
 
 struct Handover {
   Lineage lineage;
   std::vector<Ended> results;
-  CpuSet avoided_cpus;   // As the process was started. By the time of a renewal it has changed its own affinity.
-  bool stopped = false;  // Else the same process goes on as the next keeper.
+  bool is_of_first_release = false;
+};
 
-  // Takes the file away, so that a keeper that dies leaves none. Without one, a new lineage begins.
-  static Result<Handover> take(const std::string& state_dir);
-  [[nodiscard]] Result<> leave(const std::string& state_dir) const;
+class HandoverFile {
+ public:
+  explicit HandoverFile(const std::string& state_dir) : path_(state_dir + "/keeper.results") {}
 
-  BULKHEAD_FIELDS(lineage, results, avoided_cpus, stopped)
+  // Reads the file, and blanks it.
+  Result<std::optional<Handover>> take();
+
+  // Makes room on another thread, if it is needed. Captured output is not counted.
+  void reserve(std::size_t results, std::size_t bytes_of_notes);
+
+  // Blocks. Without room for the captured output, it leaves the results without that.
+  Result<> leave(const Lineage& lineage, const Results& results);
+
+ private:
+  [[nodiscard]] Result<> allocate(std::size_t size) const;
+  [[nodiscard]] Result<> write(const schema::Handover& handover) const;
+
+  std::string path_;
+  std::size_t requested_ = 0;
+  std::atomic<Instant> retry_at_ = kNever;  // After a request has failed.
+  os::Background thread_{"handover"};
 };
 
 }  // namespace bulkhead::keeper

@@ -1,9 +1,8 @@
 #include "keeper/jobs.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 
+#include "base/overloaded.hpp"
 #include "os/file.hpp"
 
 namespace bulkhead::keeper {
@@ -11,183 +10,260 @@ namespace {
 
 constexpr std::size_t kSampledJobs = 16;   // For each compartment.
 constexpr Duration kScribePatience = 30s;  // To write what is left in one pipe.
+constexpr Duration kCatchUpTime = 1ms;     // For pools that are behind with their starts.
 
-// A job can open /dev/stdout by name only if the pipe is its user's.
-void hand_over(int pipe, const Launch& order) {
-  const Identity& who = order.surroundings.identity;
-  if (who.uid != ::geteuid()) {
-    [[maybe_unused]] const int changed = ::fchown(pipe, who.uid, who.gid);
-  }
+Ending not_started(const Error& error) {
+  return Ending::decided(Outcome::not_started, "cannot start: " + error.message);
+}
+
+std::optional<isolation::WordsFile> words_of(const Launch& order, const PassedFds& passed) {
+  if (!passed.words) return std::nullopt;
+  const WordCounts& counts = *order.enclosures->words;
+  return isolation::WordsFile{passed.words.get(), counts.arguments, counts.variables};
+}
+
+// Returns whether it is enclosed as a file.
+bool take_tap(Capture::Tap& tap, Payload& output, os::SharedFds& files) {
+  output = Payload(std::move(tap.kept));
+  if (!tap.file) return false;
+  files.push_back(os::SharedFd::foreign(std::move(tap.file), nullptr));  // Freeing its memory takes a while.
+  return true;
 }
 
 }  // namespace
 
+Jobs::Jobs(event::Loop& loop, isolation::Spawner::Parts spawner, std::function<void(End)> on_end)
+    : loop_(loop),
+      on_end_(std::move(on_end)),
+      supervisor_(loop, std::move(spawner)),
+      turn_timer_(loop, [this] { start_next(); }) {}
+
 void Jobs::set_sites(isolation::PoolCgroups sites) {
-  sites_ = std::move(sites);
-  supervisor_.adopt(sites_);
-  pumps_.clear();  // Each ends with the last job that uses it.
+  supervisor_.adopt(std::move(sites));
+  readers_.clear();  // Each ends with the last job that uses it.
 }
 
-void Jobs::launch(const Launch& order, const os::SharedFds& fds) {
+void Jobs::launch(Launch order, const os::SharedFds& fds, RequestId request) {
   const auto [entry, is_new] = jobs_.try_emplace(order.id);
   if (!is_new) return;
-  Job& job = entry->second = {.ended = {.id = order.id, .started = wall_now(), .note = order.note},
+  bytes_of_notes_ += order.note.size();
+  Job& job = entry->second = {.result = {{.id = order.id, .started = wall_now(), .note = std::move(order.note)}},
+                              .request = request,
                               .started = clock_now(),
                               .compartment = order.compartment,
                               .tethered = order.tethered};
-  if (const auto started = start(job, order, fds); !started) {
-    job.ended.ending = Ending::decided(Outcome::not_started, "cannot start: " + started.error().message);
-    job.capture.reset();
-    wind_up(job);
-  }
+  auto passed = PassedFds::sort(order, fds);
+  if (!passed) return give_up(job, not_started(passed.error()));
+  const auto words = words_of(order, *passed);
+  if (words ? words->arguments == 0 : order.argv.empty()) return give_up(job, not_started({"it has no command"}));
+  turns_.push_back(job.compartment, order.id);
+  job.unstarted = std::make_unique<Unstarted>(Unstarted{std::move(order), std::move(*passed)});
+  start_next();
 }
 
-Result<> Jobs::start(Job& job, const Launch& order, const os::SharedFds& fds) {
-  const auto site = sites_.find(order.compartment);
-  if (site == sites_.end()) return fail("the keeper has no cgroup {}", order.compartment);
-  if (order.argv.empty()) return fail("it has no command");
-  const std::size_t expected = (order.stdio == Stdio::passed ? 3U : 0U) + (order.cwd_passed ? 1U : 0U);
-  if (fds.size() != expected) return fail("the keeper has run out of file descriptors");
-
-  const auto stdio = TRY(open_stdio(job, order, fds, site->second));
-  const ProcessSupervisor::Order tree{
-      .site = site->second,
-      .argv = order.argv,
-      .surroundings = order.surroundings,
-      .stdio = {stdio[0].get(), stdio[1].get(), stdio[2].get()},
-      .folder = order.cwd_passed ? fds.back().get() : -1,
-      .output_file = order.stdio == Stdio::file ? order.output_path : "",
-      .keep_earlier_output = order.keep_earlier_output,
-      .timeout = order.timeout,
-      .kill_grace = order.kill_grace,
-      .linger = order.linger,
-      .measure_memory = order.measure_memory,
-  };
-  job.tree = TRY(supervisor_.launch(tree, [this, &job](const Ending& ending, const Usage& usage) {
-    owners_.erase(*std::exchange(job.tree, std::nullopt));
-    job.ended.ending = ending;
-    job.ended.usage = usage;
-    job.ended.ran = clock_now() - job.started;
-    wind_up(job);
-  }));
-  owners_[*job.tree] = order.id;
-
-  if (job.capture) {
-    const CpuSet& cpus = site->second->compartment.limits.cpus;
-    std::shared_ptr<OutputReader>& pump = pumps_[cpus.to_string()];
-    if (!pump) pump = std::make_shared<OutputReader>(cpus);
-    job.pump = pump;
-    pump->start(job.capture);
+void Jobs::start_next() {
+  if (forking_ != nullptr) return;
+  for (std::size_t pools = turns_.lanes(); pools > 0; --pools) {
+    const JobId id = turns_.pop();
+    const auto found = jobs_.find(id);
+    Job* job = found != jobs_.end() && found->second.unstarted ? &found->second : nullptr;
+    if (job != nullptr && supervisor_.is_behind(job->compartment)) {
+      turns_.push_front(job->compartment, id);
+      continue;
+    }
+    if (job != nullptr) start(*job);
+    if (forking_ == nullptr && !turns_.empty()) turn_timer_.set_after(0s);
+    return;
   }
-  return {};
+  if (!turns_.empty()) turn_timer_.set_no_later_than(clock_now() + kCatchUpTime);
 }
 
-Result<std::array<os::SharedFd, 3>> Jobs::open_stdio(Job& job, const Launch& order, const os::SharedFds& fds,
-                                                     const std::shared_ptr<const isolation::PoolCgroup>& site) {
-  if (order.stdio == Stdio::passed) {
-    for (const os::SharedFd& pipe : order.tethered ? fds : os::SharedFds()) hand_over(pipe.get(), order);
-    return std::array{fds[0], fds[1], fds[2]};
-  }
-  const os::SharedFd input(TRY(order.input.empty() ? os::open_dev_null() : os::memory_file(order.input)));
-  const os::SharedFd output = TRY(order.stdio == Stdio::file ? start_scribe(job, order, site) : open_tap(job, order));
-  const os::SharedFd errors = order.stdio == Stdio::captured ? TRY(open_tap(job, order)) : output;
-  return std::array{input, output, errors};
-}
-
-Result<os::SharedFd> Jobs::open_tap(Job& job, const Launch& order) {
-  os::Pipe pipe = TRY(os::make_pipe());
-  hand_over(pipe.write_end.get(), order);
-  os::set_nonblocking(pipe.read_end.get());
-  if (!job.capture) job.capture = std::make_shared<Capture>(Capture{.limit = order.output_limit});
-  if (order.stdio == Stdio::logged) job.capture->log.emplace(order.output_path, order.output_limit);
-  job.capture->taps.push_back({std::move(pipe.read_end)});
-  return os::SharedFd(std::move(pipe.write_end));
+void Jobs::start(Job& job) {
+  const auto is_stop = [](const Command& command) { return std::holds_alternative<Stop>(command); };
+  if (std::ranges::any_of(job.commands, is_stop)) return obey_commands(job);
+  const bool needs_scribe = job.unstarted->order.stdio == Stdio::file && !job.unstarted->to_scribe;
+  const auto asked = needs_scribe ? start_scribe(job) : start_process(job);
+  if (!asked) return give_up(job, not_started(asked.error()));
+  forking_ = &job;
 }
 
 // The user's file is written by a process of the user's, in the job's pool: with that user's rights and quota. The job
 // does not write it itself, because `echo >/dev/stdout` would then erase what came before.
-Result<os::SharedFd> Jobs::start_scribe(Job& job, const Launch& order,
-                                        const std::shared_ptr<const isolation::PoolCgroup>& site) {
-  os::Pipe pipe = TRY(os::make_pipe());
-  hand_over(pipe.write_end.get(), order);
+Result<> Jobs::start_scribe(Job& job) {
+  const Launch& order = job.unstarted->order;
+  os::Pipe pipe = TRY(make_pipe_for(order.surroundings.identity));
+  job.unstarted->to_scribe = os::SharedFd(std::move(pipe.write_end));
   const Words no_command;
   const os::Fd dev_null = TRY(os::open_dev_null());
-  const ProcessSupervisor::Order tree{.site = site,
-                                      .argv = no_command,
-                                      .surroundings = order.surroundings,
-                                      .stdio = {pipe.read_end.get(), dev_null.get(), dev_null.get()},
-                                      .output_file = order.output_path,
-                                      .keep_earlier_output = order.keep_earlier_output};
-  job.scribe = TRY(supervisor_.launch(tree, [this, &job](const Ending& ending, const Usage&) {
+  const isolation::SpawnSpec spawn{.argv = no_command,
+                                   .surroundings = order.surroundings,
+                                   .stdio = {pipe.read_end.get(), dev_null.get(), dev_null.get()},
+                                   .output_file = order.output_path,
+                                   .keep_earlier_output = order.keep_earlier_output};
+  const auto on_success = [this, &job](Handle scribe) {
+    job.scribe = scribe;
+    turns_.push_front(job.compartment, job.result.ended.id);
+  };
+  return supervisor_.launch({job.compartment, spawn}, after_fork(job, {}, on_success), on_scribe_end(job));
+}
+
+Result<> Jobs::start_process(Job& job) {
+  const auto& [order, passed, to_scribe] = *job.unstarted;
+  const Streams streams = TRY(Streams::open(order, passed, to_scribe));
+  const isolation::SpawnSpec spawn{.argv = order.argv,
+                                   .surroundings = order.surroundings,
+                                   .stdio = {streams.stdio[0].get(), streams.stdio[1].get(), streams.stdio[2].get()},
+                                   .folder = passed.folder.get(),
+                                   .output_file = order.stdio == Stdio::file ? order.output_path : std::string_view(),
+                                   .keep_earlier_output = order.keep_earlier_output,
+                                   .words = words_of(order, passed)};
+  job.started = clock_now();
+  job.result.ended.started = wall_now();
+  const auto on_success = [this, &job, capture = streams.capture](Handle tree) {
+    job.unstarted.reset();
+    job.tree = tree;
+    owners_[tree] = job.result.ended.id;
+    if (capture) read_output(job, capture);
+  };
+  const os::SharedFds in_flight{passed.stdio[0], passed.stdio[1], passed.stdio[2], passed.folder};
+  return supervisor_.launch(
+      {job.compartment, spawn, order.timeout, order.kill_grace, order.linger, order.measure_memory},
+      after_fork(job, in_flight, on_success), on_tree_end(job));
+}
+
+// The supervisor calls it in the midst of other work, so all that may end a job or start one is left to the loop.
+// `in_flight` are the user's descriptors in the plan, which must not be closed for good with the plan's socket.
+ProcessSupervisor::OnStart Jobs::after_fork(Job& job, os::SharedFds in_flight, std::function<void(Handle)> on_success) {
+  return [this, &job, in_flight = std::move(in_flight), on_success = std::move(on_success)](Result<Handle> started) {
+    if (started) on_success(*started);
+    if (started && !job.commands.empty()) job.commands_due->set_after(0s);
+    loop_.later([this, &job, started] {
+      forking_ = nullptr;
+      if (!started) give_up(job, not_started(started.error()));
+      start_next();
+    });
+  };
+}
+
+void Jobs::give_up(Job& job, const Ending& ending) {
+  job.result.ended.ending = ending;
+  job.unstarted.reset();
+  wind_up(job);
+}
+
+void Jobs::read_output(Job& job, std::shared_ptr<Capture> capture) {
+  const auto site = supervisor_.sites().find(job.compartment);
+  const CpuSet cpus = site == supervisor_.sites().end() ? CpuSet() : site->second->compartment.limits.cpus;
+  std::shared_ptr<OutputReader>& reader = readers_[cpus.to_string()];
+  if (!reader) reader = std::make_shared<OutputReader>(cpus);
+  job.reader = reader;
+  job.capture = std::move(capture);
+  reader->start(job.capture);
+}
+
+void Jobs::enqueue(JobId id, Command command) {
+  const auto found = jobs_.find(id);
+  if (found == jobs_.end()) return;
+  Job& job = found->second;
+  job.commands.push_back(std::move(command));
+  if (!job.commands_due) {
+    job.commands_due =
+        std::make_unique<Alarm>(supervisor_.agenda_of(job.compartment), [this, &job] { obey_commands(job); });
+  }
+  job.commands_due->set_no_later_than(clock_now());
+}
+
+void Jobs::obey_commands(Job& job) {
+  if (&job == forking_) return;
+  if (job.unstarted) {
+    for (const Command& command : job.commands) {
+      if (const auto* stop = std::get_if<Stop>(&command)) return give_up(job, stop->ending);
+    }
+    return;
+  }
+  const std::vector<Command> commands = std::exchange(job.commands, {});
+  if (!job.tree) return;
+  for (const Command& command : commands) {
+    std::visit(Overloaded{[&](const Signal& signal) { supervisor_.signal(*job.tree, signal.signal); },
+                          [&](const Stop& stop) { supervisor_.stop(*job.tree, stop.ending, stop.at_once); }},
+               command);
+  }
+}
+
+void Jobs::stop_all(const Ending& ending) {
+  for (const auto& [id, job] : jobs_) command(Stop{id, ending});
+}
+
+void Jobs::lose_daemon() {
+  for (auto& [id, job] : jobs_) {
+    job.request = 0;
+    if (job.tethered) command(Stop{id, Ending::decided(Outcome::cancelled, "its daemon is gone"), true});
+  }
+}
+
+ProcessSupervisor::OnEnd Jobs::on_tree_end(Job& job) {
+  return [this, &job](const Ending& ending, const Usage& usage) {
+    owners_.erase(*job.tree);
+    job.tree.reset();
+    Ended& ended = job.result.ended;
+    ended.ending = ending;
+    ended.usage = usage;
+    ended.ran = clock_now() - job.started;
+    wind_up(job);
+  };
+}
+
+ProcessSupervisor::OnEnd Jobs::on_scribe_end(Job& job) {
+  return [this, &job](const Ending& ending, const Usage&) {
     job.scribe.reset();
     if (ending.outcome != Outcome::succeeded) {
       job.scribe_failure =
           ending.outcome == Outcome::not_started ? ending.reason : "the writer of its output " + describe(ending);
     }
-    if (!job.tree) wind_up(job);
-  }));
-  return os::SharedFd(std::move(pipe.write_end));
+    if (!job.tree && !job.unstarted) wind_up(job);
+  };
 }
 
 // The job's own processes are gone. It has ended once its output is safe, too.
 void Jobs::wind_up(Job& job) {
   if (job.scribe) return supervisor_.set_timeout(*job.scribe, kScribePatience);
-  if (job.capture) return job.pump->finish(job.capture, loop_, [this, &job] { take_output(job); });
+  if (job.capture) return job.reader->finish(job.capture, loop_, [this, &job] { take_output(job); });
 
-  Ending& ending = job.ended.ending;
-  if (job.scribe_failure && ending.reason.empty()) {
-    ending = Ending::decided(Outcome::failed, *job.scribe_failure);
-  } else if (job.scribe_failure && ending.outcome != Outcome::not_started) {
-    job.ended.usage.output_failure = job.scribe_failure;
+  Ended& ended = job.result.ended;
+  if (job.scribe_failure && ended.ending.reason.empty()) {
+    ended.ending = Ending::decided(Outcome::failed, *job.scribe_failure);
+  } else if (job.scribe_failure && ended.ending.outcome != Outcome::not_started) {
+    ended.usage.output_failure = job.scribe_failure;
   }
   stirred_.insert(job.compartment);
-  auto node = jobs_.extract(job.ended.id);
-  on_end_(std::move(node.mapped().ended), node.mapped().tethered);
+  bytes_of_notes_ -= ended.note.size();
+  const auto node = jobs_.extract(ended.id);
+  on_end_({std::move(job.result), job.request, job.tethered});
 }
 
 void Jobs::take_output(Job& job) {
   const std::shared_ptr<Capture> capture = std::move(job.capture);
-  Usage& usage = job.ended.usage;
+  Ended& ended = job.result.ended;
   if (capture->log) {
-    usage.output_bytes = capture->log->total();
-    usage.output_dropped = capture->log->dropped();
+    ended.usage.output_bytes = capture->log->total();
+    ended.usage.output_dropped = capture->log->dropped();
   } else {
-    job.ended.stdout = std::move(capture->taps.front().kept);
-    job.ended.stderr = std::move(capture->taps.back().kept);
-    usage.output_dropped = capture->dropped;
+    ended.stdout_enclosed = take_tap(capture->taps.front(), ended.stdout, job.result.files);
+    ended.stderr_enclosed = take_tap(capture->taps.back(), ended.stderr, job.result.files);
+    ended.usage.output_dropped = capture->dropped;
   }
   wind_up(job);
-}
-
-void Jobs::signal(JobId id, int signal) {
-  if (const auto job = jobs_.find(id); job != jobs_.end() && job->second.tree)
-    supervisor_.signal(*job->second.tree, signal);
-}
-
-void Jobs::stop(JobId id, const Ending& ending, bool at_once) {
-  const auto job = jobs_.find(id);
-  if (job != jobs_.end() && job->second.tree) supervisor_.stop(*job->second.tree, ending, at_once);
-}
-
-void Jobs::stop_all(const Ending& ending) {
-  for (const auto& [id, job] : jobs_) stop(id, ending, false);
-}
-
-void Jobs::kill_tethered() {
-  for (const auto& [id, job] : jobs_) {
-    if (job.tethered) stop(id, Ending::decided(Outcome::cancelled, "its daemon is gone"), true);
-  }
 }
 
 std::vector<Running> Jobs::untethered() const {
   std::vector<Running> running;
   for (const auto& [id, job] : jobs_) {
-    if (!job.tethered) running.push_back({id, job.started, job.ended.note});
+    if (!job.tethered) running.push_back({id, job.started, job.result.ended.note});
   }
   return running;
 }
 
-std::optional<JobId> Jobs::job_of(pid_t pid) const {
+std::optional<JobId> Jobs::job_of(pid_t pid) {
   const auto tree = pid > 0 ? supervisor_.tree_of(pid) : std::nullopt;
   const auto owner = tree ? owners_.find(*tree) : owners_.end();
   return owner == owners_.end() ? std::nullopt : std::optional(owner->second);
@@ -205,15 +281,14 @@ std::function<Measured()> Jobs::prepare_measurement(bool all) {
     if (job.tree) running[job.compartment].push_back(&job);
   }
   std::vector<Subject> subjects;
-  for (const auto& [name, site] : sites_) {
+  for (const auto& [name, site] : supervisor_.sites()) {
     if (!all && !running.contains(name) && !stirred_.contains(name)) continue;
     Subject& subject = subjects.emplace_back(Subject{site, supervisor_.reaped_cpu_time(name), {}});
-    std::vector<const Job*>& oldest = running[name];
-    std::ranges::sort(oldest, {}, &Job::started);
-    oldest.resize(site->tracking ? std::min(oldest.size(), kSampledJobs) : 0);
+    std::vector<const Job*> oldest(site->tracking ? std::min(running[name].size(), kSampledJobs) : 0);
+    std::ranges::partial_sort_copy(running[name], oldest, {}, &Job::started, &Job::started);
     for (const Job* job : oldest) {
-      const isolation::JobCgroup& slot = supervisor_.slot_of(*job->tree);
-      subject.jobs.emplace_back(JobSample{job->ended.id, slot.number(), slot.made()}, *slot.path());
+      const isolation::JobCgroup& slot = supervisor_.tree(*job->tree).slot;
+      subject.jobs.emplace_back(JobSample{job->result.ended.id, slot.number(), slot.made()}, *slot.path());
     }
   }
   stirred_.clear();
@@ -226,6 +301,54 @@ std::function<Measured()> Jobs::prepare_measurement(bool all) {
     }
     return measured;
   };
+}
+
+bool Jobs::is_settled() const {
+  return std::ranges::none_of(jobs_, [](const auto& entry) {
+    const Job& job = entry.second;
+    return job.unstarted || (job.tree && !job.commands.empty());
+  });
+}
+
+std::vector<OutputReader::Pause> Jobs::save(saved::Keeper& state) {
+  std::set<const OutputReader*> paused;
+  std::vector<OutputReader::Pause> pauses;
+  state.supervisor = supervisor_.save();
+  for (const auto& [id, job] : jobs_) {
+    saved::Job& saved = state.jobs.emplace_back(saved::Job{.result = job.result.save(),
+                                                           .started = job.started,
+                                                           .compartment = job.compartment,
+                                                           .tethered = job.tethered,
+                                                           .scribe_failure = job.scribe_failure});
+    if (job.tree) saved.tree = supervisor_.tree(*job.tree).save();
+    if (job.scribe) saved.scribe = supervisor_.tree(*job.scribe).save();
+    if (!job.capture) continue;
+    const bool is_new = paused.insert(job.reader.get()).second;
+    if (is_new) pauses.push_back(job.reader->pause());
+    saved.capture = job.capture->save();
+  }
+  return pauses;
+}
+
+void Jobs::restore(const saved::Keeper& state) {
+  for (const saved::Job& saved : state.jobs) {
+    const JobId id = saved.result.ended.id;
+    Job& job = jobs_[id] = {.result = HeldResult::restore(saved.result),
+                            .started = saved.started,
+                            .compartment = saved.compartment,
+                            .tethered = saved.tethered,
+                            .scribe_failure = saved.scribe_failure};
+    bytes_of_notes_ += job.result.ended.note.size();
+    if (saved.scribe) job.scribe = supervisor_.restore(*saved.scribe, job.compartment, on_scribe_end(job));
+    if (saved.capture) read_output(job, std::make_shared<Capture>(Capture::restore(*saved.capture)));
+    if (saved.tree) {
+      job.tree = supervisor_.restore(*saved.tree, job.compartment, on_tree_end(job));
+      owners_[*job.tree] = id;
+    } else if (!job.scribe) {
+      wind_up(job);
+    }
+  }
+  supervisor_.restore(state.supervisor);
 }
 
 }  // namespace bulkhead::keeper

@@ -3,67 +3,108 @@
 #include <map>
 #include <set>
 
+#include "base/round_robin.hpp"
 #include "keeper/launch/process_supervisor.hpp"
 #include "keeper/output/output_reader.hpp"
-#include "protocol/keeper_protocol.hpp"
+#include "keeper/results.hpp"
+#include "keeper/streams.hpp"
 
 namespace bulkhead::keeper {
 
-// The jobs that are running: each a process tree, and whatever carries its output.
+// The jobs that have not ended: each a process tree, and whatever carries its output.
+//
+// Processes are made one at a time, and pools take turns. Signals and stops wait for their pool's turn too, and for
+// their job's first process.
 class Jobs {
  public:
-  using OnEnd = std::function<void(Ended ended, bool tethered)>;
+  struct End {
+    HeldResult result;
+    RequestId request = 0;  // That of its launch, if the present daemon sent it.
+    bool tethered = false;
+  };
 
-  Jobs(event::Loop& loop, isolation::Launcher launcher, OnEnd on_end)
-      : loop_(loop), supervisor_(loop, std::move(launcher)), on_end_(std::move(on_end)) {}
+  Jobs(event::Loop& loop, isolation::Spawner::Parts spawner, std::function<void(End)> on_end);
 
   void set_sites(isolation::PoolCgroups sites);
 
   // A launch that fails ends as `not_started`.
-  void launch(const Launch& order, const os::SharedFds& fds);
-  void signal(JobId id, int signal);
-  void stop(JobId id, const Ending& ending, bool at_once);
+  void launch(Launch order, const os::SharedFds& fds, RequestId request);
+  void command(const Signal& signal) { enqueue(signal.id, signal); }
+  void command(const Stop& stop) { enqueue(stop.id, stop); }
   void stop_all(const Ending& ending);
-  void kill_tethered();
+  void lose_daemon();
 
-  [[nodiscard]] bool empty() const { return jobs_.empty(); }
+  [[nodiscard]] std::size_t size() const { return jobs_.size(); }
+  [[nodiscard]] std::size_t bytes_of_notes() const { return bytes_of_notes_; }
   [[nodiscard]] std::vector<Running> untethered() const;
-  [[nodiscard]] std::optional<JobId> job_of(pid_t pid) const;
+  [[nodiscard]] std::optional<JobId> job_of(pid_t pid);
 
   // Returns the work of sampling, which reads many files and belongs on another thread.
   [[nodiscard]] std::function<Measured()> prepare_measurement(bool all);
 
   void finish_chores() { supervisor_.finish_chores(); }
 
+  // No launch, signal or stop is waiting. Only then does `save` miss nothing.
+  [[nodiscard]] bool is_settled() const;
+  // Blocks. What is saved stays true for as long as the pauses are kept, and the loop does not turn.
+  [[nodiscard]] std::vector<OutputReader::Pause> save(saved::Keeper& state);
+  // After `set_sites`.
+  void restore(const saved::Keeper& state);
+
  private:
+  using Command = std::variant<Signal, Stop>;
+  using Handle = ProcessSupervisor::Handle;
+
+  struct Unstarted {
+    Launch order;
+    PassedFds passed;
+    os::SharedFd to_scribe;
+  };
+
   struct Job {
-    Ended ended;
+    HeldResult result;
+    RequestId request = 0;
     Instant started;
     std::string compartment;
     bool tethered = false;
-    std::optional<ProcessSupervisor::Handle> tree;
-    std::optional<ProcessSupervisor::Handle> scribe;
+    std::unique_ptr<Unstarted> unstarted;  // Until its first process exists, or never will.
+    std::vector<Command> commands;
+    std::unique_ptr<Alarm> commands_due;
+    std::optional<Handle> tree;
+    std::optional<Handle> scribe;
     std::optional<std::string> scribe_failure;
     std::shared_ptr<Capture> capture;
-    std::shared_ptr<OutputReader> pump;
+    std::shared_ptr<OutputReader> reader;
   };
 
-  Result<> start(Job& job, const Launch& order, const os::SharedFds& fds);
-  Result<std::array<os::SharedFd, 3>> open_stdio(Job& job, const Launch& order, const os::SharedFds& fds,
-                                                 const std::shared_ptr<const isolation::PoolCgroup>& site);
-  Result<os::SharedFd> open_tap(Job& job, const Launch& order);
-  Result<os::SharedFd> start_scribe(Job& job, const Launch& order,
-                                    const std::shared_ptr<const isolation::PoolCgroup>& site);
+  void start_next();
+  void start(Job& job);
+  Result<> start_scribe(Job& job);
+  Result<> start_process(Job& job);
+  ProcessSupervisor::OnStart after_fork(Job& job, os::SharedFds in_flight, std::function<void(Handle)> on_success);
+  void give_up(Job& job, const Ending& ending);
+  void read_output(Job& job, std::shared_ptr<Capture> capture);
+
+  void enqueue(JobId id, Command command);
+  void obey_commands(Job& job);
+
+  ProcessSupervisor::OnEnd on_tree_end(Job& job);
+  ProcessSupervisor::OnEnd on_scribe_end(Job& job);
   void wind_up(Job& job);
   void take_output(Job& job);
 
   event::Loop& loop_;
-  ProcessSupervisor supervisor_;
-  OnEnd on_end_;
-  isolation::PoolCgroups sites_;
+  std::function<void(End)> on_end_;
   std::map<JobId, Job> jobs_;
-  std::unordered_map<ProcessSupervisor::Handle, JobId> owners_;
-  std::map<std::string, std::shared_ptr<OutputReader>> pumps_;  // By their CPUs.
+  ProcessSupervisor supervisor_;
+  std::size_t bytes_of_notes_ = 0;
+  std::unordered_map<Handle, JobId> owners_;
+
+  RoundRobin<JobId> turns_;       // By compartment. A job that was stopped meanwhile is skipped.
+  const Job* forking_ = nullptr;  // Until the loop has taken up what came of its fork.
+  event::Timer turn_timer_;
+
+  std::map<std::string, std::shared_ptr<OutputReader>> readers_;  // By their CPUs.
   std::set<std::string> stirred_;  // Compartments in which a job has ended since the last sample.
 };
 

@@ -4,6 +4,7 @@
 #include "keeper/cgroup_manager.hpp"
 #include "keeper/handover.hpp"
 #include "keeper/jobs.hpp"
+#include "keeper/successor.hpp"
 #include "os/process.hpp"
 
 namespace bulkhead::keeper {
@@ -14,60 +15,83 @@ class Keeper {
   struct Parts {
     std::string state_dir;
     bool spawned = false;  // By a daemon, not by systemd. It then exits when it has neither daemon nor jobs.
-    std::string program;
+    Words command;
+    os::Fd lock;
     os::Fd listener;
     isolation::Tree tree;
-    isolation::Launcher launcher;
-    Handover handover;
+    isolation::Spawner::Parts spawner;
   };
-
-  enum class Exit { stop, renew };
 
   explicit Keeper(Parts parts);
 
-  // Leaves the handover behind, and the cgroups too if it is to be renewed.
-  Result<Exit> run();
+  // One of these two comes before `run`.
+  Result<> take_handover();
+  void resume(const saved::Keeper& state);
+
+  // Removes the cgroups at the end, and leaves the handover behind.
+  void run();
 
  private:
+  enum class Stage {
+    serving,
+    checking,  // The installed program is asked whether it can take over.
+    settling,  // It can, and will once the daemon is gone and all that it sent is carried out.
+    stopping,
+  };
+
   void accept();
-  void read_orders();
+  void welcome();
+  void read_requests();
+  void drop_daemon();
   void lose_daemon();
-  void send(const Report& report);
-  void on_ended(Ended ended, bool tethered);
+  void await_daemon();
+  void send(Report report, RequestId answers = 0, os::SharedFds files = {});
+  void on_ended(Jobs::End end);
   void on_caught_up(isolation::Tree::Applied applied);
-  void leave(Exit exit);
+  void reserve_handover();
+  void stop();
   void quit_if_done();
 
-  void obey(const Configure& order);
-  void obey(const Signal& order) { jobs_.signal(order.id, order.signal); }
-  void obey(const Stop& order) { jobs_.stop(order.id, order.ending, order.at_once); }
-  void obey(const Acknowledge& order);
-  void obey(const Identify& order) { send(Identified{jobs_.job_of(order.pid)}); }
-  void obey(const Measure& order);
-  void obey(const Shutdown& /*order*/) { leave(Exit::stop); }
-  void obey(const Renew& /*order*/) { leave(Exit::renew); }
+  void obey(Configure& order, const os::SharedFds& fds);
+  void obey(Launch& order, const os::SharedFds& fds);
+  void obey(Signal& order, const os::SharedFds& /*fds*/) { jobs_.command(order); }
+  void obey(Stop& order, const os::SharedFds& /*fds*/) { jobs_.command(order); }
+  void obey(Acknowledge& order, const os::SharedFds& fds);
+  void obey(Identify& order, const os::SharedFds& /*fds*/) { send(Identified{jobs_.job_of(order.pid)}, heard_); }
+  void obey(Measure& order, const os::SharedFds& fds);
+  void obey(Shutdown& /*order*/, const os::SharedFds& /*fds*/) { stop(); }
+  void obey(Renew& order, const os::SharedFds& fds);
 
-  // Wraps a reply that is ready only later, so that it never reaches a daemon that did not ask.
-  std::function<void(const Report&)> reply_later();
+  // Wraps the answer to the present request, so that it never reaches a daemon that did not ask.
+  std::function<void(Report)> answer_later();
+
+  void on_checked(const Result<>& verdict);
+  void renew_when_settled();
+  void stay(const Error& error);
+  std::pair<saved::Keeper, std::vector<OutputReader::Pause>> save();
 
   event::Loop loop_;
   std::string state_dir_;
   bool spawned_;
-  std::string program_;
+  os::Fd lock_;
+  Stage stage_ = Stage::serving;
   Lineage lineage_;
-  CpuSet avoided_cpus_;
-  std::map<JobId, Ended> results_;
+  CpuSet avoided_cpus_;  // As the process was started.
+  Results results_;
+  HandoverFile handover_file_;
   Jobs jobs_;
   CgroupManager cgroups_;
   os::Pinning pinning_;
+  Successor successor_;
 
   os::Fd listener_;
   event::Watch listener_watch_;
   std::unique_ptr<event::Link> daemon_;
   std::uint64_t daemons_served_ = 0;
+  RequestId heard_ = 0;
   Duration longest_grace_{};
-  std::optional<Exit> exit_;
-  event::Timer first_daemon_timer_;
+  event::Timer daemon_timer_;  // Runs while a daemon is about to come.
+  event::Timer settle_timer_;
   event::SignalWatch on_terminate_;
   event::SignalWatch on_interrupt_;
 };

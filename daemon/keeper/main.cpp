@@ -10,6 +10,7 @@
 
 #include "base/options.hpp"
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "base/version.hpp"
 #include "keeper/keeper.hpp"
 #include "os/file.hpp"
@@ -25,14 +26,17 @@ constexpr auto kOptions = std::to_array<Option>({
     {"state-dir", 0, "DIR", "the daemon's state folder"},
     {"spawned", 0, nullptr, "a daemon started it; exit when there is neither a daemon nor a job"},
     {"reopen-cgroup", 0, nullptr, "only make the unit's cgroup ready for the next keeper; for ExecStopPost="},
+    {"check-state", 0, nullptr, "only say whether this program can take over the state on stdin; for an upgrade"},
+    {"resume", 0, "FD", "go on with the state in FD; a keeper passes it as it becomes this program"},
     {"help", 'h', nullptr, "show this text"},
     {"version", 0, nullptr, "show the version"},
 });
 
 // Jobs inherit the keeper's state, so it takes on nothing from whoever started it.
-void prepare_process() {
+void prepare_process(bool resumes) {
   os::fill_standard_fds();
-  ::close_range(STDERR_FILENO + 1, ~0U, 0);
+  ::close_range(STDERR_FILENO + 1, ~0U, resumes ? CLOSE_RANGE_CLOEXEC : 0);
+  ::prctl(PR_SET_NAME, "bulkhead-keeper");  // An exec through a descriptor may have named it after that.
   sigset_t all;
   ::sigfillset(&all);
   ::sigprocmask(SIG_SETMASK, &all, nullptr);
@@ -59,14 +63,14 @@ Result<os::Fd> lock_state(const std::string& state_dir) {
   }
 }
 
-isolation::Tree open_tree(const std::string& state_dir, bool spawned) {
+isolation::Tree open_tree(const std::string& state_dir, bool spawned, bool resumes) {
   const std::string name = text("bulkhead-{:08x}", checksum(state_dir) & 0xffff'ffffU);
   std::vector<int> residents{::getpid()};
   const auto own_cgroup = isolation::unified_cgroup_of(::getpid());
   if (spawned && isolation::unified_cgroup_of(::getppid()) == own_cgroup) residents.push_back(::getppid());
 
   isolation::Host host = isolation::Host::discover();
-  const bool settled = own_cgroup.value_or("").ends_with(name + "/keeper") || host.is_ours_alone(residents);
+  const bool settled = resumes || own_cgroup.value_or("").ends_with(name + "/keeper") || host.is_ours_alone(residents);
   if (spawned && sd::host_runs_systemd() && !settled) {
     // Right below the root, where it can become a cpuset partition.
     if (const auto entered = sd::enter_delegated_scope(text("{}-{}.scope", name, ::getpid()), "-.slice", residents)) {
@@ -79,6 +83,49 @@ isolation::Tree open_tree(const std::string& state_dir, bool spawned) {
           [](const std::string& unit, const CpuSet& cpus) { return sd::set_allowed_cpus(unit, cpus.numbers()); }};
 }
 
+Result<Words> command_of(const std::string& state_dir, bool spawned) {
+  Words command{TRY(os::sibling_program("bulkhead-keeper")), "--state-dir", state_dir};
+  if (spawned) command.add("--spawned");
+  return command;
+}
+
+Result<> start(const std::string& named_state_dir, bool spawned) {
+  TRY(os::make_folders(named_state_dir, 0700));
+  const std::string state_dir = TRY(os::absolute_path(named_state_dir));
+  Words command = TRY(command_of(state_dir, spawned));
+  os::Fd lock = TRY(lock_state(state_dir));
+  isolation::Tree tree = open_tree(state_dir, spawned, false);
+  tree.clear();
+  os::Fd listener = TRY(os::listen_at(socket_path(state_dir)));
+  isolation::Spawner::Parts spawner = TRY(isolation::Spawner::Parts::create());
+
+  Keeper keeper({state_dir, spawned, std::move(command), std::move(lock), std::move(listener), std::move(tree),
+                 std::move(spawner)});
+  TRY(keeper.take_handover());
+  keeper.run();
+  return {};
+}
+
+// A failure here ends every job, so `answer_check` has tried all that can fail.
+Result<> resume(const std::string& state_dir, bool spawned, os::Fd state_file) {
+  saved::Keeper state = TRY(read_state(state_file.get()));
+  state_file.reset();
+  Words command = TRY(command_of(state_dir, spawned));
+  os::Fd spawner_program = TRY(isolation::Spawner::Parts::open_program());
+  os::Pipe reports{os::Fd(state.supervisor.reports_read_end.number), os::Fd(state.supervisor.reports_write_end.number)};
+
+  Keeper keeper({state_dir,
+                 spawned,
+                 std::move(command),
+                 os::Fd(state.lock.number),
+                 os::Fd(state.listener.number),
+                 open_tree(state_dir, spawned, true),
+                 {std::move(spawner_program), std::move(reports)}});
+  keeper.resume(std::exchange(state, {}));
+  keeper.run();
+  return {};
+}
+
 Result<> serve(std::span<char*> words) {
   const Arguments arguments = TRY(Arguments::parse(words, kOptions, OptionPlace::anywhere));
   if (arguments.has("version")) return os::write_all(STDOUT_FILENO, text("bulkhead-keeper {}\n", version()));
@@ -89,26 +136,14 @@ Result<> serve(std::span<char*> words) {
                              describe_options(kOptions));
   }
   if (arguments.has("reopen-cgroup")) return isolation::reopen_unit_cgroup();
+  if (arguments.has("check-state")) return answer_check();
   if (!arguments.has("state-dir")) return fail("--state-dir is needed; bulkheadd or systemd starts this program");
 
-  prepare_process();
-  TRY(os::make_folders(*arguments.last("state-dir"), 0700));
-  const std::string state_dir = TRY(os::absolute_path(*arguments.last("state-dir")));
-  const std::string program = TRY(os::sibling_program("bulkhead-keeper"));
-  const os::Fd lock = TRY(lock_state(state_dir));
-  const bool spawned = arguments.has("spawned");
-  isolation::Tree tree = open_tree(state_dir, spawned);
-  os::Fd listener = TRY(os::listen_at(socket_path(state_dir)));
-  isolation::Launcher launcher(TRY(isolation::Spawner::create()));
-  Handover handover = TRY(Handover::take(state_dir));
-
-  Keeper keeper(
-      {state_dir, spawned, program, std::move(listener), std::move(tree), std::move(launcher), std::move(handover)});
-  if (TRY(keeper.run()) == Keeper::Exit::stop) return {};
-  sd::log(sd::Level::info, "becoming the keeper that is now installed");
-  sd::flush_log();
-  ::execv(program.c_str(), words.data());
-  return fail_errno("cannot run {}", program);
+  prepare_process(arguments.has("resume"));
+  if (!arguments.has("resume")) return start(*arguments.last("state-dir"), arguments.has("spawned"));
+  const auto state_file = parse_integer<int>(*arguments.last("resume"));
+  if (!state_file) return fail("--resume takes the number of a descriptor");
+  return resume(*arguments.last("state-dir"), arguments.has("spawned"), os::Fd(*state_file));
 }
 
 }  // namespace

@@ -129,6 +129,11 @@ void add_sample(Page& page, const Sample& sample, const Labels& labels) {
   }
 }
 
+void add_longest_turn(Page& page, const char* loop, Duration turn) {
+  page.gauge("loop_longest_turn_seconds", "The longest turn of the event loop in the last one to two minutes.",
+             with({}, "loop", loop), in_seconds(turn));
+}
+
 class Collector : public prometheus::Collectable {
  public:
   explicit Collector(Source source) : source_(std::move(source)) {}
@@ -140,6 +145,8 @@ class Collector : public prometheus::Collectable {
     page.gauge("build_info", "Always 1.", with({}, "version", version()), 1);
     page.gauge("keeper_up", "1 while jobs can be started.", {}, flag(snapshot->keeper_up));
     page.gauge("store_up", "1 while detached jobs can be stored.", {}, flag(snapshot->store_up));
+    add_longest_turn(page, "daemon", snapshot->daemon_turn);
+    if (snapshot->keeper_turn) add_longest_turn(page, "keeper", *snapshot->keeper_turn);
     for (const PoolSnapshot& pool : snapshot->pools) {
       const Labels labels = with({}, "pool", pool.name);
       add_load(page, pool, labels);

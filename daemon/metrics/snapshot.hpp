@@ -56,6 +56,8 @@ struct PoolSnapshot {
 struct Snapshot {
   bool keeper_up = false;
   bool store_up = false;
+  Duration daemon_turn{};  // The longest of each loop.
+  std::optional<Duration> keeper_turn;
   std::vector<PoolSnapshot> pools;
 };
 

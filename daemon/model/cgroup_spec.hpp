@@ -13,8 +13,6 @@ struct CgroupSpec {
   std::string name;  // Of its cgroup: "pool-NAME", "fallback-NAME" or "hooks".
   Limits limits;
   std::optional<Tier> tier;  // Unless it is `normal`. Tiers need the kernel to report stalls.
-
-  BULKHEAD_FIELDS(name, limits, tier)
 };
 
 inline std::string pool_compartment(const std::string& pool) { return "pool-" + pool; }
@@ -31,25 +29,44 @@ struct Layout {
   bool required = true;  // Fail unless all of it can be enforced.
   bool reserve_cpus = false;
   CpuSet spare_cpus;
-
-  BULKHEAD_FIELDS(compartments, required, reserve_cpus, spare_cpus)
 };
+
+// What a compartment can ask of the kernel. A keeper of another release may not say which it means, and then has all
+// that it says in `request`.
+BULKHEAD_ENUM(Guarantee, unspecified, tree_kill, cpus, cpu_share, pids, memory, tier, reserve_cpus)
+
+struct Claim {
+  Guarantee guarantee = Guarantee::unspecified;
+  std::string request;  // For people: "cpu_quota 150%".
+};
+
+struct Shortfall {
+  Guarantee guarantee = Guarantee::unspecified;
+  std::string request;  // With what holds in its place.
+  std::string cause;
+  std::string cure;  // Empty if none is known.
+
+  bool operator==(const Shortfall&) const = default;
+};
+
+// "REQUEST: CAUSE; CURE".
+std::string describe(const Shortfall& shortfall);
 
 // What the kernel granted to one compartment, as read back from it.
 struct Grant {
   std::string compartment;
-  std::vector<std::string> enforced;
-  std::vector<std::string> missing;  // Each with its cause and cure.
-
-  BULKHEAD_FIELDS(compartment, enforced, missing)
+  std::vector<Claim> claims;
+  std::vector<Shortfall> shortfalls;
 };
 
+enum class Mechanism { process_group, hybrid, cgroup_v2 };
+
+std::string describe(Mechanism mechanism);
+
 struct IsolationReport {
-  std::string mechanism;  // "cgroup-v2", "hybrid" or "process-group".
+  Mechanism mechanism = Mechanism::process_group;
   bool reserved = false;
   std::vector<Grant> grants;
-
-  BULKHEAD_FIELDS(mechanism, reserved, grants)
 };
 
 // Something that a compartment was granted and has lost.
@@ -60,15 +77,12 @@ struct Withdrawal {
   bool escapes = false;  // A job started now would run outside its CPUs.
 
   bool operator==(const Withdrawal&) const = default;
-  BULKHEAD_FIELDS(compartment, cause, cure, escapes)
 };
 
 // Pressure stall information: time in which some, or all, of the tasks that had work could not do it.
 struct Stall {
   Duration some{};
   Duration full{};
-
-  BULKHEAD_FIELDS(some, full)
 };
 
 // The counters are those of the job's slot, which earlier jobs may have used.
@@ -78,8 +92,6 @@ struct JobSample {
   Instant slot_made;
   Duration cpu{};
   std::optional<Duration> cpu_stall;
-
-  BULKHEAD_FIELDS(job, slot, slot_made, cpu, cpu_stall)
 };
 
 // A compartment's counters at one moment. Those that this host does not keep are absent.
@@ -92,8 +104,6 @@ struct Sample {
   std::optional<Stall> memory_stall;
   std::optional<Stall> io_stall;
   std::vector<JobSample> jobs;  // Of its oldest jobs only.
-
-  BULKHEAD_FIELDS(compartment, cpu, throttled, memory, cpu_stall, memory_stall, io_stall, jobs)
 };
 
 }  // namespace bulkhead

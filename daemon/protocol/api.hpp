@@ -470,7 +470,7 @@ struct Reload {
   };
 };
 
-using Types = std::tuple<Job, ItemResult, Pool, Holder, Alert, PastAlert>;
+using Types = std::tuple<Job, ItemResult, Shortfall, Pool, Holder, Alert, PastAlert>;
 using Methods =
     std::tuple<Run, Submit, Batch, Feed, Attach, Signal, Call, Wait, WaitAll, Logs, Cancel, Show, List, Why, Status,
                Holders, Alerts, AlertHistory, Events, Pause, Drain, Degrade, Resume, Resize, Reload>;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/alert.hpp"
+#include "model/cgroup_spec.hpp"
 #include "model/job.hpp"
 #include "model/pool_spec.hpp"
 
@@ -49,6 +50,19 @@ struct Job {
                   wait_seconds, run_seconds, cpu_seconds, peak_memory_bytes, output_bytes, output_dropped_bytes)
 };
 
+struct Shortfall {
+  static constexpr const char* kName = "Shortfall";
+  static constexpr const char* kAbout =
+      "Something that a pool asks for and does not have. Its not_enforced has each of these as one sentence.";
+
+  Guarantee guarantee = Guarantee::unspecified;
+  std::string request;
+  std::optional<std::string> cause;
+  std::optional<std::string> cure;
+
+  BULKHEAD_FIELDS(guarantee, request, cause, cure)
+};
+
 struct Pool {
   static constexpr const char* kName = "Pool";
   static constexpr const char* kAbout =
@@ -73,6 +87,7 @@ struct Pool {
   std::optional<std::string> held;
   std::vector<std::string> enforced;
   std::vector<std::string> not_enforced;
+  std::vector<Shortfall> shortfalls;
   Duration oldest_wait_seconds{};
   std::optional<Duration> wait_p50_seconds;
   std::optional<Duration> wait_p99_seconds;
@@ -83,7 +98,7 @@ struct Pool {
   std::optional<double> io_pressure;
 
   BULKHEAD_FIELDS(name, cpus, shares_cpus_with, concurrency, queue, configured_concurrency, configured_queue, running,
-                  waiting, queued, fallbacks, workers, state, circuit, tier, held, enforced, not_enforced,
+                  waiting, queued, fallbacks, workers, state, circuit, tier, held, enforced, not_enforced, shortfalls,
                   oldest_wait_seconds, wait_p50_seconds, wait_p99_seconds, run_p50_seconds, run_p99_seconds,
                   cpu_pressure, memory_pressure, io_pressure)
 };

@@ -144,10 +144,14 @@ void Daemon::on_configured(const Result<ConfigReloader::Changes>& configured) {
   if (stage_ == Stage::stopping) return engine_.stop_launching();
   calls_.reconfigure();
   if (!keeper_.welcome().outdated) return;
+  if (keeper_.can_renew_while_busy()) {
+    engine_.stop_launching();
+    return keeper_.renew();
+  }
   engine_.when_idle([this] {
     if (stage_ != Stage::serving || !engine_.can_launch() || !keeper_.welcome().outdated) return;
     engine_.stop_launching();
-    keeper_.send(keeper::Renew());
+    keeper_.renew();
   });
 }
 
@@ -157,7 +161,7 @@ void Daemon::begin_serving() {
   on_store_change();
   listener_.start(setup_.endpoint.socket.get());
   sd::log(sd::Level::info, text("version {} is ready on {}, with {} and {} isolation", version(), setup_.endpoint.path,
-                                count_of(config_.pools.size(), "pool"), reloader_.report().mechanism));
+                                count_of(config_.pools.size(), "pool"), describe(reloader_.report().mechanism)));
   sd::notify("READY=1\nSTATUS=" + publisher_.status_line());
 }
 

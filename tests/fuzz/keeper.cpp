@@ -5,8 +5,13 @@
 using namespace bulkhead::keeper;
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
-  if (const auto order = decode_order({data, size})) INVARIANT(encode(*decode_order(encode(*order))) == encode(*order));
-  if (const auto report = decode_report({data, size}))
-    INVARIANT(encode(*decode_report(encode(*report))) == encode(*report));
+  if (const auto request = decode_request({data, size}).request) {
+    const std::string bytes = encode_request(*request);
+    INVARIANT(encode_request(*decode_request(bytes).request) == bytes);
+  }
+  if (const auto report = decode_report({data, size})) {
+    const std::string bytes = encode_report(*report);
+    INVARIANT(encode_report(*decode_report(bytes)) == bytes);
+  }
   return 0;
 }

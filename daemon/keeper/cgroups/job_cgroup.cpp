@@ -36,6 +36,38 @@ Result<JobCgroup> JobCgroup::make(const PoolCgroup& site, std::uint64_t number, 
   return slot;
 }
 
+keeper::saved::JobCgroup JobCgroup::save() const {
+  return {.number = number_,
+          .made = made_,
+          .path = path_,
+          .name = name_,
+          .memory_path = memory_ ? std::optional(memory_->path) : std::nullopt,
+          .memory_is_v2 = memory_ && memory_->v2,
+          .own_memory = own_memory_,
+          .own_limit = own_limit_,
+          .own_limit_is_the_pools = own_limit_is_the_pools_,
+          .inherited_total = inherited_.total,
+          .inherited_shared = inherited_.shared,
+          .inherited_peak = inherited_peak_,
+          .cpu_time = cpu_time_};
+}
+
+JobCgroup JobCgroup::restore(const keeper::saved::JobCgroup& saved) {
+  JobCgroup slot;
+  slot.number_ = saved.number;
+  slot.made_ = saved.made;
+  slot.path_ = saved.path;
+  slot.name_ = saved.name;
+  if (saved.memory_path) slot.memory_ = MemoryGroup{*saved.memory_path, saved.memory_is_v2};
+  slot.own_memory_ = saved.own_memory;
+  slot.own_limit_ = saved.own_limit;
+  slot.own_limit_is_the_pools_ = saved.own_limit_is_the_pools;
+  slot.inherited_ = {.total = saved.inherited_total, .shared = saved.inherited_shared};
+  slot.inherited_peak_ = saved.inherited_peak;
+  slot.cpu_time_ = saved.cpu_time;
+  return slot;
+}
+
 Result<> JobCgroup::build(const PoolCgroup& site) {
   if (site.tracking) {
     path_ = TRY(make_leaf(*site.tracking, number_));
@@ -129,6 +161,20 @@ void JobCgroup::remove() const {
   for (const auto& path : {path_, legacy_memory()}) {
     if (path) purge_cgroup(*path);
   }
+}
+
+std::vector<std::pair<std::uint64_t, std::string>> slots_in(const PoolCgroup& site) {
+  const auto& memory = site.groups[Controller::memory];
+  std::vector<std::pair<std::uint64_t, std::string>> slots;
+  for (const auto& parent : {site.tracking, memory && !memory->v2 ? memory : std::nullopt}) {
+    if (!parent) continue;
+    for (const std::string& name : os::list_folder(parent->path(), os::Entries::folders)) {
+      if (!name.starts_with(kPrefix)) continue;
+      const auto number = parse_integer<std::uint64_t>(name.substr(kPrefix.size()));
+      if (number) slots.emplace_back(*number, parent->file(name));
+    }
+  }
+  return slots;
 }
 
 std::optional<std::uint64_t> slot_number_in(std::string_view name, std::string_view tree) {

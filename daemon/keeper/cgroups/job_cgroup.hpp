@@ -6,6 +6,7 @@
 
 #include "keeper/cgroups/memory.hpp"
 #include "keeper/cgroups/pool_cgroup.hpp"
+#include "protocol/keeper_state.hpp"
 
 namespace bulkhead::isolation {
 
@@ -15,6 +16,9 @@ class JobCgroup {
  public:
   // With `own_memory` the job's memory is measured and limited, where the site can do that.
   static Result<JobCgroup> make(const PoolCgroup& site, std::uint64_t number, bool own_memory);
+
+  static JobCgroup restore(const keeper::saved::JobCgroup& saved);
+  [[nodiscard]] keeper::saved::JobCgroup save() const;
 
   [[nodiscard]] std::uint64_t number() const { return number_; }
   [[nodiscard]] Instant made() const { return made_; }
@@ -66,6 +70,9 @@ class JobCgroup {
   std::uint64_t inherited_peak_ = 0;
   Duration cpu_time_{};
 };
+
+// The numbers and paths of the slots that a site has, in all hierarchies.
+std::vector<std::pair<std::uint64_t, std::string>> slots_in(const PoolCgroup& site);
 
 // The slot that a cgroup is, or is below. `name` and `tree` are from the mount on.
 std::optional<std::uint64_t> slot_number_in(std::string_view name, std::string_view tree);

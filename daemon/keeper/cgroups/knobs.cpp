@@ -64,12 +64,12 @@ std::vector<Knob> knobs_of(const Cgroup& group, Controller controller, const Lim
   return {};
 }
 
-Result<> set(const Cgroup& group, Controller controller, const Knob& knob) {
+Granted<> set(const Cgroup& group, Controller controller, const Knob& knob) {
   const std::string path = group.file(knob.file);
   if (read_knob(path) == knob.value || (knob.for_swap && !os::exists(path))) return {};
   if (const auto written = write_limit(group, controller, knob.file, knob.value); !written) {
-    return fail("the kernel refused {} in {}: {}; check the limits of the cgroups above it", knob.value, path,
-                written.error().message);
+    return deny(text("the kernel refused {} in {}: {}", knob.value, path, written.error().message),
+                "check the limits of the cgroups above it");
   }
   if (const std::string held = read_knob(path); held != knob.value) {
     return fail("{} holds {} after {} was written", path, in_quotes(held), knob.value);
@@ -91,20 +91,20 @@ std::string describe_request(Controller controller, const Limits& limits) {
   return {};
 }
 
-Result<> enforce(const Cgroup& group, Controller controller, const Limits& limits) {
-  for (const Knob& knob : knobs_of(group, controller, limits)) TRY(set(group, controller, knob));
+Granted<> enforce(const Cgroup& group, Controller controller, const Limits& limits) {
+  for (const Knob& knob : knobs_of(group, controller, limits)) TRY_GRANTED(set(group, controller, knob));
   if (controller != Controller::cpuset) return {};
   // A v2 cpuset accepts any CPUs, and gets all of its parent's if it can have none of them.
   if (const CpuSet granted = effective_cpus(group); granted != limits.cpus) {
-    return fail("the kernel grants CPUs {} to {}; check that the others are online and allowed to the cgroups above it",
-                granted.to_string(), group.path());
+    return deny(text("the kernel grants CPUs {} to {}", granted.to_string(), group.path()),
+                "check that the others are online and allowed to the cgroups above it");
   }
   return {};
 }
 
-Result<> inherit_cpuset(const Cgroup& parent, const Cgroup& child) {
+Granted<> inherit_cpuset(const Cgroup& parent, const Cgroup& child) {
   for (const char* file : {"cpuset.mems", "cpuset.cpus"}) {
-    TRY(set(child, Controller::cpuset, {file, read_knob(parent.file(file))}));
+    TRY_GRANTED(set(child, Controller::cpuset, {file, read_knob(parent.file(file))}));
   }
   return {};
 }

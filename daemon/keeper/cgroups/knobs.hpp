@@ -1,6 +1,7 @@
 // A compartment's limits as the files of each controller, in v1 and in v2.
 #pragma once
 
+#include "keeper/cgroups/denial.hpp"
 #include "keeper/cgroups/host.hpp"
 #include "model/pool_spec.hpp"
 
@@ -10,10 +11,10 @@ namespace bulkhead::isolation {
 std::string describe_request(Controller controller, const Limits& limits);
 
 // Writes the controller's files where they differ from the limits, and reads them back.
-Result<> enforce(const Cgroup& group, Controller controller, const Limits& limits);
+Granted<> enforce(const Cgroup& group, Controller controller, const Limits& limits);
 
 // A v1 cpuset starts with no CPUs and no memory nodes, and does not get back a CPU that was offline.
-Result<> inherit_cpuset(const Cgroup& parent, const Cgroup& child);
+Granted<> inherit_cpuset(const Cgroup& parent, const Cgroup& child);
 
 CpuSet effective_cpus(const Cgroup& group);
 

@@ -5,11 +5,11 @@
 
 namespace bulkhead::isolation {
 
-Result<Partition> Partition::above(const Cgroup& tree, SetAllowedCpus set_allowed_cpus) {
+Granted<Partition> Partition::above(const Cgroup& tree, SetAllowedCpus set_allowed_cpus) {
   Cgroup top{tree.mount, tree.name.substr(0, tree.name.find('/', 1)), true};
   if (!top.name.starts_with("/bulkhead")) {
-    return fail("bulkhead runs below {}, which is not its own; run it as root, from the system's bulkhead.service",
-                top.path());
+    return deny(text("bulkhead runs below {}, which is not its own", top.path()),
+                "run it as root, from the system's bulkhead.service");
   }
   return Partition(std::move(top), std::move(set_allowed_cpus));
 }
@@ -24,15 +24,15 @@ bool Partition::holds(const CpuSet& cpus) const {
   return read_knob(state_file()) == "root" && read_cpus(top_.file("cpuset.cpus")) == cpus;
 }
 
-Result<> Partition::reserve(const CpuSet& cpus) const {
+Granted<> Partition::reserve(const CpuSet& cpus) const {
   if (read_cpus(top_.file("cpuset.cpus")) != cpus) TRY(allow(cpus));
   if (holds(cpus)) return {};
   // An invalid partition stays so until it has been a member again. Writing "root" succeeds whatever comes of it.
   TRY(os::write_file(state_file(), "member"));
   TRY(os::write_file(state_file(), "root"));
   if (holds(cpus)) return {};
-  return fail("{} reads '{}'; no other top-level slice may have CPUs {} in its AllowedCPUs=", state_file(),
-              read_knob(state_file()), cpus.to_string());
+  return deny(text("{} reads '{}'", state_file(), read_knob(state_file())),
+              text("no other top-level slice may have CPUs {} in its AllowedCPUs=", cpus.to_string()));
 }
 
 void Partition::release() const {

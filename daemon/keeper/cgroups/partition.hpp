@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "keeper/cgroups/denial.hpp"
 #include "keeper/cgroups/host.hpp"
 #include "model/cpu_set.hpp"
 
@@ -14,10 +15,10 @@ using SetAllowedCpus = std::function<Result<>(const std::string& unit, const Cpu
 class Partition {
  public:
   // The one above `tree`, provided that it is bulkhead's own.
-  static Result<Partition> above(const Cgroup& tree, SetAllowedCpus set_allowed_cpus);
+  static Granted<Partition> above(const Cgroup& tree, SetAllowedCpus set_allowed_cpus);
 
   // Also repairs it.
-  Result<> reserve(const CpuSet& cpus) const;
+  Granted<> reserve(const CpuSet& cpus) const;
   void release() const;
 
   [[nodiscard]] bool holds(const CpuSet& cpus) const;

@@ -15,21 +15,22 @@ namespace {
 
 constexpr const char* kKeeperLeaf = "keeper";
 
-Result<> check_writable(const Cgroup& own) {
+Granted<> check_writable(const Cgroup& own) {
   if (::access(own.path().c_str(), W_OK) == 0) return {};
   const std::string cause = describe_errno(errno);
-  return fail("cannot write to {}: {}; {}", own.path(), cause,
+  return deny(text("cannot write to {}: {}", own.path(), cause),
               ::geteuid() == 0 ? "give this container a writable cgroup file system"
                                : "run bulkheadd as root, or as a systemd user service on cgroup v2");
 }
 
-Result<> enable(const Cgroup& parent, Controller controller) {
+Granted<> enable(const Cgroup& parent, Controller controller) {
   const std::string path = parent.file("cgroup.subtree_control");
   if (lists_controller(path, controller)) return {};
   auto enabled = os::write_file(path, text("+{}", name_of(controller)));
-  if (enabled || enabled.error().number != EBUSY) return enabled;
-  return fail("other processes share {}, so it cannot hand on controllers; start bulkheadd in a cgroup of its own",
-              parent.path());
+  if (enabled) return {};
+  if (enabled.error().number != EBUSY) return Failure(enabled.error());
+  return deny(text("other processes share {}, so it cannot hand on controllers", parent.path()),
+              "start bulkheadd in a cgroup of its own");
 }
 
 }  // namespace
@@ -53,37 +54,37 @@ void Roots::claim(const Cgroup& root) {
   paths_.push_back(root.path());
 }
 
-Result<Cgroup> Roots::tracking() {
-  if (!host_.unified) return fail("no cgroup v2 hierarchy is mounted; boot with systemd.unified_cgroup_hierarchy=1");
-  TRY(check_writable(*host_.unified));
+Granted<Cgroup> Roots::tracking() {
+  if (!host_.unified) return deny("no cgroup v2 hierarchy is mounted", "boot with systemd.unified_cgroup_hierarchy=1");
+  TRY_GRANTED(check_writable(*host_.unified));
   Cgroup root = host_.unified->child(name_);
   TRY(os::make_folders(root.path(), 0755));
   claim(root);
-  if (!os::exists(root.file("cgroup.kill"))) return fail("this kernel has no cgroup.kill; use Linux 5.14 or newer");
+  if (!os::exists(root.file("cgroup.kill"))) return deny("this kernel has no cgroup.kill", "use Linux 5.14 or newer");
   return root;
 }
 
-Result<Cgroup> Roots::with(Controller controller) {
+Granted<Cgroup> Roots::with(Controller controller) {
   const auto& legacy = host_.legacy[controller];
-  Cgroup root = TRY(legacy ? with_legacy(controller, *legacy) : with_unified(controller));
+  Cgroup root = TRY_GRANTED(legacy ? with_legacy(controller, *legacy) : with_unified(controller));
   in_use_[controller] = true;
   return root;
 }
 
-Result<Cgroup> Roots::with_legacy(Controller controller, const Cgroup& own) {
-  TRY(check_writable(own));
+Granted<Cgroup> Roots::with_legacy(Controller controller, const Cgroup& own) {
+  TRY_GRANTED(check_writable(own));
   Cgroup root = own.child(name_);
   TRY(create_legacy_group(root, controller));
   claim(root);
-  if (controller == Controller::cpuset) TRY(inherit_cpuset(own, root));
+  if (controller == Controller::cpuset) TRY_GRANTED(inherit_cpuset(own, root));
   return root;
 }
 
-Result<Cgroup> Roots::with_unified(Controller controller) {
-  Cgroup root = TRY(tracking());
+Granted<Cgroup> Roots::with_unified(Controller controller) {
+  Cgroup root = TRY_GRANTED(tracking());
   const Cgroup& own = *host_.unified;
   if (!lists_controller(own.file("cgroup.controllers"), controller)) {
-    return fail("{} is not delegated to {}; {}", name_of(controller), own.path(),
+    return deny(text("{} is not delegated to {}", name_of(controller), own.path()),
                 ::geteuid() == 0
                     ? "set Delegate=yes on its unit, or enable it in the parent's cgroup.subtree_control"
                     : "have root add `Delegate=cpu cpuset memory pids` with `systemctl edit user@.service`");
@@ -94,8 +95,8 @@ Result<Cgroup> Roots::with_unified(Controller controller) {
     TRY(os::make_folders(leaf.path(), 0755));
     for (const int pid : residents_) TRY(os::write_file(leaf.file("cgroup.procs"), text("{}", pid)));
   }
-  TRY(enable(own, controller));
-  TRY(enable(root, controller));
+  TRY_GRANTED(enable(own, controller));
+  TRY_GRANTED(enable(root, controller));
   return root;
 }
 
@@ -112,6 +113,22 @@ void Roots::remove() {
   if (moved_in_) move_out();
   for (const std::string& path : paths_) remove_cgroup(path);
   paths_.clear();
+}
+
+keeper::saved::CgroupTree Roots::save() const {
+  keeper::saved::CgroupTree saved{.roots = paths_, .moved_in = moved_in_};
+  for (const Controller controller : kValues<Controller>) {
+    if (in_use_[controller]) saved.controllers.emplace_back(name_of(controller));
+  }
+  return saved;
+}
+
+void Roots::restore(const keeper::saved::CgroupTree& saved) {
+  paths_ = saved.roots;
+  moved_in_ = saved.moved_in;
+  for (const Controller controller : kValues<Controller>) {
+    in_use_[controller] = std::ranges::count(saved.controllers, name_of(controller)) > 0;
+  }
 }
 
 void Roots::move_out() const {

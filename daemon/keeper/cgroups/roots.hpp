@@ -2,7 +2,9 @@
 
 #include <vector>
 
+#include "keeper/cgroups/denial.hpp"
 #include "keeper/cgroups/host.hpp"
+#include "protocol/keeper_state.hpp"
 
 namespace bulkhead::isolation {
 
@@ -14,10 +16,10 @@ class Roots {
   Roots(Host host, std::string name, std::vector<int> residents);
 
   // The v2 one, which tracks and kills jobs.
-  Result<Cgroup> tracking();
+  Granted<Cgroup> tracking();
 
   // The one whose children have this controller.
-  Result<Cgroup> with(Controller controller);
+  Granted<Cgroup> with(Controller controller);
 
   [[nodiscard]] bool in_use(Controller controller) const { return in_use_[controller]; }
   [[nodiscard]] const Host& host() const { return host_; }
@@ -32,9 +34,13 @@ class Roots {
   // Puts everything back as it was.
   void remove();
 
+  // Without the layout. A root that is restored is not cleared.
+  [[nodiscard]] keeper::saved::CgroupTree save() const;
+  void restore(const keeper::saved::CgroupTree& saved);
+
  private:
-  Result<Cgroup> with_legacy(Controller controller, const Cgroup& own);
-  Result<Cgroup> with_unified(Controller controller);
+  Granted<Cgroup> with_legacy(Controller controller, const Cgroup& own);
+  Granted<Cgroup> with_unified(Controller controller);
   void claim(const Cgroup& root);
   void move_out() const;
 

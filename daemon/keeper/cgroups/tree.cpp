@@ -11,6 +11,7 @@
 #include "keeper/cgroups/memory.hpp"
 #include "os/file.hpp"
 #include "os/process.hpp"
+#include "protocol/keeper_conversion.hpp"
 
 namespace bulkhead::isolation {
 namespace {
@@ -30,6 +31,16 @@ bool is_needed(Controller controller, const Limits& limits, const Layout& layout
   return controller != Controller::memory || limits.limit_memory();
 }
 
+Guarantee guarantee_of(Controller controller) {
+  switch (controller) {
+    case Controller::cpuset: return Guarantee::cpus;
+    case Controller::cpu: return Guarantee::cpu_share;
+    case Controller::pids: return Guarantee::pids;
+    case Controller::memory: break;
+  }
+  return Guarantee::memory;
+}
+
 // A limit below what a cgroup holds, and cannot give up, would have the kernel kill jobs that kept to the limit they
 // had.
 bool must_wait_for_memory(const Cgroup& group, const Limits& limits) {
@@ -39,10 +50,10 @@ bool must_wait_for_memory(const Cgroup& group, const Limits& limits) {
   return use.total > *limits.memory + use.reclaimable;
 }
 
-Result<> check_stalls_are_reported(const PoolCgroup& site) {
+Granted<> check_stalls_are_reported(const PoolCgroup& site) {
   if (!site.tracking) return fail("stalls are measured for cgroups, and there are none");
   if (read_stall(site.tracking->file("cpu.pressure"))) return {};
-  return fail("the kernel reports no stalls; boot with psi=1, and without cgroup_disable=pressure");
+  return deny("the kernel reports no stalls", "boot with psi=1, and without cgroup_disable=pressure");
 }
 
 // Jobs that are running join a v1 group that they were not started in, or that the kernel has put them out of.
@@ -56,12 +67,9 @@ void gather(const PoolCgroup& site, const Cgroup& group) {
 }  // namespace
 
 Tree::Tree(Roots roots, std::string record, SetAllowedCpus set_allowed_cpus)
-    : roots_(std::move(roots)), record_(std::move(record)), set_allowed_cpus_(std::move(set_allowed_cpus)) {
-  remove_leftovers();
-  static_cast<void>(roots_.tracking());  // Clears it. Why it cannot be had is told when a layout needs it.
-}
+    : roots_(std::move(roots)), record_(std::move(record)), set_allowed_cpus_(std::move(set_allowed_cpus)) {}
 
-void Tree::remove_leftovers() {
+void Tree::clear() {
   const std::string recorded = read_knob(record_);
   const auto own = roots_.unified_root();
   for (const std::string_view line : split(recorded, '\n')) {
@@ -72,6 +80,27 @@ void Tree::remove_leftovers() {
       remove_cgroup(std::string(line));
     }
   }
+  static_cast<void>(roots_.tracking());  // Clears it. Why it cannot be had is told when a layout needs it.
+}
+
+keeper::saved::CgroupTree Tree::save() const {
+  keeper::saved::CgroupTree saved = roots_.save();
+  if (layout_) saved.layout = keeper::to_schema(*layout_);
+  return saved;
+}
+
+Tree::Applied Tree::restore(const keeper::saved::CgroupTree& saved) {
+  roots_.restore(saved);
+  if (!saved.layout) return {};
+  layout_ = keeper::from_schema(*saved.layout);
+  Applied applied = build_what_is_granted(*layout_);
+  sites_ = applied.sites;
+  return applied;
+}
+
+Tree::Applied Tree::build_what_is_granted(Layout layout) {
+  layout.required = false;
+  return *build(layout);
 }
 
 void Tree::write_record() {
@@ -88,9 +117,7 @@ Result<Tree::Applied> Tree::apply(const Layout& layout) {
     layout_ = layout;
     sites_ = applied->sites;
   } else {
-    Layout before = layout_.value_or(Layout());
-    before.required = false;
-    static_cast<void>(build(before));
+    build_what_is_granted(layout_.value_or(Layout()));
   }
   remove_strangers();
   write_record();
@@ -100,31 +127,43 @@ Result<Tree::Applied> Tree::apply(const Layout& layout) {
 Result<Tree::Applied> Tree::build(const Layout& layout) {
   Applied applied;
   const auto reserved = reserve(layout);
-  if (!reserved && layout.required) return fail("cannot enforce reserve_cpus: {}", reserved.error().message);
-  if (!reserved && partition_) std::exchange(partition_, std::nullopt)->release();
+  if (!reserved && layout.required) return fail("cannot enforce reserve_cpus: {}", reserved.error().message());
+  if (!reserved) release_partition();
   if (partition_) applied.partition_file = partition_->state_file();
   applied.report.reserved = partition_.has_value();
-  applied.report.mechanism = !roots_.tracking() ? "process-group" : roots_.host().is_hybrid() ? "hybrid" : "cgroup-v2";
+  applied.report.mechanism = mechanism();
 
   for (const CgroupSpec& compartment : layout.compartments) {
     Grant& grant = applied.report.grants.emplace_back(Grant{compartment.name});
     applied.sites[compartment.name] = TRY(build_site(compartment, layout, grant));
-    if (!reserved) grant.missing.push_back("reserve_cpus: " + reserved.error().message);
+    if (reserved) continue;
+    grant.shortfalls.push_back(
+        {Guarantee::reserve_cpus, "reserve_cpus", reserved.error().cause, reserved.error().cure});
   }
   return applied;
 }
 
-Result<> Tree::reserve(const Layout& layout) {
+Mechanism Tree::mechanism() {
+  if (!roots_.tracking()) return Mechanism::process_group;
+  return roots_.host().is_hybrid() ? Mechanism::hybrid : Mechanism::cgroup_v2;
+}
+
+void Tree::release_partition() {
+  if (partition_) partition_->release();
+  partition_.reset();
+}
+
+Granted<> Tree::reserve(const Layout& layout) {
   if (!layout.reserve_cpus) {
-    if (partition_) std::exchange(partition_, std::nullopt)->release();
+    release_partition();
     return {};
   }
   if (roots_.host().legacy[Controller::cpuset]) {
-    return fail("cpuset partitions need cgroup v2; boot with systemd.unified_cgroup_hierarchy=1");
+    return deny("cpuset partitions need cgroup v2", "boot with systemd.unified_cgroup_hierarchy=1");
   }
-  const Cgroup root = TRY(roots_.with(Controller::cpuset));
-  TRY(roots_.with(Controller::cpu));
-  partition_ = TRY(Partition::above(root, set_allowed_cpus_));
+  const Cgroup root = TRY_GRANTED(roots_.with(Controller::cpuset));
+  TRY_GRANTED(roots_.with(Controller::cpu));
+  partition_ = TRY_GRANTED(Partition::above(root, set_allowed_cpus_));
   write_record();
   TRY(os::write_file(root.child("keeper").file("cpu.weight"), "10000"));  // It now shares the pools' CPUs.
   return partition_->reserve(cpus_of(layout));
@@ -133,56 +172,59 @@ Result<> Tree::reserve(const Layout& layout) {
 Result<std::shared_ptr<const PoolCgroup>> Tree::build_site(const CgroupSpec& compartment, const Layout& layout,
                                                            Grant& grant) {
   const auto site = std::make_shared<PoolCgroup>(PoolCgroup{compartment});
-  const auto account = [&](const std::string& request, const Result<>& result, const char* consequence) -> Result<> {
+  const auto account = [&](const Claim& claim, const Granted<>& result, const char* consequence) -> Result<> {
     if (result) {
-      grant.enforced.push_back(request);
+      grant.claims.push_back(claim);
     } else if (layout.required) {
       const auto pool = pool_of_compartment(compartment.name);
-      return fail("cannot enforce {} for {}: {}. To run without it, set `isolation: best-effort`", request,
-                  pool ? text("pool '{}'", *pool) : compartment.name, result.error().message);
+      return fail("cannot enforce {} for {}: {}. To run without it, set `isolation: best-effort`", claim.request,
+                  pool ? text("pool '{}'", *pool) : compartment.name, result.error().message());
     } else {
-      grant.missing.push_back(text("{}{}: {}", request, consequence, result.error().message));
+      grant.shortfalls.push_back(
+          {claim.guarantee, claim.request + consequence, result.error().cause, result.error().cure});
     }
     return {};
   };
 
-  const auto track = [&]() -> Result<> {
-    const Cgroup group = TRY(roots_.tracking()).child(compartment.name);
+  const auto track = [&]() -> Granted<> {
+    const Cgroup group = TRY_GRANTED(roots_.tracking()).child(compartment.name);
     TRY(os::make_folders(group.path(), 0755));
     site->tracking = group;
     return {};
   };
-  TRY(account("whole-tree kill", track(), " (a process that leaves its job's process group lives on)"));
+  TRY(account({Guarantee::tree_kill, "whole-tree kill"}, track(),
+              " (a process that leaves its job's process group lives on)"));
 
   for (const Controller controller : kValues<Controller>) {
     if (is_needed(controller, compartment.limits, layout)) {
       const char* consequence = controller == Controller::cpuset ? " (set as CPU affinity, which a job can undo)" : "";
-      const Result<> attached = attach(*site, controller);
+      const Granted<> attached = attach(*site, controller);
       Limits holding = compartment.limits;
       if (site->memory_limit_waits) {
-        grant.missing.push_back(
-            text("memory {}: its running jobs, or files in tmpfs, hold more; the limit holds from when "
-                 "they fit, and meanwhile for each new job alone",
-                 format_size(*holding.memory)));
+        grant.shortfalls.push_back({Guarantee::memory, "memory " + format_size(*holding.memory),
+                                    "its running jobs, or files in tmpfs, hold more",
+                                    "the limit holds from when they fit, and meanwhile for each new job alone"});
         holding.memory.reset();
         if (attached && !holding.job_memory) continue;
       }
-      TRY(account(describe_request(controller, holding), attached, consequence));
+      TRY(account({guarantee_of(controller), describe_request(controller, holding)}, attached, consequence));
     } else if (roots_.in_use(controller) || (controller == Controller::memory && !roots_.host().is_hybrid())) {
       static_cast<void>(attach(*site, controller));  // To lift an earlier limit, and to measure memory.
     }
   }
-  if (compartment.tier) TRY(account(text("tier {}", name_of(*compartment.tier)), check_stalls_are_reported(*site), ""));
+  if (compartment.tier) {
+    TRY(account({Guarantee::tier, text("tier {}", name_of(*compartment.tier))}, check_stalls_are_reported(*site), ""));
+  }
   return site;
 }
 
-Result<> Tree::attach(PoolCgroup& site, Controller controller) {
-  const Cgroup group = TRY(roots_.with(controller)).child(site.compartment.name);
+Granted<> Tree::attach(PoolCgroup& site, Controller controller) {
+  const Cgroup group = TRY_GRANTED(roots_.with(controller)).child(site.compartment.name);
   const bool is_new = !os::exists(group.path());
   if (!group.v2) TRY(create_legacy_group(group, controller));
   if (controller == Controller::memory) site.memory_limit_waits = must_wait_for_memory(group, site.compartment.limits);
   if (controller != Controller::memory || !site.memory_limit_waits)
-    TRY(enforce(group, controller, site.compartment.limits));
+    TRY_GRANTED(enforce(group, controller, site.compartment.limits));
   if (!group.v2) site.tasks[controller] = TRY(os::open_file(group.file("tasks"), O_WRONLY));
   if (group.v2 && controller == Controller::memory)
     TRY(os::write_file(group.file("cgroup.subtree_control"), "+memory"));
@@ -200,7 +242,7 @@ void Tree::remove_strangers() const {
 }
 
 std::vector<Withdrawal> Tree::audit() {
-  Result<> reserved;
+  Granted<> reserved;
   if (partition_ && layout_ && !partition_->holds(cpus_of(*layout_))) reserved = partition_->reserve(cpus_of(*layout_));
   const CpuSet online = online_cpus();
   std::vector<Withdrawal> withdrawals;
@@ -208,7 +250,7 @@ std::vector<Withdrawal> Tree::audit() {
     if (auto withdrawal = audit_cpus(*site, online)) {
       withdrawals.push_back(std::move(*withdrawal));
     } else if (!reserved) {
-      withdrawals.push_back({name, "its CPUs are no longer reserved: " + reserved.error().message,
+      withdrawals.push_back({name, "its CPUs are no longer reserved: " + reserved.error().message(),
                              "remove the overlapping AllowedCPUs=; the reservation is then repaired"});
     }
   }
@@ -252,7 +294,7 @@ std::optional<Withdrawal> Tree::audit_cpus(const PoolCgroup& site, const CpuSet&
 
 void Tree::remove() {
   sites_.clear();
-  if (partition_) std::exchange(partition_, std::nullopt)->release();
+  release_partition();
   roots_.remove();
   ::unlink(record_.c_str());
 }

@@ -15,8 +15,15 @@ class Tree {
     std::optional<std::string> partition_file;
   };
 
-  // Kills and removes what an earlier keeper left, wherever the file `record` says that was.
+  // `clear` or `restore` comes next.
   Tree(Roots roots, std::string record, SetAllowedCpus set_allowed_cpus);
+
+  // Kills and removes what an earlier keeper left, wherever the file `record` says that was.
+  void clear();
+
+  // Takes the cgroups over as they are. It kills nothing, even if the kernel no longer grants the layout.
+  Applied restore(const keeper::saved::CgroupTree& saved);
+  [[nodiscard]] keeper::saved::CgroupTree save() const;
 
   // On failure the layout before it still holds.
   Result<Applied> apply(const Layout& layout);
@@ -34,12 +41,14 @@ class Tree {
 
  private:
   Result<Applied> build(const Layout& layout);
+  Applied build_what_is_granted(Layout layout);
   Result<std::shared_ptr<const PoolCgroup>> build_site(const CgroupSpec& compartment, const Layout& layout,
                                                        Grant& grant);
-  Result<> attach(PoolCgroup& site, Controller controller);
-  Result<> reserve(const Layout& layout);
+  Granted<> attach(PoolCgroup& site, Controller controller);
+  Granted<> reserve(const Layout& layout);
+  void release_partition();
+  [[nodiscard]] Mechanism mechanism();
   [[nodiscard]] std::optional<Withdrawal> audit_cpus(const PoolCgroup& site, const CpuSet& online);
-  void remove_leftovers();
   void remove_strangers() const;
   void write_record();
 

@@ -27,7 +27,7 @@ void CgroupCache::give_back(const isolation::PoolCgroup& site, isolation::JobCgr
   } else if (reusable && empty != empty_.end() && empty->second.size() < kMostKept) {
     empty->second.push_back(std::move(slot));
   } else {
-    return discard(std::move(slot));
+    return discard(site.compartment.name, std::move(slot));
   }
   last_return_ = clock_now();
   timer_.set_no_later_than(last_return_ + kKeptFor);
@@ -37,12 +37,12 @@ void CgroupCache::sweep() {
   if (clock_now() < last_return_ + kKeptFor) return timer_.set(last_return_ + kKeptFor);
   memory_cgroups_.sweep();
   for (auto& [name, empty] : empty_) {
-    for (isolation::JobCgroup& slot : std::exchange(empty, {})) discard(std::move(slot));
+    for (isolation::JobCgroup& slot : std::exchange(empty, {})) discard(name, std::move(slot));
   }
 }
 
-void CgroupCache::discard(isolation::JobCgroup slot) {
-  chores_.post([slot = std::move(slot)] { slot.remove(); });
+void CgroupCache::discard(const std::string& pool, isolation::JobCgroup slot) {
+  chores_.post(pool, [slot = std::move(slot)] { slot.remove(); });
 }
 
 void CgroupCache::keep_only(const isolation::PoolCgroups& sites) {

@@ -21,8 +21,11 @@ class CgroupCache {
   void keep_only(const isolation::PoolCgroups& sites);
   void wait() { memory_cgroups_.wait(); }
 
+  [[nodiscard]] std::uint64_t last_number() const { return last_number_; }
+  void go_on_from(std::uint64_t last_number) { last_number_ = last_number; }
+
  private:
-  void discard(isolation::JobCgroup slot);
+  void discard(const std::string& pool, isolation::JobCgroup slot);
   void sweep();
 
   os::Background& chores_;

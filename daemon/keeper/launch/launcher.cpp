@@ -1,9 +1,11 @@
 #include "keeper/launch/launcher.hpp"
 
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "base/text.hpp"
 #include "os/file.hpp"
@@ -59,17 +61,19 @@ std::string text_of(const SpawnSpec& order) {
 }
 
 // It fits the socket's buffer, so this never waits for the child.
-Result<> send_plan(int socket, spawner::Plan plan, const SpawnSpec& order) {
+Result<> send_plan(int socket, spawner::Plan plan, const SpawnSpec& order, const PoolCgroup& site,
+                   const JobCgroup& slot) {
   const std::string text = text_of(order);
   const os::Fd long_text = text.size() > spawner::kLongestInlineText ? TRY(os::memory_file(text)) : os::Fd();
-  const auto own_memory = order.slot.legacy_memory();
+  const auto own_memory = slot.legacy_memory();
   const os::Fd memory_tasks = own_memory ? TRY(os::open_file(*own_memory + "/tasks", O_WRONLY)) : os::Fd();
 
-  std::vector<int> fds{order.stdio[0], order.stdio[1], order.stdio[2], order.folder, long_text.get()};
+  std::vector<int> fds{order.stdio[0], order.stdio[1],  order.stdio[2],
+                       order.folder,   long_text.get(), order.words ? order.words->fd : -1};
   // Joining takes a lock that every launch needs. Once in its pool's cpu group, the child may wait long for a CPU, so
   // that one comes last.
   for (const Controller controller : {Controller::memory, Controller::pids, Controller::cpuset, Controller::cpu}) {
-    fds.push_back((controller == Controller::memory && own_memory ? memory_tasks : order.site.tasks[controller]).get());
+    fds.push_back((controller == Controller::memory && own_memory ? memory_tasks : site.tasks[controller]).get());
   }
   for (unsigned kind = 0; kind < fds.size(); ++kind) plan.passed |= (fds[kind] >= 0 ? 1U : 0U) << kind;
   std::erase(fds, -1);
@@ -83,17 +87,23 @@ Result<> send_plan(int socket, spawner::Plan plan, const SpawnSpec& order) {
 
 }  // namespace
 
-Launcher::Launcher(Spawner spawner) : spawner_(std::move(spawner)), inheritance_(own_inheritance()) {}
+std::string SpawnSpec::program() const {
+  if (!words) return argv.joined.substr(0, argv.joined.find('\0'));
+  std::array<char, PATH_MAX> start{};
+  return ::pread(words->fd, start.data(), start.size() - 1, 0) > 0 ? start.data() : "";
+}
 
-spawner::Plan Launcher::plan_for(const SpawnSpec& order) const {
+Launcher::Launcher() : inheritance_(own_inheritance()) {}
+
+spawner::Plan Launcher::plan_for(const SpawnSpec& order, const PoolCgroup& site) const {
   const ExecContext& surroundings = order.surroundings;
   const Identity& who = surroundings.identity;
   spawner::Plan plan{
       .group_count = who.groups.size(),
-      .argument_count = order.argv.count(),
-      .variable_count = surroundings.env.count(),
-      .cpus = os::CpuMask(order.site.compartment.limits.cpus.numbers()).sets(),
-      .has_cpuset = order.site.groups[Controller::cpuset].has_value(),
+      .argument_count = order.words ? order.words->arguments : order.argv.count(),
+      .variable_count = order.words ? order.words->variables : surroundings.env.count(),
+      .cpus = os::CpuMask(site.compartment.limits.cpus.numbers()).sets(),
+      .has_cpuset = site.groups[Controller::cpuset].has_value(),
       .ignored_signals = surroundings.ignored_signals,
       .umask = surroundings.umask,
       .nice = std::max({surroundings.nice, inheritance_.nice, 0}),
@@ -102,18 +112,19 @@ spawner::Plan Launcher::plan_for(const SpawnSpec& order) const {
       .uid = who.uid,
       .gid = who.gid,
   };
+  if (struct stat status{}; order.words && ::fstat(order.words->fd, &status) == 0) plan.words_size = status.st_size;
   add_limits(plan, surroundings.limits, inheritance_.limits);
   add_deference(plan, surroundings.deference, inheritance_.deference);
   return plan;
 }
 
-Result<pid_t> Launcher::launch(const SpawnSpec& order) {
+Result<Spawner::Fork> Launcher::prepare(const SpawnSpec& order, const PoolCgroup& site, const JobCgroup& slot) const {
   const Uid own = inheritance_.identity.uid;
   if (own != 0 && order.surroundings.identity.uid != own) return fail("only root can run jobs as other users");
-  const auto [ours, theirs] = TRY(os::make_packet_pair());
-  TRY(send_plan(ours.get(), plan_for(order), order));
-  const os::Fd leaf = order.slot.path() ? TRY(os::open_file(*order.slot.path(), O_PATH | O_DIRECTORY)) : os::Fd();
-  return spawner_.fork(theirs.get(), leaf.get());
+  auto [ours, theirs] = TRY(os::make_packet_pair());
+  TRY(send_plan(ours.get(), plan_for(order, site), order, site, slot));
+  os::Fd leaf = slot.path() ? TRY(os::open_file(*slot.path(), O_PATH | O_DIRECTORY)) : os::Fd();
+  return Spawner::Fork{.socket = std::move(theirs), .cgroup = std::move(leaf)};
 }
 
 }  // namespace bulkhead::isolation

@@ -11,23 +11,33 @@
 
 namespace bulkhead::isolation {
 
+// Arguments and environment in a sealed file, which the child maps. Megabytes of them cost the keeper nothing.
+struct WordsFile {
+  int fd = -1;
+  std::size_t arguments = 0;
+  std::size_t variables = 0;
+};
+
 struct SpawnSpec {
-  const PoolCgroup& site;
-  const JobCgroup& slot;
   const Words& argv;  // Empty for a scribe, which copies its stdin to the end of `output_file` and execs nothing.
   const ExecContext& surroundings;
   std::array<int, 3> stdio;
-  int folder = -1;                    // Else `surroundings.cwd`.
-  std::string_view output_file = {};  // It is created or emptied first, with the user's rights.
-  bool keep_earlier_output = false;   // It is renamed before that.
+  int folder = -1;                      // Else `surroundings.cwd`.
+  std::string_view output_file = {};    // It is created or emptied first, with the user's rights.
+  bool keep_earlier_output = false;     // It is renamed before that.
+  std::optional<WordsFile> words = {};  // In place of `argv` and `surroundings.env`.
+
+  // The first argument, for messages.
+  [[nodiscard]] std::string program() const;
 };
 
 class Launcher {
  public:
-  explicit Launcher(Spawner spawner);
+  Launcher();
 
-  Result<pid_t> launch(const SpawnSpec& order);
-  Spawner& spawner() { return spawner_; }
+  // What the spawner needs in order to make the process. It lacks `done`.
+  [[nodiscard]] Result<Spawner::Fork> prepare(const SpawnSpec& order, const PoolCgroup& site,
+                                              const JobCgroup& slot) const;
 
   // What a child would inherit unless the launch changes it.
   struct Inheritance {
@@ -38,9 +48,8 @@ class Launcher {
   };
 
  private:
-  [[nodiscard]] spawner::Plan plan_for(const SpawnSpec& order) const;
+  [[nodiscard]] spawner::Plan plan_for(const SpawnSpec& order, const PoolCgroup& site) const;
 
-  Spawner spawner_;
   Inheritance inheritance_;
 };
 

@@ -42,6 +42,33 @@ bool is_daemon(const os::ProcessStatus& process, const std::map<pid_t, const os:
 
 }  // namespace
 
+WorkGauge::WorkGauge(const saved::WorkGauge& saved)
+    : last_work_(saved.last_work),
+      last_look_(saved.last_look),
+      cpu_since_work_(saved.cpu_since_work),
+      has_paused_(saved.has_paused),
+      has_resumed_(saved.has_resumed) {
+  if (!saved.last_seen) return;
+  last_seen_.emplace();
+  for (const saved::Activity& seen : *saved.last_seen) {
+    (*last_seen_)[seen.pid] = {{.pid = seen.pid, .started = seen.started, .cpu = seen.cpu},
+                               seen.written,
+                               seen.read,
+                               seen.read_itself,
+                               seen.runnable};
+  }
+}
+
+saved::WorkGauge WorkGauge::save() const {
+  saved::WorkGauge saved{std::nullopt, last_work_, last_look_, cpu_since_work_, has_paused_, has_resumed_};
+  if (!last_seen_) return saved;
+  saved.last_seen.emplace();
+  for (const auto& [pid, seen] : *last_seen_) {
+    saved.last_seen->push_back({pid, seen.started, seen.cpu, seen.written, seen.read, seen.read_itself, seen.runnable});
+  }
+  return saved;
+}
+
 void WorkGauge::look(const Processes& processes, Instant now) {
   std::map<pid_t, os::ProcessActivity> seen;
   bool worked = false;
@@ -78,6 +105,17 @@ bool WorkGauge::is_working() const {
 
 Linger::Linger(const Terms& terms, Instant now)
     : terms_(terms), deadline_(now + std::max(terms.linger.value_or(0s), kShortestLinger)), gauge_(now) {}
+
+Linger::Linger(const Terms& terms, const saved::Linger& saved)
+    : terms_(terms), deadline_(saved.deadline), gauge_(saved.gauge), ended_(saved.ended), named_(saved.named) {
+  for (const saved::Grace& grace : saved.daemons) daemons_[grace.pid] = grace.until;
+}
+
+saved::Linger Linger::save() const {
+  saved::Linger saved{.deadline = deadline_, .gauge = gauge_.save(), .ended = ended_, .named = named_};
+  for (const auto& [pid, until] : daemons_) saved.daemons.push_back({pid, until});
+  return saved;
+}
 
 Linger::Orders Linger::review(const Processes& processes, const Circumstances& circumstances, Instant now) {
   std::map<pid_t, const os::ProcessStatus*> by_pid;

@@ -7,6 +7,7 @@
 
 #include "model/job.hpp"
 #include "os/procfs.hpp"
+#include "protocol/keeper_state.hpp"
 
 namespace bulkhead::keeper {
 
@@ -20,6 +21,8 @@ class WorkGauge {
   static constexpr Duration kIdleAfter = 2s;
 
   explicit WorkGauge(Instant start) : last_work_(start), last_look_(start) {}
+  explicit WorkGauge(const saved::WorkGauge& saved);
+  [[nodiscard]] saved::WorkGauge save() const;
 
   void look(const Processes& processes, Instant now);
   void note_work(Instant now);
@@ -59,6 +62,8 @@ class Linger {
   };
 
   Linger(const Terms& terms, Instant now);
+  Linger(const Terms& terms, const saved::Linger& saved);
+  [[nodiscard]] saved::Linger save() const;
 
   [[nodiscard]] Orders review(const Processes& processes, const Circumstances& circumstances, Instant now);
 

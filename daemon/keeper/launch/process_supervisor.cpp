@@ -4,16 +4,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <cstring>
-#include <set>
-
-#include "base/text.hpp"
 #include "base/units.hpp"
+#include "keeper/cgroups/cgroup.hpp"
 #include "keeper/cgroups/survivors.hpp"
 #include "os/file.hpp"
 #include "os/process.hpp"
 #include "os/signal.hpp"
-#include "systemd/log.hpp"
 
 namespace bulkhead::keeper {
 namespace {
@@ -21,14 +17,14 @@ namespace {
 constexpr Duration kFirstInspection = 100us;
 constexpr Duration kSlowestInspection = 200ms;
 constexpr Duration kSlowestDeath = 5s;
+constexpr std::size_t kMostReapedInATurn = 8;
+constexpr std::size_t kMostStartingOnACpu = 8;
+constexpr Duration kSlowestStart = 100ms;  // A child that takes longer may be waiting for a file system, not for a CPU.
+constexpr std::uint64_t kMostUnreadReports = 64;  // Their pipe must not fill.
 
 Duration cpu_time_of(const rusage& usage) {
   return std::chrono::seconds(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
          Duration(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
-}
-
-Ending ending_for(int wait_status) {
-  return WIFSIGNALED(wait_status) ? Ending::signalled(WTERMSIG(wait_status)) : Ending::exited(WEXITSTATUS(wait_status));
 }
 
 // The next child that has exited, which is left unreaped, or 0.
@@ -38,41 +34,86 @@ pid_t peek_exited(idtype_t kind, pid_t pid) {
   return exited.si_pid;
 }
 
+bool leader_has_exited(const ProcessTree& tree) { return tree.wait_status || peek_exited(P_PID, tree.leader) != 0; }
+
 }  // namespace
 
-ProcessSupervisor::ProcessSupervisor(event::Loop& loop, isolation::Launcher launcher)
-    : loop_(loop), launcher_(std::move(launcher)), child_watch_(loop, SIGCHLD, [this] { reap(); }) {}
+ProcessSupervisor::ProcessSupervisor(event::Loop& loop, isolation::Spawner::Parts spawner)
+    : loop_(loop),
+      spawner_(loop, std::move(spawner)),
+      child_watch_(loop, SIGCHLD, [this] { reap(); }),
+      reap_timer_(loop, [this] { reap(); }) {}
 
-Result<ProcessSupervisor::Handle> ProcessSupervisor::launch(const Order& order, OnEnd on_end) {
-  const isolation::PoolCgroup& site = *order.site;
+Result<> ProcessSupervisor::launch(const Order& order, OnStart on_start, OnEnd on_end) {
+  if (++launches_ % kMostUnreadReports == 0) take_reports();
+  const auto found = sites_.find(order.pool);
+  if (found == sites_.end()) return fail("the keeper has no cgroup {}", order.pool);
+  const isolation::PoolCgroup& site = *found->second;
   const bool own_memory =
       site.groups[isolation::Controller::memory] && (order.measure_memory || site.compartment.limits.limit_memory());
   isolation::JobCgroup slot = TRY(cgroup_cache_.take(site, own_memory));
-  auto leader = launcher_.launch({site, slot, order.argv, order.surroundings, order.stdio, order.folder,
-                                  order.output_file, order.keep_earlier_output});
-  if (!leader) {
-    cgroup_cache_.give_back(site, std::move(slot), false);
-    return Failure(std::move(leader.error()));
-  }
+  const auto unborn = std::make_shared<Tree>(
+      Tree{.site = found->second,
+           .slot = std::move(slot),
+           .kill_grace = order.kill_grace,
+           .on_end = std::move(on_end),
+           .names = {order.spawn.program(), order.spawn.surroundings.cwd, std::string(order.spawn.output_file)},
+           .longest_linger = order.linger});
 
-  const Handle handle = slot.number();
-  const std::string program = order.argv.joined.substr(0, order.argv.joined.find('\0'));
-  leaders_[*leader] = handle;
-  Tree& tree = trees_[handle] = {.site = order.site,
-                                 .slot = std::move(slot),
-                                 .leader = *leader,
-                                 .kill_grace = order.kill_grace,
-                                 .on_end = std::move(on_end),
-                                 .names = {program, order.surroundings.cwd, order.output_file},
-                                 .longest_linger = order.linger};
-  if (order.timeout) set_timeout(handle, *order.timeout);
-  if (tree.slot.legacy_memory()) inspect_after(tree, kSlowestInspection);
-  if (trees_.size() % 64 == 0) take_reports();  // Before their pipe is full.
-  return handle;
+  const auto done = [this, unborn, timeout = order.timeout, on_start = std::move(on_start)](Result<pid_t> leader) {
+    if (!leader) {
+      cgroup_cache_.give_back(*unborn->site, std::move(unborn->slot), false);
+      return on_start(Failure(leader.error()));
+    }
+    unborn->leader = *leader;
+    Tree& tree = enrol(std::move(*unborn));
+    follow_site(tree);
+    starting_[tree.pool()].emplace_back(tree.slot.number(), clock_now());
+    if (has_reaping_backlog_) reaping_turns_.push_back(tree.pool(), tree.slot.number());
+    if (timeout) set_timeout(tree.slot.number(), *timeout);
+    on_start(tree.slot.number());
+  };
+  const auto ask = [&]() -> Result<> {
+    isolation::Spawner::Fork fork = TRY(launcher_.prepare(order.spawn, site, unborn->slot));
+    fork.done = done;
+    return spawner_.fork(std::move(fork));
+  };
+  auto asked = ask();
+  if (!asked) cgroup_cache_.give_back(site, std::move(unborn->slot), false);
+  return asked;
 }
 
-bool ProcessSupervisor::leader_has_exited(const Tree& tree) {
-  return tree.wait_status || peek_exited(P_PID, tree.leader) != 0;
+bool ProcessSupervisor::is_behind(const std::string& pool) {
+  const auto site = sites_.find(pool);
+  if (site == sites_.end()) return false;
+  const std::size_t most = kMostStartingOnACpu * std::max(site->second->compartment.limits.cpus.size(), 1U);
+  auto& starting = starting_[pool];
+  if (starting.size() < most) return false;
+  take_reports();
+  const Instant long_ago = clock_now() - kSlowestStart;
+  std::erase_if(starting, [&](const auto& child) {
+    const auto tree = trees_.find(child.first);
+    return tree == trees_.end() || tree->second.has_reported || child.second < long_ago;
+  });
+  return starting.size() >= most;
+}
+
+ProcessTree& ProcessSupervisor::enrol(Tree tree) {
+  const Handle handle = tree.slot.number();
+  // Without cgroups a tree outlives its first process under that number, which a newer one may have by now.
+  if (!tree.wait_status || !leaders_.contains(tree.leader)) leaders_[tree.leader] = handle;
+  Tree& held = trees_[handle] = std::move(tree);
+  const std::shared_ptr<Agenda> agenda = agenda_of(held.pool());
+  held.deadline = std::make_unique<Alarm>(agenda, [this, &held] { on_deadline(held); });
+  held.inspection = std::make_unique<Alarm>(agenda, [this, &held] { inspect(held); });
+  if (held.slot.legacy_memory()) held.inspection->set_after(kSlowestInspection);
+  return held;
+}
+
+std::shared_ptr<Agenda> ProcessSupervisor::agenda_of(const std::string& pool) {
+  std::shared_ptr<Agenda>& agenda = agendas_[pool];
+  if (!agenda) agenda = std::make_shared<Agenda>(loop_);
+  return agenda;
 }
 
 void ProcessSupervisor::signal(Handle handle, int signal) {
@@ -96,7 +137,7 @@ void ProcessSupervisor::send(const Tree& tree, std::vector<int> signals, bool to
     if (!to_all) return;
     signalled_group = tree.leader;
   }
-  chores_.post([slot = tree.slot, leader = tree.leader, signals = std::move(signals), signalled_group] {
+  chores_.post(tree.pool(), [slot = tree.slot, leader = tree.leader, signals = std::move(signals), signalled_group] {
     slot.signal_members(leader, signals, signalled_group);
   });
 }
@@ -108,18 +149,13 @@ void ProcessSupervisor::stop(Handle handle, const Ending& ending, bool at_once) 
   if (tree.verdict) return terminate(tree);
   // Its own status is the true one, unless others still work. The next look at them tells.
   if (!tree.circumstances.interruption) tree.circumstances.interruption = ending;
-  inspect_after(tree, 0s);
+  tree.inspection->set_after(0s);
 }
 
 void ProcessSupervisor::set_timeout(Handle handle, Duration timeout) {
   Tree& tree = trees_.at(handle);
   tree.timeout = timeout;
-  if (tree.stage == Stage::running) set_deadline(tree, timeout);
-}
-
-void ProcessSupervisor::set_deadline(Tree& tree, Duration delay) {
-  if (!tree.deadline) tree.deadline = std::make_unique<event::Timer>(loop_, [this, &tree] { on_deadline(tree); });
-  tree.deadline->set_after(delay);
+  if (tree.stage == Stage::running) tree.deadline->set_after(timeout);
 }
 
 void ProcessSupervisor::on_deadline(Tree& tree) {
@@ -138,82 +174,123 @@ void ProcessSupervisor::terminate(Tree& tree) {
   if (tree.stage != Stage::running) return;
   tree.stage = Stage::terminating;
   send(tree, {SIGTERM, SIGCONT}, true);  // A stopped process would not act on the first.
-  set_deadline(tree, tree.kill_grace);
+  tree.deadline->set_after(tree.kill_grace);
 }
 
 void ProcessSupervisor::kill(Tree& tree) {
   if (tree.stage == Stage::killed) return;
   tree.stage = Stage::killed;
   if (!tree.wait_status) send(tree, {SIGKILL}, false);
-  chores_.post([slot = tree.slot, leader = tree.leader] { slot.kill(leader); });
-  set_deadline(tree, kSlowestDeath);
+  chores_.post(tree.pool(), [slot = tree.slot, leader = tree.leader] { slot.kill(leader); });
+  tree.deadline->set_after(kSlowestDeath);
+  if (tree.wait_status) tree.inspection->set_no_later_than(clock_now() + kSlowestInspection);
 }
 
 void ProcessSupervisor::take_reports() {
-  for (const spawner::Report& report : launcher_.spawner().reports()) {
-    if (const auto leader = leaders_.find(report.pid); leader != leaders_.end())
-      trees_.at(leader->second).report = report;
+  const std::vector<spawner::Report> reports = spawner_.reports();
+  spawner_.notice_child();
+  for (const spawner::Report& report : reports) {
+    const auto leader = leaders_.find(report.pid);
+    if (leader == leaders_.end()) continue;
+    Tree& tree = trees_.at(leader->second);
+    tree.has_reported = true;
+    if (report.error != 0) tree.launch_failure = isolation::explain_failure(report, tree.names);
   }
 }
 
+// Reaping is cheap, and what follows from it is not. So that takes its pool's turn, unless there is nothing else.
 void ProcessSupervisor::reap() {
-  std::set<Handle> stirred;
-  while (const pid_t pid = peek_exited(P_ALL, 0)) {
-    const auto leader = leaders_.find(pid);
-    const bool is_leader = leader != leaders_.end() && !trees_.at(leader->second).wait_status;
-    // Only until an orphan is reaped can its tree be told.
-    if (const auto handle = is_leader ? leader->second : tree_of(pid)) stirred.insert(*handle);
-    int status = 0;
-    rusage usage{};
-    ::wait4(pid, &status, 0, &usage);
-    if (is_leader) {
-      Tree& tree = trees_.at(leader->second);
-      tree.wait_status = status;
-      reaped_cpu_time_[tree.site->compartment.name] += cpu_time_of(usage);
-    } else if (launcher_.spawner().was(pid)) {
-      sd::log(sd::Level::warning,
-              text("bulkhead-spawner {}; the next job starts another", describe(ending_for(status))));
-      launcher_.spawner().stop();
-    }
+  std::vector<Handle> stirred;
+  std::size_t reaped = 0;
+  for (; reaped < kMostReapedInATurn; ++reaped) {
+    const pid_t pid = peek_exited(P_ALL, 0);
+    if (pid == 0) break;
+    if (const auto handle = reap_child(pid)) stirred.push_back(*handle);
+  }
+  if (reaped == kMostReapedInATurn) {
+    reap_by_turns(stirred);
+    reap_timer_.set_after(0s);
+  } else if (has_reaping_backlog_) {
+    has_reaping_backlog_ = false;
+    reaping_turns_ = {};
   }
   take_reports();
   for (const Handle handle : stirred) {
-    const auto tree = trees_.find(handle);
-    if (tree != trees_.end() && tree->second.wait_status) inspect(tree->second);
+    const auto found = trees_.find(handle);
+    if (found == trees_.end() || !found->second.wait_status) continue;
+    Tree& tree = found->second;
+    if (tree.stage != Stage::running) tree.inspection_delay = 0s;
+    if (reaped == 1) return inspect(tree);
+    tree.inspection->set_no_later_than(clock_now());
   }
+}
+
+// The kernel offers the oldest child first, so one pool's crowd would go before all others.
+void ProcessSupervisor::reap_by_turns(std::vector<Handle>& stirred) {
+  if (!has_reaping_backlog_) {
+    has_reaping_backlog_ = true;
+    for (const auto& [handle, tree] : trees_) reaping_turns_.push_back(tree.pool(), handle);
+  }
+  for (std::size_t looks = 0; looks < kMostReapedInATurn && !reaping_turns_.empty(); ++looks) {
+    const Handle handle = reaping_turns_.pop();
+    const auto tree = trees_.find(handle);
+    if (tree == trees_.end() || tree->second.wait_status) continue;
+    if (leader_has_exited(tree->second)) {
+      reap_child(tree->second.leader);
+      stirred.push_back(handle);
+    } else {
+      reaping_turns_.push_back(tree->second.pool(), handle);
+    }
+  }
+}
+
+// Returns the tree that the child belonged to.
+std::optional<ProcessSupervisor::Handle> ProcessSupervisor::reap_child(pid_t pid) {
+  spawner_.notice_child();
+  const auto leader = leaders_.find(pid);
+  const bool is_leader = leader != leaders_.end() && !trees_.at(leader->second).wait_status;
+  // Only until an orphan is reaped can its tree be told.
+  const std::optional<Handle> handle = is_leader ? leader->second : tree_of(pid);
+  int status = 0;
+  rusage usage{};
+  ::wait4(pid, &status, 0, &usage);
+  if (is_leader) {
+    Tree& tree = trees_.at(*handle);
+    tree.wait_status = status;
+    reaped_cpu_time_[tree.pool()] += cpu_time_of(usage);
+  } else if (spawner_.has_pid(pid)) {
+    spawner_.on_reaped(describe(ending_for(status)));
+  }
+  return handle;
 }
 
 void ProcessSupervisor::inspect(Tree& tree) {
   if (tree.wait_status && tree.slot.is_empty(tree.leader)) return finish(tree);
   // Under cgroup v1 the kernel kills one process, and leaves the rest of the job to us.
   if (tree.slot.legacy_memory() && tree.slot.saw_oom_kill()) kill(tree);
-  if (!tree.wait_status) return inspect_after(tree, kSlowestInspection);
+  if (!tree.wait_status) return tree.inspection->set_after(kSlowestInspection);
   // A cgroup may count a process for a moment after it was reaped, and is slow to announce that it is empty.
   if (tree.inspection_delay > 0s) survey(tree);
-  tree.inspection_delay = std::clamp(2 * tree.inspection_delay, kFirstInspection, kSlowestInspection);
-  inspect_after(tree, tree.inspection_delay);
+  // In its grace there is nothing to decide, and its last process is our child, whose death we hear of.
+  const Duration slowest = tree.stage == Stage::terminating ? kSlowestDeath : kSlowestInspection;
+  tree.inspection_delay = std::clamp(2 * tree.inspection_delay, kFirstInspection, slowest);
+  tree.inspection->set_after(tree.inspection_delay);
 }
 
 // Looks at the processes that have outlived the first.
 void ProcessSupervisor::survey(Tree& tree) {
   if (tree.stage != Stage::running || tree.is_being_surveyed) return;
-  if (!tree.linger) {
-    tree.linger =
-        std::make_shared<Linger>(Linger::Terms{tree.leader, tree.longest_linger, tree.kill_grace}, clock_now());
-  }
+  if (!tree.linger) tree.linger = std::make_shared<Linger>(tree.linger_terms(), clock_now());
   tree.is_being_surveyed = true;
-  loop_.offload(
-      surveys_,
-      [slot = tree.slot, leader = tree.leader] {
-        Processes processes;
-        for (const pid_t member : slot.members(leader)) {
-          if (auto activity = os::activity_of(member)) processes.push_back(std::move(*activity));
-        }
-        return processes;
-      },
-      [this, &tree, alive = std::weak_ptr(tree.linger)](const Processes& processes) {
-        if (!alive.expired()) review(tree, processes);
-      });
+  surveys_.post(tree.pool(), [this, &tree, slot = tree.slot, leader = tree.leader, alive = std::weak_ptr(tree.linger)] {
+    Processes processes;
+    for (const pid_t member : slot.members(leader)) {
+      if (auto activity = os::activity_of(member)) processes.push_back(std::move(*activity));
+    }
+    loop_.post([this, &tree, alive, processes = std::move(processes)] {
+      if (!alive.expired()) review(tree, processes);
+    });
+  });
 }
 
 void ProcessSupervisor::review(Tree& tree, const Processes& processes) {
@@ -227,44 +304,19 @@ void ProcessSupervisor::review(Tree& tree, const Processes& processes) {
   }
   tree.inspection->set_no_later_than(tree.linger->deadline());
   if (orders.terminate.empty() && orders.kill.empty()) return;
-  chores_.post([slot = tree.slot, leader = tree.leader, orders] {
+  chores_.post(tree.pool(), [slot = tree.slot, leader = tree.leader, orders] {
     for (const pid_t pid : orders.terminate) slot.signal_member(leader, pid, std::array{SIGTERM, SIGCONT});
     for (const pid_t pid : orders.kill) slot.signal_member(leader, pid, std::array{SIGKILL});
   });
 }
 
-void ProcessSupervisor::inspect_after(Tree& tree, Duration delay) {
-  if (!tree.inspection) tree.inspection = std::make_unique<event::Timer>(loop_, [this, &tree] { inspect(tree); });
-  tree.inspection->set_after(delay);
-}
-
 Ending ProcessSupervisor::ending_of(const Tree& tree) const {
-  const Ending own = ending_for(*tree.wait_status);
-  const bool killed = own.signal == SIGKILL;
-  if (tree.report && tree.report->error != 0) return isolation::explain_failure(*tree.report, tree.names);
-  if (tree.verdict) return *tree.verdict;
-  if ((killed || tree.slot.has_own_memory()) && tree.slot.saw_oom_kill()) return out_of_memory(tree);
-  if (killed && !tree.report) return Ending::decided(Outcome::not_started, "was killed before it could start");
-  return own;
-}
-
-Ending ProcessSupervisor::out_of_memory(const Tree& tree) const {
-  const Limits limits = tree.slot.memory_limits();
-  std::string reason =
-      "ran out of memory " + (limits.limit_memory() ? "under " + limits.describe_memory() : "on the host");
-  // Files in tmpfs count against the pool until they are deleted, long after the job that wrote them.
-  std::uint64_t abandoned = limits.memory ? tree.slot.memory()->parent().use().shared : 0;
-  for (auto other = trees_.begin(); other != trees_.end() && abandoned > 0; ++other) {
-    if (other->second.site->compartment.name != tree.site->compartment.name) continue;
-    abandoned -= std::min(abandoned, other->second.slot.shared_memory());
+  if (auto ending = tree.ending()) return std::move(*ending);
+  std::vector<const Tree*> neighbours;
+  for (const auto& [handle, other] : trees_) {
+    if (other.pool() == tree.pool()) neighbours.push_back(&other);
   }
-  if (abandoned > limits.memory.value_or(0) / 20) {
-    reason += text(
-        "; no running job holds {} of the pool's memory, which earlier jobs left in /dev/shm, another tmpfs or "
-        "shared memory (`ipcs -m`), until that is deleted",
-        format_size(abandoned));
-  }
-  return Ending::decided(Outcome::out_of_memory, reason);
+  return explain_out_of_memory(tree, neighbours);
 }
 
 void ProcessSupervisor::finish(Tree& tree) {
@@ -284,32 +336,73 @@ void ProcessSupervisor::finish(Tree& tree) {
   on_end(ending, usage);
 }
 
-void ProcessSupervisor::adopt(const isolation::PoolCgroups& sites) {
-  const auto tracking = sites.empty() ? std::nullopt : sites.begin()->second->tracking;
+void ProcessSupervisor::adopt(isolation::PoolCgroups sites) {
+  sites_ = std::move(sites);
+  const auto tracking = sites_.empty() ? std::nullopt : sites_.begin()->second->tracking;
   cgroup_root_ = tracking ? std::optional(os::parent_of(tracking->name)) : std::nullopt;
-  launcher_.spawner().stop();
-  cgroup_cache_.keep_only(sites);
-  std::erase_if(reaped_cpu_time_, [&](const auto& entry) { return !sites.contains(entry.first); });
-  for (auto& [handle, tree] : trees_) {
-    const auto site = sites.find(tree.site->compartment.name);
-    if (site == sites.end()) continue;
-    const auto before = std::exchange(tree.site, site->second);
-    const CpuSet& cpus = tree.site->compartment.limits.cpus;
-    if (before->groups[isolation::Controller::cpuset] || cpus == before->compartment.limits.cpus) continue;
-    const bool by_cpuset = tree.site->groups[isolation::Controller::cpuset].has_value();
-    chores_.post([slot = tree.slot, leader = tree.leader,
-                  mask = by_cpuset ? os::CpuMask::everything() : os::CpuMask(cpus.numbers())] {
-      for (const pid_t member : slot.members(leader)) os::pin_process(member, mask);
-    });
-  }
+  spawner_.retire();
+  cgroup_cache_.keep_only(sites_);
+  std::erase_if(reaped_cpu_time_, [&](const auto& entry) { return !sites_.contains(entry.first); });
+  std::erase_if(starting_, [&](const auto& entry) { return !sites_.contains(entry.first); });
+  std::erase_if(agendas_, [](const auto& entry) { return entry.second.use_count() == 1; });
+  for (auto& [handle, tree] : trees_) follow_site(tree);
+}
+
+void ProcessSupervisor::follow_site(Tree& tree) {
+  const auto site = sites_.find(tree.pool());
+  if (site == sites_.end() || site->second == tree.site) return;
+  const auto before = std::exchange(tree.site, site->second);
+  const CpuSet& cpus = tree.site->compartment.limits.cpus;
+  if (before->groups[isolation::Controller::cpuset] || cpus == before->compartment.limits.cpus) return;
+  const bool by_cpuset = tree.site->groups[isolation::Controller::cpuset].has_value();
+  chores_.post(tree.pool(), [slot = tree.slot, leader = tree.leader,
+                             mask = by_cpuset ? os::CpuMask::everything() : os::CpuMask(cpus.numbers())] {
+    for (const pid_t member : slot.members(leader)) os::pin_process(member, mask);
+  });
 }
 
 void ProcessSupervisor::finish_chores() {
+  spawner_.retire();
   chores_.wait();
   cgroup_cache_.wait();
 }
 
-std::optional<ProcessSupervisor::Handle> ProcessSupervisor::tree_of(pid_t pid) const {
+saved::Supervisor ProcessSupervisor::save() const {
+  const os::Pipe& reports = spawner_.report_pipe();
+  saved::Supervisor saved{{reports.read_end.get()}, {reports.write_end.get()}, cgroup_cache_.last_number()};
+  for (const auto& [pool, used] : reaped_cpu_time_) saved.reaped_cpu_time.push_back({pool, used});
+  return saved;
+}
+
+ProcessSupervisor::Handle ProcessSupervisor::restore(const saved::ProcessTree& saved, const std::string& pool,
+                                                     OnEnd on_end) {
+  Tree restored = Tree::restore(saved);
+  const auto site = sites_.find(pool);
+  // A reload that removes a pool kills its jobs, which may not have been reaped yet.
+  restored.site =
+      site != sites_.end() ? site->second : std::make_shared<isolation::PoolCgroup>(isolation::PoolCgroup{{pool}});
+  restored.on_end = std::move(on_end);
+  Tree& tree = enrol(std::move(restored));
+  if (saved.deadline) tree.deadline->set(*saved.deadline);
+  if (tree.wait_status) tree.inspection->set_after(0s);
+  return tree.slot.number();
+}
+
+void ProcessSupervisor::restore(const saved::Supervisor& saved) {
+  cgroup_cache_.go_on_from(saved.last_cgroup_number);
+  for (const saved::CpuTime& time : saved.reaped_cpu_time) reaped_cpu_time_[time.compartment] = time.used;
+  // The slots that waited for a job are not passed on.
+  for (const auto& [pool, site] : sites_) {
+    for (const auto& [number, path] : isolation::slots_in(*site)) {
+      if (number > saved.last_cgroup_number || trees_.contains(number)) continue;
+      chores_.post(pool, [spare = path] { isolation::purge_cgroup(spare); });
+    }
+  }
+  reap_timer_.set_after(0s);
+}
+
+std::optional<ProcessSupervisor::Handle> ProcessSupervisor::tree_of(pid_t pid) {
+  spawner_.notice_child();
   if (!cgroup_root_) {
     const auto leader = leaders_.find(::getsid(pid));
     return leader == leaders_.end() ? std::nullopt : std::optional(leader->second);

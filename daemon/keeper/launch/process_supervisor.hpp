@@ -4,11 +4,10 @@
 #include <map>
 #include <unordered_map>
 
-#include "event/loop.hpp"
+#include "base/round_robin.hpp"
 #include "keeper/launch/cgroup_cache.hpp"
-#include "keeper/launch/launch_failure.hpp"
 #include "keeper/launch/launcher.hpp"
-#include "keeper/launch/linger.hpp"
+#include "keeper/launch/process_tree.hpp"
 
 namespace bulkhead::keeper {
 
@@ -20,26 +19,27 @@ namespace bulkhead::keeper {
 class ProcessSupervisor {
  public:
   using Handle = std::uint64_t;  // The number of the tree's slot. It is the tree's until its end is told.
+  using OnStart = std::function<void(Result<Handle>)>;
+  using OnEnd = ProcessTree::OnEnd;
 
   struct Order {
-    std::shared_ptr<const isolation::PoolCgroup> site;
-    const Words& argv;
-    const ExecContext& surroundings;
-    std::array<int, 3> stdio;
-    int folder = -1;
-    std::string output_file = {};
-    bool keep_earlier_output = false;
+    std::string pool;
+    isolation::SpawnSpec spawn;
     std::optional<Duration> timeout = {};
     Duration kill_grace = {};
     std::optional<Duration> linger = {};
     bool measure_memory = false;
   };
 
-  using OnEnd = std::function<void(const Ending&, const Usage&)>;
+  ProcessSupervisor(event::Loop& loop, isolation::Spawner::Parts spawner);
 
-  ProcessSupervisor(event::Loop& loop, isolation::Launcher launcher);
+  // One launch at a time. Unless it fails here, `on_start` is called later, in the midst of other work.
+  Result<> launch(const Order& order, OnStart on_start, OnEnd on_end);
 
-  Result<Handle> launch(const Order& order, OnEnd on_end);
+  // Whether the pool's CPUs have yet to bring its latest children as far as exec. More would start no sooner, and a
+  // crowd of them, waiting for a CPU with the kernel's locks in their hands, stalls the jobs of other pools.
+  [[nodiscard]] bool is_behind(const std::string& pool);
+
   void signal(Handle handle, int signal);
 
   // SIGTERM now and SIGKILL after the grace. The tree ends with `ending`, unless its work was done already.
@@ -47,69 +47,63 @@ class ProcessSupervisor {
   void set_timeout(Handle handle, Duration timeout);
 
   // After a reload: forgets the slots of compartments that are gone, and moves jobs that only affinity confines.
-  void adopt(const isolation::PoolCgroups& sites);
+  void adopt(isolation::PoolCgroups sites);
+  [[nodiscard]] const isolation::PoolCgroups& sites() const { return sites_; }
+  [[nodiscard]] std::shared_ptr<Agenda> agenda_of(const std::string& pool);
 
-  [[nodiscard]] std::optional<Handle> tree_of(pid_t pid) const;
-  [[nodiscard]] const isolation::JobCgroup& slot_of(Handle handle) const { return trees_.at(handle).slot; }
+  [[nodiscard]] std::optional<Handle> tree_of(pid_t pid);
+  [[nodiscard]] const ProcessTree& tree(Handle handle) const { return trees_.at(handle); }
 
   // Of reaped children. It is all that is known of a compartment without cgroups.
   [[nodiscard]] Duration reaped_cpu_time(const std::string& compartment) { return reaped_cpu_time_[compartment]; }
 
-  // Returns when the slots that are being killed or removed are dealt with.
+  // Returns when the slots that are being killed or removed are dealt with. It also ends the spawner.
   void finish_chores();
 
+  [[nodiscard]] saved::Supervisor save() const;
+  // After `adopt`: first each tree, and then the rest.
+  Handle restore(const saved::ProcessTree& saved, const std::string& pool, OnEnd on_end);
+  void restore(const saved::Supervisor& saved);
+
  private:
-  enum class Stage { running, terminating, killed };
+  using Tree = ProcessTree;
+  using Stage = ProcessTree::Stage;
 
-  struct Tree {
-    std::shared_ptr<const isolation::PoolCgroup> site;
-    isolation::JobCgroup slot;
-
-    pid_t leader = 0;
-    Duration kill_grace{};
-    OnEnd on_end;
-    isolation::LaunchNames names;
-    std::optional<Duration> longest_linger;
-    Stage stage = Stage::running;
-    std::optional<Ending> verdict;
-    Linger::Circumstances circumstances;
-    std::shared_ptr<Linger> linger;  // Once its first process has exited and others have not.
-    bool is_being_surveyed = false;
-    std::optional<spawner::Report> report;
-    std::optional<int> wait_status;
-    Duration timeout{};
-    std::unique_ptr<event::Timer> deadline;
-    std::unique_ptr<event::Timer> inspection;
-    Duration inspection_delay{};
-  };
-
-  void set_deadline(Tree& tree, Duration delay);
+  Tree& enrol(Tree tree);
+  void follow_site(Tree& tree);
   void on_deadline(Tree& tree);
   void send(const Tree& tree, std::vector<int> signals, bool to_all);
   void terminate(Tree& tree);
   void kill(Tree& tree);
   void take_reports();
   void reap();
+  void reap_by_turns(std::vector<Handle>& stirred);
+  std::optional<Handle> reap_child(pid_t pid);
   void inspect(Tree& tree);
   void survey(Tree& tree);
   void review(Tree& tree, const Processes& processes);
-  void inspect_after(Tree& tree, Duration delay);
   void finish(Tree& tree);
-  [[nodiscard]] static bool leader_has_exited(const Tree& tree);
   [[nodiscard]] Ending ending_of(const Tree& tree) const;
-  [[nodiscard]] Ending out_of_memory(const Tree& tree) const;
 
   event::Loop& loop_;
+  isolation::Spawner spawner_;
   isolation::Launcher launcher_;
+  std::uint64_t launches_ = 0;
+  isolation::PoolCgroups sites_;
+  std::map<std::string, std::shared_ptr<Agenda>> agendas_;
   std::unordered_map<Handle, Tree> trees_;
   std::unordered_map<pid_t, Handle> leaders_;
+  std::map<std::string, std::vector<std::pair<Handle, Instant>>> starting_;  // By pool. Some may have reported since.
+  bool has_reaping_backlog_ = false;  // More children have exited than one turn reaps.
+  RoundRobin<Handle> reaping_turns_;
   std::optional<std::string> cgroup_root_;
 
   std::map<std::string, Duration> reaped_cpu_time_;
-  os::Background chores_{"chores"};
+  os::Background chores_{"chores"};  // Each pool has a lane on these two.
   os::Background surveys_{"surveys"};
   CgroupCache cgroup_cache_{loop_, chores_};
   event::SignalWatch child_watch_;
+  event::Timer reap_timer_;
 };
 
 }  // namespace bulkhead::keeper

@@ -1,35 +1,10 @@
 #include "keeper/output/output_reader.hpp"
 
 #include <sys/epoll.h>
-#include <unistd.h>
-
-#include <array>
 
 #include "os/process.hpp"
 
 namespace bulkhead::keeper {
-namespace {
-
-constexpr std::size_t kReadSize = 65536;
-
-// Reads once, and returns whether that gave anything.
-bool draw(Capture& capture, Capture::Tap& tap) {
-  std::array<char, kReadSize> buffer;  // NOLINT(*-member-init)
-  const ssize_t count = ::read(tap.pipe.get(), buffer.data(), buffer.size());
-  if (count == 0) tap.watch.reset();
-  if (count <= 0) return false;
-  const std::string_view bytes(buffer.data(), count);
-  if (capture.log) {
-    capture.log->append(bytes);
-  } else {
-    const std::string_view fitting = bytes.substr(0, capture.limit - tap.kept.size());
-    tap.kept += fitting;
-    capture.dropped += bytes.size() - fitting.size();
-  }
-  return true;
-}
-
-}  // namespace
 
 OutputReader::OutputReader(CpuSet cpus) : cpus_(std::move(cpus)) {
   thread_.post([this] { loop_.run(); });
@@ -43,23 +18,30 @@ void OutputReader::start(std::shared_ptr<Capture> capture) {
   loop_.post([this, capture = std::move(capture)] {
     static_cast<void>(os::CpuMask(cpus_.numbers()).apply(0));  // Each time, since a reload moves all our threads.
     for (Capture::Tap& tap : capture->taps) {
+      if (!tap.pipe) continue;
       tap.watch = std::make_unique<event::Watch>(loop_, tap.pipe.get(), EPOLLIN,
-                                                 [&all = *capture, &tap](std::uint32_t) { draw(all, tap); });
+                                                 [&all = *capture, &tap](std::uint32_t) { all.draw(tap); });
     }
   });
 }
 
 void OutputReader::finish(std::shared_ptr<Capture> capture, event::Loop& home, event::Task done) {
   loop_.post([capture = std::move(capture), &home, done = std::move(done)]() mutable {
-    // The job is gone, but may have handed its pipe to a process outside. So take no more than a pipe can hold.
-    constexpr int kMostReads = 64;
-    for (Capture::Tap& tap : capture->taps) {
-      for (int reads = 0; reads < kMostReads && draw(*capture, tap);) ++reads;
-      tap.watch.reset();
-      tap.pipe.reset();
-    }
+    capture->finish();
     home.post(std::move(done));
   });
+}
+
+OutputReader::Pause OutputReader::pause() {
+  Pause pause;
+  const auto stands_still = std::make_shared<std::promise<void>>();
+  const std::future<void> stood_still = stands_still->get_future();
+  loop_.post([stands_still, ended = pause.get_future().share()] {
+    stands_still->set_value();
+    ended.wait();
+  });
+  stood_still.wait();
+  return pause;
 }
 
 }  // namespace bulkhead::keeper

@@ -1,32 +1,18 @@
 #pragma once
 
-#include <list>
-#include <optional>
+#include <future>
 
-#include "event/loop.hpp"
+#include "keeper/output/capture.hpp"
 #include "model/cpu_set.hpp"
-#include "os/output_log.hpp"
 
 namespace bulkhead::keeper {
-
-// The reading ends of one job's output. Between OutputReader::start and the end of OutputReader::finish, only the pump
-// touches it.
-struct Capture {
-  struct Tap {
-    os::Fd pipe;
-    std::string kept = {};  // Unless there is a log.
-    std::unique_ptr<event::Watch> watch = {};
-  };
-
-  std::list<Tap> taps;
-  std::uint64_t limit = 0;  // For each tap's `kept`.
-  std::uint64_t dropped = 0;
-  std::optional<os::LogWriter> log;
-};
 
 // A thread that empties jobs' pipes. It runs on those jobs' CPUs, so a flood of output costs no other pool anything.
 class OutputReader {
  public:
+  // The reader stands still until this is destroyed.
+  using Pause = std::promise<void>;
+
   explicit OutputReader(CpuSet cpus);
   OutputReader(const OutputReader&) = delete;
   OutputReader& operator=(const OutputReader&) = delete;
@@ -34,8 +20,11 @@ class OutputReader {
 
   void start(std::shared_ptr<Capture> capture);
 
-  // Takes what is left in the pipes, closes them, and runs `done` on `home`.
+  // Finishes the capture, and runs `done` on `home`.
   void finish(std::shared_ptr<Capture> capture, event::Loop& home, event::Task done);
+
+  // Blocks until it stands still. Its captures may then be read.
+  [[nodiscard]] Pause pause();
 
  private:
   CpuSet cpus_;

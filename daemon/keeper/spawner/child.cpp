@@ -82,6 +82,7 @@ bool find_words(Child& child) {
   const auto next_word = [&rest] { return std::exchange(rest, rest + std::strlen(rest) + 1); };
   child.folder = next_word();
   child.output_file = next_word();
+  if (child.fds[kWords] >= 0 && !map(rest, plan.words_size, child.fds[kWords])) return false;
   *std::generate_n(child.argv, plan.argument_count, next_word) = nullptr;
   child.env = child.argv + plan.argument_count + 1;
   *std::generate_n(child.env, plan.variable_count, next_word) = nullptr;

@@ -6,6 +6,7 @@
 // secrets pass through the spawner.
 //
 // The keeper holds the spawner's program open from its own start, so these layouts may change between releases.
+// Report may not: a child that was made before an upgrade writes it to the keeper after the upgrade.
 #pragma once
 
 #include <sched.h>
@@ -19,17 +20,31 @@
 namespace bulkhead::spawner {
 
 // The spawner's descriptors. A request is one byte with the child's socket and, if there is one, its cgroup. The answer
-// is a pid_t: the child's, or a negative errno.
+// is an int: 0 or an errno.
 constexpr int kRequests = 0;
 constexpr int kReports = 3;
 
+// A file of one pid_t, which both map. The kernel writes each child's pid there before the child runs, so the keeper
+// knows its child even if the spawner stops or dies before it answers.
+constexpr int kLastChild = 4;
+
 // The descriptors that come with a plan, in this order. The first three always do.
-enum Passed : unsigned { kStdin, kStdout, kStderr, kFolder, kLongText, kFirstCgroup, kMostPassed = kFirstCgroup + 4 };
+enum Passed : unsigned {
+  kStdin,
+  kStdout,
+  kStderr,
+  kFolder,
+  kLongText,
+  kWords,
+  kFirstCgroup,
+  kMostPassed = kFirstCgroup + 4
+};
 
 // The text follows the plan, unless it is longer than this and comes in a memory file.
 constexpr std::size_t kLongestInlineText = 32768;
 
 // Its text is the groups, then the folder, the output file, the arguments and the environment, each with a NUL.
+// The last two come from the file kWords instead, if that is passed.
 struct Plan {
   struct Limit {
     int resource = 0;
@@ -38,6 +53,7 @@ struct Plan {
 
   unsigned passed = 0;  // A bit for each kind of descriptor. The cgroups are v1 `tasks` files.
   std::size_t text_size = 0;
+  std::size_t words_size = 0;
   std::size_t group_count = 0;
   std::size_t argument_count = 0;  // None makes a scribe, which copies its stdin to the end of the output file.
   std::size_t variable_count = 0;
@@ -86,5 +102,7 @@ struct Report {
   Obstacle obstacle = Obstacle::unknown;
   std::array<char, 112> interpreter{};  // From the program's #! line, ended by a NUL.
 };
+
+static_assert(sizeof(Report) == 128 && static_cast<int>(Stage::copy) == 12, "enumerators may only be appended");
 
 }  // namespace bulkhead::spawner

@@ -1,17 +1,16 @@
 #include "server/executors/keeper_link.hpp"
 
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
-#include <cstdio>
 
 #include "base/overloaded.hpp"
 #include "base/text.hpp"
 #include "os/file.hpp"
-#include "os/process.hpp"
+#include "os/sealed_file.hpp"
 #include "os/socket.hpp"
+#include "server/executors/keeper_process.hpp"
 #include "systemd/log.hpp"
 
 namespace bulkhead::server {
@@ -24,14 +23,24 @@ constexpr unsigned kMostSilentSeconds = 60;  // As WatchdogSec= in the keeper's 
 // Helpers' ids lie above those of jobs, and apart from those of an earlier daemon's helpers, which may still be dying.
 JobId first_helper_id() { return JobId{1} << 62U | os::random_number() >> 4U; }
 
-std::string log_path(const std::string& state_dir) { return state_dir + "/keeper.log"; }
+// A keeper whose answers have no ids gives those of one kind in order.
+template <class Askers, class Answer>
+void answer(Askers& askers, keeper::RequestId request, Answer value) {
+  const auto found = request == 0 ? askers.begin() : askers.find(request);
+  if (found == askers.end()) return;
+  const auto asker = askers.extract(found);
+  asker.mapped()(std::move(value));
+}
 
-template <class Queue, class Answer>
-void answer_first(Queue& askers, Answer answer) {
-  if (askers.empty()) return;
-  const auto asker = std::move(askers.front());
-  askers.pop_front();
-  asker(std::move(answer));
+void map_output(keeper::Ended& ended, const os::SharedFds& files) {
+  const std::size_t expected = (ended.stdout_enclosed ? 1U : 0U) + (ended.stderr_enclosed ? 1U : 0U);
+  const auto map = [&]() -> Result<> {
+    if (files.size() != expected) return fail("the daemon has run out of file descriptors");
+    if (ended.stdout_enclosed) ended.stdout = TRY(os::map_sealed_file(files.front().get()));
+    if (ended.stderr_enclosed) ended.stderr = TRY(os::map_sealed_file(files.back().get()));
+    return {};
+  };
+  if (const auto mapped = map(); !mapped) ended.usage.output_failure = "its output was lost: " + mapped.error().message;
 }
 
 }  // namespace
@@ -40,6 +49,7 @@ KeeperLink::KeeperLink(event::Loop& loop, std::string state_dir, bool external)
     : loop_(loop),
       state_dir_(std::move(state_dir)),
       external_(external),
+      outbox_(loop),
       child_watch_(loop, SIGCHLD, [this] { reap(); }),
       reconnect_timer_(loop, [this] { connect(); }),
       silence_timer_(loop, [this] { on_silence(); }),
@@ -54,46 +64,17 @@ void KeeperLink::connect() {
   if (auto socket = os::connect_to(keeper::socket_path(state_dir_))) {
     link_ = std::make_unique<event::Link>(
         loop_, os::Channel(std::move(*socket), os::Channel::Framing::length_prefixed, UINT32_MAX),
-        event::Link::Callbacks{[this] { read_reports(); }, [this] { lose(); }});
+        event::Link::Callbacks{[this] { read_reports(); }, [this] { on_close(); }});
     return;
   }
   reconnect_delay_ = std::min(reconnect_delay_ + reconnect_delay_ / 4 + 1ms, kSlowestReconnect);
   reconnect_timer_.set_after(reconnect_delay_);
   if (external_ || child_ != 0) return;
-  if (const auto spawned = spawn(); !spawned) {
-    reconnect_timer_.set_after(kRespawnDelay);
-    callbacks_.on_failure(spawned.error());
-  }
-}
-
-// It gets a session of its own and none of our files, since it may outlive this daemon and its terminal.
-Result<> KeeperLink::spawn() {
-  const std::string program = TRY(os::sibling_program("bulkhead-keeper"));
-  const Words words{program, "--state-dir", state_dir_, "--spawned"};
-  const os::Fd null = TRY(os::open_dev_null());
-  // The last keeper's may say why it died. There is none at the first start.
-  static_cast<void>(std::rename(log_path(state_dir_).c_str(), (log_path(state_dir_) + ".old").c_str()));
-  const os::Fd log = os::open_file(log_path(state_dir_), O_WRONLY | O_CREAT | O_TRUNC).value_or(os::Fd());
-  Words environment;
-  for (char** entry = ::environ; *entry != nullptr; ++entry) {
-    if (!std::string_view(*entry).starts_with("NOTIFY_SOCKET=")) environment.add(*entry);
-  }
-
-  posix_spawn_file_actions_t actions;
-  posix_spawnattr_t attributes;
-  ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_adddup2(&actions, null.get(), STDIN_FILENO);
-  ::posix_spawn_file_actions_adddup2(&actions, null.get(), STDOUT_FILENO);
-  ::posix_spawn_file_actions_adddup2(&actions, log ? log.get() : null.get(), STDERR_FILENO);
-  ::posix_spawn_file_actions_addchdir_np(&actions, "/");
-  ::posix_spawnattr_init(&attributes);
-  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-  const int error = ::posix_spawn(&child_, program.c_str(), &actions, &attributes, os::exec_array(words).data(),
-                                  os::exec_array(environment).data());
-  ::posix_spawnattr_destroy(&attributes);
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) return fail("cannot run {}: {}", printable(program), describe_errno(error));
-  return {};
+  const auto spawned = spawn_keeper(state_dir_);
+  child_ = spawned.value_or(0);
+  if (spawned) return;
+  reconnect_timer_.set_after(kRespawnDelay);
+  callbacks_.on_failure(spawned.error());
 }
 
 void KeeperLink::reap() {
@@ -107,16 +88,15 @@ void KeeperLink::reap() {
     if (on_gone_) return std::exchange(on_gone_, nullptr)();
     if (!WIFEXITED(status) || WEXITSTATUS(status) == 0) continue;
     reconnect_timer_.set_after(kRespawnDelay);
-    callbacks_.on_failure(
-        {text("the keeper did not start: {}", trim(os::read_file(log_path(state_dir_)).value_or("")))});
+    callbacks_.on_failure({"the keeper did not start: " + read_keeper_log(state_dir_)});
   }
 }
 
 void KeeperLink::check(os::Task done) {
-  if (!welcomed_ || is_silent()) return done();
+  if (!is_reachable() || is_silent()) return done();
   checks_.push_back(std::move(done));
-  if (identifying_.empty())
-    identify(0, [](std::optional<JobId>) {});  // The cheapest question that the keeper's loop answers by itself.
+  // The cheapest question that the keeper's loop answers by itself.
+  if (identifying_.empty()) identify(0, [](std::optional<JobId>) {});
 }
 
 void KeeperLink::on_silence() {
@@ -142,39 +122,71 @@ void KeeperLink::end_silence() {
 void KeeperLink::read_reports() {
   heard_at_ = clock_now();
   end_silence();
-  while (const auto message = link_->next().value_or(std::nullopt)) {
-    auto report = keeper::decode_report(message->body);
-    if (!report) {
+  while (const auto message = link_ ? link_->next().value_or(std::nullopt) : std::nullopt) {
+    auto numbered = keeper::decode_report(message->body);
+    if (!numbered) {
       sd::log(sd::Level::error, "the keeper sent a report that this daemon does not understand");
       continue;
     }
-    std::visit(Overloaded{
-                   [this](keeper::Welcome& welcome) {
-                     welcome_ = std::move(welcome);
-                     welcomed_ = true;
-                     reconnect_delay_ = {};
-                     callbacks_.on_welcome();
-                   },
-                   [this](keeper::Configured& configured) {
-                     answer_first(configuring_, configured.error
-                                                    ? Result<IsolationReport>(fail("{}", *configured.error))
-                                                    : std::move(configured.report));
-                   },
-                   [this](keeper::Ended& ended) { take(std::move(ended)); },
-                   [this](keeper::Identified& identified) { answer_first(identifying_, identified.id); },
-                   [this](keeper::Measured& measured) { answer_first(measuring_, std::move(measured)); },
-                   [this](keeper::Withdrawn& withdrawn) {
-                     welcome_.cpus = withdrawn.cpus;
-                     callbacks_.on_withdrawn(withdrawn);
-                   },
-                   [this](keeper::Enforced& enforced) { callbacks_.on_enforced(std::move(enforced.report)); },
-                   [this](keeper::Leaving&) { callbacks_.on_leaving(); },
-               },
-               *report);
+    if (auto* ended = std::get_if<keeper::Ended>(&numbered->report)) map_output(*ended, message->fds);
+    take_report(numbered->report, numbered->answers);
+    outbox_.confirm(numbered->heard);
   }
 }
 
-void KeeperLink::take(keeper::Ended ended) {
+void KeeperLink::take_report(keeper::Report& report, keeper::RequestId request) {
+  std::visit(Overloaded{
+                 [&](keeper::Welcome& welcome) {
+                   welcome_ = std::move(welcome);
+                   welcome_if_whole();
+                 },
+                 [&](keeper::Configured& configured) {
+                   if (configured.error) return answer(configuring_, request, fail("{}", *configured.error));
+                   answer(configuring_, request, std::move(configured.report));
+                 },
+                 [&](keeper::Ended& ended) { take_result(std::move(ended)); },
+                 [&](keeper::Identified& identified) { answer(identifying_, request, identified.id); },
+                 [&](keeper::Measured& measured) { answer(measuring_, request, std::move(measured)); },
+                 [&](keeper::Withdrawn& withdrawn) {
+                   welcome_.cpus = withdrawn.cpus;
+                   callbacks_.on_withdrawn(withdrawn);
+                 },
+                 [&](keeper::Enforced& enforced) { callbacks_.on_enforced(std::move(enforced.report)); },
+                 [&](keeper::Leaving&) { callbacks_.on_leaving(); },
+                 [&](keeper::Refused& refused) { take_refusal(request, refused.cause); },
+             },
+             report);
+}
+
+void KeeperLink::welcome_if_whole() {
+  if (welcome_.results_to_follow > 0) return;
+  welcomed_ = true;
+  reconnect_delay_ = {};
+  outbox_.open(*link_, welcome_.capabilities);
+  callbacks_.on_welcome();
+}
+
+void KeeperLink::take_refusal(keeper::RequestId request, const std::string& cause) {
+  const std::string message =
+      text("the keeper refuses it, since {}; the keeper is of another release than the daemon", cause);
+  sd::log(sd::Level::error, "a request has failed: " + message);
+  if (request == 0) return;
+  if (const auto job = outbox_.launch_of(request)) {
+    take_result({.id = *job,
+                 .ending = Ending::decided(Outcome::not_started, "cannot start: " + message),
+                 .started = wall_now()});
+  }
+  answer(configuring_, request, fail("{}", message));
+  answer(identifying_, request, std::nullopt);
+  answer(measuring_, request, keeper::Measured());
+}
+
+void KeeperLink::take_result(keeper::Ended ended) {
+  if (welcome_.results_to_follow > 0) {
+    --welcome_.results_to_follow;
+    welcome_.ended.push_back(std::move(ended));
+    return welcome_if_whole();
+  }
   if (const auto helper = helpers_.extract(ended.id)) return helper.mapped()(ended);
   if (going_) return callbacks_.on_ended(std::move(ended));
   const auto running = std::ranges::find(welcome_.running, ended.id, &keeper::Running::id);
@@ -191,65 +203,53 @@ keeper::Welcome KeeperLink::go_on() {
           .ended = std::exchange(welcome_.ended, {})};
 }
 
+// What it sent last may say that it is leaving.
+void KeeperLink::on_close() {
+  read_reports();
+  if (link_) lose();
+}
+
 void KeeperLink::lose() {
+  outbox_.close();
   link_.reset();
   going_ = false;
   if (on_gone_) {
-    if (child_ == 0) std::exchange(on_gone_, nullptr)();
+    if (child_ == 0) return std::exchange(on_gone_, nullptr)();
+    // The child may be a spare, started while the keeper was between programs, which has waited for its lock since.
+    ::kill(child_, SIGTERM);
     return;
   }
-  reconnect_timer_.set_after(reconnect_delay_ = std::min(reconnect_delay_ + 5ms, kSlowestReconnect));
-  if (!std::exchange(welcomed_, false)) return;
+  reconnect_delay_ = std::min(reconnect_delay_ + 5ms, kSlowestReconnect);
+  reconnect_timer_.set_after(reconnect_delay_);
+  if (!welcomed_) return;
+  welcomed_ = false;
   callbacks_.on_lost();
   end_silence();
-  while (!configuring_.empty()) answer_first(configuring_, Result<IsolationReport>(fail("the keeper is gone")));
-  while (!identifying_.empty()) answer_first(identifying_, std::nullopt);
-  while (!measuring_.empty()) answer_first(measuring_, keeper::Measured());
+  while (!configuring_.empty()) answer(configuring_, 0, fail("the keeper is gone"));
+  while (!identifying_.empty()) answer(identifying_, 0, std::nullopt);
+  while (!measuring_.empty()) answer(measuring_, 0, keeper::Measured());
   for (const auto& [id, on_end] : std::exchange(helpers_, {})) {
     on_end({.id = id, .ending = Ending::decided(Outcome::lost, "lost: the keeper is gone")});
   }
 }
 
-void KeeperLink::send(const keeper::KeeperRequest& order, os::SharedFds fds) {
-  if (welcomed_ && link_) link_->send(keeper::encode(order), std::move(fds));
-}
-
 void KeeperLink::configure(Layout layout, std::function<void(Result<IsolationReport>)> done) {
-  if (!welcomed_) return done(fail("the keeper is not running"));
-  configuring_.push_back(std::move(done));
-  send(keeper::Configure{std::move(layout)});
+  if (!is_reachable()) return done(fail("the keeper is not running"));
+  configuring_[outbox_.ask(keeper::Configure{std::move(layout)})] = std::move(done);
 }
 
 void KeeperLink::identify(pid_t pid, std::function<void(std::optional<JobId>)> done) {
-  if (!welcomed_) return done(std::nullopt);
+  if (!is_reachable()) return done(std::nullopt);
   if (identifying_.empty()) {
     heard_at_ = clock_now();
     silence_timer_.set_no_later_than(heard_at_ + 1s);
   }
-  identifying_.push_back(std::move(done));
-  send(keeper::Identify{pid});
+  identifying_[outbox_.ask(keeper::Identify{pid})] = std::move(done);
 }
 
 void KeeperLink::measure(bool all, std::function<void(keeper::Measured)> done) {
-  if (!welcomed_) return done({});
-  measuring_.push_back(std::move(done));
-  send(keeper::Measure{all});
-}
-
-void KeeperLink::acknowledge(JobId id) {
-  if (acknowledged_.empty()) loop_.later([this] { send_acknowledgements(); });
-  acknowledged_.push_back(id);
-}
-
-void KeeperLink::send_acknowledgements() {
-  if (!acknowledged_.empty()) send(keeper::Acknowledge{std::exchange(acknowledged_, {})});
-}
-
-void KeeperLink::after_flush(os::Task task) {
-  if (!link_) return task();
-  // It must run even if the link breaks first.
-  link_->after_flush(
-      [guard = std::shared_ptr<void>(nullptr, [this, task = std::move(task)](void*) { loop_.later(task); })] {});
+  if (!is_reachable()) return done({});
+  measuring_[outbox_.ask(keeper::Measure{all})] = std::move(done);
 }
 
 JobId KeeperLink::launch_helper(keeper::Launch order, os::SharedFds fds,
@@ -257,7 +257,7 @@ JobId KeeperLink::launch_helper(keeper::Launch order, os::SharedFds fds,
   order.id = ++last_helper_;
   order.tethered = true;
   helpers_[order.id] = std::move(on_end);
-  send(order, std::move(fds));
+  send(std::move(order), std::move(fds));
   return last_helper_;
 }
 
@@ -265,7 +265,6 @@ void KeeperLink::shut_down(os::Task done) {
   reconnect_timer_.cancel();
   if (!link_ && child_ == 0) return done();
   on_gone_ = std::move(done);
-  send_acknowledgements();
   send(keeper::Shutdown());
   if (!welcomed_ && child_ != 0) ::kill(child_, SIGTERM);
   if (!welcomed_ && child_ == 0) lose();

@@ -1,10 +1,8 @@
 #pragma once
 
-#include <deque>
 #include <map>
 
-#include "event/link.hpp"
-#include "protocol/keeper_protocol.hpp"
+#include "server/executors/keeper_outbox.hpp"
 
 namespace bulkhead::server {
 
@@ -41,14 +39,21 @@ class KeeperLink {
   void check(os::Task done);
 
   // Without a keeper these send nothing, and answer at once with a failure or with nothing.
-  void send(const keeper::KeeperRequest& order, os::SharedFds fds = {});
+  // All that concerns one job reaches the keeper in the order of the calls. A launch that it refuses ends as
+  // `not_started`.
+  void send(keeper::KeeperRequest order, os::SharedFds fds = {}) { outbox_.send(std::move(order), std::move(fds)); }
   void configure(Layout layout, std::function<void(Result<IsolationReport>)> done);
   void identify(pid_t pid, std::function<void(std::optional<JobId>)> done);
   void measure(bool all, std::function<void(keeper::Measured)> done);
-  void acknowledge(JobId id);
+  void acknowledge(JobId id) { outbox_.acknowledge(id); }
 
-  // Runs `task` when the keeper can read all that was sent.
-  void after_flush(os::Task task);
+  // Runs `task` when the keeper is sure to get all that was sent so far, or the link is gone.
+  void after_flush(os::Task task) { outbox_.after_flush(std::move(task)); }
+
+  // Has the keeper become the installed program. The link drops and a new welcome follows, also if that fails; it is
+  // then not `outdated` until another program is installed. Unless it can renew while busy, no job may be running.
+  void renew() { send(keeper::Renew()); }
+  [[nodiscard]] bool can_renew_while_busy() const { return welcome_.capabilities.renew_while_busy; }
 
   // Launches a process that serves this daemon and dies with it. It is never called back before this returns.
   JobId launch_helper(keeper::Launch order, os::SharedFds fds, std::function<void(const keeper::Ended&)> on_end);
@@ -57,21 +62,28 @@ class KeeperLink {
   void shut_down(os::Task done);
 
  private:
+  template <class Answer>
+  using Askers = std::map<keeper::RequestId, std::function<void(Answer)>>;
+
+  [[nodiscard]] bool is_reachable() const { return welcomed_ && link_; }
   void connect();
-  Result<> spawn();
   void reap();
   void read_reports();
-  void take(keeper::Ended ended);
+  void take_report(keeper::Report& report, keeper::RequestId request);
+  void welcome_if_whole();
+  void take_refusal(keeper::RequestId request, const std::string& cause);
+  void take_result(keeper::Ended ended);
+  void on_close();
   void lose();
   void on_silence();
   void end_silence();
-  void send_acknowledgements();
 
   event::Loop& loop_;
   std::string state_dir_;
   bool external_;
   Callbacks callbacks_;
   std::unique_ptr<event::Link> link_;
+  KeeperOutbox outbox_;
   keeper::Welcome welcome_;
   bool welcomed_ = false;
   bool going_ = false;
@@ -87,12 +99,11 @@ class KeeperLink {
   unsigned silent_seconds_ = 0;  // Counted one by one, so that a time in which this daemon was stopped too counts once.
   std::vector<os::Task> checks_;
 
-  std::deque<std::function<void(Result<IsolationReport>)>> configuring_;
-  std::deque<std::function<void(std::optional<JobId>)>> identifying_;
-  std::deque<std::function<void(keeper::Measured)>> measuring_;
+  Askers<Result<IsolationReport>> configuring_;
+  Askers<std::optional<JobId>> identifying_;
+  Askers<keeper::Measured> measuring_;
   std::map<JobId, std::function<void(const keeper::Ended&)>> helpers_;
   JobId last_helper_;
-  std::vector<JobId> acknowledged_;
 };
 
 }  // namespace bulkhead::server

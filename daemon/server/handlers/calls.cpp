@@ -105,7 +105,7 @@ void Calls::launch(Job& job) {
                           {.argv = worker ? worker->command : Words(),
                            .surroundings = surroundings_of(worker_call.call->caller()),
                            .stdio = keeper::Stdio::captured,
-                           .input = worker_call.input,
+                           .input = Payload(worker_call.input),
                            .output_limit = api::kLongestCapture,
                            .tethered = true},
                           {});

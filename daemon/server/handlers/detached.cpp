@@ -220,7 +220,7 @@ void Detached::launch_stored(Job& job, StoredLaunch stored) {
       {.argv = std::move(stored.argv),
        .surroundings = std::move(stored.surroundings),
        .stdio = logged ? keeper::Stdio::logged : keeper::Stdio::file,
-       .input = std::move(stored.input),
+       .input = Payload(std::move(stored.input)),
        .output_path = logged ? store::output_folder(context.state_dir, job.record.id, number) : stored.output_file,
        .output_limit = context.settings.history.job_output,
        .keep_earlier_output = !logged && number > 1,

@@ -152,8 +152,8 @@ void Engine::take_result(keeper::Ended ended) {
   if (!job || !job->is_launched()) return;
   Life& life = job->life();
   life.lineage.reset();
-  life.stdout = std::move(ended.stdout);
-  life.stderr = std::move(ended.stderr);
+  life.stdout = ended.stdout.view();
+  life.stderr = ended.stderr.view();
   if (job->record.logged) {
     life.usage.add_log(life.progress.launches(), ended.usage);
   } else {

@@ -223,7 +223,7 @@ void Session::launch(Job& job) {
                   .surroundings = setup_.order.surroundings,
                   .stdio = setup_.stdio == Stdio::captured ? keeper::Stdio::captured : keeper::Stdio::passed,
                   .cwd_passed = static_cast<bool>(setup_.folder),
-                  .input = setup_.input,
+                  .input = Payload(setup_.input),
                   .output_limit = api::kLongestCapture},
                  std::move(fds));
   if (suspended_) engine_.context().keeper.send(keeper::Signal{job.record.id, SIGSTOP});

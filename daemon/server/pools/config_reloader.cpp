@@ -145,9 +145,10 @@ void ConfigReloader::take_report(IsolationReport report) {
   for (const Grant& grant : report.grants) {
     const auto pool = pool_of_compartment(grant.compartment);
     const auto earlier = std::ranges::find(report_.grants, grant.compartment, &Grant::compartment);
-    if (!pool || (earlier != report_.grants.end() && earlier->missing == grant.missing)) continue;
-    for (const std::string& missing : grant.missing) {
-      sd::log(sd::Level::warning, text("pool '{}' runs without {}", *pool, missing), {text("BULKHEAD_POOL={}", *pool)});
+    if (!pool || (earlier != report_.grants.end() && earlier->shortfalls == grant.shortfalls)) continue;
+    for (const Shortfall& missing : grant.shortfalls) {
+      sd::log(sd::Level::warning, text("pool '{}' runs without {}", *pool, describe(missing)),
+              {text("BULKHEAD_POOL={}", *pool)});
     }
   }
   report_ = std::move(report);

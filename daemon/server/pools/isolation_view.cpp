@@ -22,22 +22,33 @@ std::vector<std::string> neighbours_of(std::string_view pool, const std::map<std
   return names;
 }
 
+bool may_be_about_cpus(const Claim& claim) {
+  return claim.guarantee == Guarantee::cpus || claim.guarantee == Guarantee::unspecified;
+}
+
+std::optional<std::string> unless_empty(const std::string& words) {
+  return words.empty() ? std::nullopt : std::optional(words);
+}
+
 }  // namespace
 
 // What was granted and then taken back is no longer claimed.
 void add_isolation(api::Pool& view, const IsolationReport& report, const std::vector<Withdrawal>& withdrawals,
                    const std::map<std::string_view, const CpuSet*>& pools) {
   const std::string compartment = pool_compartment(view.name);
-  if (const auto grant = std::ranges::find(report.grants, compartment, &Grant::compartment);
-      grant != report.grants.end()) {
-    view.enforced = grant->enforced;
-    view.not_enforced = grant->missing;
-  }
+  const auto found = std::ranges::find(report.grants, compartment, &Grant::compartment);
+  Grant grant = found == report.grants.end() ? Grant() : *found;
   const auto lost = std::ranges::find(withdrawals, compartment, &Withdrawal::compartment);
   const bool intact = lost == withdrawals.end();
   if (!intact) {
-    std::erase_if(view.enforced, [](const std::string& claim) { return claim.starts_with("cpus "); });
-    view.not_enforced.push_back(text("cpus {}: {}", view.cpus, lost->cause));
+    std::erase_if(grant.claims, may_be_about_cpus);
+    grant.shortfalls.push_back({Guarantee::cpus, "cpus " + view.cpus, lost->cause, lost->cure});
+  }
+  for (const Claim& claim : grant.claims) view.enforced.push_back(claim.request);
+  for (const Shortfall& shortfall : grant.shortfalls) {
+    view.not_enforced.push_back(describe(shortfall));
+    view.shortfalls.push_back(
+        {shortfall.guarantee, shortfall.request, unless_empty(shortfall.cause), unless_empty(shortfall.cure)});
   }
   view.shares_cpus_with = neighbours_of(view.name, pools, report.reserved && intact);
 }

@@ -53,7 +53,7 @@ api::Status::Out Overview::status() const {
   const Context& context = engine.context();
   api::Status::Out status{.version = std::string(version()),
                           .daemon_pid = ::getpid(),
-                          .isolation = reloader.report().mechanism,
+                          .isolation = describe(reloader.report().mechanism),
                           .isolation_required = context.settings.isolation_required,
                           .reserve_cpus = reloader.report().reserved,
                           .default_pool = context.settings.default_pool,
@@ -68,7 +68,9 @@ api::Status::Out Overview::status() const {
 
 metrics::Snapshot Overview::snapshot() const {
   metrics::Snapshot snapshot{.keeper_up = engine.can_launch() && !engine.context().keeper.is_silent(),
-                             .store_up = !engine.context().archive.error()};
+                             .store_up = !engine.context().archive.error(),
+                             .daemon_turn = engine.context().loop.longest_turn(),
+                             .keeper_turn = statistics.keeper_turn};
   for (const auto& [name, pool] : engine.policy().pools()) {
     metrics::PoolSnapshot& copy = snapshot.pools.emplace_back(metrics::PoolSnapshot{
         .name = name,

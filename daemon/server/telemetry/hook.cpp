@@ -45,7 +45,7 @@ void Hook::start_waiting() {
                                   .kill_grace = kKillGrace,
                                   .linger = kTimeout,
                                   .stdio = keeper::Stdio::captured,
-                                  .input = std::move(waiting_.front()),
+                                  .input = Payload(std::move(waiting_.front())),
                                   .output_limit = kShownOutput + 1},
                                  {}, [this](const keeper::Ended& ended) { on_end(ended); });
   }
@@ -55,7 +55,7 @@ void Hook::on_end(const keeper::Ended& ended) {
   if (ended.ending.outcome != Outcome::succeeded) {
     sd::log(sd::Level::warning,
             text("on_alert: {}{}{}", describe(ended.ending),
-                 ended.stderr.empty() ? "" : "; its stderr: ", trim(shorten(ended.stderr, kShownOutput))));
+                 ended.stderr.empty() ? "" : "; its stderr: ", trim(shorten(ended.stderr.view(), kShownOutput))));
   }
   if (ended.usage.leftovers) sd::log(sd::Level::warning, "on_alert: " + ended.usage.leftovers->description);
   --running_;

@@ -54,6 +54,7 @@ void Statistics::end_refresh() {
 }
 
 void Statistics::take(keeper::Measured measured) {
+  keeper_turn = measured.longest_turn;
   for (Sample& sample : measured.samples) {
     for (JobSample& job : sample.jobs) job.job = engine_.job_for(job.job);
     const auto pool = pool_of_compartment(sample.compartment);

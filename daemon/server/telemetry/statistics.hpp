@@ -37,6 +37,8 @@ class Statistics : public Observer {
   void job_finished(const Job& job) override;
   void happened(const policy::Effect& effect) override;
 
+  std::optional<Duration> keeper_turn;
+
  private:
   void sample();
   void end_refresh();

@@ -3,7 +3,6 @@
 #include "base/packed.hpp"
 #include "protocol/api.hpp"
 #include "protocol/base64.hpp"
-#include "protocol/keeper_protocol.hpp"
 #include "protocol/varlink.hpp"
 #include "protocol/worker_protocol.hpp"
 
@@ -94,12 +93,6 @@ TEST(Packed, ASealedRecordShowsAnyDamage) {
     EXPECT_FALSE(packed::unpack_sealed<Newer>(flipped));
     EXPECT_FALSE(packed::unpack_sealed<Newer>(sealed.substr(0, place)));
   }
-}
-
-TEST(KeeperProtocol, AnOrderComesBackAndAnUnknownOneIsIgnored) {
-  const auto order = keeper::decode_order(keeper::encode(keeper::Launch{.id = 5, .argv = {every_byte(1)}}));
-  EXPECT_EQ(std::get<keeper::Launch>(*order).argv, Words{every_byte(1)});
-  EXPECT_FALSE(keeper::decode_order(keeper::encode(keeper::Leaving())));
 }
 
 TEST(WorkerProtocol, ReadsAnswersAndNamesWhatIsNone) {

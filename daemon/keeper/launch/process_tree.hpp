@@ -1,0 +1,52 @@
+// What is known of one tree of processes, and the ending that follows from it. ProcessSupervisor drives it.
+#pragma once
+
+#include "keeper/cgroups/job_cgroup.hpp"
+#include "keeper/launch/agenda.hpp"
+#include "keeper/launch/launch_failure.hpp"
+#include "keeper/launch/linger.hpp"
+
+namespace bulkhead::keeper {
+
+struct ProcessTree {
+  enum class Stage { running, terminating, killed };
+  using OnEnd = std::function<void(const Ending&, const Usage&)>;
+
+  std::shared_ptr<const isolation::PoolCgroup> site;
+  isolation::JobCgroup slot;
+  pid_t leader = 0;
+  Duration kill_grace{};
+  OnEnd on_end;
+  isolation::LaunchNames names;
+  std::optional<Duration> longest_linger;
+
+  Stage stage = Stage::running;
+  std::optional<Ending> verdict;
+  Linger::Circumstances circumstances;
+  std::shared_ptr<Linger> linger;  // Once its first process has exited and others have not.
+  bool is_being_surveyed = false;
+  bool has_reported = false;  // Its first process got as far as exec, or gave up.
+  std::optional<Ending> launch_failure;
+  std::optional<int> wait_status;
+  Duration timeout{};
+  std::unique_ptr<Alarm> deadline;
+  std::unique_ptr<Alarm> inspection;
+  Duration inspection_delay{};
+
+  [[nodiscard]] const std::string& pool() const { return site->compartment.name; }
+  [[nodiscard]] Linger::Terms linger_terms() const { return {leader, longest_linger, kill_grace}; }
+
+  // Once its first process is reaped. Nothing if it ran out of memory, which takes its pool's other jobs to explain.
+  [[nodiscard]] std::optional<Ending> ending() const;
+
+  [[nodiscard]] saved::ProcessTree save() const;
+  // Without its site, its alarms and `on_end`.
+  static ProcessTree restore(const saved::ProcessTree& saved);
+};
+
+Ending ending_for(int wait_status);
+
+// `neighbours` are the trees of its pool.
+Ending explain_out_of_memory(const ProcessTree& tree, const std::vector<const ProcessTree*>& neighbours);
+
+}  // namespace bulkhead::keeper

@@ -1,0 +1,168 @@
+// All that a keeper knows, as it passes it to the program that it becomes in an upgrade.
+//
+// The names are for good, as in keeper_schema.hpp. A program that does not know one of them refuses the state, and the
+// keeper stays as it is.
+#pragma once
+
+#include "protocol/keeper_schema.hpp"
+
+namespace bulkhead::keeper::saved {
+
+using schema::Number;
+
+// It stays open through the exec.
+struct Descriptor {
+  int number = -1;
+  BULKHEAD_FIELDS(number)
+};
+
+struct CgroupTree {
+  std::vector<std::string> roots;
+  std::vector<std::string> controllers;  // Those in use, by the kernel's names.
+  bool moved_in = false;
+  std::optional<schema::Layout> layout;
+  BULKHEAD_FIELDS(roots, controllers, moved_in, layout)
+};
+
+struct JobCgroup {
+  Number number = 0;
+  Instant made;
+  std::optional<std::string> path;
+  std::string name;
+  std::optional<std::string> memory_path;
+  bool memory_is_v2 = false;
+  bool own_memory = false;
+  std::optional<Number> own_limit;
+  bool own_limit_is_the_pools = false;
+  Number inherited_total = 0;
+  Number inherited_shared = 0;
+  Number inherited_peak = 0;
+  Duration cpu_time{};
+  BULKHEAD_FIELDS(number, made, path, name, memory_path, memory_is_v2, own_memory, own_limit, own_limit_is_the_pools,
+                  inherited_total, inherited_shared, inherited_peak, cpu_time)
+};
+
+struct Activity {
+  int pid = 0;
+  Duration started{};
+  Duration cpu{};
+  Number written = 0;
+  Number read = 0;
+  Number read_itself = 0;
+  bool runnable = false;
+  BULKHEAD_FIELDS(pid, started, cpu, written, read, read_itself, runnable)
+};
+
+struct WorkGauge {
+  std::optional<std::vector<Activity>> last_seen;
+  Instant last_work;
+  Instant last_look;
+  Duration cpu_since_work{};
+  bool has_paused = false;
+  bool has_resumed = false;
+  BULKHEAD_FIELDS(last_seen, last_work, last_look, cpu_since_work, has_paused, has_resumed)
+};
+
+struct Grace {
+  int pid = 0;
+  Instant until;
+  BULKHEAD_FIELDS(pid, until)
+};
+
+struct Linger {
+  Instant deadline;
+  WorkGauge gauge;
+  std::vector<Grace> daemons;
+  unsigned ended = 0;
+  std::vector<std::string> named;
+  BULKHEAD_FIELDS(deadline, gauge, daemons, ended, named)
+};
+
+struct ProcessTree {
+  JobCgroup cgroup;
+  int leader = 0;
+  Duration kill_grace{};
+  std::optional<Duration> longest_linger;
+  std::string program;
+  std::string folder;
+  std::string output_file;
+  bool terminating = false;
+  bool killed = false;
+  std::optional<schema::Ending> verdict;
+  std::optional<schema::Ending> interruption;
+  bool suspended = false;
+  std::optional<Linger> linger;
+  bool has_reported = false;
+  std::optional<schema::Ending> launch_failure;
+  std::optional<int> wait_status;
+  Duration timeout{};
+  std::optional<Instant> deadline;
+  BULKHEAD_FIELDS(cgroup, leader, kill_grace, longest_linger, program, folder, output_file, terminating, killed,
+                  verdict, interruption, suspended, linger, has_reported, launch_failure, wait_status, timeout,
+                  deadline)
+};
+
+struct Tap {
+  std::optional<Descriptor> pipe;
+  std::string kept;
+  std::optional<Descriptor> file;
+  Number size = 0;
+  BULKHEAD_FIELDS(pipe, kept, file, size)
+};
+
+struct Capture {
+  std::vector<Tap> taps;
+  Number limit = 0;
+  Number dropped = 0;
+  bool may_use_files = false;
+  std::optional<std::string> log_folder;
+  Number logged = 0;
+  BULKHEAD_FIELDS(taps, limit, dropped, may_use_files, log_folder, logged)
+};
+
+struct HeldResult {
+  schema::Ended ended;
+  std::vector<Descriptor> files;
+  BULKHEAD_FIELDS(ended, files)
+};
+
+struct Job {
+  HeldResult result;  // As far as it is known.
+  Instant started;
+  std::string compartment;
+  bool tethered = false;
+  std::optional<ProcessTree> tree;
+  std::optional<ProcessTree> scribe;
+  std::optional<std::string> scribe_failure;
+  std::optional<Capture> capture;
+  BULKHEAD_FIELDS(result, started, compartment, tethered, tree, scribe, scribe_failure, capture)
+};
+
+struct CpuTime {
+  std::string compartment;
+  Duration used{};
+  BULKHEAD_FIELDS(compartment, used)
+};
+
+struct Supervisor {
+  Descriptor reports_read_end;  // Children that have yet to exec, and scribes, still write to this pipe.
+  Descriptor reports_write_end;
+  Number last_cgroup_number = 0;
+  std::vector<CpuTime> reaped_cpu_time;
+  BULKHEAD_FIELDS(reports_read_end, reports_write_end, last_cgroup_number, reaped_cpu_time)
+};
+
+struct Keeper {
+  Descriptor lock;
+  Descriptor listener;
+  schema::Lineage lineage;
+  schema::Cpus avoided_cpus;
+  Duration longest_grace{};
+  CgroupTree cgroups;
+  Supervisor supervisor;
+  std::vector<Job> jobs;
+  std::vector<HeldResult> results;
+  BULKHEAD_FIELDS(lock, listener, lineage, avoided_cpus, longest_grace, cgroups, supervisor, jobs, results)
+};
+
+}  // namespace bulkhead::keeper::saved
