@@ -90,11 +90,25 @@ def test_jobs_go_on_and_no_connection_is_refused(service, gate, upset):
         wait_until(lambda: service.show("MainPID") not in ("0", str(daemon)) and service.show("SubState") == "running")
     finally:
         done.set()
-    assert (service.pids()[1], refusals) == (keeper, [])
+    wait_until(lambda: os.readlink(f"/proc/{keeper}/exe") == "/usr/bin/bulkhead-keeper", "the new keeper")
+    assert (wait_until(lambda: service.pids()[1]), refusals) == (keeper, [])
     gate.open()
     assert service.finish(job)["exit_code"] == 7
-    wait_until(lambda: os.readlink(f"/proc/{keeper}/exe") == "/usr/bin/bulkhead-keeper", "the new keeper")
     assert service.shell("bulkhead run -- echo again") == "again\n"
+
+
+def test_limits_hold_through_an_upgrade_of_a_busy_keeper(service, gate):
+    service.start({"main": {"concurrency": 2, "cpus": 1, "job_memory": "32M"}}, reserve_cpus=True)
+    greedy = service.submit(f"-- sh -c '{gate.shell}; tail /dev/zero'")
+    modest = service.submit(f"-- sh -c '{gate.shell}; grep Cpus_allowed_list /proc/self/status'")
+    keeper = service.pids()[1]
+    service.shell("dpkg -i /opt/bulkhead/bulkhead.deb")
+    wait_until(lambda: "now installed, with 2 jobs" in service.journal() and service.pids()[1] == keeper)
+    gate.open()
+    assert "job_memory 32M" in service.finish(greedy)["reason"] and service.finish(modest)["peak_memory_bytes"] > 0
+    assert service.shell(f"bulkhead logs {modest}").split()[1] == "1" and service.json("status")["reserve_cpus"]
+    service.stop()
+    assert not Path("/sys/fs/cgroup/bulkhead.slice").exists()
 
 
 def test_an_upgrade_leaves_the_daemon_running_while_its_file_is_invalid(service):
@@ -198,6 +212,21 @@ def test_a_full_disk_refuses_detached_jobs_and_loses_none(service, gate):
         service.shell("systemctl restart bulkhead && bulkhead run -- true && rm /var/lib/bulkhead/ballast")
         service.shell(f"bulkhead wait {running} {queued}")
         assert service.alert("store") is None
+    finally:
+        service.stop()
+        service.shell("umount /var/lib/bulkhead")
+
+
+def test_a_keeper_that_stops_on_a_full_disk_keeps_its_results(service, gate):
+    service.shell("mkdir -p /var/lib/bulkhead && mount -t tmpfs -o size=4M full /var/lib/bulkhead")
+    try:
+        job = service.start().submit(f"-- sh -c '{gate.shell}; exit 7'")
+        service.attempt("cat /dev/zero >/var/lib/bulkhead/ballast")
+        gate.open()
+        wait_until(lambda: service.json("status")["pools"][0]["running"] == 0)
+        service.stop()
+        service.shell("rm /var/lib/bulkhead/ballast")
+        assert service.start().finish(job)["exit_code"] == 7
     finally:
         service.stop()
         service.shell("umount /var/lib/bulkhead")
