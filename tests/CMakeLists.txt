@@ -11,7 +11,7 @@ endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS simulation/*.cpp)
 add_executable(simulation-tests ${sources})
-target_link_libraries(simulation-tests PRIVATE bulkhead::policy GTest::gtest_main)
+target_link_libraries(simulation-tests PRIVATE bulkhead::lifecycle bulkhead::alerts GTest::gtest_main)
 
 # Only Clang can link the fuzzers. They are targets everywhere so that the linter knows how they are compiled.
 add_custom_target(fuzzers)

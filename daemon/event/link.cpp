@@ -21,6 +21,11 @@ void Link::send_large(std::string body, os::SharedFds fds) {
   if (!socket_full_) idle_callback_.await();
 }
 
+void Link::send_part(std::string part) {
+  channel_.send_part(std::move(part));
+  if (!socket_full_) idle_callback_.await();
+}
+
 void Link::send_soon(std::string_view body) {
   channel_.send(body);
   flush_after_a_moment();
@@ -42,9 +47,11 @@ void Link::flush() {
     flush_after_a_moment();  // No event announces the end of this condition.
   } else if (!flushed) {
     channel_.discard_output();  // The peer is gone, which reading will find.
+    has_lost_output_ = true;
   }
   socket_full_ = flushed && channel_.unsent() > 0;
   update_events();
+  if (callbacks_.on_flush) callbacks_.on_flush();
   for (; !flush_tasks_.empty() && flush_tasks_.front().first <= channel_.total_sent(); flush_tasks_.pop_front()) {
     loop_.later(std::move(flush_tasks_.front().second));
   }

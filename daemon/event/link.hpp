@@ -13,8 +13,9 @@ namespace bulkhead::event {
 class Link {
  public:
   struct Callbacks {
-    Task on_input;  // `next` may have a message. It must not destroy the link.
-    Task on_close;  // The peer is gone, and `next` has the rest of what it sent. It may destroy the link.
+    Task on_input;            // `next` may have a message. It must not destroy the link.
+    Task on_close;            // The peer is gone, and `next` has the rest of what it sent. It may destroy the link.
+    Task on_flush = nullptr;  // Less is unsent than before. It must not use the link.
   };
 
   Link(Loop& loop, os::Channel channel, Callbacks callbacks);
@@ -22,6 +23,7 @@ class Link {
   Result<std::optional<os::Channel::Message>> next() { return channel_.next(); }
   void send(std::string_view body, os::SharedFds fds = {});
   void send_large(std::string body, os::SharedFds fds = {});
+  void send_part(std::string part);
 
   // As `send`, but it may wait a moment for company, which saves the peer a wake-up.
   void send_soon(std::string_view body);
@@ -33,6 +35,7 @@ class Link {
 
   // The peer will send no more, but may still be reading.
   [[nodiscard]] bool input_ended() const { return input_ended_; }
+  [[nodiscard]] bool has_lost_output() const { return has_lost_output_; }
   [[nodiscard]] const os::Channel& channel() const { return channel_; }
 
  private:
@@ -51,6 +54,7 @@ class Link {
   bool reading_ = true;
   bool input_ended_ = false;
   bool socket_full_ = false;
+  bool has_lost_output_ = false;
 };
 
 }  // namespace bulkhead::event

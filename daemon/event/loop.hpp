@@ -58,9 +58,14 @@ class Loop {
   // Runs `work` on `thread`, then `done` here, with the result if there is one.
   template <class Work, class Done>
   void offload(os::Background& thread, Work work, Done done) {
+    offload(thread, {}, std::move(work), std::move(done));
+  }
+
+  template <class Work, class Done>
+  void offload(os::Background& thread, const std::string& lane, Work work, Done done) {
     // What `done` holds must be released here, so it travels behind a pointer: moving a lambda copies its const
     // captures.
-    thread.post([this, work = std::move(work), done = std::make_shared<Done>(std::move(done))]() mutable {
+    thread.post(lane, [this, work = std::move(work), done = std::make_shared<Done>(std::move(done))]() mutable {
       if constexpr (std::is_void_v<decltype(work())>) {
         work();
         post([done = std::move(done)] { (*done)(); });

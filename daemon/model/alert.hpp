@@ -13,13 +13,19 @@ BULKHEAD_ENUM(AlertKind, starvation, contention, pressure, saturation, circuit_o
 // What a job that holds a slot is doing. `stalled` wants a CPU and gets little; `lending` waits for other jobs.
 BULKHEAD_ENUM(Activity, unknown, computing, stalled, blocked, lending)
 
+// Something that is wrong, and what to do about it.
+struct Finding {
+  std::string cause;
+  std::string next_step;
+  std::optional<std::string> public_cause = {};  // For all but root and the daemon's owner, where `cause` is private.
+};
+
 struct Alert {
   AlertKind kind = AlertKind::starvation;
   std::string pool;
   Instant since;
-  std::string cause;
+  Finding finding;
   std::vector<JobId> holders;  // The oldest first.
-  std::string next_step;
 };
 
 // An alert in history.

@@ -79,7 +79,9 @@ Words ItemCommand::fill(std::string_view item, std::uint64_t number, std::size_t
   const auto append = [&](std::string_view bytes) { filled += bytes.substr(0, limit + 1 - filled.size()); };
   const std::string_view all = text_;
   std::size_t copied = 0;
-  for (auto place = places_.begin(); place != places_.end() && filled.size() <= limit; ++place) {
+  // An empty item fills nothing, so the places are counted too.
+  const auto last = places_.begin() + static_cast<std::ptrdiff_t>(std::min(places_.size(), limit));
+  for (auto place = places_.begin(); place != last && filled.size() <= limit; ++place) {
     append(all.substr(copied, place->offset - copied));
     append(parts.at(static_cast<std::size_t>(place->part)));
     copied = place->offset;

@@ -17,6 +17,11 @@ class ItemCommand {
   // `number` counts from 1. It stops once the command is past `limit` bytes, and then the last word may be cut short.
   [[nodiscard]] Words fill(std::string_view item, std::uint64_t number, std::size_t limit) const;
 
+  // No less than the bytes that `fill` makes, nor than the steps that it takes.
+  [[nodiscard]] std::size_t cost_of(std::string_view item) const {
+    return text_.size() + places_.size() * (item.size() + 20);
+  }
+
   // Whether the program is the same for every item.
   [[nodiscard]] bool has_fixed_program() const;
 

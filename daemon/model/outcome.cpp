@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/format.hpp"
+#include "base/units.hpp"
 
 namespace bulkhead {
 namespace {
@@ -36,6 +37,16 @@ Ending Ending::decided(Outcome outcome, std::string reason) {
 Ending Ending::cancelled_by(int signal) {
   return decided(Outcome::cancelled, text("cancelled by SIG{}", ::sigabbrev_np(signal)));
 }
+
+Ending Ending::cancelled(std::string_view cause) { return decided(Outcome::cancelled, text("cancelled: {}", cause)); }
+
+Ending Ending::expired(Duration limit) {
+  return decided(Outcome::expired, "expired: it got no slot within " + format_duration(limit));
+}
+
+Ending Ending::lost(std::string_view cause) { return decided(Outcome::lost, text("lost: {}", cause)); }
+
+Ending Ending::orphaned(std::uint64_t parent_job) { return cancelled(text("its parent, job {}, ended", parent_job)); }
 
 Ending Ending::skipped(std::uint64_t earlier_job, std::optional<Outcome> its_outcome) {
   return decided(Outcome::skipped, text("skipped: job {} did not succeed{}", earlier_job,

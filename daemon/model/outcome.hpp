@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/fields.hpp"
+#include "base/time.hpp"
 
 namespace bulkhead {
 
@@ -43,7 +44,11 @@ struct Ending {
   static Ending exited(int code);
   static Ending signalled(int signal);
   static Ending decided(Outcome outcome, std::string reason);
+  static Ending cancelled(std::string_view cause);
   static Ending cancelled_by(int signal);
+  static Ending expired(Duration limit);
+  static Ending lost(std::string_view cause);
+  static Ending orphaned(std::uint64_t parent_job);
   static Ending skipped(std::uint64_t earlier_job, std::optional<Outcome> its_outcome);
 
   bool operator==(const Ending&) const = default;

@@ -155,6 +155,12 @@ void Channel::send_large(std::string body, SharedFds fds) {
   if (framing_ == Framing::nul_terminated) end_message(open_chunk({}));
 }
 
+void Channel::send_part(std::string part) {
+  INVARIANT(framing_ == Framing::nul_terminated);
+  queued_ += part.size();
+  output_.push_back({.bytes = std::move(part), .sealed = true});
+}
+
 Result<> Channel::flush() {
   const std::uint64_t enough = sent_ + kMostWrittenAtOnce;
   while (!output_.empty() && sent_ < enough) {

@@ -44,6 +44,9 @@ class Channel {
   // As `send`, without a copy.
   void send_large(std::string body, SharedFds fds = {});
 
+  // The start or the middle of a message that ends with a NUL. `send` ends it.
+  void send_part(std::string part);
+
   // Writes what the socket takes, but not so much that it holds up a loop.
   // ETOOMANYREFS means that this user has too many descriptors in flight for now.
   Result<> flush();

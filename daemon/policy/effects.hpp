@@ -1,83 +1,79 @@
-// What the scheduler asks the world to do, and tells it.
+// What the scheduler has decided.
 #pragma once
 
-#include <string>
+#include <deque>
 #include <variant>
-#include <vector>
 
-#include "model/alert.hpp"
-#include "model/job.hpp"
-#include "model/pool_spec.hpp"
+#include "model/rejected.hpp"
+#include "policy/job.hpp"
+#include "policy/shedding.hpp"
 
 namespace bulkhead::policy {
 
-using WaitId = std::uint64_t;
-
-// The job has a slot. Answer with `ended`, or with `unstart` or `drop` if no process was made.
+// The job has a slot. Answer with `ended`, or with `unstart` or `drop` if nothing ran.
 struct Start {
-  JobId job = 0;
-  Progress progress;
+  Job* job;
 };
 
-// End the job's processes, then answer as for Start.
+// End the job's attempt, then answer as for Start.
 struct Stop {
-  JobId job = 0;
+  Job* job;
   Ending ending;
 };
 
 // The job failed, and will be tried again.
 struct BackOff {
-  JobId job = 0;
-  Progress progress;
+  Job* job;
 };
 
-// The scheduler has forgotten the job.
 struct Finished {
-  JobId job = 0;
+  Job* job;
+  Wait* owner;
   Ending ending;
   std::optional<Ending> fallback;
-  unsigned attempts = 0;
-  Duration waited{};
+  bool has_watchers = false;
+  bool has_dependents = false;  // With either, Untied follows. Until then the job must exist.
 };
 
-// Reply to the caller who opened the join. If that is a job, it has its slot back.
+// A job that the wait was for, and did not own, has finished.
+struct Watched {
+  Wait* wait;
+  Job* job;
+};
+
+// A finished job that had dependents or watchers has released them all.
+struct Untied {
+  Job* job;
+};
+
+// Reply to the caller. If that is a job, it has its slot back.
 struct Release {
-  WaitId join = 0;
+  Wait* wait;
 };
 
-struct Rejected {
-  std::string pool;
-  Rejection reason = Rejection::queue_full;
-};
-
-struct AlertRaised {
-  Alert alert;
-};
-
-struct AlertCleared {
-  AlertKind kind = AlertKind::starvation;
-  std::string pool;
-  Instant since;
+// Its queue, its slots or its settings may differ from before.
+struct PoolChanged {
+  const Pool* pool;
 };
 
 struct CircuitChanged {
-  std::string pool;
-  Circuit circuit = Circuit::closed;
+  const Pool* pool;
+  Circuit circuit;
 };
 
-// Sheddable pools are held, or with no reason go on again.
+// Sheddable pools are held, or with no cause go on again.
 struct SheddingChanged {
-  std::optional<std::string> reason;
+  std::optional<CriticalStall> cause;
 };
 
 // A draining pool is empty, or a retiring one is gone.
 struct Emptied {
-  std::string pool;
-  bool removed = false;
+  const Pool* pool;
+  bool is_removed = false;
 };
 
-using Effect = std::variant<Start, Stop, BackOff, Finished, Release, Rejected, AlertRaised, AlertCleared,
+using Effect = std::variant<Start, Stop, BackOff, Finished, Watched, Untied, Release, Rejected, PoolChanged,
                             CircuitChanged, SheddingChanged, Emptied>;
-using Effects = std::vector<Effect>;
+using Effects = std::deque<Effect>;
 
 }  // namespace bulkhead::policy

@@ -1,16 +1,15 @@
-// The scheduler's own picture of jobs and of waits for them.
+// Jobs, and waits for them. The scheduler links them and changes them, but its caller owns them.
 #pragma once
 
-#include <deque>
-#include <memory>
 #include <set>
 #include <tuple>
 
-#include "policy/effects.hpp"
+#include "base/lazy.hpp"
+#include "model/job.hpp"
 
 namespace bulkhead::policy {
 
-struct Pool;
+class Pool;
 struct Wait;
 struct Job;
 
@@ -22,100 +21,93 @@ enum class Phase : unsigned char {
   backoff,   // It is between attempts.
   running,   // It has a slot, or has lent it.
   fallback,  // It has one of the fallback's slots.
-};
-
-// Most jobs have none of these, and a queue may hold very many jobs.
-struct Ties {
-  std::vector<Job*> after;  // The unfinished ones.
-  std::vector<Job*> dependents;
-  std::vector<Wait*> awaited_by;  // Besides its owner.
-  std::vector<Wait*> joins;       // Those that it has open, the held one included.
-  Wait* held = nullptr;           // The last of them, whose release waits for a slot.
-};
-
-struct Job {
-  JobId id = 0;
-  Pool* pool = nullptr;
-  Wait* owner = nullptr;  // That of the run, batch or call that made it. It does not outlive its owner's caller.
-  Uid user = 0;
-  int priority = 0;
-  unsigned retries = 0;
-  unsigned attempts = 0;
-  unsigned needers = 0;  // Started jobs that wait for it, and needed jobs that come after it.
-  unsigned depth = 0;    // How many jobs wait above it.
-  JobKind kind = JobKind::run;
-  Phase phase = Phase::backlog;
-  bool replayable = true;
-  bool bounded = false;   // It counts against the queue's bound.
-  bool root = false;      // It started while nobody needed it.
-  bool probe = false;     // The breaker watches it.
-  bool lent = false;      // It waits for other jobs, and does not count as active.
-  bool unwanted = false;  // Its caller has cancelled or interrupted it, so its failure says nothing about the pool.
-  std::optional<Duration> queue_timeout;
-  Duration waited{};
-  Instant arrived;
-  std::uint64_t sequence = 0;  // Orders those that arrived at the same instant.
-  Instant since;               // In this phase.
-  Instant tail_since;          // Ready in a batch that has begun.
-  Instant alarm = kNever;
-  std::unique_ptr<Ending> previous;
-  std::unique_ptr<Ties> ties_if_any;
-
-  Ties& ties() { return *(ties_if_any ? ties_if_any : ties_if_any = std::make_unique<Ties>()); }
-  [[nodiscard]] const Ties& ties() const {
-    static const Ties kNone;
-    return ties_if_any ? *ties_if_any : kNone;
-  }
-
-  [[nodiscard]] bool needed() const { return needers > 0; }
-  [[nodiscard]] bool started() const { return phase == Phase::running || phase == Phase::fallback; }
-
-  [[nodiscard]] Progress progress() const {
-    return {attempts, root, phase == Phase::fallback, previous ? std::optional(*previous) : std::nullopt, waited};
-  }
+  finished,
 };
 
 struct ById {
-  bool operator()(const Job* left, const Job* right) const { return left->id < right->id; }
+  bool operator()(const Job* left, const Job* right) const;
+  bool operator()(const Wait* left, const Wait* right) const;
 };
 
-struct OldestFirst {
-  bool operator()(const Job* left, const Job* right) const {
-    return std::tie(left->since, left->sequence) < std::tie(right->since, right->sequence);
-  }
+using JobSet = std::set<Job*, ById>;
+using WaitSet = std::set<Wait*, ById>;
+
+struct Ties {
+  JobSet after;  // Those that have yet to release it.
+  JobSet dependents;
+  WaitSet watchers;  // The waits for it, besides its owner.
+
+  WaitSet waits;         // Those that it has open, the held one included.
+  unsigned lending = 0;  // How many of them have lent its slot.
+  Wait* held = nullptr;  // The last of them, whose release waits for a slot.
+
+  unsigned needers = 0;      // Started jobs that wait for it, and needed jobs that come after it.
+  bool passes_need = false;  // It counts among the needers of those that it comes after.
+  unsigned depth = 0;        // How many jobs wait above it.
+
+  Outcome outcome = Outcome::lost;  // Once it has finished.
 };
 
-struct OldestTailFirst {
-  bool operator()(const Job* left, const Job* right) const {
-    return std::tie(left->tail_since, left->sequence) < std::tie(right->tail_since, right->sequence);
-  }
+// A queue may hold millions, so what only some have is kept apart.
+struct Job {
+  JobRecord record;
+  Lazy<Progress> progress;
+  Lazy<Ties> ties;
+  Pool* pool = nullptr;   // Until it has finished, and all that was tied to it has been released.
+  Wait* owner = nullptr;  // That of the run, batch or call that made it.
+  Instant arrived;
+  Instant since;  // In this phase.
+  Instant alarm = kNever;
+  std::uint32_t sequence = 0;  // Orders those that arrived at the same instant.
+  Phase phase = Phase::backlog;
+  bool is_detached : 1 = false;
+  bool is_bounded : 1 = false;  // It counts against the queue's bound.
+  bool is_probe : 1 = false;    // The breaker watches it.
+  bool is_tail : 1 = false;     // It is ready, in a batch that has begun.
+  bool has_lent : 1 = false;    // It waits for other jobs, and does not count as active.
+  // Its caller has cancelled or interrupted it. It gets no retry or fallback, and the breaker ignores its failure.
+  bool is_unwanted : 1 = false;
+
+  [[nodiscard]] JobId id() const { return record.id; }
+  [[nodiscard]] bool is_needed() const { return ties->needers > 0; }
+  [[nodiscard]] bool is_started() const { return phase == Phase::running || phase == Phase::fallback; }
+  [[nodiscard]] bool is_finished() const { return phase == Phase::finished; }
 };
 
 struct BatchTerms {
   JobId id = 0;
   std::optional<unsigned> share;  // Its -j.
-  bool fail_fast = false;
 };
 
 struct Batch {
   BatchTerms terms;
   Pool* pool = nullptr;
-  std::set<Job*, ById> backlog;
-  std::set<Job*, ById> admitted;
+  JobSet backlog;
+  JobSet admitted;
   std::uint64_t done = 0;
   unsigned running = 0;
-  bool begun = false;
+  std::optional<Instant> begun;
 };
 
-// One caller's wait for some jobs: a run, a batch, a call or a wait.
+// One caller's wait for some jobs: a run, a batch, a call or a wait. It is released once, after it was sealed.
 struct Wait {
-  WaitId id = 0;
+  std::uint64_t id = 0;
   Job* parent = nullptr;  // The job that the caller belongs to.
-  std::set<Job*, ById> pending;
+  JobSet pending;
   std::optional<Batch> batch;
-  bool lending = false;  // It is among its parent's joins.
-  bool sealed = false;   // No job will be added.
-  bool closed = false;   // Nothing is pending, and its release has been asked for.
+  bool is_lending = false;
+  bool is_sealed = false;  // No job will be added.
+  bool is_over = false;    // Nothing is pending. It has been released, or is held for its parent's slot.
 };
+
+inline bool ById::operator()(const Job* left, const Job* right) const { return left->id() < right->id(); }
+inline bool ById::operator()(const Wait* left, const Wait* right) const { return left->id < right->id; }
+
+inline Batch* batch_of(const Job& job) {
+  return job.owner != nullptr && job.owner->batch ? &*job.owner->batch : nullptr;
+}
+
+// From its batch's first start on, an item's wait is contention and no longer starvation.
+inline Instant contending_since(const Job& tail) { return std::max(tail.since, *batch_of(tail)->begun); }
 
 }  // namespace bulkhead::policy

@@ -1,30 +1,25 @@
 #include "policy/ready_queue.hpp"
 
-#include <algorithm>
-
-#include "base/invariant.hpp"
-
 namespace bulkhead::policy {
 
 void ReadyQueue::insert(Job& job) {
-  const auto [entry, is_new] = lanes_.try_emplace(job.user);
-  if (is_new) entry->second = turns_.emplace(turns_.end());
-  (job.needed() ? entry->second->needed : entry->second->others).insert(&job);
+  const auto [entry, is_new] = lanes_.try_emplace(job.record.user);
+  if (is_new) entry->second = empty_lanes_.emplace(empty_lanes_.end());
+  const auto lane = entry->second;
+  if (lane->empty()) turns_.splice(turns_.end(), empty_lanes_, lane);
+  lane->list_of(job).insert(&job);
 }
 
 void ReadyQueue::erase(Job& job) {
-  const auto lane = lanes_.at(job.user);
-  INVARIANT((job.needed() ? lane->needed : lane->others).erase(&job) == 1);
-  if (lane->needed.empty() && lane->others.empty()) {
-    turns_.erase(lane);
-    lanes_.erase(job.user);
-  }
+  const auto lane = lanes_.at(job.record.user);
+  lane->list_of(job).take(&job);
+  if (lane->empty()) empty_lanes_.splice(empty_lanes_.end(), turns_, lane);
 }
 
 Job* ReadyQueue::next(bool roots_too) const {
   for (const Lane& lane : turns_) {
-    Job* needed = lane.needed.empty() ? nullptr : *lane.needed.begin();
-    Job* other = lane.others.empty() || !roots_too ? nullptr : *lane.others.begin();
+    Job* needed = lane.needed.empty() ? nullptr : lane.needed.front();
+    Job* other = lane.others.empty() || !roots_too ? nullptr : lane.others.front();
     if (needed != nullptr && other != nullptr) return std::min(needed, other, GoesFirst());
     if (needed != nullptr || other != nullptr) return needed != nullptr ? needed : other;
   }
@@ -34,11 +29,8 @@ Job* ReadyQueue::next(bool roots_too) const {
 void ReadyQueue::pass_turn(Uid user) { turns_.splice(turns_.end(), turns_, lanes_.at(user)); }
 
 std::size_t ReadyQueue::position_of(const Job& job) const {
-  const auto ahead = [&](const auto& jobs) {
-    return std::distance(jobs.begin(), jobs.lower_bound(const_cast<Job*>(&job)));
-  };
-  const Lane& lane = *lanes_.at(job.user);
-  return 1 + ahead(lane.needed) + ahead(lane.others);
+  const Lane& lane = *lanes_.at(job.record.user);
+  return 1 + lane.needed.count_before(&job) + lane.others.count_before(&job);
 }
 
 }  // namespace bulkhead::policy

@@ -1,15 +1,15 @@
 #pragma once
 
 #include <list>
-#include <set>
 #include <unordered_map>
 
+#include "base/sorted_list.hpp"
 #include "policy/job.hpp"
 
 namespace bulkhead::policy {
 
-// The jobs of one pool that want a slot: users in turn, then priority, then arrival.
-// A job must be taken out while its priority, its arrival or whether it is needed changes.
+// The jobs of one pool that want a slot, and the one place that orders them: users in turn, then priority, then
+// arrival. A job must be taken out while its priority, its arrival or whether it is needed changes.
 class ReadyQueue {
  public:
   void insert(Job& job);
@@ -30,17 +30,21 @@ class ReadyQueue {
  private:
   struct GoesFirst {
     bool operator()(const Job* left, const Job* right) const {
-      return std::tie(right->priority, left->arrived, left->sequence) <
-             std::tie(left->priority, right->arrived, right->sequence);
+      return std::tie(right->record.terms.priority, left->arrived, left->sequence, left->record.id) <
+             std::tie(left->record.terms.priority, right->arrived, right->sequence, right->record.id);
     }
   };
 
   struct Lane {
-    std::set<Job*, GoesFirst> needed;
-    std::set<Job*, GoesFirst> others;
+    SortedList<Job*, GoesFirst> needed;
+    SortedList<Job*, GoesFirst> others;
+
+    [[nodiscard]] bool empty() const { return needed.empty() && others.empty(); }
+    SortedList<Job*, GoesFirst>& list_of(const Job& job) { return job.is_needed() ? needed : others; }
   };
 
   std::list<Lane> turns_;
+  std::list<Lane> empty_lanes_;
   std::unordered_map<Uid, std::list<Lane>::iterator> lanes_;
 };
 

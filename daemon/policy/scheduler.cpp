@@ -1,170 +1,207 @@
-// Pools, and handing out their slots.
 #include "policy/scheduler.hpp"
 
-#include "base/invariant.hpp"
+#include <csignal>
+
+#include "policy/admission.hpp"
+#include "policy/retries.hpp"
 
 namespace bulkhead::policy {
+namespace {
 
-void Scheduler::configure(const std::vector<PoolSpec>& specs) {
-  for (auto& [name, pool] : pools_) pool.retiring = true;
-  for (const PoolSpec& spec : specs) {
-    retire(spec);
-    pools_.at(spec.name).retiring = false;
+void enqueue(Job& job, Instant since) {
+  job.pool->enter(job, job.ties->after.empty() ? Phase::ready : Phase::blocked, since);
+}
+
+}  // namespace
+
+std::optional<Refusal> Scheduler::submit(Job& job, const Entry& entry, Instant now) {
+  Pool& pool = pools_.at(job.record.pool);
+  if (entry.owner != nullptr && entry.owner->batch) {
+    link(job, entry);
+    pool.enter(job, Phase::backlog, now);
+    return std::nullopt;
   }
-  for (auto& [name, pool] : pools_) {
-    // Nobody could resume a pool that the configuration no longer has, and a fallback may have left it.
-    if (pool.retiring || (pool.control.state == PoolState::degraded && !pool.spec.fallback)) {
-      pool.control.state = PoolState::active;
-    }
+  if (auto refusal = entry.owner != nullptr ? WaitGraph::check_depth(*entry.owner) : std::nullopt) return refusal;
+
+  // Earlier requests may have yet to take their slots, and must not count as queued.
+  while (pool.bounded() >= pool.queue() && agenda_.has_steps(pool) && dispatch(pool, now)) Agenda::count_step(pool);
+  const Applicant applicant{.parent = entry.owner != nullptr ? entry.owner->parent : nullptr,
+                            .is_blocked = !entry.after.empty()};
+  const auto rejection = entry.was_accepted ? std::nullopt : judge(pools_, pool, applicant);
+  if (!rejection) {
+    link(job, entry);
+    enqueue(job, now);
+    return std::nullopt;
   }
-  touch_all();
+
+  const Rejected rejected = reject(pool, *rejection, now);
+  const bool could_start = job.record.terms.after.empty() && (pools_.can_store() || !job.is_detached);
+  if (!could_start || !falls_back(pools_, pool, *rejection)) return rejected;
+  link(job, entry);
+  pool.enter(job, Phase::blocked, now);
+  fall_back(job, Ending::decided(Outcome::rejected, describe(rejected)), now);
+  return std::nullopt;
 }
 
-void Scheduler::retire(const PoolSpec& spec) {
-  Pool& pool = pools_[spec.name];
-  const bool expiries_change = pool.spec.queue_timeout != spec.queue_timeout;
-  pool.spec = spec;
-  if (expiries_change) {
-    for (Job* job : pool.unstarted) set_expiry(*job);
-    for (Job* job : pool.tails) set_expiry(*job);
-    for (Job* job : parked_) set_expiry(*job);
-  }
-  pool.retiring = true;
-  pool.breaker.configure(spec.breaker);
-  touch(pool);
+std::optional<Refusal> Scheduler::make_batch(Wait& wait, const std::string& pool, const BatchTerms& terms,
+                                             bool was_accepted, Instant now) {
+  Pool& home = pools_.at(pool);
+  if (auto refusal = WaitGraph::check_depth(wait)) return refusal;
+  const auto rejection = was_accepted ? std::nullopt : judge(pools_, home, {.parent = wait.parent});
+  const bool is_turned_away = rejection && rejection != Rejection::queue_full &&
+                              (rejection == Rejection::draining || !falls_back(pools_, home, *rejection));
+  if (is_turned_away) return reject(home, *rejection, now);
+  wait.batch = Batch{.terms = terms, .pool = &home};
+  home.batches.insert(&wait);
+  return std::nullopt;
 }
 
-void Scheduler::control(const std::string& pool, const PoolControl& control) {
-  Pool& controlled = pools_.at(pool);
-  controlled.control = control;
-  controlled.announced_empty = false;
-  for (const auto& [id, join] : controlled.batches) hungry_batches_.insert(id);
-  touch(controlled);
+void Scheduler::restore(Job& job, const std::vector<Job*>& after, std::optional<Instant> started, Instant now) {
+  link(job, {.after = after});
+  if (started) return job.pool->enter(job, job.progress->in_fallback ? Phase::fallback : Phase::running, *started);
+  // How long a job that came after others, or after a failure, has been ready is not known.
+  const bool was_always_ready = job.progress->attempts == 0 && job.record.terms.after.empty();
+  enqueue(job, was_always_ready ? job.arrived : now);
 }
 
-void Scheduler::set_launching(bool possible) {
-  launching_ = possible;
-  touch_all();
+void Scheduler::link(Job& job, const Entry& entry) {
+  job.pool = &pools_.at(job.record.pool);
+  job.sequence = ++last_sequence_;
+  for (Job* earlier : entry.after) WaitGraph::order_after(job, *earlier);
+  if (entry.owner != nullptr) waits_.own(*entry.owner, job);
+  job.is_bounded = job.record.batch == 0 && !job.is_needed();
 }
 
-void Scheduler::set_storing(bool possible) {
-  storing_ = possible;
-  while (possible && !parked_.empty()) move(**parked_.begin(), Phase::ready, (*parked_.begin())->since);
-}
-
-void Scheduler::touch(Pool& pool) {
-  if (!std::exchange(pool.touched, true)) touched_.push_back(&pool);
-}
-
-void Scheduler::touch_all() {
-  for (auto& [name, pool] : pools_) {
-    for (const auto& [id, join] : pool.batches) hungry_batches_.insert(id);
-    touch(pool);
-  }
-}
-
-Instant Scheduler::deadline() const {
-  return std::min({job_alarms_.empty() ? kNever : job_alarms_.begin()->first,
-                   pool_alarms_.empty() ? kNever : pool_alarms_.begin()->first, shedding_.deadline()});
-}
-
-Effects Scheduler::settle(Instant now) {
-  ring_alarms(now);
-  while (!doomed_.empty() || !hungry_batches_.empty()) {
-    if (!doomed_.empty()) {
-      const auto [id, ending] = std::move(doomed_.front());
-      doomed_.pop_front();
-      if (jobs_.contains(id)) cancel(id, ending, now);
-    } else if (const auto join = joins_.find(hungry_batches_.extract(hungry_batches_.begin()).value());
-               join != joins_.end()) {
-      refill(join->second, now);
-    }
-  }
-  for (; !touched_.empty(); touched_.pop_front()) {
-    dispatch(*touched_.front(), now);
-    wrap_up(*touched_.front(), now);
-  }
-  return std::exchange(effects_, {});
-}
-
-void Scheduler::ring_alarms(Instant now) {
-  if (shedding_.advance(now)) {
-    effects_.emplace_back(SheddingChanged{shedding_.reason()});
-    touch_all();
-  }
-  while (!pool_alarms_.empty() && pool_alarms_.begin()->first <= now) {
-    Pool& pool = pools_.find(pool_alarms_.extract(pool_alarms_.begin()).value().second)->second;
-    pool.alarm = kNever;
-    pool.breaker.advance(now);
-    touch(pool);
-  }
-  while (!job_alarms_.empty() && job_alarms_.begin()->first <= now)
-    on_alarm(jobs_.at(job_alarms_.begin()->second), now);
-}
-
-bool Scheduler::is_held(const Pool& pool) const {
-  return !launching_ || pool.escapes || pool.state() == PoolState::paused || is_shed(pool) ||
-         pool.breaker.circuit() == Circuit::open;
-}
-
-Job* Scheduler::next_to_start(const Pool& pool) const {
-  if (is_held(pool)) return nullptr;
-  if (pool.breaker.circuit() == Circuit::half_open && pool.breaker.probes_wanted() == 0) {
-    // A probe that waits for other jobs could not end unless they start.
-    return pool.waiting() > 0 ? pool.ready.next(false) : nullptr;
-  }
-  return pool.ready.next(pool.roots < pool.concurrency());
-}
-
-void Scheduler::dispatch(Pool& pool, Instant now) {
-  while (pool.active < pool.concurrency()) {
-    if (!pool.resuming.empty()) {
-      resume(*pool.resuming.front());
-    } else if (Job* job = next_to_start(pool); job == nullptr) {
-      return;
-    } else if (job->kind == JobKind::submit && !storing_) {
-      move(*job, Phase::parked, job->since);
-    } else {
-      start(*job, now);
-    }
-  }
+Rejected Scheduler::reject(Pool& pool, Rejection rejection, Instant now) {
+  Rejected rejected = facts_of(pool, rejection, now);
+  effects_.emplace_back(rejected);
+  pool.touch();
+  return rejected;
 }
 
 void Scheduler::start(Job& job, Instant now) {
   Pool& pool = *job.pool;
-  pool.ready.pass_turn(job.user);
-  leave(job);
-  job.root = !job.needed();
-  job.probe = pool.breaker.probes_wanted() > 0;
-  if (job.probe) {
-    const Duration longest_run = pool.spec.timeout ? *pool.spec.timeout + pool.spec.kill_grace : 0s;
-    pool.breaker.probe_started(now + longest_run + pool.spec.breaker->open_for);
+  pool.pass_turn(job.record.user);
+  pool.leave(job);
+  job.is_probe = pool.breaker.probes_wanted() > 0;
+  if (job.is_probe) {
+    const PoolSpec& spec = pool.spec();
+    const Duration longest_run = spec.timeout ? *spec.timeout + spec.kill_grace : 0s;
+    pool.breaker.probe_started(now + longest_run + spec.breaker->open_for);
   }
-  if (job.attempts++ == 0) job.waited = now - job.arrived;
-  enter(job, Phase::running, now);
-  effects_.emplace_back(Start{job.id, job.progress()});
+  Progress& progress = job.progress.edit();
+  progress.root = !job.is_needed();
+  if (progress.attempts == 0) progress.waited = now - job.arrived;
+  ++progress.attempts;
+  pool.enter(job, Phase::running, now);
+  effects_.emplace_back(Start{&job});
 }
 
-void Scheduler::wrap_up(Pool& pool, Instant now) {
-  const std::string& name = pool.spec.name;
-  if (const Circuit circuit = pool.breaker.circuit(); std::exchange(pool.announced_circuit, circuit) != circuit) {
-    effects_.emplace_back(CircuitChanged{name, circuit});
-  }
-  const bool gone = pool.retiring && pool.empty();
-  if (gone || (pool.state() == PoolState::draining && pool.empty() && !std::exchange(pool.announced_empty, true))) {
-    effects_.emplace_back(Emptied{name, gone});
-  }
+void Scheduler::ended(Job& job, const Ending& ending, Instant now) {
+  INVARIANT(job.is_started());
+  end_waits_of(job, now);
+  if (job.phase == Phase::fallback) return finish(job, *job.progress->previous, ending, now);
 
-  const Instant alarm = gone ? kNever : std::min(review_alerts(pool, now), pool.breaker.deadline());
-  // An alarm that rings early does no harm, and the oldest wait changes with every start.
-  if (alarm < pool.alarm || alarm == kNever) {
-    pool_alarms_.erase({std::exchange(pool.alarm, alarm), name});
-    if (alarm != kNever) pool_alarms_.emplace(alarm, pools_.find(name)->first);
+  // Its caller has stopped reading, as in `bulkhead run ... | head`.
+  if (!job.record.terms.replayable && ending.status == exit_status::kSignalBase + SIGPIPE) job.is_unwanted = true;
+  tell_breaker(job, ending, now);
+  if (!gets_retry(job, ending)) return conclude(job, ending, now);
+
+  job.progress.edit().previous = ending;
+  job.pool->move(job, Phase::backoff, now);
+  job.pool->set_alarm(job, now + backoff_after(job.progress->attempts, random_));
+  effects_.emplace_back(BackOff{&job});
+}
+
+void Scheduler::conclude(Job& job, Ending ending, Instant now) {
+  if (gets_fallback(job, ending)) return fall_back(job, std::move(ending), now);
+  finish(job, std::move(ending), std::nullopt, now);
+}
+
+void Scheduler::fall_back(Job& job, Ending ending, Instant now) {
+  Progress& progress = job.progress.edit();
+  if (progress.attempts == 0) progress.waited = now - job.arrived;
+  progress.previous = std::move(ending);
+  progress.in_fallback = true;
+  job.pool->move(job, Phase::fallback, now);
+  effects_.emplace_back(Start{&job});
+}
+
+void Scheduler::unstart(Job& job) {
+  INVARIANT(job.phase == Phase::running && !job.is_unwanted);
+  end_waits_of(job, job.since);
+  --job.progress.edit().attempts;
+  job.pool->move(job, Phase::ready, job.arrived);
+}
+
+void Scheduler::drop(Job& job, std::optional<Ending> ending, Instant now) {
+  INVARIANT(job.is_started());
+  end_waits_of(job, now);
+  if (job.phase == Phase::running) --job.progress.edit().attempts;
+  if (!ending) ending = job.progress->previous.value_or(Ending::decided(Outcome::cancelled, "cancelled"));
+  finish(job, std::move(*ending), std::nullopt, now);
+}
+
+void Scheduler::cancel(Job& job, const Ending& ending, Instant now) {
+  if (job.is_finished()) return;
+  job.is_unwanted = true;
+  if (!job.is_started()) return finish(job, ending, std::nullopt, now);
+  effects_.emplace_back(Stop{&job, ending});
+}
+
+void Scheduler::finish(Job& job, Ending ending, std::optional<Ending> fallback, Instant now) {
+  Pool& pool = *job.pool;
+  if (job.progress->launches() == 0) job.progress.edit().waited = now - job.arrived;
+  pool.leave(job);
+  job.phase = Phase::finished;
+  if (job.ties.was_edited()) job.ties.edit().outcome = ending.outcome;
+  const bool has_watchers = !job.ties->watchers.empty();
+  const bool has_dependents = !job.ties->dependents.empty();
+  effects_.emplace_back(
+      Finished{&job, job.owner, std::move(ending), std::move(fallback), has_watchers, has_dependents});
+
+  while (!job.ties->after.empty()) WaitGraph::unorder(job, **job.ties->after.begin());
+  pool.chores.changed_needs.erase(&job);
+  if (Batch* batch = batch_of(job)) {
+    ++batch->done;
+    batch->pool->chores.hungry_batches.insert(job.owner);
+    batch->pool->touch();
   }
-  pool.touched = false;
-  if (!gone) return;
-  for (const AlertKind kind : kValues<AlertKind>) set_alert(pool, kind, false, now);
-  pools_.erase(pools_.find(name));
+  if (job.owner != nullptr) waits_.untie(*job.owner, job);
+  if (has_watchers || has_dependents) {
+    pool.chores.to_release.push_back(&job);
+  } else {
+    job.pool = nullptr;
+  }
+}
+
+void Scheduler::call_off(Wait& wait, const Ending& ending, Instant now) {
+  for (Job* job : std::vector(wait.pending.begin(), wait.pending.end())) {
+    if (job->owner == &wait) cancel(*job, ending, now);
+  }
+}
+
+void Scheduler::abandon(Wait& wait, const Ending& ending, Instant now) {
+  call_off(wait, ending, now);
+  while (!wait.pending.empty()) waits_.untie(wait, **wait.pending.begin());
+  waits_.seal(wait);
+}
+
+void Scheduler::end_waits_of(Job& parent, Instant now) {
+  if (parent.ties->waits.empty()) return;
+  waits_.stop_lending(parent);
+  const Ending ending = Ending::orphaned(parent.id());
+  while (!parent.ties->waits.empty()) {
+    Wait& wait = **parent.ties->waits.begin();
+    wait.is_sealed = true;
+    abandon(wait, ending, now);
+    waits_.end_if_done(wait);
+  }
+}
+
+void Scheduler::set_congested(bool is_congested) {
+  if (is_congested_ && !is_congested) pools_.touch_all();
+  is_congested_ = is_congested;
 }
 
 }  // namespace bulkhead::policy

@@ -13,13 +13,6 @@ constexpr std::string_view kTwinSuffix = "_base64";
 
 std::string twin_of(std::string_view name) { return std::string(name).append(kTwinSuffix); }
 
-// systemd's parser refuses a NUL, and a message past 16 MiB, which two streams must fit with their escapes.
-bool travels_as_text(std::string_view bytes) {
-  constexpr std::size_t kLongestEscaped = std::size_t{7} << 20U;
-  if (bytes.find('\0') != std::string::npos || !is_utf8(bytes)) return false;
-  return bytes.size() * kLongestEscape <= kLongestEscaped || escaped_size(bytes) <= kLongestEscaped;
-}
-
 void write_list(std::string& out, std::string_view name, const std::vector<std::string_view>& words) {
   const bool plain = std::ranges::all_of(words, is_utf8);
   detail::write_key(out, plain ? std::string(name) : twin_of(name));
@@ -56,6 +49,13 @@ Verdict read_strings(const Json& object, std::string_view name, bool list, const
 }
 
 }  // namespace
+
+// systemd's parser refuses a NUL, and a message past 16 MiB, which two streams must fit with their escapes.
+bool travels_as_text(std::string_view bytes) {
+  constexpr std::size_t kLongestEscaped = std::size_t{7} << 20U;
+  if (bytes.find('\0') != std::string::npos || !is_utf8(bytes)) return false;
+  return bytes.size() * kLongestEscape <= kLongestEscaped || escaped_size(bytes) <= kLongestEscaped;
+}
 
 std::string describe(const BadField& field) {
   return field.name.empty() ? "it " + field.problem : text("{} {}", in_quotes(field.name), field.problem);

@@ -34,6 +34,8 @@ struct BadField {
 
 using Verdict = std::optional<BadField>;
 
+bool travels_as_text(std::string_view bytes);
+
 // A member of an object if the bytes are `plain`, and else its twin.
 void write_bytes(std::string& out, std::string_view name, std::string_view bytes, bool plain);
 

@@ -124,6 +124,11 @@ std::size_t escaped_size(std::string_view string) {
 
 void write_string(std::string& out, std::string_view string) {
   out += '"';
+  write_escaped(out, string);
+  out += '"';
+}
+
+void write_escaped(std::string& out, std::string_view string) {
   while (true) {
     const auto plain = std::ranges::find_if_not(string, kStandsForItself) - string.begin();
     out += string.substr(0, plain);
@@ -145,7 +150,6 @@ void write_string(std::string& out, std::string_view string) {
     }
     string.remove_prefix(std::max<std::size_t>(length, 1));
   }
-  out += '"';
 }
 
 }  // namespace bulkhead::protocol

@@ -59,6 +59,7 @@ class Document {
 
 // Appends a JSON string. Bytes that are not UTF-8 become U+FFFD.
 void write_string(std::string& out, std::string_view string);
+void write_escaped(std::string& out, std::string_view string);  // Without the quotes.
 
 constexpr std::size_t kLongestEscape = 6;
 

@@ -16,10 +16,11 @@ struct Reply {
 
 }  // namespace
 
-void write_request(std::string& line, std::string_view input) {
-  line = '{';
+std::string request_line(std::string_view input) {
+  std::string line = "{";
   write_bytes(line, "input", input, is_utf8(input));
   line += "}\n";
+  return line;
 }
 
 Result<Answer> parse_answer(std::string_view line) {

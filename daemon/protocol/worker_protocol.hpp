@@ -15,8 +15,8 @@ struct Answer {
   int exit_code = 0;
 };
 
-// Replaces `line`, and ends it with a newline.
-void write_request(std::string& line, std::string_view input);
+// It ends with a newline.
+std::string request_line(std::string_view input);
 
 // An error completes "the worker ...".
 Result<Answer> parse_answer(std::string_view line);

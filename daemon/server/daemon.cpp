@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "base/version.hpp"
 #include "metrics/exporter.hpp"
-#include "server/handlers/recovery.hpp"
+#include "server/storage/restore.hpp"
 #include "systemd/login.hpp"
 #include "systemd/manager.hpp"
 
@@ -28,11 +28,16 @@ Duration longest_grace(const Config& config) {
 
 Daemon::Daemon(Setup setup)
     : setup_(std::move(setup)),
-      reloader_(engine_, publisher_, config_, setup_.source,
-                [this] {
-                  pinning_.keep_to(config_.spare_cpus.numbers());
-                  calls_.reconfigure();
-                }),
+      workers_(loop_, keeper_, dispatcher_, pools_, setup_.endpoint.path,
+               [this](const std::string& pool, std::optional<Finding> finding) {
+                 alerts_.report(pool, AlertKind::worker, std::move(finding));
+               }),
+      reloader_({loop_, dispatcher_, pools_, keeper_, store_, publisher_, alerts_,
+                 [this] {
+                   pinning_.keep_to(config_.spare_cpus.numbers());
+                   workers_.reconfigure();
+                 }},
+                config_, setup_.source),
       store_timer_(loop_, [this] { open_store(); }),
       configure_timer_(loop_, [this] { on_welcome(); }),
       stop_timer_(loop_, [this] { quit(); }),
@@ -41,9 +46,37 @@ Daemon::Daemon(Setup setup)
       on_hangup_(loop_, SIGHUP, [this] {
         if (stage_ == Stage::serving) reloader_.reload([](const auto&) {});
       }) {
-  for (Observer* observer : std::array<Observer*, 4>{&statistics_, &publisher_, &reloader_, &controls_})
-    engine_.observe(*observer);
   add_methods();
+}
+
+Dispatcher::Outlets Daemon::outlets() {
+  return {
+      .store = [this](lifecycle::StoreEffect& effect) { writer_.carry_out(effect); },
+      .executors = [this](lifecycle::ExecutorEffect& effect) { executors_.carry_out(effect); },
+      .requests = [this](lifecycle::ForRequest& effect) { requesters_.carry_out(effect); },
+      .notices =
+          [this](const lifecycle::Notice& notice) {
+            statistics_.take(notice);
+            publisher_.take(notice);
+            alerts_.take(notice);
+            reloader_.take(notice);
+            controls_.take(notice);
+          },
+      .after_round = [this] { after_round(); },
+  };
+}
+
+void Daemon::after_round() {
+  if (awaits_last_job_ && lifecycle_.under_way() == 0) {
+    awaits_last_job_ = false;
+    store_.after_writes([this] { finish_stopping(); });
+  }
+  if (stage_ != Stage::serving || !pools_.can_launch() || !keeper_.welcome().outdated) return;
+  // Warm workers do not outlive the link, and the keeper of 0.1.0 can keep no job at all.
+  const std::size_t at_risk = keeper_.can_renew_while_busy() ? lifecycle_.calls_under_way() : lifecycle_.under_way();
+  if (at_risk > 0) return;
+  dispatcher_.tell(lifecycle::HoldLaunches());
+  keeper_.renew();
 }
 
 Result<> Daemon::run() {
@@ -53,13 +86,13 @@ Result<> Daemon::run() {
   // Under systemd the socket stays, in the fd store, and holds the connections that come before the next daemon.
   if (!setup_.external_keeper) setup_.endpoint.remove();
   ids_.close();
-  archive_.close();
+  store_.close();
   return failure_ ? Failure(*failure_) : Result<>();
 }
 
 // The start waits for another process to let go of the store, since only a start takes over the jobs in it.
 void Daemon::open_store() {
-  auto ready = archive_.open();
+  auto ready = store_.open();
   if (!ready && ready.error().number == store::kInUse) {
     const std::string message = ready.error().message + "; waiting until that closes it";
     if (message != store_holder_) sd::log(sd::Level::warning, message);
@@ -76,18 +109,18 @@ void Daemon::open_store() {
 void Daemon::connect_keeper() {
   keeper_.start({
       .on_welcome = [this] { on_welcome(); },
-      .on_ended = [this](keeper::Ended ended) { engine_.take_result(std::move(ended)); },
+      .on_ended = [this](keeper::Ended ended) { processes_.take_result(std::move(ended)); },
       .on_withdrawn =
           [this](const keeper::Withdrawn& withdrawn) {
             reloader_.take_withdrawals(withdrawn.withdrawals);
-            calls_.reconfigure();
+            workers_.reconfigure();
           },
       .on_enforced = [this](IsolationReport report) { reloader_.take_report(std::move(report)); },
-      .on_leaving = [this] { engine_.stop_launching(); },
+      .on_leaving = [this] { dispatcher_.tell(lifecycle::HoldLaunches()); },
       .on_lost =
           [this] {
-            if (engine_.can_launch()) sd::log(sd::Level::error, "the keeper has died, and its jobs are lost");
-            engine_.stop_launching();
+            if (pools_.can_launch()) sd::log(sd::Level::error, "the keeper has died, and its jobs are lost");
+            dispatcher_.tell(lifecycle::HoldLaunches());
           },
       .on_failure = [this](const Error& error) { give_up(error); },
   });
@@ -123,10 +156,9 @@ void Daemon::on_welcome() {
   if (!keeper_.is_connected()) return;
   const auto done = [this](const auto& configured) { on_configured(configured); };
   if (stage_ == Stage::starting)
-    return reloader_.start(setup_.draft, pools_with_jobs(archive_, keeper_.welcome()), done);
+    return reloader_.start(setup_.draft, pools_with_jobs(store_, kept_jobs(keeper_.welcome())), done);
   if (stage_ == Stage::serving) return reloader_.repeat(done);
-  engine_.reconcile(keeper_.go_on());
-  engine_.stop_launching();
+  processes_.go_on(false);
 }
 
 void Daemon::on_configured(const Result<ConfigReloader::Changes>& configured) {
@@ -136,38 +168,29 @@ void Daemon::on_configured(const Result<ConfigReloader::Changes>& configured) {
     return give_up(configured.error());
   }
   if (stage_ == Stage::starting && !failure_) {
-    restore_jobs(engine_, keeper_.welcome(), detached_, orphans_);
+    ids_.start(restore_jobs(store_, kept_jobs(keeper_.welcome()), dispatcher_));
     begin_serving();
   }
   if (failure_) return;
-  engine_.reconcile(keeper_.go_on());
-  if (stage_ == Stage::stopping) return engine_.stop_launching();
-  calls_.reconfigure();
-  if (!keeper_.welcome().outdated) return;
-  if (keeper_.can_renew_while_busy()) {
-    engine_.stop_launching();
-    return keeper_.renew();
-  }
-  engine_.when_idle([this] {
-    if (stage_ != Stage::serving || !engine_.can_launch() || !keeper_.welcome().outdated) return;
-    engine_.stop_launching();
-    keeper_.renew();
-  });
+  processes_.go_on(stage_ == Stage::serving);
+  if (stage_ == Stage::serving) workers_.reconfigure();
 }
 
 void Daemon::begin_serving() {
   stage_ = Stage::serving;
-  archive_.on_health_change([this] { on_store_change(); });
+  store_.on_health_change([this] { on_store_change(); });
   on_store_change();
   listener_.start(setup_.endpoint.socket.get());
   sd::log(sd::Level::info, text("version {} is ready on {}, with {} and {} isolation", version(), setup_.endpoint.path,
                                 count_of(config_.pools.size(), "pool"), describe(reloader_.report().mechanism)));
-  sd::notify("READY=1\nSTATUS=" + publisher_.status_line());
+  sd::notify("READY=1\nSTATUS=" + alerts_.status_line());
 }
 
 void Daemon::on_store_change() {
-  engine_.tell().set_storing(!archive_.error());
-  publisher_.store_changed();
+  using enum lifecycle::StoreState;
+  const auto trouble = store_.needs_restart() ? unusable : failing;
+  dispatcher_.tell(lifecycle::StoreChanged{store_.error() ? trouble : writable});
+  alerts_.follow_store();
 }
 
 // Once it serves, the daemon stays up and tries again.
@@ -193,20 +216,16 @@ void Daemon::stop() {
   if (store_timer_.is_set()) return loop_.quit();
   sd::notify_stopping(longest_grace(config_));
   listener_.stop();
-  engine_.stop_launching();
+  dispatcher_.tell(lifecycle::HoldLaunches());
   if (leaves_jobs_running(stage)) return quit();
   setup_.endpoint.remove();
   if (stage == Stage::starting) return finish_stopping();
 
-  const Ending ending = Ending::decided(Outcome::cancelled, "cancelled: " + sd::why_stopped());
-  for (const auto& [id, job] : engine_.jobs()) {
-    const bool stays_queued = job->record.kind == JobKind::submit && !job->is_launched();
-    if (!stays_queued && engine_.policy().find_job(id) != nullptr) engine_.tell().cancel(id, ending, clock_now());
-  }
+  dispatcher_.tell(lifecycle::Shutdown{Ending::cancelled(sd::why_stopped())});
   if (!keeper_.is_connected()) return finish_stopping();
   // Rather than be killed by systemd, it leaves what remains to the keeper, or to the next daemon if the keeper dies.
   if (setup_.external_keeper) stop_timer_.set_after(longest_grace(config_) + kPatienceAfterGrace);
-  engine_.when_idle([this] { archive_.after_writes([this] { finish_stopping(); }); });
+  awaits_last_job_ = true;
 }
 
 void Daemon::finish_stopping() {
@@ -215,7 +234,7 @@ void Daemon::finish_stopping() {
 }
 
 void Daemon::quit() {
-  archive_.after_writes([this] { loop_.quit(); });
+  store_.after_writes([this] { loop_.quit(); });
 }
 
 }  // namespace bulkhead::server

@@ -1,11 +1,14 @@
 #pragma once
 
 #include "os/process.hpp"
-#include "server/handlers/detached.hpp"
-#include "server/handlers/logs.hpp"
+#include "server/dispatch/dispatcher.hpp"
+#include "server/executors/executors.hpp"
+#include "server/handlers/controls.hpp"
+#include "server/handlers/methods.hpp"
 #include "server/handlers/sessions.hpp"
-#include "server/pools/controls.hpp"
 #include "server/rpc/listener.hpp"
+#include "server/storage/ids.hpp"
+#include "server/storage/job_writer.hpp"
 
 namespace bulkhead::server {
 
@@ -31,6 +34,8 @@ class Daemon {
   enum class Stage { starting, serving, stopping };
 
   void add_methods();  // In methods.cpp.
+  Dispatcher::Outlets outlets();
+  void after_round();
   void open_store();
   void connect_keeper();
   Result<> start_metrics();
@@ -52,27 +57,43 @@ class Daemon {
   os::Pinning pinning_;
 
   event::Loop loop_;
-  AsyncStore archive_{loop_, setup_.state_dir};
-  KeeperLink keeper_{loop_, setup_.state_dir, setup_.external_keeper};
-  Ids ids_{std::move(setup_.ids)};
-  Engine engine_{{loop_, archive_, keeper_, ids_, config_.settings, setup_.state_dir, setup_.endpoint.path}};
-
   Router router_;
   Users users_{loop_};
   Listener listener_{loop_, router_, users_, os::raise_fd_limit()};
 
-  Detached detached_{engine_};
-  Orphans orphans_{engine_};
-  Sessions sessions_{engine_, orphans_, listener_.budget()};
-  Calls calls_{engine_};
-  Logs logs_{engine_};
+  Ids ids_{std::move(setup_.ids)};
+  Dispatcher dispatcher_{loop_, ids_, outlets()};
+  const lifecycle::Lifecycle& lifecycle_ = dispatcher_.lifecycle();
+  const lifecycle::JobTable& jobs_ = lifecycle_.jobs();
+  const policy::Pools& pools_ = lifecycle_.pools();
 
-  Statistics statistics_{engine_};
-  EventPublisher publisher_{engine_, users_};
+  AsyncStore store_{loop_, setup_.state_dir};
+  KeeperLink keeper_{loop_, setup_.state_dir, setup_.external_keeper};
+  JobWriter writer_{store_, dispatcher_, std::bind_front(&KeeperLink::after_flush, &keeper_)};
+  JobFinder finder_{jobs_, store_};
+
+  EventPublisher publisher_;
+  Hook hook_{loop_, keeper_, pools_, users_, config_.settings.on_alert, setup_.endpoint.path};
+  AlertMonitor alerts_{loop_, jobs_, pools_, store_, publisher_, hook_};
+
+  Requesters requesters_{loop_, dispatcher_};
+  ProcessExecutor processes_{
+      loop_, keeper_, dispatcher_, {setup_.state_dir, setup_.endpoint.path}, config_.settings.history};
+  WorkerPools workers_;
+  Executors executors_{dispatcher_, keeper_, processes_, workers_, std::bind_front(&Requesters::find, &requesters_)};
+  ParentFinder parents_{lifecycle_, keeper_, workers_};
+
+  Statistics statistics_{loop_, lifecycle_, dispatcher_, keeper_, workers_};
   ConfigReloader reloader_;
-  Overview overview_{engine_, reloader_, publisher_, calls_, statistics_};
-  Controls controls_{engine_, reloader_, publisher_, calls_, overview_};
+  Overview overview_{loop_,     pools_,          config_.settings, keeper_,    store_,
+                     reloader_, alerts_.board(), workers_,         statistics_};
 
+  JobServices services_{loop_, dispatcher_, jobs_, {pools_, config_.settings}, finder_, parents_, requesters_};
+  Sessions sessions_{services_, listener_.budget()};
+  Controls controls_{services_, store_, reloader_, publisher_, workers_, overview_};
+  LogFiles log_files_{setup_.state_dir};
+
+  bool awaits_last_job_ = false;
   std::string store_holder_;  // As it was last logged.
   event::Timer store_timer_;
   event::Timer configure_timer_;

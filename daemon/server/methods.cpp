@@ -1,7 +1,5 @@
 // Which part of the daemon answers each method of io.bulkhead.
 #include "server/daemon.hpp"
-#include "server/handlers/queries.hpp"
-#include "server/handlers/waits.hpp"
 
 namespace bulkhead::server {
 
@@ -25,25 +23,27 @@ void Daemon::add_methods() {
     });
   };
 
-  router_.add<api::Run>(bind_front(&Sessions::run, &sessions_));
-  router_.add<api::Batch>(bind_front(&Sessions::batch, &sessions_), Access::streaming);
-  router_.add<api::Feed>(bind_front(&Sessions::feed, &sessions_), Access::interjection);
+  const auto services = std::cref(services_);
+  const auto board = std::cref(alerts_.board());
+  router_.add<api::Run>(Sessions::prepare_run, bind_front(&Sessions::run, &sessions_));
+  router_.add<api::Batch>(Sessions::prepare_batch, bind_front(&Sessions::batch, &sessions_), Access::streaming);
+  router_.add<api::Feed>(Sessions::prepare_feed, bind_front(&Sessions::feed, &sessions_), Access::interjection);
   router_.add<api::Attach>(bind_front(&Sessions::attach, &sessions_), Access::interjection);
   router_.add<api::Signal>(bind_front(&Sessions::signal, &sessions_), Access::interjection);
-  router_.add<api::Submit>(bind_front(&Detached::submit, &detached_));
-  router_.add<api::Call>(bind_front(&Calls::call, &calls_));
-  router_.add<api::Wait>(bind_front(wait_for_one, ref(engine_)));
-  router_.add<api::WaitAll>(bind_front(wait_for_all, ref(engine_)));
-  router_.add<api::Cancel>(bind_front(cancel, ref(engine_)));
-  router_.add<api::Logs>(bind_front(&Logs::serve, &logs_));
+  router_.add<api::Submit>(prepare_submit, bind_front(submit, services, ref(store_)));
+  router_.add<api::Call>(prepare_call, bind_front(call_worker, services));
+  router_.add<api::Wait>(bind_front(wait_for_one, services));
+  router_.add<api::WaitAll>(bind_front(wait_for_all, services));
+  router_.add<api::Cancel>(bind_front(cancel, services));
+  router_.add<api::Logs>(bind_front(logs, services, ref(log_files_)));
 
-  router_.add<api::Show>(bind_front(show, ref(engine_)));
-  router_.add<api::List>(bind_front(list, ref(engine_)));
-  router_.add<api::Why>(bind_front(why, ref(engine_)));
+  router_.add<api::Show>(bind_front(show, services));
+  router_.add<api::List>(bind_front(list, services, ref(store_)));
+  router_.add<api::Why>(bind_front(why, services));
   router_.add<api::Status>(status);
-  router_.add<api::Holders>([this](const RpcCallPtr& call, api::Nothing) { oldest_holders(engine_, call); });
-  router_.add<api::Alerts>([this](const RpcCallPtr& call, api::Nothing) { active_alerts(engine_, publisher_, call); });
-  router_.add<api::AlertHistory>(bind_front(alert_history, ref(engine_), ref(publisher_)));
+  router_.add<api::Holders>(bind_front(oldest_holders, ref(pools_)));
+  router_.add<api::Alerts>(bind_front(active_alerts, board, ref(jobs_)));
+  router_.add<api::AlertHistory>(bind_front(alert_history, board, ref(store_)));
   router_.add<api::Events>([this](const RpcCallPtr& call, api::Nothing) { publisher_.subscribe(call); },
                            Access::streaming);
 

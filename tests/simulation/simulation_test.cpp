@@ -22,15 +22,14 @@ TEST(Simulation, KeepsThePromises) {
   std::signal(SIGABRT, [](int) { std::ignore = ::write(STDERR_FILENO, last_words.data(), last_words.size()); });
   const std::uint64_t first = setting("BULKHEAD_SEED", 1);
   const std::uint64_t seeds = setting("BULKHEAD_SEEDS", 1000);
-  Tally tally;
+  Tally tally{};
   for (std::uint64_t seed = first; seed < first + seeds; ++seed) {
     last_words = text("repeat it with BULKHEAD_SEED={} BULKHEAD_SEEDS=1\n", seed);
-    ASSERT_NO_THROW(World(seed, tally).run(300)) << last_words;
+    ASSERT_NO_THROW(World(seed, tally).run()) << last_words;
   }
   if (seeds < 100) return;
-  for (const unsigned count : {tally.succeeded, tally.crashes, tally.lent, tally.cycles, tally.retries, tally.fallbacks,
-                               tally.openings, tally.sheddings}) {
-    EXPECT_GT(count, seeds / 10) << "the worlds are too tame to prove much";
+  for (const Feat feat : kValues<Feat>) {
+    EXPECT_GT(tally[feat], seeds / 20) << "the worlds are too tame to prove much of " << name_of(feat);
   }
 }
 

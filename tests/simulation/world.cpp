@@ -1,194 +1,256 @@
 #include "world.hpp"
 
-#include <algorithm>
-
 namespace bulkhead::simulation {
 namespace {
 
+using Method = Clients::Method;
+
 constexpr std::array kPools{"a", "b", "c"};
 constexpr unsigned kDeepest = 3;
-
-Ending cancelled() { return Ending::decided(Outcome::cancelled, "cancelled"); }
+constexpr unsigned kDisturbances = 60;
+constexpr unsigned kRoomForAll = 1000;
 
 }  // namespace
 
-World::World(std::uint64_t seed, Tally& tally) : random_(seed), tally_(tally), scheduler_(std::in_place, seed) {
+World::World(std::uint64_t seed, Tally& tally)
+    : tally_(tally),
+      time_(seed),
+      keeper_(time_, oracle_, {[this](JobId job, WorkId work) { return make_nested_requests(job, work); },
+                               [this](JobId job) { clients_.kill_those_of(job); }}),
+      surroundings_{time_, disk_, keeper_, *this, tally,
+                    [this](const lifecycle::ForRequest& reply) { clients_.on_reply(reply); },
+                    [this] {
+                      const bool crashes = !is_calm_ && time_.one_in(crash_odds_);
+                      if (crashes) crash_daemon();
+                      return crashes;
+                    }},
+      is_stable_(time_.one_in(2)),
+      crash_odds_(100U << time_.below(5)) {
   reload();
+  start_daemon();
 }
 
-void World::run(unsigned steps) {
-  for (; steps > 0; --steps) {
-    if (one_in(2) || !advance()) disturb();
-    settle();
+void World::run() {
+  Instant when = time_.now();
+  for (unsigned count = 0; count < kDisturbances; ++count) {
+    when += time_.one_in(3) ? time_.latency() : time_.a_while() / 4;
+    time_.at(when, [this] { disturb(); });
   }
-  calm_ = true;
-  for (const auto& [name, pool] : scheduler_->pools()) scheduler_->control(name, controls_[name] = {});
-  for (settle(); !unfinished_.empty() || !callers_.empty(); settle()) {
-    expect(advance(), "6: every job finishes", unfinished_.empty() ? 0 : *unfinished_.begin());
+  run_until(when);
+  come_to_rest();
+}
+
+// It stops early if nothing is left to happen.
+void World::run_until(Instant end) {
+  do {
+    if (const std::shared_ptr<Daemon> daemon = daemon_) daemon->after_callback();
+  } while (time_.now() <= end && time_.run_next());
+}
+
+void World::come_to_rest() {
+  is_calm_ = true;
+  disk_.health = Disk::Health::sound;
+  for (auto& [name, control] : configuration_.controls) {
+    control = {};
+    if (daemon_ && daemon_->lifecycle().pools().find(name) != nullptr) daemon_->tell(lifecycle::Control{name, control});
   }
+  run_until(time_.now() + 10h);
+  expect(clients_.empty(), "6: every request is answered");
+
+  clients_.start({.method = Method::wait, .jobs = oracle_.open_jobs()});
+  keeper_.disconnect();  // The next welcome makes up for lost acknowledgements.
+  daemon_->lose_keeper();
+  run_until(time_.now() + 1h);
+  expect(clients_.empty() && oracle_.open_jobs().empty(), "5: every accepted job gets an outcome");
+  const lifecycle::Lifecycle& lifecycle = daemon_->lifecycle();
+  expect(lifecycle.jobs().all().empty() && lifecycle.requests() == 0, "that the daemon forgets what is over");
+  expect(keeper_.holds_nothing() && disk_.pending().empty(), "that keeper and store forget what is over");
 }
 
-std::string World::any_pool() {
-  return std::next(scheduler_->pools().begin(), below(static_cast<unsigned>(scheduler_->pools().size())))->first;
-}
-
-std::optional<JobId> World::any_job(bool detached_only) {
-  if (unfinished_.empty()) return std::nullopt;
-  const JobId id = *std::next(unfinished_.begin(), below(static_cast<unsigned>(unfinished_.size())));
-  const bool fits = !detached_only || jobs_.at(id).record.kind == JobKind::submit;
-  return fits && scheduler_->find_job(id) != nullptr ? std::optional(id) : std::nullopt;
+void World::disturb() {
+  const unsigned choice = time_.below(100);
+  if (choice < 60) return make_request(std::nullopt, time_.below(kDeepest + 1));
+  if (choice < 64) return fail_disk();
+  if (choice < 68) return fail_keeper();
+  if (!daemon_) return;
+  if (choice < 76) return cancel_one();
+  if (choice < 84) return clients_.disturb_one();
+  if (choice < 88) return control();
+  if (choice < 91 && !is_stable_) return reload();
+  if (choice >= 91 && choice < 93) return stall();
+  if (choice >= 93 && choice < 96) return crash_daemon();
+  if (choice == 96) return stop_daemon();
+  if (choice == 97) return reboot();
+  if (choice == 98) return submit_many();
 }
 
 PoolSpec World::make_pool(const std::string& name) {
-  PoolSpec spec{.name = name, .concurrency = 1 + below(3), .queue = below(12), .alert_after = 2s};
-  spec.tier = kValues<Tier>.at(below(3));
-  if (one_in(4)) spec.timeout = 1s + 3 * a_while();
-  if (one_in(4)) spec.queue_timeout = 1s + a_while();
-  if (one_in(3))
-    spec.breaker = BreakerSpec{.min_jobs = 1 + below(5), .open_for = 1s + a_while(), .probes = 1 + below(3)};
-  if (one_in(3)) spec.fallback = FallbackSpec{.concurrency = 1 + below(2)};
-  if (spec.fallback && one_in(2)) spec.fallback->when.push_back(Outcome::failed);
+  PoolSpec spec{.name = name, .concurrency = 1 + time_.below(3), .queue = time_.below(12), .alert_after = 2s};
+  if (time_.one_in(3)) spec.queue = kRoomForAll;
+  spec.tier = kValues<Tier>.at(time_.below(3));
+  if (time_.one_in(4)) spec.timeout = 1s + 3 * time_.a_while();
+  if (time_.one_in(4)) spec.queue_timeout = 1s + time_.a_while();
+  if (time_.one_in(4)) {
+    spec.breaker = {.min_jobs = 1 + time_.below(5), .open_for = 1s + time_.a_while(), .probes = 1 + time_.below(3)};
+  }
+  if (time_.one_in(2)) spec.fallback = {.concurrency = time_.one_in(2) ? kRoomForAll : 1 + time_.below(2)};
+  if (spec.fallback && time_.one_in(2)) spec.fallback->when.push_back(Outcome::failed);
+  oracle_.allow_slots(name, spec.concurrency);
   return spec;
 }
 
 void World::reload() {
-  configured_.clear();
+  std::vector<PoolSpec>& pools = configuration_.pools;
+  pools.clear();
   for (const char* name : kPools) {
-    if (configured_.empty() || !one_in(3)) configured_.push_back(known_[name] = make_pool(name));
+    if (pools.empty() || !time_.one_in(3)) pools.push_back(known_[name] = make_pool(name));
   }
-  scheduler_->configure(configured_);
-  for (const auto& [name, pool] : scheduler_->pools()) controls_[name] = pool.control;
+  if (daemon_) daemon_->tell(lifecycle::Configure{pools});
 }
 
 void World::control() {
-  const PoolSpec& spec = configured_.at(below(static_cast<unsigned>(configured_.size())));
+  const PoolSpec& spec = configuration_.pools.at(time_.below(configuration_.pools.size()));
   PoolControl control;
-  if (one_in(2)) control.state = kValues<PoolState>.at(below(spec.fallback ? 4 : 3));
-  if (one_in(2)) control.concurrency = 1 + below(3);
-  scheduler_->control(spec.name, controls_[spec.name] = control);
+  if (time_.one_in(2)) control.state = kValues<PoolState>.at(time_.below(spec.fallback ? 4 : 3));
+  if (time_.one_in(4)) control.concurrency = 1 + time_.below(3);
+  oracle_.allow_slots(spec.name, control.concurrency.value_or(0));
+  daemon_->tell(lifecycle::Control{spec.name, configuration_.controls[spec.name] = control});
 }
 
 void World::stall() {
-  const std::string compartment = pool_compartment(any_pool());
+  const std::string compartment = pool_compartment(kPools.at(time_.below(kPools.size())));
   for (Duration ago = 3s; ago >= 0s; ago -= 1s, stalled_ += 1s) {
-    scheduler_->observe({{.compartment = compartment, .cpu_stall = Stall{stalled_, stalled_}}}, now_ - ago);
+    daemon_->tell(lifecycle::Sampled{{{.compartment = compartment, .cpu_stall = Stall{stalled_, stalled_}}}, time_.now() - ago});
   }
 }
 
-void World::disturb() {
-  const unsigned choice = below(40);
-  const auto job = any_job(choice >= 30);
-  if (choice < 12) submit(JobKind::submit, any_pool(), nullptr);
-  if (choice >= 12 && choice < 18) run_one(std::nullopt);
-  if (choice >= 18 && choice < 21) run_batch(std::nullopt);
-  if (choice >= 21 && choice < 24 && job) scheduler_->cancel(*job, cancelled(), now_);
-  if (choice == 24) reload();
-  if (choice == 25 || choice == 26) control();
-  if (choice == 27) stall();
-  if (choice == 28 && !callers_.empty()) {  // A client is killed.
-    Caller& caller = *std::next(callers_.begin(), below(static_cast<unsigned>(callers_.size())));
-    scheduler_->abandon(caller.join, cancelled(), now_);
+// As `list` would show it.
+const lifecycle::Job* World::any_job(bool detached_only) {
+  if (!daemon_ || daemon_->lifecycle().jobs().all().empty()) return nullptr;
+  const lifecycle::JobTable::List& jobs = daemon_->lifecycle().jobs().all();
+  auto chosen = jobs.begin();
+  for (unsigned skipped = time_.below(jobs.size()); skipped > 0; --skipped) ++chosen;
+  const lifecycle::Job& job = **chosen;
+  const bool fits = job.is_detached ? disk_.pending().contains(job.id()) : !detached_only;
+  return fits ? &job : nullptr;
+}
+
+void World::add_work(Clients::Request& request, JobKind kind, const std::string& pool, unsigned depth) {
+  JobRecord record{.kind = kind, .user = time_.below(3), .pool = pool};
+  record.terms.priority = static_cast<int>(time_.below(3));
+  record.terms.retries = kind != JobKind::call && time_.one_in(3) ? time_.below(3) : 0;
+  if (time_.one_in(6)) record.terms.timeout = 1s + time_.a_while();
+  if (time_.one_in(10)) record.terms.queue_timeout = 1s + time_.a_while();
+  Work work{.pool = pool, .retries = record.terms.retries, .is_detached = kind == JobKind::submit};
+  if (work.is_detached && time_.one_in(4)) work.key = record.key = text("{}/{}", record.user, time_.below(2));
+  for (const JobId id : request.jobs) {
+    record.terms.after.push_back(id);
+    work.after.push_back(work_of(daemon_->lifecycle().jobs().find(id)->record));
   }
-  if (choice == 30 && job) wait_for(std::nullopt, *job);
+  const std::optional<FallbackSpec>& fallback = known_.at(pool).fallback;
+  work.is_owed_a_fallback = is_stable_ && fallback && fallback->concurrency == kRoomForAll && fallback->covers(Outcome::failed);
+  const WorkId id = oracle_.wanted(std::move(work));
+  if (request.fail_fast) oracle_.may_be_cancelled(id);
+  depths_.push_back(depth);
+  record.command = std::to_string(id);
+  request.work[id] = std::move(record);
 }
 
-std::optional<JobId> World::submit(JobKind kind, const std::string& pool, const Caller* caller) {
-  JobRecord record{.id = jobs_.size() + 1, .kind = kind, .user = below(3), .pool = pool};
-  record.terms.priority = static_cast<int>(below(3));
-  record.terms.retries = one_in(4) ? below(3) : 0;
-  if (one_in(6)) record.terms.timeout = 1s + a_while();
-  if (const auto earlier = kind == JobKind::submit && one_in(3) ? any_job(true) : std::nullopt) {
-    record.terms.after = {*earlier};
+void World::make_request(std::optional<JobId> parent, unsigned depth) {
+  const std::string& pool = configuration_.pools.at(time_.below(configuration_.pools.size())).name;
+  Clients::Request request{.parent = parent, .passes_streams = time_.one_in(3)};
+  const unsigned choice = time_.below(parent ? 5 : 10);
+  if (choice < 2) {
+    add_work(request, JobKind::run, pool, depth);
+  } else if (choice == 2) {
+    request = {.method = Method::batch, .parent = parent, .fail_fast = time_.one_in(4), .passes_streams = request.passes_streams};
+    if (time_.one_in(2)) request.share = 1 + time_.below(3);
+    for (unsigned items = 1 + time_.below(5); items > 0; --items) add_work(request, JobKind::batch, pool, depth);
+  } else if (choice < 5) {
+    request.method = Method::wait;
+    for (unsigned tries = 0; tries < 3; ++tries) {
+      if (const lifecycle::Job* job = any_job(true)) request.jobs.push_back(job->id());
+    }
+  } else if (choice == 5) {
+    request = {.method = Method::call};
+    add_work(request, JobKind::call, pool, depth);
+  } else {
+    request = {.method = Method::submit};
+    const lifecycle::Job* earlier = time_.one_in(3) ? any_job(false) : nullptr;
+    if (earlier != nullptr) request.jobs.push_back(earlier->id());
+    add_work(request, JobKind::submit, pool, depth);
   }
-  const policy::Pool& home = *scheduler_->find_pool(pool);
-  const unsigned queued = home.bounded;
-  const auto owner = caller != nullptr ? std::optional(caller->join) : std::nullopt;
-  if (scheduler_->submit({record, now_, owner, record.terms.after}, now_)) return std::nullopt;
-  const bool has_a_slot = home.active < home.concurrency();
-  expect(home.bounded == queued || home.bounded <= home.queue() || has_a_slot, "3: the queue is bounded", record.id);
-
-  const unsigned depth = caller != nullptr && caller->parent ? jobs_.at(*caller->parent).depth + 1 : below(3);
-  jobs_[record.id] = {record, now_, depth};
-  unfinished_.insert(record.id);
-  return record.id;
+  clients_.start(std::move(request));
 }
 
-World::Caller& World::connect(std::optional<JobId> parent) {
-  return callers_.emplace_back(Caller{.parent = parent, .pool = any_pool(), .join = scheduler_->open_join(parent)});
-}
-
-void World::finish_asking(const Caller& caller) {
-  caller.waits ? scheduler_->seal(caller.join) : scheduler_->abandon(caller.join, cancelled(), now_);
-}
-
-void World::run_one(std::optional<JobId> parent) {
-  Caller& caller = connect(parent);
-  if (const auto id = submit(JobKind::run, caller.pool, &caller)) caller.jobs.push_back(*id);
-  caller.waits = !caller.jobs.empty();
-  finish_asking(caller);
-}
-
-void World::run_batch(std::optional<JobId> parent) {
-  Caller& caller = connect(parent);
-  caller.batch = {.share = one_in(2) ? std::optional(1 + below(3)) : std::nullopt, .fail_fast = one_in(4)};
-  caller.waits = !scheduler_->make_batch(caller.join, caller.pool, *caller.batch, false, now_);
-  for (unsigned items = caller.waits ? 1 + below(5) : 0; items > 0; --items) {
-    caller.jobs.push_back(*submit(JobKind::batch, caller.pool, &caller));
-  }
-  finish_asking(caller);
-}
-
-void World::wait_for(std::optional<JobId> parent, JobId id) {
-  Caller& caller = connect(parent);
-  caller.owns = false;
-  caller.waits = !scheduler_->await(caller.join, id, false);
-  if (caller.waits) caller.jobs.push_back(id);
-  tally_.cycles += caller.waits ? 0 : 1;
-  finish_asking(caller);
-}
-
-// A process has computed for a while. Now it waits for other jobs, or exits.
-void World::act(Job& job) {
-  Process& process = *job.process;
-  const JobId id = job.record.id;
-  if (process.verdict) return exit(job, *process.verdict);
-  if (now_ >= process.deadline) return exit(job, Ending::decided(Outcome::timed_out, "timed out"));
-  if (process.moves == 0 || job.depth >= kDeepest) return exit(job, Ending::exited(one_in(5) ? 1 : 0));
-  --process.moves;
-  process.due = now_ + a_while();
-  for (unsigned waits = one_in(5) ? 2 : 1; waits > 0; --waits) {
-    const unsigned choice = below(calm_ ? 3 : 4);
-    if (choice == 0) run_one(id);
-    if (choice == 1) run_batch(id);
-    if (choice < 2) continue;
-    if (const auto other = choice == 2 ? any_job(true) : submit(JobKind::submit, any_pool(), nullptr))
-      wait_for(id, *other);
+// More than a pool releases in one round.
+void World::submit_many() {
+  const lifecycle::Job* earlier = any_job(true);
+  for (unsigned count = 0; earlier != nullptr && count < 2 * policy::Agenda::kStepsInARound; ++count) {
+    Clients::Request request{.method = Method::submit, .jobs = {earlier->id()}};
+    add_work(request, JobKind::submit, configuration_.pools.front().name, kDeepest);
+    clients_.start(std::move(request));
   }
 }
 
-void World::exit(Job& job, const Ending& ending) {
-  job.held = ending;
-  job.process.reset();
-  scheduler_->ended(job.record.id, *job.held, now_);
+void World::cancel_one() {
+  const lifecycle::Job* job = any_job(false);
+  if (job == nullptr) return;
+  oracle_.may_be_cancelled(work_of(job->record));
+  clients_.start({.method = Method::cancel, .jobs = {job->id()}, .cancels = work_of(job->record)});
 }
 
-Instant World::next_move(const Job& job) const {
-  if (!job.process) return kNever;
-  const bool blocked = !job.process->verdict && std::ranges::count(callers_, job.record.id, &Caller::parent) > 0;
-  return std::min(job.process->deadline, blocked ? kNever : job.process->due);
-}
-
-// Moves the clock to the next thing that happens by itself, if there is one.
-bool World::advance() {
-  Instant when = scheduler_->deadline();
-  Job* mover = nullptr;
-  for (const JobId id : unfinished_) {
-    if (const Instant due = next_move(jobs_.at(id)); due < when) std::tie(when, mover) = std::pair(due, &jobs_.at(id));
-  }
-  if (when == kNever) return false;
-  now_ = std::max(now_, when);
-  if (mover != nullptr) act(*mover);
+bool World::make_nested_requests(JobId parent, WorkId work) {
+  const unsigned depth = depths_.at(work);
+  if (depth >= kDeepest) return false;
+  for (unsigned count = time_.one_in(5) ? 2 : 1; count > 0; --count) make_request(parent, depth + 1);
   return true;
+}
+
+void World::start_daemon() {
+  if (daemon_) return;
+  daemon_ = std::make_shared<Daemon>(surroundings_, boot_);
+  daemon_->start(configuration_, known_);
+  clients_.set_daemon(daemon_.get());
+}
+
+void World::crash_daemon() {
+  ++tally_[Feat::daemon_crash];
+  daemon_.reset();
+  clients_.set_daemon(nullptr);
+  disk_.disconnect();
+  keeper_.disconnect();
+  next_id_ += 10;
+  time_.after(time_.one_in(4) ? time_.a_while() : time_.latency(), [this] { start_daemon(); });
+}
+
+void World::stop_daemon() {
+  oracle_.all_may_be_cancelled();
+  daemon_->shut_down();
+  time_.after(time_.a_while(), [this] {
+    if (daemon_) crash_daemon();
+    keeper_.stop_in_good_order();
+  });
+}
+
+void World::reboot() {
+  crash_daemon();
+  keeper_.crash();
+  ++boot_;
+}
+
+void World::fail_keeper() {
+  if (time_.one_in(2)) {
+    keeper_.crash();
+  } else {
+    keeper_.disconnect();
+  }
+  if (daemon_) daemon_->lose_keeper();
+}
+
+void World::fail_disk() {
+  disk_.health = time_.one_in(2) ? Disk::Health::full : Disk::Health::broken;
+  time_.after(time_.one_in(2) ? time_.latency() : time_.a_while(), [this] { disk_.health = Disk::Health::sound; });
 }
 
 }  // namespace bulkhead::simulation

@@ -5,12 +5,12 @@
 #include <array>
 
 #include "base/text.hpp"
+#include "server/rpc/users.hpp"
 
 namespace bulkhead::server {
 namespace {
 
 constexpr std::size_t kReadSize = 65536;
-constexpr std::size_t kLongestParsedInline = 65536;
 constexpr std::size_t kLongestStderrLine = 1000;
 constexpr Duration kFarewell = 1s;
 
@@ -21,13 +21,12 @@ Ending worker_failed(const std::string& what) { return Ending::decided(Outcome::
 
 }  // namespace
 
-Worker::Worker(const Context& context, os::Background& parser, Observer& observer)
-    : context_(context),
-      parser_(parser),
+Worker::Worker(const Services& services, Observer& observer)
+    : services_(services),
       observer_(observer),
-      channel_(context.loop, *this),
-      timer_(context.loop, [this] { on_timer(); }),
-      stderr_timer_(context.loop, [this] {
+      channel_(services.loop, *this),
+      timer_(services.loop, [this] { on_timer(); }),
+      stderr_timer_(services.loop, [this] {
         if (stderr_watch_) stderr_watch_->set_events(EPOLLIN);
       }) {}
 
@@ -38,17 +37,17 @@ Result<> Worker::start(const PoolSpec& pool, const WorkerSpec& spec) {
   stderr_ = std::move(errors.read_end);
   os::set_nonblocking(stderr_.get());
   stderr_watch_ =
-      std::make_unique<event::Watch>(context_.loop, stderr_.get(), EPOLLIN, [this](std::uint32_t) { read_stderr(); });
+      std::make_unique<event::Watch>(services_.loop, stderr_.get(), EPOLLIN, [this](std::uint32_t) { read_stderr(); });
 
   ExecContext surroundings{.identity = spec.identity, .env = minimal_environment({spec.user, spec.home})};
-  surroundings.env.add("BULKHEAD_SOCKET=" + context_.socket_path);
+  surroundings.env.add("BULKHEAD_SOCKET=" + services_.socket);
   surroundings.env.add("BULKHEAD_POOL=" + pool.name);
-  id_ = context_.keeper.launch_helper({.compartment = pool_compartment(pool.name),
-                                       .argv = spec.command,
-                                       .surroundings = std::move(surroundings),
-                                       .kill_grace = pool.kill_grace},
-                                      std::move(theirs),
-                                      [self = shared_from_this()](const keeper::Ended& ended) { self->on_end(ended); });
+  id_ = services_.keeper.launch_helper(
+      {.compartment = pool_compartment(pool.name),
+       .argv = spec.command,
+       .surroundings = std::move(surroundings),
+       .kill_grace = pool.kill_grace},
+      std::move(theirs), [self = shared_from_this()](const keeper::Ended& ended) { self->on_end(ended); });
   return {};
 }
 
@@ -58,10 +57,10 @@ bool Worker::is_ready() {
 }
 
 void Worker::heard(std::string line) {
-  if (line.size() <= kLongestParsedInline) return take_answer(protocol::parse_answer(trim(line)));
+  if (line.size() <= kMostBytesOnALoop) return take_answer(protocol::parse_answer(trim(line)));
   parsing_ = true;
-  context_.loop.offload(
-      parser_, [line = std::move(line)] { return protocol::parse_answer(trim(line)); },
+  services_.loop.offload(
+      services_.parser, [line = std::move(line)] { return protocol::parse_answer(trim(line)); },
       [self = shared_from_this()](Result<protocol::Answer> answer) { self->take_answer(std::move(answer)); });
 }
 
@@ -113,7 +112,7 @@ void Worker::kill(Ending ending) {
   leaving_ = true;
   channel_.stop();
   set_alarm(kNever);
-  context_.keeper.send(keeper::Stop{id_, *verdict_, true});
+  services_.keeper.send(keeper::Stop{id_, *verdict_, true});
 }
 
 void Worker::retire() {
@@ -132,7 +131,7 @@ void Worker::on_timer() {
   const Instant now = clock_now();
   if (now >= farewell_) {
     farewell_ = kNever;
-    context_.keeper.send(keeper::Stop{id_, worker_failed("closed its stdout")});
+    services_.keeper.send(keeper::Stop{id_, worker_failed("closed its stdout")});
   }
   if (now >= alarm_) {
     alarm_ = kNever;

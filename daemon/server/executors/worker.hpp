@@ -1,8 +1,8 @@
 #pragma once
 
 #include "protocol/worker_protocol.hpp"
+#include "server/executors/keeper_link.hpp"
 #include "server/executors/worker_channel.hpp"
-#include "server/handlers/engine.hpp"
 #include "systemd/log.hpp"
 
 namespace bulkhead::server {
@@ -25,13 +25,20 @@ class Worker : WorkerChannel::Listener, public std::enable_shared_from_this<Work
     virtual void wrote_to_stderr(std::string_view line) = 0;
   };
 
-  Worker(const Context& context, os::Background& parser, Observer& observer);
+  struct Services {
+    event::Loop& loop;
+    KeeperLink& keeper;
+    os::Background& parser;  // For answers that would take the loop too long.
+    std::string socket;
+  };
+
+  Worker(const Services& services, Observer& observer);
 
   Result<> start(const PoolSpec& pool, const WorkerSpec& spec);
 
   // Whether it is fit for a call. One that has written while idle turns out not to be.
   [[nodiscard]] bool is_ready();
-  void ask(std::string_view input) { channel_.ask(input); }
+  void ask(Payload line) { channel_.ask(std::move(line)); }
   [[nodiscard]] bool retract() { return !leaving_ && channel_.retract(); }
   void set_alarm(Instant when);
   void kill(Ending ending);
@@ -58,8 +65,7 @@ class Worker : WorkerChannel::Listener, public std::enable_shared_from_this<Work
   void on_end(const keeper::Ended& ended);
   void report_end();
 
-  const Context& context_;
-  os::Background& parser_;
+  const Services& services_;
   Observer& observer_;
   JobId id_ = 0;
   WorkerChannel channel_;

@@ -47,8 +47,8 @@ void WorkerChannel::prepare() {
   probe_.forget();
 }
 
-void WorkerChannel::ask(std::string_view input) {
-  protocol::write_request(request_, input);
+void WorkerChannel::ask(Payload line) {
+  request_ = std::move(line);
   written_ = 0;
   asked_ = true;
   write_request();
@@ -77,11 +77,11 @@ void WorkerChannel::write_request() {
     stdin_is_wide_ = size > kNarrowPipe;
     if (stdin_is_wide_) ::fcntl(stdin_.get(), F_SETPIPE_SZ, kWidePipe);
   }
-  const ssize_t count = os::direct::write(stdin_.get(), {&request_[written_], size});
+  const ssize_t count = os::direct::write(stdin_.get(), request_.view().substr(written_, size));
   written_ += std::max<ssize_t>(count, 0);
   if (written_ == request_.size() || (count < 0 && errno != EAGAIN)) {
     stdin_watch_.reset();
-    if (request_.size() > kNarrowPipe) std::string().swap(request_);
+    request_ = {};
   } else if (!stdin_watch_) {
     stdin_watch_ =
         std::make_unique<event::Watch>(loop_, stdin_.get(), EPOLLOUT, [this](std::uint32_t) { write_request(); });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/payload.hpp"
 #include "event/loop.hpp"
 #include "server/executors/pipe_order_probe.hpp"
 
@@ -34,7 +35,7 @@ class WorkerChannel {
 
   // Before each request. It may find that the worker has written while idle.
   void prepare();
-  void ask(std::string_view input);
+  void ask(Payload line);
 
   // Takes the request back, if the worker has not read a byte of it or of any other.
   [[nodiscard]] bool retract();
@@ -67,7 +68,7 @@ class WorkerChannel {
   std::unique_ptr<event::Watch> stdin_watch_;
   std::unique_ptr<event::Watch> stdout_watch_;
 
-  std::string request_;
+  Payload request_;
   std::size_t written_ = 0;
   std::string line_;
   std::size_t packets_ = 0;  // Of its latest answer.

@@ -13,17 +13,16 @@ constexpr Duration kProbation = 5s;  // A worker that lives this long without a 
 
 }  // namespace
 
-WorkerPool::WorkerPool(Engine& engine, os::Background& parser, const PoolSpec& pool)
-    : engine_(engine),
-      parser_(parser),
+WorkerPool::WorkerPool(const Services& services, const PoolSpec& pool)
+    : services_(services),
       pool_(pool),
       spec_(*pool.worker),
-      timer_(engine.context().loop, [this] { tend(); }),
+      timer_(services.loop, [this] { tend(); }),
       log_throttle_(text("the workers of pool '{}'", pool.name), 100, 10s) {}
 
 void WorkerPool::configure(const policy::Pool* pool) {
-  wanted_ = pool != nullptr && pool->spec.worker && !pool->retiring;
-  if (pool != nullptr) pool_ = pool->spec;
+  wanted_ = pool != nullptr && pool->spec().worker && !pool->is_retiring;
+  if (pool != nullptr) pool_ = pool->spec();
   const WorkerSpec before = std::exchange(spec_, pool_.worker.value_or(spec_));
   if (before.command != spec_.command || before.identity != spec_.identity) {
     ++generation_;
@@ -55,19 +54,19 @@ void WorkerPool::tend() {
 }
 
 WorkerPool::WorkerEntry* WorkerPool::start_worker() {
-  const policy::Pool* pool = engine_.policy().find_pool(pool_.name);
-  if (!engine_.can_launch() || pool == nullptr || pool->escapes) return nullptr;
+  const policy::Pool* pool = services_.pools.find(pool_.name);
+  if (!services_.pools.can_launch() || pool == nullptr || pool->has_lost_cpus) return nullptr;
   if (clock_now() < next_try_) {
     timer_.set_no_later_than(next_try_);
     return nullptr;
   }
-  const auto worker = std::make_shared<Worker>(engine_.context(), parser_, *this);
+  const auto worker = std::make_shared<Worker>(services_, *this);
   if (const auto started = worker->start(pool_, spec_); !started) {
     note_start_failure("the worker did not start: " + started.error().message, "");
     return nullptr;
   }
   ++starts_;
-  return &(entries_[worker->id()] = {worker, nullptr, generation_, clock_now(), clock_now()});
+  return &(entries_[worker->id()] = {worker, std::nullopt, generation_, clock_now(), clock_now()});
 }
 
 WorkerPool::WorkerEntry* WorkerPool::find_idle() {
@@ -83,7 +82,7 @@ WorkerPool::WorkerEntry* WorkerPool::find_idle() {
   return nullptr;
 }
 
-void WorkerPool::take(std::shared_ptr<WorkerCall> call) {
+void WorkerPool::take(WorkerCall call) {
   unserved_.push_back(std::move(call));
   assign_calls();
 }
@@ -98,7 +97,7 @@ void WorkerPool::assign_calls() {
     entry->call = std::move(unserved_.front());
     unserved_.pop_front();
     entry->worker->set_alarm(entry->call->deadline);
-    entry->worker->ask(entry->call->input);
+    entry->worker->ask(entry->call->request);
   }
   if (unserved_.empty()) return;
 
@@ -107,13 +106,13 @@ void WorkerPool::assign_calls() {
     return each.second.worker->answers() > 0 && !each.second.worker->is_leaving();
   };
   const bool hopeless = std::ranges::none_of(entries_, works);
-  std::erase_if(unserved_, [&](const std::shared_ptr<WorkerCall>& call) {
+  std::erase_if(unserved_, [&](const WorkerCall& call) {
     if (hopeless && !start_failure_) {
-      engine_.tell().unstart(call->record.id, clock_now());
-    } else if (hopeless || call->deadline <= clock_now()) {
-      end(*call, hopeless ? start_failure_for(*call) : timed_out(*call));
+      services_.inbox.tell(lifecycle::NotLaunched{call.job});
+    } else if (hopeless || call.deadline <= clock_now()) {
+      end(call, hopeless ? start_failure_for(call) : timed_out(call));
     } else {
-      timer_.set_no_later_than(call->deadline);
+      timer_.set_no_later_than(call.deadline);
       return false;
     }
     return true;
@@ -123,7 +122,7 @@ void WorkerPool::assign_calls() {
 // An idle worker stays for the next call, unless it is outdated, used up or one too many.
 void WorkerPool::rest(WorkerEntry& entry) {
   Worker& worker = *entry.worker;
-  const policy::Pool* pool = engine_.policy().find_pool(pool_.name);
+  const policy::Pool* pool = services_.pools.find(pool_.name);
   const unsigned most = pool != nullptr ? pool->concurrency() + pool->waiting() : 0;
   const bool surplus = entries_.size() > most && staying() > most;
   if (!wanted_ || entry.generation != generation_ || surplus ||
@@ -137,10 +136,12 @@ void WorkerPool::rest(WorkerEntry& entry) {
   worker.set_alarm(on_probation ? entry.started + kProbation : entry.idle_since + spec_.idle_timeout);
 }
 
-bool WorkerPool::stop(const Job& job, const Ending& ending) {
-  std::erase_if(unserved_, [&](const auto& call) { return call.get() == &job; });
-  const auto entry = std::ranges::find_if(entries_, [&](const auto& each) { return each.second.call.get() == &job; });
+bool WorkerPool::stop(JobId job, const Ending& ending) {
+  std::erase_if(unserved_, [&](const auto& call) { return call.job == job; });
+  const auto entry = std::ranges::find_if(
+      entries_, [&](const auto& each) { return each.second.call && each.second.call->job == job; });
   if (entry == entries_.end() || spare(entry->second)) return false;
+  entry->second.call->is_stopped = true;
   entry->second.worker->kill(ending);
   return true;
 }
@@ -148,7 +149,10 @@ bool WorkerPool::stop(const Job& job, const Ending& ending) {
 // A call has ended before its worker had started. The first such worker may be stuck, and is killed like any other. But
 // if its successors were too, workers that start more slowly than calls wait would never answer again.
 bool WorkerPool::spare(WorkerEntry& entry) {
-  if (!entry.worker->retract() || !std::exchange(starts_slowly_, true)) return false;
+  if (!entry.worker->retract()) return false;
+  const bool is_first = !starts_slowly_;
+  starts_slowly_ = true;
+  if (is_first) return false;
   if (clock_now() > entry.started + kSlowestStart) {
     note_start_failure("the worker has read no request in " + format_duration(kSlowestStart),
                        entry.worker->stderr_tail());
@@ -161,7 +165,7 @@ bool WorkerPool::spare(WorkerEntry& entry) {
 
 std::optional<JobId> WorkerPool::job_of(JobId worker) const {
   const auto entry = entries_.find(worker);
-  return entry != entries_.end() && entry->second.call ? std::optional(entry->second.call->record.id) : std::nullopt;
+  return entry != entries_.end() && entry->second.call ? std::optional(entry->second.call->job) : std::nullopt;
 }
 
 Ending WorkerPool::timed_out(const WorkerCall& call) {
@@ -170,22 +174,21 @@ Ending WorkerPool::timed_out(const WorkerCall& call) {
 
 // The cause quotes the worker's command and its stderr.
 Ending WorkerPool::start_failure_for(const WorkerCall& call) const {
-  const bool may_see = call.call->caller().privileged;
-  return Ending::decided(Outcome::failed,
-                         may_see ? *start_failure_ : "the pool's workers cannot start; tell root, who sees why");
+  return Ending::decided(Outcome::failed, call.is_privileged
+                                              ? *start_failure_
+                                              : "the pool's workers cannot start; tell root, who sees why");
 }
 
-void WorkerPool::end(WorkerCall& call, const Ending& ending, Instant now) {
-  call.life().ran = now - call.began;
-  engine_.tell().ended(call.record.id, ending, now);
+void WorkerPool::end(const WorkerCall& call, Ending ending, Payload output) {
+  services_.inbox.tell(lifecycle::Exited{
+      .job = call.job, .ending = std::move(ending), .ran = clock_now() - call.began, .output = {std::move(output)}});
 }
 
 void WorkerPool::answered(Worker& worker, protocol::Answer answer) {
   WorkerEntry& entry = entries_.at(worker.id());
-  const std::shared_ptr<WorkerCall> call = std::move(entry.call);
-  call->life().stdout = std::move(answer.output);
+  end(*entry.call, Ending::exited(answer.exit_code), Payload(std::move(answer.output)));
+  entry.call.reset();
   entry.idle_since = clock_now();
-  end(*call, Ending::exited(answer.exit_code), entry.idle_since);
   const bool recovered = start_failure_ && worker.answers() == 1;
   if (recovered) note_start_success();
   rest(entry);
@@ -194,7 +197,7 @@ void WorkerPool::answered(Worker& worker, protocol::Answer answer) {
 
 void WorkerPool::alarm_rang(Worker& worker) {
   WorkerEntry& entry = entries_.at(worker.id());
-  if (const std::shared_ptr<WorkerCall> call = entry.call) {
+  if (const std::optional<WorkerCall> call = entry.call) {
     Ending ending = timed_out(*call);
     if (!spare(entry)) return worker.kill(ending);
     ending.reason += ", while its worker was still starting";
@@ -224,8 +227,8 @@ void WorkerPool::gone(Worker& worker, const Ending& ending) {
   }
 
   if (entry.call && by_its_own_fault && worker.answers() > 0 && !worker.has_taken_request() &&
-      !worker.spoke_out_of_turn() && !entry.call->life().stop) {
-    unserved_.push_front(entry.call);  // It was on its way out already, and never saw this call.
+      !worker.spoke_out_of_turn() && !entry.call->is_stopped) {
+    unserved_.push_front(*entry.call);  // It was on its way out already, and never saw this call.
   } else if (entry.call) {
     end(*entry.call, failed_to_start ? start_failure_for(*entry.call) : ending);
   }
@@ -239,18 +242,18 @@ void WorkerPool::note_start_failure(const std::string& why, std::string_view std
   next_try_ = clock_now() + backoff_;
   wrote_to_log(sd::Level::warning, why);
   timer_.set_no_later_than(next_try_);
-  engine_.tell().report(
-      pool_.name, AlertKind::worker,
-      policy::Finding{"its workers cannot start: " + *start_failure_,
-                      text("run {} as user {} to see why, then mend it or reload with another command",
-                           shell_words(spec_.command, 200), spec_.user)});
+  services_.report(pool_.name, Finding{"its workers cannot start: " + *start_failure_,
+                                       text("run {} as user {} to see why, then mend it or reload with another command",
+                                            shell_words(spec_.command, 200), spec_.user),
+                                       "its workers cannot start"});
 }
 
 void WorkerPool::note_start_success() {
-  if (!std::exchange(start_failure_, std::nullopt)) return;
+  if (!start_failure_) return;
+  start_failure_.reset();
   backoff_ = {};
   next_try_ = {};
-  engine_.tell().report(pool_.name, AlertKind::worker, std::nullopt);
+  services_.report(pool_.name, std::nullopt);
 }
 
 void WorkerPool::wrote_to_stderr(std::string_view line) { wrote_to_log(sd::Level::info, text("worker: {}", line)); }

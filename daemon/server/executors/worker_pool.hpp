@@ -1,22 +1,35 @@
 #pragma once
 
+#include "policy/pools.hpp"
+#include "server/dispatch/inbox.hpp"
 #include "server/executors/worker.hpp"
 
 namespace bulkhead::server {
 
-// The job that a call is. Once it has a slot, it is owed a worker.
-struct WorkerCall : Job {
-  RpcCallPtr call;
-  std::string input;
+// A call that has a slot, and is owed a worker.
+struct WorkerCall {
+  JobId job = 0;
+  Payload request;
+  bool is_privileged = false;  // Its caller is.
   Instant began;
   Instant deadline = kNever;
+  bool is_stopped = false;
 };
 
 // One pool's warm workers: how many there are, and which gets the next call. Whether a call may run at all is the
 // scheduler's decision, not the workers'.
 class WorkerPool : public Worker::Observer {
  public:
-  WorkerPool(Engine& engine, os::Background& parser, const PoolSpec& pool);
+  struct Services : Worker::Services {
+    // Why a pool's workers cannot start, or that they can again.
+    using Report = std::function<void(const std::string& pool, std::optional<Finding>)>;
+
+    Inbox& inbox;
+    const policy::Pools& pools;
+    Report report;
+  };
+
+  WorkerPool(const Services& services, const PoolSpec& pool);
 
   // Without a worker in `pool`, the last one serves the calls that are left, and none is kept warm.
   void configure(const policy::Pool* pool);
@@ -24,10 +37,10 @@ class WorkerPool : public Worker::Observer {
   // Starts and retires workers until there are as many as there should be.
   void tend();
 
-  void take(std::shared_ptr<WorkerCall> call);
+  void take(WorkerCall call);
 
   // Whether a worker has the call. It then ends when that worker is gone.
-  bool stop(const Job& job, const Ending& ending);
+  bool stop(JobId job, const Ending& ending);
 
   [[nodiscard]] std::optional<JobId> job_of(JobId worker) const;
   [[nodiscard]] unsigned size() const { return static_cast<unsigned>(entries_.size()); }
@@ -36,7 +49,7 @@ class WorkerPool : public Worker::Observer {
  private:
   struct WorkerEntry {
     std::shared_ptr<Worker> worker;
-    std::shared_ptr<WorkerCall> call;
+    std::optional<WorkerCall> call;
     std::uint64_t generation = 0;
     Instant started;
     Instant idle_since;
@@ -53,7 +66,7 @@ class WorkerPool : public Worker::Observer {
   void assign_calls();
   void rest(WorkerEntry& entry);
   bool spare(WorkerEntry& entry);
-  void end(WorkerCall& call, const Ending& ending, Instant now = clock_now());
+  void end(const WorkerCall& call, Ending ending, Payload output = {});
   void note_start_failure(const std::string& why, std::string_view stderr_tail);
   void note_start_success();
   void wrote_to_log(sd::Level level, const std::string& message);
@@ -62,8 +75,7 @@ class WorkerPool : public Worker::Observer {
   [[nodiscard]] Ending start_failure_for(const WorkerCall& call) const;
   [[nodiscard]] static Ending timed_out(const WorkerCall& call);
 
-  Engine& engine_;
-  os::Background& parser_;
+  const Services& services_;
   PoolSpec pool_;
   WorkerSpec spec_;
   bool wanted_ = true;
@@ -71,7 +83,7 @@ class WorkerPool : public Worker::Observer {
   std::uint64_t starts_ = 0;
   std::map<JobId, WorkerEntry> entries_;
   std::vector<JobId> idle_;  // The last one in gets the next call, so that the others can time out.
-  std::deque<std::shared_ptr<WorkerCall>> unserved_;
+  std::deque<WorkerCall> unserved_;
 
   bool starts_slowly_ = false;
   std::optional<std::string> start_failure_;

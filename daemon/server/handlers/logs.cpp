@@ -1,7 +1,6 @@
-#include "server/handlers/logs.hpp"
-
+// Logs. It sends one piece at a time, and reads the next only when the caller has taken it.
 #include "os/output_log.hpp"
-#include "server/handlers/lookup.hpp"
+#include "server/handlers/methods.hpp"
 
 namespace bulkhead::server {
 namespace {
@@ -9,69 +8,101 @@ namespace {
 constexpr std::size_t kPieceSize = 65536;
 constexpr Duration kFollowPeriod = 50ms;
 
-// Sends one piece at a time, and reads the next only when the caller has taken it.
-class Reader : public std::enable_shared_from_this<Reader> {
+// What is known of a job's launches.
+struct Launches {
+  unsigned count = 0;
+  bool last_is_fallback = false;
+  bool last_is_over = false;
+  Usage usage;
+
+  // What a launch has written, if it is over.
+  [[nodiscard]] std::optional<std::uint64_t> final_size(unsigned launch) const {
+    return last_is_over || launch < count ? std::optional(usage.logged_by(launch)) : std::nullopt;
+  }
+};
+
+class Logs : public Requester {
  public:
-  Reader(Engine& engine, os::Background& thread, RpcCallPtr call, JobPtr job, const api::Logs::In& request)
-      : engine_(engine),
-        thread_(thread),
-        call_(std::move(call)),
-        job_(std::move(job)),
+  Logs(const JobServices& services, RpcCallPtr call, LogFiles& files, const api::Logs::In& request)
+      : Requester(services, std::move(call)),
+        files_(files),
+        job_(request.id),
         follow_(request.follow),
         attempt_(std::max(request.attempt.value_or(1), 1U)),
         offset_(request.offset.value_or(0)),
         until_(request.until),
-        timer_(engine.context().loop, [this] { read(); }) {}
+        timer_(services.loop, [this] { read(); }) {}
+
+ private:
+  // A job that follows another waits for it, and lends its slot as it does in Wait.
+  void begin() override {
+    close_at_hangup();
+    const auto find = [this] { find_own({job_}, {}, [this](const lifecycle::History& history) { watch(history); }); };
+    if (follow_) return nest(find);
+    find();
+  }
+
+  void watch(const lifecycle::History& history) {
+    const JobRecord& record = *services_.finder.record_of(job_, history);
+    if (!record.logged) {
+      return fail(protocol::fault(protocol::error::kInvalid, "job {} has no log: its output goes to {}", job_,
+                                  record.kind == JobKind::submit ? "its --output file" : "its caller"));
+    }
+    tell(lifecycle::Watch{id(), {job_}, &history});
+    tell(lifecycle::Seal{id()});
+    if (history.jobs.contains(job_)) take_result(history.jobs.at(job_)->result);
+    read();
+  }
+
+  void take_result(const JobResult& result) {
+    launches_ = {result.launches(), result.fallback.has_value(), true, result.usage};
+  }
+
+  void on(const lifecycle::Deliver& result) override {
+    take_result(result.report->result);
+    if (timer_.is_set()) timer_.set_after(0s);
+  }
+
+  void on(const lifecycle::Release& release) override {
+    if (release.refusal) return fail(fault_for(*release.refusal));
+    is_released_ = true;
+    if (last_) send_last();
+  }
+
+  void look_at_job() {
+    const lifecycle::Job* job = launches_.last_is_over ? nullptr : services_.jobs.find(job_);
+    if (job != nullptr) launches_ = {job->progress->launches(), job->progress->in_fallback, false, job->life->usage};
+  }
 
   void read() {
     // Whether the attempt is over is noted before the read, or its last words could fall between the two.
-    const std::optional<std::uint64_t> size = final_size();
+    look_at_job();
+    const std::optional<std::uint64_t> size = launches_.final_size(attempt_);
     // A job may write faster than its log is read, so the end is fixed at the first read.
     const bool needs_end = !follow_ && !size && !until_;
-    engine_.context().loop.offload(
-        thread_,
-        [folder = store::output_folder(engine_.context().state_dir, job_->record.id, attempt_), offset = offset_,
-         needs_end] {
+    services_.loop.offload(
+        files_.thread,
+        [folder = store::output_folder(files_.state_dir, job_, attempt_), offset = offset_, needs_end] {
           os::LogPiece piece = os::read_log(folder, offset, kPieceSize);
           return std::pair(std::move(piece), needs_end ? std::optional(os::measure_log(folder).written) : std::nullopt);
         },
-        [self = shared_from_this(), size](std::pair<os::LogPiece, std::optional<std::uint64_t>> found) {
-          if (found.second) self->until_ = found.second;
-          self->send(std::move(found.first), size);
-        });
-  }
-
- private:
-  [[nodiscard]] unsigned launches() const {
-    if (const JobResult* result = job_->result()) return result->launches();
-    return job_->life_if_any ? job_->life().progress.launches() : 0;
-  }
-
-  [[nodiscard]] bool is_the_fallbacks() const {
-    const JobResult* result = job_->result();
-    return attempt_ == launches() &&
-           (result != nullptr ? result->fallback.has_value() : job_->life().progress.in_fallback);
-  }
-
-  // What the attempt has written, if it is over.
-  [[nodiscard]] std::optional<std::uint64_t> final_size() const {
-    if (const JobResult* result = job_->result()) return result->usage.logged_by(attempt_);
-    if (attempt_ < launches()) return job_->life().usage.logged_by(attempt_);
-    return std::nullopt;
+        while_open([this, size](std::pair<os::LogPiece, std::optional<std::uint64_t>> found) {
+          if (found.second) until_ = found.second;
+          send(std::move(found.first), size);
+        }));
   }
 
   void send(os::LogPiece piece, std::optional<std::uint64_t> size) {
-    if (!call_->is_open()) return;
     if (until_) {
       piece.offset = std::max(offset_, std::min(piece.offset, *until_));
       piece.bytes.resize(std::min<std::uint64_t>(piece.bytes.size(), *until_ - std::min(*until_, piece.offset)));
     }
     const bool caught_up = piece.bytes.empty();
-    if (caught_up && follow_ && !size) return timer_.set_after(kFollowPeriod);
+    if (caught_up && follow_ && !size) return timer_.set_after(launches_.last_is_over ? 0s : kFollowPeriod);
     if (caught_up && size && !until_) piece.offset = std::max(piece.offset, *size);
 
     const std::uint64_t dropped = piece.offset - offset_;
-    const bool has_successor = caught_up && !until_ && attempt_ < launches();
+    const bool has_successor = caught_up && !until_ && attempt_ < launches_.count;
     if (has_successor && dropped == 0) {
       ++attempt_;
       offset_ = 0;
@@ -79,37 +110,40 @@ class Reader : public std::enable_shared_from_this<Reader> {
     }
     offset_ = piece.offset + piece.bytes.size();
     const bool end = caught_up && !has_successor;
-    const api::Logs::Out reply{{std::move(piece.bytes)}, dropped, attempt_, is_the_fallbacks(), offset_, until_, end};
-    if (end || !call_->takes_many()) return call_->reply(reply);
+    const bool is_fallback = launches_.last_is_fallback && attempt_ == launches_.count;
+    api::Logs::Out reply{{std::move(piece.bytes)}, dropped, attempt_, is_fallback, offset_, until_, end};
+    if (end || !call_->takes_many()) {
+      last_ = std::move(reply);
+      if (is_released_) return send_last();
+      return tell(lifecycle::GiveUp{id()});
+    }
     call_->stream(reply);
-    call_->after_flush([self = shared_from_this()] { self->read(); });
+    call_->after_flush(while_open([this](bool has_arrived) {
+      if (has_arrived) read();
+    }));
   }
 
-  Engine& engine_;
-  os::Background& thread_;
-  RpcCallPtr call_;
-  JobPtr job_;
+  void send_last() {
+    call_->reply(*last_);
+    close();
+  }
+
+  LogFiles& files_;
+  JobId job_;
   bool follow_;
   unsigned attempt_;
   std::uint64_t offset_;
   std::optional<std::uint64_t> until_;
+  Launches launches_;
+  std::optional<api::Logs::Out> last_;  // It waits for the caller's own slot.
+  bool is_released_ = false;
   event::Timer timer_;
 };
 
 }  // namespace
 
-void Logs::serve(const RpcCallPtr& call, const api::Logs::In& request) {
-  look_up_own(engine_, call, {request.id}, [this, call, request](const std::vector<JobPtr>& jobs) {
-    const JobRecord& record = jobs.front()->record;
-    if (!record.logged) {
-      return call->fail(protocol::fault(protocol::error::kInvalid, "job {} has no log: its output goes to {}",
-                                        record.id,
-                                        record.kind == JobKind::submit ? "its --output file" : "its caller"));
-    }
-    const auto reader = std::make_shared<Reader>(engine_, thread_, call, jobs.front(), request);
-    call->on_hangup([reader] {});  // The connection owns it.
-    reader->read();
-  });
+void logs(const JobServices& services, LogFiles& files, const RpcCallPtr& call, const api::Logs::In& request) {
+  services.requesters.open(std::make_unique<Logs>(services, call, files, request));
 }
 
 }  // namespace bulkhead::server

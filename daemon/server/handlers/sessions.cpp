@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "server/rpc/router.hpp"
+#include "server/handlers/run.hpp"
 
 namespace bulkhead::server {
 namespace {
@@ -31,25 +31,59 @@ std::optional<protocol::Fault> check_run(const RpcCall& call, const api::Run::In
   return std::nullopt;
 }
 
-std::vector<Session::Item> make_items(std::vector<Bytes> words, std::uint64_t first, const Sending& sending) {
-  std::vector<Session::Item> items;
-  items.reserve(words.size());
-  for (Bytes& word : words) items.push_back({first++, std::move(word.data), {}, sending});
-  return items;
+// A oneway call has no reply for the error, and the session must not go on without what it brought.
+void refuse(Session& session, RpcCall& call, const protocol::Fault& fault) {
+  if (call.is_oneway()) return session.fail(fault);
+  call.fail(fault);
 }
 
 }  // namespace
 
-Sessions::Sessions(Engine& engine, Orphans& orphans, const Budget& budget)
-    : services_{engine, orphans, [this](const std::string& token) { by_token_.erase(token); }}, budget_(budget) {}
+Checked<api::Run::In> Sessions::prepare_run(api::Run::In request) {
+  if (auto fault = prepare_request(request)) return tl::unexpected(std::move(*fault));
+  return request;
+}
+
+Checked<Sessions::PreparedBatch> Sessions::prepare_batch(api::Batch::In request) {
+  if (request.jobs == 0U) return tl::unexpected(invalid_parameter({"jobs", "must be at least 1"}));
+  if (request.open && !request.token)
+    return tl::unexpected(invalid_parameter({"open", "needs a token, by which Feed finds the batch"}));
+  if (auto fault = prepare_request(request)) return tl::unexpected(std::move(*fault));
+  auto command = ItemCommand::parse(request.argv);
+  if (!command) return tl::unexpected(invalid_parameter({"argv", command.error().message}));
+  const std::size_t bytes = Batch::Items::bytes_of(request.items);
+  return PreparedBatch{{std::move(request)}, std::make_shared<const ItemCommand>(std::move(*command)), bytes};
+}
+
+Checked<Sessions::PreparedFeed> Sessions::prepare_feed(api::Feed::In request) {
+  const std::size_t bytes = Batch::Items::bytes_of(request.items);
+  return PreparedFeed{{std::move(request)}, bytes};
+}
+
+template <class Kind, class... Arguments>
+void Sessions::open(const RpcCallPtr& call, Session::Setup setup, Arguments... arguments) {
+  if (call->has_hung_up()) return call->fail(unavailable({"its caller has gone"}));  // It may have waited long.
+  const std::string token = setup.spec.token;
+  if (!token.empty()) {
+    setup.on_destroy = [this, token] {
+      if (find(token) == nullptr) by_token_.erase(token);
+    };
+  }
+  const auto id =
+      services_.requesters.open(std::make_unique<Kind>(services_, call, std::move(setup), std::move(arguments)...));
+  if (!token.empty()) by_token_[token] = id;
+}
 
 void Sessions::run(const RpcCallPtr& call, api::Run::In request) {
   os::SharedFds fds = call->take_fds();
   if (const auto fault = check_run(*call, request, fds.size())) return call->fail(*fault);
-  auto order =
-      make_order(services_.engine, call->caller(), JobKind::run, std::move(static_cast<api::JobRequest&>(request)));
-  if (!order) return call->fail(order.error());
-  if (const auto same = by_token_.find(order->token); same != by_token_.end()) return same->second->add_follower(call);
+  auto spec =
+      services_.rules.make_spec(call->caller(), JobKind::run, std::move(static_cast<api::JobRequest&>(request)));
+  if (!spec) return call->fail(spec.error());
+  if (Session* same = find(spec->token); same != nullptr && !same->gives_way()) {
+    return static_cast<Run*>(same)->add_follower(call);
+  }
+  spec->program->input = std::move(request.stdin.data);
 
   os::SharedFd folder;
   if (fds.size() % 3 == 1) {
@@ -58,90 +92,78 @@ void Sessions::run(const RpcCallPtr& call, api::Run::In request) {
   }
   const Stdio stdio = request.attach ? Stdio::attached : fds.empty() ? Stdio::captured : Stdio::fixed;
   if (request.attach && budget_.fds_are_scarce()) fds.clear();  // Thousands may be queued. It is asked when it starts.
-  std::vector<Session::Item> item{{.stdio = std::move(fds), .sending = order->sending}};
-  open(call, {std::move(*order), stdio, std::move(request.stdin.data), std::move(folder)}, std::move(item), true);
+  open<Run>(call, {std::move(*spec), stdio, std::move(folder)}, std::move(fds));
 }
 
-void Sessions::batch(const RpcCallPtr& call, api::Batch::In request) {
-  os::SharedFds fds = call->take_fds();
+void Sessions::batch(const RpcCallPtr& call, PreparedBatch request) {
+  const os::SharedFds fds = call->take_fds();
   if (fds.size() > 1)
     return call->fail(protocol::fault(protocol::error::kInvalid, "Batch takes one descriptor at most: a folder"));
-  if (request.jobs == 0U) return call->fail(invalid_parameter({"jobs", "must be at least 1"}));
-  if (request.open && !request.token)
-    return call->fail(invalid_parameter({"open", "needs a token, by which Feed finds the batch"}));
   if (const auto fault = request.attach ? check_attach(*call, request) : std::nullopt) return call->fail(*fault);
-  auto order =
-      make_order(services_.engine, call->caller(), JobKind::batch, std::move(static_cast<api::JobRequest&>(request)));
-  if (!order) return call->fail(order.error());
-  if (by_token_.contains(order->token))
+  auto spec =
+      services_.rules.make_spec(call->caller(), JobKind::batch, std::move(static_cast<api::JobRequest&>(request)));
+  if (!spec) return call->fail(spec.error());
+  if (Session* same = find(spec->token); same != nullptr && !same->gives_way()) {
     return call->fail(invalid_parameter({"token", "is that of a batch that is under way"}));
-
-  auto item_command = ItemCommand::parse(order->argv);
-  if (!item_command) return call->fail(invalid_parameter({"argv", item_command.error().message}));
-
-  auto items = make_items(std::move(request.items), 0, order->sending);
-  open(call,
-       {.order = std::move(*order),
-        .stdio = request.attach ? Stdio::attached : Stdio::captured,
-        .folder = fds.empty() ? os::SharedFd() : fds.front(),
-        .batch = policy::BatchTerms{.share = request.jobs, .fail_fast = request.fail_fast},
-        .item_command = std::move(*item_command)},
-       std::move(items), !request.open);
+  }
+  Batch::Items items{std::move(request.items), request.bytes, 0, spec->sending, {}, !request.open};
+  open<Batch>(call,
+              {std::move(*spec), request.attach ? Stdio::attached : Stdio::captured,
+               fds.empty() ? os::SharedFd() : fds.front()},
+              Batch::Terms{std::move(request.command), request.jobs, request.fail_fast}, std::move(items));
 }
 
-void Sessions::open(const RpcCallPtr& call, Session::Setup setup, std::vector<Session::Item> items, bool last) {
-  if (call->has_hung_up()) return call->fail(unavailable({"its caller has gone"}));  // It may have waited long.
-  const std::string token = setup.order.token;
-  const auto session = std::make_shared<Session>(services_, call, std::move(setup));
-  if (!token.empty()) by_token_[token] = session;
-  static_cast<void>(session->add(std::move(items), last));  // There is always room for the first.
-  session->start();
+Session* Sessions::find(const std::string& scoped_token) const {
+  const auto found = by_token_.find(scoped_token);
+  return found == by_token_.end() ? nullptr : static_cast<Session*>(services_.requesters.find(found->second));
 }
 
-std::shared_ptr<Session> Sessions::find(const RpcCallPtr& call, const std::string& token) {
+Session* Sessions::find(const RpcCallPtr& call, const std::string& token) const {
   for (const JobKind kind : {JobKind::batch, JobKind::run}) {
-    if (const auto found = by_token_.find(scoped_token(call->caller(), kind, token)); found != by_token_.end())
-      return found->second;
+    if (Session* session = find(scoped_token(call->caller(), kind, token))) return session;
   }
   call->fail(invalid_parameter({"token", "is not that of a run or a batch that is under way"}));
   return nullptr;
 }
 
-void Sessions::feed(const RpcCallPtr& call, api::Feed::In request) {
-  const auto session = find(call, request.token);
-  if (!session) return;
-  // A oneway call has no reply for the error, and the batch must not go on without these items.
-  const auto refuse = [&](const protocol::Fault& fault) {
-    call->is_oneway() ? session->abort(fault) : call->fail(fault);
-  };
-  const os::SharedFds fds = call->take_fds();
-  if (!session->takes_items())
+void Sessions::feed(const RpcCallPtr& call, PreparedFeed request) {
+  Session* session = find(call, request.token);
+  if (session == nullptr) return;
+  auto* batch = dynamic_cast<Batch*>(session);
+  if (batch == nullptr || !batch->takes_items()) {
     return call->fail(invalid_parameter({"token", "is that of a request whose input has ended"}));
-  if (request.first.value_or(session->next_index()) < session->next_index())
-    return refuse(invalid_parameter({"first", "must not go back"}));
-  if (!fds.empty() && fds.size() != request.items.size() * session->fds_for_each_item()) {
-    return refuse(protocol::fault(protocol::error::kInvalid,
+  }
+  os::SharedFds fds = call->take_fds();
+  const std::uint64_t first = request.first.value_or(batch->next_index());
+  if (first < batch->next_index()) return refuse(*batch, *call, invalid_parameter({"first", "must not go back"}));
+  if (!fds.empty() && fds.size() != request.items.size() * batch->fds_for_each_job()) {
+    return refuse(*batch, *call,
+                  protocol::fault(protocol::error::kInvalid,
                                   "Feed takes two descriptors for each item of a batch with 'attach'"));
   }
-
-  auto items = make_items(std::move(request.items), request.first.value_or(session->next_index()),
-                          {!request.first_sent_at, request.first_sent_at});
-  for (std::size_t index = 0; index < fds.size(); ++index) items[index / 2].stdio.push_back(fds[index]);
-  if (!session->add(std::move(items), request.last)) {
+  if (batch->has_backlog() && call->caller().account->is_overdrawn()) {
     return refuse(
-        protocol::fault(protocol::error::kLimitExceeded, "too many items are waiting; keep to the batch's window"));
+        *batch, *call,
+        protocol::fault(protocol::error::kLimitExceeded, "too many items are waiting: {}; keep to the batch's window",
+                        Budget::describe_limit()));
   }
+  batch->add({std::move(request.items),
+              request.bytes,
+              first,
+              {!request.first_sent_at, request.first_sent_at},
+              std::move(fds),
+              request.last});
   call->reply(api::Nothing());
 }
 
 void Sessions::attach(const RpcCallPtr& call, const api::Attach::In& request) {
-  const auto session = find(call, request.token);
-  if (!session) return;
+  Session* session = find(call, request.token);
+  if (session == nullptr) return;
   os::SharedFds fds = call->take_fds();
-  if (!fds.empty() && fds.size() != session->fds_for_each_item()) {
-    const auto fault =
-        protocol::fault(protocol::error::kInvalid, "Attach takes {} descriptors here", session->fds_for_each_item());
-    return call->is_oneway() ? session->abort(fault) : call->fail(fault);
+  if (!fds.empty() && fds.size() != session->fds_for_each_job()) {
+    return refuse(
+        *session, *call,
+        protocol::fault(protocol::error::kInvalid, "Attach takes {} descriptors here", session->fds_for_each_job()));
   }
   session->attach(request.index.value_or(0), std::move(fds));
   call->reply(api::Nothing());
@@ -150,8 +172,8 @@ void Sessions::attach(const RpcCallPtr& call, const api::Attach::In& request) {
 void Sessions::signal(const RpcCallPtr& call, const api::Signal::In& request) {
   if (request.signal <= 0 || request.signal >= NSIG)
     return call->fail(invalid_parameter({"signal", "must be a signal number"}));
-  const auto session = find(call, request.token);
-  if (!session) return;
+  Session* session = find(call, request.token);
+  if (session == nullptr) return;
   session->signal(request.signal);
   call->reply(api::Nothing());
 }

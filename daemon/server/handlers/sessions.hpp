@@ -1,30 +1,45 @@
 #pragma once
 
-#include "server/handlers/session.hpp"
-#include "server/rpc/budget.hpp"
+#include "server/handlers/batch.hpp"
 
 namespace bulkhead::server {
 
 // The methods that open a session, and those that reach one by its token.
 class Sessions {
  public:
-  Sessions(Engine& engine, Orphans& orphans, const Budget& budget);
+  struct PreparedBatch : api::Batch::In {
+    std::shared_ptr<const ItemCommand> command;
+    std::size_t bytes = 0;
+  };
+
+  struct PreparedFeed : api::Feed::In {
+    std::size_t bytes = 0;
+  };
+
+  static Checked<api::Run::In> prepare_run(api::Run::In request);
+  static Checked<PreparedBatch> prepare_batch(api::Batch::In request);
+  static Checked<PreparedFeed> prepare_feed(api::Feed::In request);
+
+  Sessions(const JobServices& services, const Budget& budget) : services_(services), budget_(budget) {}
 
   void run(const RpcCallPtr& call, api::Run::In request);
-  void batch(const RpcCallPtr& call, api::Batch::In request);
-  void feed(const RpcCallPtr& call, api::Feed::In request);
+  void batch(const RpcCallPtr& call, PreparedBatch request);
+  void feed(const RpcCallPtr& call, PreparedFeed request);
   void attach(const RpcCallPtr& call, const api::Attach::In& request);
   void signal(const RpcCallPtr& call, const api::Signal::In& request);
 
  private:
-  void open(const RpcCallPtr& call, Session::Setup setup, std::vector<Session::Item> items, bool last);
+  template <class Kind, class... Arguments>
+  void open(const RpcCallPtr& call, Session::Setup setup, Arguments... arguments);
+
+  [[nodiscard]] Session* find(const std::string& scoped_token) const;
 
   // Fails the call if there is none.
-  std::shared_ptr<Session> find(const RpcCallPtr& call, const std::string& token);
+  [[nodiscard]] Session* find(const RpcCallPtr& call, const std::string& token) const;
 
-  Session::Services services_;
+  const JobServices& services_;
   const Budget& budget_;
-  std::map<std::string, std::shared_ptr<Session>> by_token_;
+  std::unordered_map<std::string, lifecycle::RequestId> by_token_;
 };
 
 }  // namespace bulkhead::server

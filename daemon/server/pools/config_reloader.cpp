@@ -19,55 +19,42 @@ Result<config::Draft> ConfigReloader::Source::load() const {
   return draft;
 }
 
-ConfigReloader::ConfigReloader(Engine& engine, EventPublisher& publisher, Config& config, Source source,
-                               os::Task on_change)
-    : engine_(engine),
-      publisher_(publisher),
-      config_(config),
-      source_(std::move(source)),
-      on_change_(std::move(on_change)) {}
-
 void ConfigReloader::start(const config::Draft& draft, const std::set<std::string>& pools_with_jobs, Done done) {
   std::vector<store::SavedPool> saved;
-  engine_.context().archive.read_now([&](store::Store& store) -> Result<> {
+  services_.store.read_now([&](store::Store& store) -> Result<> {
     saved = TRY(store.saved_pools());
     return {};
   });
   std::vector<PoolSpec> before;
   for (const store::SavedPool& pool : saved) before.push_back(pool.spec);
-  const CpuSet& usable = engine_.context().keeper.welcome().cpus;
+  const CpuSet& usable = services_.keeper.welcome().cpus;
   auto config = place(draft, usable, avoided_cpus(), before);
   if (!config) return done(Failure(config.error()));
 
-  std::vector<PoolSpec> retiring;
+  lifecycle::Configure pools;
   for (const std::string& name : pools_with_jobs) {
     const auto known = std::ranges::find(before, name, &PoolSpec::name);
     if (known == before.end() || known->fallback) had_fallbacks_.insert(name);
     if (std::ranges::count(config->pools, name, &PoolSpec::name) > 0) continue;
-    retiring.push_back(fit_retiring(known != before.end() ? *known : PoolSpec{.name = name}, *config, usable));
+    pools.retiring.push_back(fit_retiring(known != before.end() ? *known : PoolSpec{.name = name}, *config, usable));
   }
-  apply(std::move(*config), retiring, [this, saved, retiring, done = std::move(done)](const Result<Changes>& applied) {
-    if (!applied) return done(applied);
-    for (const PoolSpec& pool : retiring) engine_.tell().retire(pool);
-    for (const store::SavedPool& pool : saved) {
-      if (engine_.policy().find_pool(pool.spec.name) != nullptr) engine_.tell().control(pool.spec.name, pool.control);
-    }
-    engine_.tell().configure(config_.pools);  // It drops the controls that no longer make sense.
-    save();
+  for (const store::SavedPool& pool : saved) pools.controls[pool.spec.name] = pool.control;
+  apply(std::move(*config), std::move(pools), [this, done = std::move(done)](const Result<Changes>& applied) {
+    if (applied) save();
     done(applied);
   });
 }
 
 void ConfigReloader::reload(Done done) {
   const auto step = [this](Done step_done) {
-    engine_.context().loop.offload(
+    services_.loop.offload(
         thread_,
-        [source = source_, usable = engine_.context().keeper.welcome().cpus, avoided = avoided_cpus(),
+        [source = source_, usable = services_.keeper.welcome().cpus, avoided = avoided_cpus(),
          before = config_.pools]() -> Result<Config> { return place(TRY(source.load()), usable, avoided, before); },
         [this, step_done = std::move(step_done)](Result<Config> config) {
           if (!config) return step_done(Failure(config.error()));
-          std::vector<PoolSpec> retiring = left_out_of(*config);
-          apply(std::move(*config), std::move(retiring), step_done);
+          lifecycle::Configure pools{.retiring = left_out_of(*config)};
+          apply(std::move(*config), std::move(pools), step_done);
         });
   };
   in_turn(step, [this, done = std::move(done)](const Result<Changes>& changes) {
@@ -75,7 +62,7 @@ void ConfigReloader::reload(Done done) {
       sd::log(sd::Level::error, "the reload changed nothing: " + changes.error().message);
       return done(changes);
     }
-    publisher_.pool_changed(
+    services_.publisher.pool_changed(
         "", changes->empty() ? "reloaded, with no change" : "reloaded: " + shorten(join(*changes, "; "), 2000));
     save([done, changes](const Result<>&) { done(changes); });
   });
@@ -83,19 +70,20 @@ void ConfigReloader::reload(Done done) {
 
 // A keeper that a daemon has started has only inherited that daemon's affinity, which keeps off dedicated CPUs by then.
 CpuSet ConfigReloader::avoided_cpus() const {
-  const KeeperLink& keeper = engine_.context().keeper;
+  const KeeperLink& keeper = services_.keeper;
   return keeper.is_external() ? avoided_at_start_ | keeper.welcome().avoided_cpus : avoided_at_start_;
 }
 
 void ConfigReloader::repeat(Done done) {
-  in_turn([this](Done step_done) { apply(config_, left_out_of(config_), std::move(step_done)); }, std::move(done));
+  in_turn([this](Done step_done) { apply(config_, {.retiring = left_out_of(config_)}, std::move(step_done)); },
+          std::move(done));
 }
 
 void ConfigReloader::in_turn(std::function<void(Done)> step, Done done) {
   turns_.emplace_back([this, step = std::move(step), done = std::move(done)] {
     step([this, done](const Result<Changes>& result) {
       done(result);
-      engine_.context().loop.later([this] { next_turn(); });
+      services_.loop.later([this] { next_turn(); });
     });
   });
   if (turns_.size() == 1) turns_.front()();
@@ -108,37 +96,43 @@ void ConfigReloader::next_turn() {
 
 std::vector<PoolSpec> ConfigReloader::left_out_of(const Config& config) const {
   std::vector<PoolSpec> retiring;
-  for (const auto& [name, pool] : engine_.policy().pools()) {
+  for (const auto& [name, pool] : services_.pools) {
     if (std::ranges::count(config.pools, name, &PoolSpec::name) > 0) continue;
-    retiring.push_back(fit_retiring(pool.spec, config, engine_.context().keeper.welcome().cpus));
+    retiring.push_back(fit_retiring(pool.spec(), config, services_.keeper.welcome().cpus));
   }
   return retiring;
 }
 
 // The keeper goes first, since only it can fail.
-void ConfigReloader::apply(Config config, std::vector<PoolSpec> retiring, Done done) {
-  Layout layout = make_layout(config, retiring, had_fallbacks_);
-  engine_.context().keeper.configure(std::move(layout),
-                                     [this, config = std::move(config), retiring = std::move(retiring),
-                                      done = std::move(done)](Result<IsolationReport> report) {
-                                       if (!report) return done(Failure(report.error()));
-                                       take_report(std::move(*report));
-                                       // From now on a file that is missing is a mistake, not a wish for the default.
-                                       source_.required = source_.required || os::exists(source_.path);
-                                       const Changes changes = describe_changes(std::exchange(config_, config), config);
-                                       for (const PoolSpec& pool : config_.pools) {
-                                         if (pool.fallback) had_fallbacks_.insert(pool.name);
-                                       }
-                                       for (const PoolSpec& pool : retiring) {
-                                         if (engine_.policy().find_pool(pool.name) != nullptr)
-                                           engine_.tell().retire(pool);
-                                       }
-                                       engine_.tell().configure(config_.pools);
-                                       engine_.context().archive.set_bounds(config_.settings.history);
-                                       take_withdrawals(withdrawals_);
-                                       on_change_();
-                                       done(changes);
-                                     });
+void ConfigReloader::apply(Config config, lifecycle::Configure pools, Done done) {
+  Layout layout = make_layout(config, pools.retiring, had_fallbacks_);
+  auto on_answer = [this, config = std::move(config), pools = std::move(pools),
+                    done = std::move(done)](Result<IsolationReport> report) {
+    if (!report) return done(Failure(report.error()));
+    take_report(std::move(*report));
+    done(adopt(config, pools));
+  };
+  services_.keeper.configure(std::move(layout), std::move(on_answer));
+}
+
+ConfigReloader::Changes ConfigReloader::adopt(Config config, lifecycle::Configure pools) {
+  // From now on a file that is missing is a mistake, not a wish for the default.
+  source_.required = source_.required || os::exists(source_.path);
+  Changes changes = describe_changes(config_, config);
+  config_ = std::move(config);
+  for (const PoolSpec& pool : config_.pools) {
+    if (pool.fallback) had_fallbacks_.insert(pool.name);
+  }
+  // A pool may have finished retiring while the keeper was asked.
+  const bool is_first = services_.pools.size() == 0;
+  std::erase_if(pools.retiring,
+                [&](const PoolSpec& pool) { return !is_first && services_.pools.find(pool.name) == nullptr; });
+  pools.pools = config_.pools;
+  services_.store.set_bounds(config_.settings.history);
+  services_.inbox.tell(std::move(pools));
+  take_withdrawals(withdrawals_);
+  services_.on_change();
+  return changes;
 }
 
 void ConfigReloader::take_report(IsolationReport report) {
@@ -156,27 +150,27 @@ void ConfigReloader::take_report(IsolationReport report) {
 
 void ConfigReloader::take_withdrawals(std::vector<Withdrawal> withdrawals) {
   withdrawals_ = std::move(withdrawals);
-  for (const auto& [name, pool] : engine_.policy().pools()) {
+  for (const auto& [name, pool] : services_.pools) {
     const auto lost = std::ranges::find(withdrawals_, pool_compartment(name), &Withdrawal::compartment);
     const bool intact = lost == withdrawals_.end();
-    engine_.tell().report(name, AlertKind::isolation,
-                          intact ? std::nullopt : std::optional(policy::Finding{lost->cause, lost->cure}));
-    engine_.tell().set_escapes(name, !intact && lost->escapes);
+    services_.inbox.tell(lifecycle::SetLostCpus{name, !intact && lost->escapes});
+    services_.alerts.report(name, AlertKind::isolation,
+                            intact ? std::nullopt : std::optional(Finding{lost->cause, lost->cure}));
   }
 }
 
 void ConfigReloader::save(AsyncStore::Done done) {
   std::vector<store::SavedPool> pools;
-  for (const auto& [name, pool] : engine_.policy().pools()) pools.push_back({pool.spec, pool.control});
-  engine_.context().archive.write(
+  for (const auto& [name, pool] : services_.pools) pools.push_back({pool.spec(), pool.control});
+  services_.store.write(
       AsyncStore::Urgency::now, [pools = std::move(pools)](store::Store& store) { return store.save_pools(pools); },
       std::move(done));
 }
 
-void ConfigReloader::happened(const policy::Effect& effect) {
-  const auto* emptied = std::get_if<policy::Emptied>(&effect);
-  if (emptied == nullptr || !emptied->removed) return;
-  had_fallbacks_.erase(emptied->pool);
+void ConfigReloader::take(const lifecycle::Notice& notice) {
+  const auto* emptied = std::get_if<policy::Emptied>(&notice);
+  if (emptied == nullptr || !emptied->is_removed) return;
+  had_fallbacks_.erase(emptied->pool->name());
   // One turn that has yet to begin removes the cgroups of all pools that are gone by then.
   if (turns_.size() < 2) repeat([this](const Result<Changes>&) { save(); });
 }

@@ -2,14 +2,15 @@
 
 #include "config/config.hpp"
 #include "os/process.hpp"
+#include "server/dispatch/inbox.hpp"
 #include "server/pools/layout.hpp"
-#include "server/telemetry/event_publisher.hpp"
+#include "server/telemetry/alert_monitor.hpp"
 
 namespace bulkhead::server {
 
 // Keeps the configuration, the keeper's cgroups and the scheduler's pools the same. A change is applied whole or not
 // at all, and one at a time.
-class ConfigReloader : public Observer {
+class ConfigReloader {
  public:
   using Changes = std::vector<std::string>;
   using Done = std::function<void(const Result<Changes>&)>;
@@ -21,8 +22,20 @@ class ConfigReloader : public Observer {
     [[nodiscard]] Result<config::Draft> load() const;
   };
 
-  // `config` is changed in place. `on_change` runs whenever the pools have.
-  ConfigReloader(Engine& engine, EventPublisher& publisher, Config& config, Source source, os::Task on_change);
+  struct Services {
+    event::Loop& loop;
+    Inbox& inbox;
+    const policy::Pools& pools;
+    KeeperLink& keeper;
+    AsyncStore& store;
+    EventPublisher& publisher;
+    AlertMonitor& alerts;
+    os::Task on_change;  // Runs whenever the pools have.
+  };
+
+  // `config` is changed in place.
+  ConfigReloader(Services services, Config& config, Source source)
+      : services_(std::move(services)), config_(config), source_(std::move(source)) {}
 
   // Reads the store on this thread.
   void start(const config::Draft& draft, const std::set<std::string>& pools_with_jobs, Done done);
@@ -40,20 +53,19 @@ class ConfigReloader : public Observer {
   [[nodiscard]] const IsolationReport& report() const { return report_; }
   [[nodiscard]] const std::vector<Withdrawal>& withdrawals() const { return withdrawals_; }
 
-  void happened(const policy::Effect& effect) override;
+  void take(const lifecycle::Notice& notice);
 
  private:
   void in_turn(std::function<void(Done)> step, Done done);
   void next_turn();
-  void apply(Config config, std::vector<PoolSpec> retiring, Done done);
+  void apply(Config config, lifecycle::Configure pools, Done done);
+  Changes adopt(Config config, lifecycle::Configure pools);
   [[nodiscard]] std::vector<PoolSpec> left_out_of(const Config& config) const;
   [[nodiscard]] CpuSet avoided_cpus() const;
 
-  Engine& engine_;
-  EventPublisher& publisher_;
+  Services services_;
   Config& config_;
   Source source_;
-  os::Task on_change_;
   CpuSet avoided_at_start_{os::avoided_cpus()};
   IsolationReport report_;
   std::vector<Withdrawal> withdrawals_;

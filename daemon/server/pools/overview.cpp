@@ -5,6 +5,7 @@
 #include "base/version.hpp"
 #include "server/pools/isolation_view.hpp"
 #include "systemd/login.hpp"
+#include "wording/reasons.hpp"
 
 namespace bulkhead::server {
 namespace {
@@ -17,78 +18,77 @@ std::optional<double> pressure(const std::optional<policy::Rates::Stalled>& stal
 
 api::Pool Overview::view_of(const policy::Pool& pool) const {
   const Instant now = clock_now();
-  const Statistics::Figures& figures = statistics.of(pool.spec.name);
-  api::Pool view{.name = pool.spec.name,
-                 .cpus = pool.spec.limits.cpus.to_string(),
+  const Statistics::Figures& figures = statistics.of(pool.name());
+  api::Pool view{.name = pool.name(),
+                 .cpus = pool.spec().limits.cpus.to_string(),
                  .concurrency = pool.concurrency(),
                  .queue = pool.queue(),
-                 .configured_concurrency = pool.spec.concurrency,
-                 .configured_queue = pool.spec.queue,
-                 .running = pool.active,
+                 .configured_concurrency = pool.spec().concurrency,
+                 .configured_queue = pool.spec().queue,
+                 .running = pool.active(),
                  .waiting = pool.waiting(),
-                 .queued = pool.queued,
-                 .fallbacks = pool.fallbacks,
+                 .queued = pool.queued(),
+                 .fallbacks = pool.fallbacks(),
                  .state = pool.state(),
                  .circuit = pool.breaker.circuit(),
-                 .tier = pool.spec.tier,
+                 .tier = pool.spec().tier,
                  .oldest_wait_seconds = pool.oldest_wait(now),
                  .wait_p50_seconds = figures.waits.percentile(50),
                  .wait_p99_seconds = figures.waits.percentile(99),
                  .run_p50_seconds = figures.runs.percentile(50),
                  .run_p99_seconds = figures.runs.percentile(99)};
-  if (const WorkerPool* workers = calls.workers_of(view.name)) view.workers = workers->size();
-  if (const auto hold = engine.policy().hold_on(pool, now)) view.held = hold->cause;
+  if (const WorkerPool* workers = worker_pools.find(view.name)) view.workers = workers->size();
+  if (const auto hold = wording::describe_hold(pools, pool, now)) view.held = hold->cause;
   if (const policy::Rates* rates = pool.gauge.rates(now)) {
     view.cpu_pressure = pressure(rates->cpu);
     view.memory_pressure = pressure(rates->memory);
     view.io_pressure = pressure(rates->io);
   }
   std::map<std::string_view, const CpuSet*> cpus;
-  for (const auto& [name, other] : engine.policy().pools()) cpus[name] = &other.spec.limits.cpus;
+  for (const auto& [name, other] : pools) cpus[name] = &other.spec().limits.cpus;
   add_isolation(view, reloader.report(), reloader.withdrawals(), cpus);
   return view;
 }
 
 api::Status::Out Overview::status() const {
-  const Context& context = engine.context();
   api::Status::Out status{.version = std::string(version()),
                           .daemon_pid = ::getpid(),
                           .isolation = describe(reloader.report().mechanism),
-                          .isolation_required = context.settings.isolation_required,
+                          .isolation_required = settings.isolation_required,
                           .reserve_cpus = reloader.report().reserved,
-                          .default_pool = context.settings.default_pool,
-                          .store_error = context.archive.error(),
-                          .alerts = static_cast<unsigned>(publisher.alerts().size())};
-  if (context.keeper.is_connected()) status.keeper_pid = context.keeper.welcome().pid;
-  status.keeper_is_silent = context.keeper.is_silent();
+                          .default_pool = settings.default_pool,
+                          .store_error = store.error(),
+                          .alerts = static_cast<unsigned>(alerts.active(clock_now()).size())};
+  if (keeper.is_connected()) status.keeper_pid = keeper.welcome().pid;
+  status.keeper_is_silent = keeper.is_silent();
   status.ends_at_logout = sd::ends_at_logout();
-  for (const auto& [name, pool] : engine.policy().pools()) status.pools.push_back(view_of(pool));
+  for (const auto& [name, pool] : pools) status.pools.push_back(view_of(pool));
   return status;
 }
 
 metrics::Snapshot Overview::snapshot() const {
-  metrics::Snapshot snapshot{.keeper_up = engine.can_launch() && !engine.context().keeper.is_silent(),
-                             .store_up = !engine.context().archive.error(),
-                             .daemon_turn = engine.context().loop.longest_turn(),
-                             .keeper_turn = statistics.keeper_turn};
-  for (const auto& [name, pool] : engine.policy().pools()) {
+  metrics::Snapshot snapshot{.keeper_up = pools.can_launch() && !keeper.is_silent(),
+                             .store_up = !store.error(),
+                             .daemon_turn = loop.longest_turn(),
+                             .keeper_turn = statistics.keeper_turn()};
+  for (const auto& [name, pool] : pools) {
     metrics::PoolSnapshot& copy = snapshot.pools.emplace_back(metrics::PoolSnapshot{
         .name = name,
         .slots = pool.concurrency(),
         .queue_limit = pool.queue(),
-        .running = pool.active,
+        .running = pool.active(),
         .waiting = pool.waiting(),
-        .queued = pool.queued,
-        .fallbacks = pool.fallbacks,
+        .queued = pool.queued(),
+        .fallbacks = pool.fallbacks(),
         .oldest_wait = pool.oldest_wait(clock_now()),
         .state = pool.state(),
         .circuit = pool.breaker.circuit(),
-        .shed = engine.policy().is_shed(pool),
+        .shed = pools.is_shed(pool),
         .counters = statistics.of(name).counters,
         .sample = statistics.of(name).sample,
     });
-    for (const AlertKind kind : kValues<AlertKind>) copy.alerts[kind] = pool.alerts[kind].has_value();
-    if (const WorkerPool* workers = calls.workers_of(name)) {
+    for (const AlertKind kind : kValues<AlertKind>) copy.alerts[kind] = alerts.raised_at(name, kind).has_value();
+    if (const WorkerPool* workers = worker_pools.find(name)) {
       copy.workers = workers->size();
       copy.counters.worker_starts = workers->starts();
     }

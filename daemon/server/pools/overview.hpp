@@ -1,6 +1,5 @@
 #pragma once
 
-#include "server/handlers/calls.hpp"
 #include "server/pools/config_reloader.hpp"
 #include "server/telemetry/statistics.hpp"
 
@@ -8,10 +7,14 @@ namespace bulkhead::server {
 
 // The state of the pools, for Status and for Prometheus.
 struct Overview {
-  const Engine& engine;
+  const event::Loop& loop;
+  const policy::Pools& pools;
+  const Settings& settings;
+  const KeeperLink& keeper;
+  const AsyncStore& store;
   const ConfigReloader& reloader;
-  const EventPublisher& publisher;
-  const Calls& calls;
+  const alerts::Board& alerts;
+  const WorkerPools& worker_pools;
   Statistics& statistics;
 
   [[nodiscard]] api::Pool view_of(const policy::Pool& pool) const;

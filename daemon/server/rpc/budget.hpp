@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/units.hpp"
 #include "model/process.hpp"
 #include "os/fd.hpp"
 
@@ -14,8 +15,34 @@ class Budget {
 
   struct Account {
     os::FdMeter fds = std::make_shared<std::size_t>(0);  // Connections, and the descriptors passed over them.
-    std::size_t bytes = 0;                               // Of requests in progress and replies not yet read.
+    std::size_t bytes = 0;  // Of requests in progress, their items and output, and replies not yet read.
+
+    [[nodiscard]] bool is_overdrawn() const { return bytes > kBytesForEachUser; }
   };
+
+  // Memory that one object holds for a user, for as long as it exists.
+  class Charge {
+   public:
+    explicit Charge(Account& account) : account_(account) {}
+    Charge(const Charge&) = delete;
+    Charge& operator=(const Charge&) = delete;
+    ~Charge() { set(0); }
+
+    void add(std::size_t bytes) { set(bytes_ + bytes); }
+    void subtract(std::size_t bytes) { set(bytes_ - bytes); }
+    void set(std::size_t bytes) {
+      account_.bytes += bytes - bytes_;
+      bytes_ = bytes;
+    }
+
+   private:
+    Account& account_;
+    std::size_t bytes_ = 0;
+  };
+
+  static std::string describe_limit() {
+    return "one user's open requests and unread replies may take at most " + format_size(kBytesForEachUser);
+  }
 
   // An eighth of the descriptors, within reason, is kept for the daemon's own use.
   explicit Budget(std::size_t fd_limit)

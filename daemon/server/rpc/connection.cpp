@@ -5,7 +5,7 @@
 namespace bulkhead::server {
 namespace {
 
-constexpr std::size_t kLongestParsedInline = 65536;
+constexpr std::size_t kAlwaysServed = 1024;
 constexpr std::size_t kFdsKeptForConnections = 8;  // So that `status` still answers when jobs have taken the rest.
 
 }  // namespace
@@ -17,14 +17,12 @@ Connection::Connection(const Services& services, os::Fd socket, Caller caller)
       link_(
           services.loop,
           os::Channel(std::move(socket), os::Channel::Framing::nul_terminated, protocol::kLongestRequest, account_.fds),
-          {[this] { advance(); }, [this] { hang_up(); }}) {
+          {[this] { advance(); }, [this] { hang_up(); }, [this] { outbox_.update_charge(); }}) {
+  caller_->account = &account_;
   ++*account_.fds;
 }
 
-Connection::~Connection() {
-  --*account_.fds;
-  account_.bytes -= charged_;
-}
+Connection::~Connection() { --*account_.fds; }
 
 void Connection::welcome(User user) {
   caller_->user = std::move(user);
@@ -38,15 +36,15 @@ void Connection::advance() {
   if (!incoming_ && !take_message()) {
     link_.set_reading(!suspended_);
     if (link_.input_ended() && !suspended_ && call_ == nullptr) {
-      link_.after_flush([weak = weak_from_this()] {
+      outbox_.after_flush([weak = weak_from_this()](bool) {
         if (const auto self = weak.lock()) self->close();
       });
     }
     return;
   }
 
-  const bool interjects = incoming_->request && services_.router.interjects(*incoming_->request);
-  if (!interjects && (call_ != nullptr || link_.channel().unsent() > 0)) {
+  const bool interjects = incoming_->request.interjects();
+  if (!interjects && (call_ != nullptr || outbox_.unsent() > 0)) {
     link_.set_reading(false);
     if (call_ == nullptr) advance_next_turn();
     return;
@@ -57,7 +55,8 @@ void Connection::advance() {
 }
 
 void Connection::advance_next_turn() {
-  if (std::exchange(suspended_, true)) return;
+  if (suspended_) return;
+  suspended_ = true;
   const auto resume = [weak = weak_from_this()] {
     const auto self = weak.lock();
     if (!self) return;
@@ -65,7 +64,7 @@ void Connection::advance_next_turn() {
     self->advance();
   };
   if (call_ != nullptr) return services_.loop.post(resume);
-  link_.after_flush([&loop = services_.loop, resume] { loop.post(resume); });
+  outbox_.after_flush([&loop = services_.loop, resume](bool) { loop.post(resume); });
 }
 
 // Whether `incoming_` is now set.
@@ -76,14 +75,14 @@ bool Connection::take_message() {
 
   os::Channel::Message& message = **next;
   incoming_ = Incoming{{}, std::move(message.fds), message.fds_lost, message.body.size()};
-  if (message.body.size() <= kLongestParsedInline) {
-    incoming_->request = protocol::Request::parse(message.body);
+  if (message.body.size() <= kMostBytesOnALoop) {
+    incoming_->request = services_.router.parse(message.body);
     return true;
   }
   suspended_ = true;
   services_.loop.offload(
-      services_.parser, [body = std::move(message.body)] { return protocol::Request::parse(body); },
-      [weak = weak_from_this()](Result<protocol::Request> request) {
+      services_.parser, [&router = services_.router, body = std::move(message.body)] { return router.parse(body); },
+      [weak = weak_from_this()](Router::Parsed request) {
         const auto self = weak.lock();
         if (!self) return;
         self->incoming_->request = std::move(request);
@@ -94,40 +93,41 @@ bool Connection::take_message() {
 }
 
 void Connection::serve(Incoming incoming) {
-  const Result<protocol::Request>& request = incoming.request;
-  const protocol::Replies replies = !request ? protocol::Replies::one : request->replies();
-  const bool interjects = request && services_.router.interjects(*request);
+  const bool interjects = incoming.request.interjects();
   const bool fds_refused = !incoming.fds.empty() && !interjects &&
                            !services_.budget.has_fds(account_, caller_->privileged, kFdsKeptForConnections);
-  const auto call = std::make_shared<RpcCall>(weak_from_this(), caller_, replies, std::move(incoming.fds));
+  const auto call =
+      std::make_shared<RpcCall>(weak_from_this(), caller_, incoming.request.replies, std::move(incoming.fds));
   if (!interjects) {
     call_ = call.get();
     call_size_ = incoming.size;
   }
-  if (!request)
-    return call->fail(protocol::fault(protocol::error::kInvalid, "bad message: {}", request.error().message));
   if (incoming.fds_lost || fds_refused) {
     return dismiss(protocol::fault(protocol::error::kLimitExceeded,
                                    "the daemon has run out of file descriptors; try again later"));
   }
-  services_.router.serve(*request, call);
+  Router::serve(incoming.request, call);
 }
 
 void Connection::end_call(const RpcCall* call) {
   if (call != call_) return;
   call_ = nullptr;
   call_size_ = 0;
+  update_charge();
   services_.loop.discard(std::exchange(on_hangup_, nullptr));  // It may own the one who replies.
   if (incoming_ || link_.input_ended()) advance_next_turn();
 }
 
+void Connection::update_charge() {
+  charge_.set(link_.channel().unread() + call_size_ + (incoming_ ? incoming_->size : 0));
+}
+
+// Small requests are always served, so that a user can still see and cancel what holds the memory.
 std::optional<protocol::Fault> Connection::check_budget() {
   const os::Channel& channel = link_.channel();
-  const std::size_t held = channel.unread() + channel.unsent() + call_size_ + (incoming_ ? incoming_->size : 0);
-  account_.bytes += held - std::exchange(charged_, held);
-  if (channel.unread() > 0 && account_.bytes > Budget::kBytesForEachUser) {
-    return protocol::fault(protocol::error::kLimitExceeded, "one user's open requests may take at most {}",
-                           format_size(Budget::kBytesForEachUser));
+  update_charge();
+  if (channel.unread() > kAlwaysServed && account_.is_overdrawn()) {
+    return protocol::Fault{protocol::error::kLimitExceeded, Budget::describe_limit()};
   }
   if (channel.holds_fds() && !services_.budget.has_fds(account_, caller_->privileged, 0)) {
     return protocol::fault(protocol::error::kLimitExceeded,
@@ -139,7 +139,7 @@ std::optional<protocol::Fault> Connection::check_budget() {
 // After this the stream cannot be trusted to be at the start of a message.
 void Connection::dismiss(const protocol::Fault& fault) {
   suspended_ = true;
-  link_.send(protocol::fault_message(fault));
+  outbox_.send(protocol::fault_message(fault));
   link_.flush();
   services_.loop.later([self = shared_from_this()] { self->close(); });
 }

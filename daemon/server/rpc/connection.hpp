@@ -16,7 +16,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     event::Loop& loop;
     const Router& router;
     Budget& budget;
-    os::Background& parser;  // For messages that would take the loop too long.
+    os::Background& parser;   // For messages that would take the loop too long,
+    os::Background& encoder;  // and for such replies.
     sd::Throttle& unheard_errors;
     std::function<void(Connection*)> forget;
   };
@@ -29,7 +30,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // Nothing is served before this.
   void welcome(User user);
 
-  event::Link& link() { return link_; }
+  Outbox& outbox() { return outbox_; }
+  [[nodiscard]] int fd() const { return link_.channel().fd(); }
   void on_hangup(os::Task task);
   [[nodiscard]] bool has_hung_up() const { return has_hung_up_; }
   void end_call(const RpcCall* call);
@@ -39,7 +41,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
  private:
   struct Incoming {
-    Result<protocol::Request> request;
+    Router::Parsed request;
     os::SharedFds fds;
     bool fds_lost = false;
     std::size_t size = 0;
@@ -49,6 +51,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void advance_next_turn();
   bool take_message();
   void serve(Incoming incoming);
+  void update_charge();
   [[nodiscard]] std::optional<protocol::Fault> check_budget();
   void dismiss(const protocol::Fault& fault);
   void hang_up();
@@ -58,12 +61,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
   const Services& services_;
   std::shared_ptr<Caller> caller_;
   Budget::Account& account_;
+  Budget::Charge charge_{account_};
   event::Link link_;
+  Outbox outbox_{services_.loop, link_, services_.encoder, account_};
   std::optional<Incoming> incoming_;
   const RpcCall* call_ = nullptr;  // The one in progress.
   os::Task on_hangup_;
   std::size_t call_size_ = 0;
-  std::size_t charged_ = 0;
   bool has_hung_up_ = false;
   bool suspended_ = true;  // Something else will call `advance`.
 };

@@ -33,6 +33,7 @@ class Listener {
   Users& users_;
   Budget budget_;
   os::Background parser_{"parser"};
+  os::Background encoder_{"encoder"};
   sd::Throttle unheard_errors_{"oneway requests", 100, 10s};
   Connection::Services services_;
   std::unordered_map<Connection*, std::shared_ptr<Connection>> connections_;

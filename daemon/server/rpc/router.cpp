@@ -33,51 +33,60 @@ protocol::Fault interface_not_found(std::string_view name) {
   return fault;
 }
 
+protocol::Fault not_found(std::string_view method) {
+  const std::string_view interface = method.substr(0, method.rfind('.'));
+  if (interface != "io.bulkhead" && interface != "org.varlink.service") return interface_not_found(interface);
+  protocol::Fault fault = protocol::fault(protocol::error::kMethodNotFound, "there is no method {}", in_quotes(method));
+  fault.method = shorten(method, api::kLongestName);
+  return fault;
+}
+
+void describe_interface(const RpcCallPtr& call, const InterfaceName& in) {
+  const auto description = api::describe_interface(in.interface);
+  if (!description) return call->fail(interface_not_found(in.interface));
+  call->reply(Description{*description});
+}
+
 }  // namespace
 
 Router::Router() {
-  add<api::Nothing>(
-      "org.varlink.service.GetInfo", [](const RpcCallPtr& call, api::Nothing) { call->reply(Info()); }, Access::anyone);
-  add<InterfaceName>(
-      "org.varlink.service.GetInterfaceDescription",
-      [](const RpcCallPtr& call, const InterfaceName& in) {
-        const auto description = api::describe_interface(in.interface);
-        description ? call->reply(Description{*description}) : call->fail(interface_not_found(in.interface));
-      },
-      Access::anyone);
+  add(
+      "org.varlink.service.GetInfo", keep<api::Nothing>,
+      [](const RpcCallPtr& call, api::Nothing) { call->reply(Info()); }, Access::anyone);
+  add("org.varlink.service.GetInterfaceDescription", keep<InterfaceName>, describe_interface, Access::anyone);
 }
 
-bool Router::interjects(const protocol::Request& request) const {
-  const auto route = request.oneway ? routes_.find(request.method) : routes_.end();
-  return route != routes_.end() && route->second.access == Access::interjection;
+Router::Parsed Router::parse(std::string_view message) const {
+  const auto request = protocol::Request::parse(message);
+  if (!request)
+    return {refusal(protocol::fault(protocol::error::kInvalid, "bad message: {}", request.error().message))};
+  const auto route = routes_.find(request->method);
+  if (route == routes_.end()) return {refusal(not_found(request->method)), request->replies()};
+  return {route->second.read(request->parameters()), request->replies(), &*route};
 }
 
-void Router::serve(const protocol::Request& request, const RpcCallPtr& call) const {
-  const auto route = routes_.find(request.method);
-  if (route == routes_.end()) {
-    const std::string_view interface = request.method.substr(0, request.method.rfind('.'));
-    if (interface != "io.bulkhead" && interface != "org.varlink.service")
-      return call->fail(interface_not_found(interface));
-    protocol::Fault fault =
-        protocol::fault(protocol::error::kMethodNotFound, "there is no method {}", in_quotes(request.method));
-    fault.method = shorten(request.method, api::kLongestName);
-    return call->fail(fault);
-  }
-  if (route->second.access == Access::privileged && !call->caller().privileged) {
+void Router::serve(const Parsed& parsed, const RpcCallPtr& call) {
+  if (parsed.route == nullptr) return parsed.serve(call);
+  const auto& [method, route] = *parsed.route;
+  if (route.access == Access::privileged && !call->caller().privileged) {
     return call->fail(
         protocol::fault(protocol::error::kNotPermitted, "only root and the daemon's owner may control pools"));
   }
-  if (route->second.access == Access::streaming && !call->takes_many()) {
+  if (route.access == Access::streaming && !call->takes_many()) {
     return call->fail(
-        protocol::fault(protocol::error::kExpectedMore, R"({} sends several replies; set "more")", request.method));
+        protocol::fault(protocol::error::kExpectedMore, R"({} sends several replies; set "more")", method));
   }
-  if (call->has_fds() && !route->second.takes_fds) {
-    return call->fail(protocol::fault(protocol::error::kInvalid, "{} takes no descriptors", request.method));
+  if (call->has_fds() && !route.takes_fds) {
+    return call->fail(protocol::fault(protocol::error::kInvalid, "{} takes no descriptors", method));
   }
-  route->second.handle(request.parameters(), call);
+  parsed.serve(call);
 }
 
-void Router::refuse(RpcCall& call, const protocol::BadField& field) { call.fail(invalid_parameter(field)); }
+Router::Serve Router::refusal(const protocol::BadField& field) { return refusal(invalid_parameter(field)); }
+
+Router::Serve Router::refusal(protocol::Fault fault) {
+  return [fault = std::move(fault)](const RpcCallPtr& call) { call->fail(fault); };
+}
 
 protocol::Fault invalid_parameter(const protocol::BadField& field) {
   const protocol::BadField named{field.name.empty() ? "parameters" : field.name, field.problem};

@@ -7,8 +7,7 @@
 namespace bulkhead::server {
 
 RpcCall::~RpcCall() {
-  if (!answered_)
-    conclude(protocol::fault_message({protocol::error::kUnavailable, "the daemon has dropped the request"}));
+  if (!answered_) fail({protocol::error::kUnavailable, "the daemon has dropped the request"});
 }
 
 bool RpcCall::is_open() const {
@@ -19,40 +18,64 @@ bool RpcCall::is_open() const {
 void RpcCall::fail(const protocol::Fault& fault) {
   const auto connection = connection_.lock();
   if (connection && !answered_ && is_oneway()) connection->log_unheard(fault);
-  conclude(protocol::fault_message(fault));
+  send(protocol::fault_message(fault), {}, Outbox::Haste::now);
+  conclude();
 }
 
-void RpcCall::send(const std::string& message, Haste haste) {
-  const auto connection = connection_.lock();
-  if (!connection || answered_ || replies_ == protocol::Replies::none) return;
-  haste == Haste::now ? connection->link().send(message) : connection->link().send_soon(message);
+// The connection, if it still takes replies to this call.
+std::shared_ptr<Connection> RpcCall::listener() const {
+  return answered_ || is_oneway() ? nullptr : connection_.lock();
 }
 
-void RpcCall::conclude(const std::string& message) {
+void RpcCall::send(std::string message, Attachments attachments, Outbox::Haste haste) {
+  const auto connection = listener();
+  if (!connection) return;
+  std::size_t weight = 0;
+  for (const protocol::Attachment& attachment : attachments) weight += attachment.bytes.size();
+  if (weight == 0) return connection->outbox().send(std::move(message), haste);
+
+  protocol::PiecewiseMessage pieces(std::move(message), attachments);
+  if (weight > kMostBytesOnALoop) {
+    const auto next = [pieces]() mutable {
+      std::string bytes = pieces.next();
+      return Outbox::Piece{std::move(bytes), pieces.is_done()};
+    };
+    return send(next, weight);
+  }
+  std::string whole = pieces.next();
+  while (!pieces.is_done()) whole += pieces.next();
+  connection->outbox().send(std::move(whole), haste);
+}
+
+void RpcCall::send(Outbox::Encoder encoder, std::size_t weight) {
+  if (const auto connection = listener()) connection->outbox().send(std::move(encoder), weight);
+}
+
+void RpcCall::conclude() {
   const auto connection = connection_.lock();
-  if (!connection || std::exchange(answered_, true)) return;
-  if (replies_ != protocol::Replies::none) connection->link().send(message);
-  connection->end_call(this);
+  if (connection && !answered_) connection->end_call(this);
+  answered_ = true;
 }
 
 void RpcCall::on_hangup(os::Task task) {
   if (const auto connection = connection_.lock(); connection && !answered_) connection->on_hangup(std::move(task));
 }
 
-void RpcCall::after_flush(os::Task task) {
+void RpcCall::after_flush(Outbox::Flushed task) {
   const auto connection = connection_.lock();
-  if (connection && !connection->has_hung_up()) connection->link().after_flush(std::move(task));
+  if (!connection) return task(false);
+  connection->outbox().after_flush(std::move(task));
 }
 
 bool RpcCall::has_hung_up() const {
   const auto connection = connection_.lock();
-  pollfd socket{connection ? connection->link().channel().fd() : -1};
+  pollfd socket{connection ? connection->fd() : -1};
   return !connection || ::poll(&socket, 1, 0) > 0;
 }
 
 std::size_t RpcCall::unsent() const {
   const auto connection = connection_.lock();
-  return connection ? connection->link().channel().unsent() : 0;
+  return connection ? connection->outbox().unsent() : 0;
 }
 
 }  // namespace bulkhead::server

@@ -7,7 +7,9 @@
 #include "model/job.hpp"
 #include "os/background.hpp"
 #include "os/fd.hpp"
+#include "protocol/piecewise.hpp"
 #include "protocol/varlink.hpp"
+#include "server/rpc/outbox.hpp"
 #include "server/rpc/users.hpp"
 
 namespace bulkhead::server {
@@ -23,6 +25,7 @@ struct Caller {
   Deference deference;
   std::vector<ResourceLimit> limits;
   bool privileged = false;  // Root, or the daemon's owner.
+  Budget::Account* account = nullptr;
 
   // The keeper's name for the process tree that the caller is in, once it has been asked.
   std::optional<std::optional<JobId>> tree;
@@ -51,35 +54,41 @@ class RpcCall {
   [[nodiscard]] bool has_fds() const { return !fds_.empty(); }
   os::SharedFds take_fds() { return std::move(fds_); }
 
+  using Attachments = std::initializer_list<protocol::Attachment>;
+
   template <Record Out>
-  void reply(const Out& parameters) {
-    conclude(protocol::reply_message(parameters, false));
+  void reply(const Out& parameters, Attachments attachments = {}) {
+    send(protocol::reply_message(parameters, false), attachments, Outbox::Haste::now);
+    conclude();
   }
 
-  // A reply that more will follow.
-  template <Record Out>
-  void stream(const Out& parameters) {
-    send(protocol::reply_message(parameters, true));
+  // For parameters that take long to make or to encode. `make` runs on another thread.
+  template <class Make>
+  void reply_slowly(Make make, std::size_t weight) {
+    send([make = std::move(make)] { return Outbox::Piece{protocol::reply_message(make(), false)}; }, weight);
+    conclude();
   }
 
-  // As `stream`, but it may wait a few milliseconds for others.
+  // A reply that more will follow. With `Haste::soon` it may wait a few milliseconds for others.
   template <Record Out>
-  void stream_soon(const Out& parameters) {
-    send(protocol::reply_message(parameters, true), Haste::soon);
+  void stream(const Out& parameters, Attachments attachments = {}, Outbox::Haste haste = Outbox::Haste::now) {
+    send(protocol::reply_message(parameters, true), attachments, haste);
   }
+
   void fail(const protocol::Fault& fault);
 
   // Runs if the caller goes away before the last reply, which ends the call. Without it, the call goes on regardless.
   void on_hangup(os::Task task);
 
-  // Runs when the kernel has all replies so far. If the caller goes away first, the task is only destroyed.
-  void after_flush(os::Task task);
+  // As Outbox::after_flush. If the connection is gone already, it runs at once.
+  void after_flush(Outbox::Flushed task);
   [[nodiscard]] std::size_t unsent() const;
 
  private:
-  enum class Haste { now, soon };
-  void send(const std::string& message, Haste haste = Haste::now);
-  void conclude(const std::string& message);
+  [[nodiscard]] std::shared_ptr<Connection> listener() const;
+  void send(std::string message, Attachments attachments, Outbox::Haste haste);
+  void send(Outbox::Encoder encoder, std::size_t weight);
+  void conclude();
 
   std::weak_ptr<Connection> connection_;
   std::shared_ptr<Caller> caller_;

@@ -18,7 +18,7 @@ constexpr std::size_t kShownOutput = 500;
 }  // namespace
 
 void Hook::run(const api::Alert& alert) {
-  if (engine_.context().settings.on_alert.empty()) return;
+  if (command_.empty()) return;
   if (waiting_.size() == kMostWaiting) {
     sd::log(sd::Level::warning, text("on_alert is {} alerts behind, and misses the oldest", kMostWaiting));
     waiting_.pop_front();
@@ -31,23 +31,22 @@ void Hook::run(const api::Alert& alert) {
 }
 
 void Hook::start_waiting() {
-  const Context& context = engine_.context();
-  if (context.settings.on_alert.empty()) waiting_.clear();
+  if (command_.empty()) waiting_.clear();
   for (; !waiting_.empty() && running_ < kMostAtOnce; waiting_.pop_front()) {
-    if (!engine_.can_launch()) return retry_timer_.set_after(200ms);
+    if (!pools_.can_launch()) return retry_timer_.set_after(200ms);
     ExecContext surroundings{.identity = {::geteuid(), ::getegid(), {}}, .env = minimal_environment(owner_)};
-    surroundings.env.add("BULKHEAD_SOCKET=" + context.socket_path);
+    surroundings.env.add("BULKHEAD_SOCKET=" + socket_);
     ++running_;
-    context.keeper.launch_helper({.compartment = kHookCompartment,
-                                  .argv = context.settings.on_alert,
-                                  .surroundings = std::move(surroundings),
-                                  .timeout = kTimeout,
-                                  .kill_grace = kKillGrace,
-                                  .linger = kTimeout,
-                                  .stdio = keeper::Stdio::captured,
-                                  .input = Payload(std::move(waiting_.front())),
-                                  .output_limit = kShownOutput + 1},
-                                 {}, [this](const keeper::Ended& ended) { on_end(ended); });
+    keeper_.launch_helper({.compartment = kHookCompartment,
+                           .argv = command_,
+                           .surroundings = std::move(surroundings),
+                           .timeout = kTimeout,
+                           .kill_grace = kKillGrace,
+                           .linger = kTimeout,
+                           .stdio = keeper::Stdio::captured,
+                           .input = Payload(std::move(waiting_.front())),
+                           .output_limit = kShownOutput + 1},
+                          {}, [this](const keeper::Ended& ended) { on_end(ended); });
   }
 }
 

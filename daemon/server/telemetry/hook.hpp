@@ -1,15 +1,24 @@
 #pragma once
 
+#include "policy/pools.hpp"
 #include "protocol/views.hpp"
-#include "server/handlers/engine.hpp"
+#include "server/executors/keeper_link.hpp"
+#include "server/rpc/users.hpp"
 
 namespace bulkhead::server {
 
 // Runs `on_alert`. It has a cgroup of its own and takes no slot, so a stuck pool cannot hold up its own alert.
 class Hook {
  public:
-  Hook(Engine& engine, Users& users)
-      : engine_(engine), users_(users), retry_timer_(engine.context().loop, [this] { start_waiting(); }) {}
+  // A reload changes `command` in place.
+  Hook(event::Loop& loop, KeeperLink& keeper, const policy::Pools& pools, Users& users, const Words& command,
+       std::string socket)
+      : keeper_(keeper),
+        pools_(pools),
+        users_(users),
+        command_(command),
+        socket_(std::move(socket)),
+        retry_timer_(loop, [this] { start_waiting(); }) {}
 
   void run(const api::Alert& alert);
 
@@ -17,8 +26,11 @@ class Hook {
   void start_waiting();
   void on_end(const keeper::Ended& ended);
 
-  Engine& engine_;
+  KeeperLink& keeper_;
+  const policy::Pools& pools_;
   Users& users_;
+  const Words& command_;
+  std::string socket_;
   User owner_;
   std::deque<std::string> waiting_;
   unsigned running_ = 0;

@@ -18,19 +18,25 @@ std::optional<Duration> Statistics::Recent::percentile(std::size_t rank) const {
   return *place;
 }
 
-Statistics::Statistics(Engine& engine)
-    : engine_(engine),
-      timer_(engine.context().loop, [this] { sample(); }),
-      refresh_timer_(engine.context().loop, [this] { end_refresh(); }) {
+Statistics::Statistics(event::Loop& loop, const lifecycle::Lifecycle& lifecycle, Inbox& inbox, KeeperLink& keeper,
+                       const WorkerPools& workers)
+    : lifecycle_(lifecycle),
+      inbox_(inbox),
+      keeper_(keeper),
+      workers_(workers),
+      timer_(loop, [this] { sample(); }),
+      refresh_timer_(loop, [this] { end_refresh(); }) {
   timer_.set_after(policy::kSamplePeriod);  // For the jobs of an earlier daemon.
 }
 
 void Statistics::sample() {
-  if (engine_.policy().started_jobs() > 0) timer_.set_after(policy::kSamplePeriod);
-  engine_.context().keeper.check([] {});
+  const auto has_started_jobs = [](const auto& entry) { return entry.second.jobs() > entry.second.queued(); };
+  if (std::any_of(lifecycle_.pools().begin(), lifecycle_.pools().end(), has_started_jobs))
+    timer_.set_after(policy::kSamplePeriod);
+  keeper_.check([] {});
   if (sampling_) return;
   sampling_ = true;
-  engine_.context().keeper.measure(false, [this](keeper::Measured measured) {
+  keeper_.measure(false, [this](keeper::Measured measured) {
     sampling_ = false;
     take(std::move(measured));
   });
@@ -41,7 +47,7 @@ void Statistics::refresh(os::Task done) {
   refresh_timer_.set_no_later_than(clock_now() + 1s);
   if (refreshing_) return;
   refreshing_ = true;
-  engine_.context().keeper.measure(true, [this](keeper::Measured measured) {
+  keeper_.measure(true, [this](keeper::Measured measured) {
     refreshing_ = false;
     take(std::move(measured));
     end_refresh();
@@ -54,21 +60,18 @@ void Statistics::end_refresh() {
 }
 
 void Statistics::take(keeper::Measured measured) {
-  keeper_turn = measured.longest_turn;
+  keeper_turn_ = measured.longest_turn;
   for (Sample& sample : measured.samples) {
-    for (JobSample& job : sample.jobs) job.job = engine_.job_for(job.job);
+    for (JobSample& job : sample.jobs) job.job = workers_.job_for(job.job);
     const auto pool = pool_of_compartment(sample.compartment);
-    if (pool && engine_.policy().find_pool(*pool) != nullptr) pools_[std::string(*pool)].sample = sample;
+    if (pool && lifecycle_.pools().find(*pool) != nullptr) pools_[std::string(*pool)].sample = sample;
   }
-  engine_.tell().observe(measured.samples, measured.taken);
+  inbox_.tell(lifecycle::Sampled{std::move(measured.samples), measured.taken});
 }
 
-void Statistics::job_started(const Job& /*job*/) {
-  if (!timer_.is_set()) timer_.set_after(policy::kSamplePeriod / 2);
-}
-
-void Statistics::job_finished(const Job& job) {
-  const JobResult& result = *job.result();
+void Statistics::count(const FinishedJob& job) {
+  const JobResult& result = job.result;
+  if (lifecycle_.pools().find(job.record.pool) == nullptr) return;
   Figures& figures = pools_[job.record.pool];
   figures.counters.finished[result.ending.outcome] += 1;
   figures.counters.degraded[result.ending.outcome] += result.fallback ? 1 : 0;
@@ -83,20 +86,24 @@ void Statistics::job_finished(const Job& job) {
   }
 }
 
-void Statistics::happened(const policy::Effect& effect) {
+void Statistics::take(const lifecycle::Notice& notice) {
   std::visit(
       Overloaded{
-          [this](const policy::Rejected& rejected) { pools_[rejected.pool].counters.rejected[rejected.reason] += 1; },
-          [this](const policy::BackOff& retry) { pools_[engine_.find(retry.job)->record.pool].counters.retries += 1; },
+          [this](const lifecycle::JobStarted&) {
+            if (!timer_.is_set()) timer_.set_after(policy::kSamplePeriod / 2);
+          },
+          [this](const lifecycle::JobFinished& finished) { count(*finished.report); },
+          [this](const lifecycle::JobRetried& retried) { pools_[retried.job->record.pool].counters.retries += 1; },
+          [this](const Rejected& rejected) { pools_[rejected.pool].counters.rejected[rejected.reason] += 1; },
           [this](const policy::CircuitChanged& changed) {
-            pools_[changed.pool].counters.circuit_openings += changed.circuit == Circuit::open ? 1 : 0;
+            pools_[changed.pool->name()].counters.circuit_openings += changed.circuit == Circuit::open ? 1 : 0;
           },
           [this](const policy::Emptied& emptied) {
-            if (emptied.removed) pools_.erase(emptied.pool);
+            if (emptied.is_removed) pools_.erase(emptied.pool->name());
           },
           [](const auto&) {},
       },
-      effect);
+      notice);
 }
 
 }  // namespace bulkhead::server

@@ -1,12 +1,13 @@
 #pragma once
 
+#include "lifecycle/lifecycle.hpp"
 #include "metrics/snapshot.hpp"
-#include "server/handlers/engine.hpp"
+#include "server/executors/worker_pools.hpp"
 
 namespace bulkhead::server {
 
 // Counts what happens in each pool, and has the keeper sample the kernel's counters while jobs run.
-class Statistics : public Observer {
+class Statistics {
  public:
   // The last few values.
   class Recent {
@@ -26,25 +27,28 @@ class Statistics : public Observer {
     Sample sample;
   };
 
-  explicit Statistics(Engine& engine);
+  Statistics(event::Loop& loop, const lifecycle::Lifecycle& lifecycle, Inbox& inbox, KeeperLink& keeper,
+             const WorkerPools& workers);
 
   const Figures& of(const std::string& pool) { return pools_[pool]; }
 
   // Runs `done` when every pool's sample is new, or the keeper has taken too long over that.
   void refresh(os::Task done);
 
-  void job_started(const Job& job) override;
-  void job_finished(const Job& job) override;
-  void happened(const policy::Effect& effect) override;
-
-  std::optional<Duration> keeper_turn;
+  void take(const lifecycle::Notice& notice);
+  [[nodiscard]] std::optional<Duration> keeper_turn() const { return keeper_turn_; }
 
  private:
+  void count(const FinishedJob& job);
   void sample();
   void end_refresh();
   void take(keeper::Measured measured);
 
-  Engine& engine_;
+  const lifecycle::Lifecycle& lifecycle_;
+  Inbox& inbox_;
+  KeeperLink& keeper_;
+  const WorkerPools& workers_;
+  std::optional<Duration> keeper_turn_;
   std::map<std::string, Figures, std::less<>> pools_;
   event::Timer timer_;
   bool sampling_ = false;

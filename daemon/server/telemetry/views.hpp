@@ -1,28 +1,23 @@
-// Jobs and alerts as a caller may see them.
+// Jobs and alerts as a reader may see them.
 #pragma once
 
+#include "lifecycle/job_table.hpp"
 #include "protocol/views.hpp"
-#include "server/handlers/engine.hpp"
+#include "server/rpc/rpc_call.hpp"
+#include "wording/reader.hpp"
 
 namespace bulkhead::server {
 
-// Whose commands a view shows.
-using Sight = std::function<bool(const JobRecord&)>;
+inline wording::Reader reader_of(const Caller& caller) { return {caller.identity.uid, caller.privileged}; }
 
-Sight sight_of(const Caller& caller);
-inline bool sees_all(const JobRecord& /*job*/) { return true; }
+// Its result, if a view of it shows one. The owner of an attached job is told without waiting for the store.
+lifecycle::Report shown_report(const lifecycle::Job& job);
 
-// The line that says why, where bulkhead decided the status or the fallback answered.
-std::optional<std::string> reason_for(const JobResult& result);
+api::Job view_of(const FinishedJob& job, const wording::Reader& reader);
+api::Job view_of(const lifecycle::Job& job, const wording::Reader& reader);
+api::Alert view_of(const Alert& alert, const lifecycle::JobTable& jobs, const wording::Reader& reader);
 
-// What else its user must know of how it ended.
-std::optional<std::string> note_for(const JobResult& result);
-
-// "job 7 timed out after 5s". Without `in_full` it gives the outcome alone, since a reason can quote the command.
-std::string describe_end(const Job& job, bool in_full);
-
-api::Job view_of(const Engine& engine, const Job& job, bool in_full);
-api::Alert view_of(const Engine& engine, const Alert& alert, const Sight& sight);
-std::vector<api::Holder> view_of_holders(const Engine& engine, const std::vector<JobId>& ids, const Sight& sight);
+constexpr std::size_t kMostDescribedHolders = 16;
+std::vector<api::Holder> view_of_holders(std::span<const policy::Job* const> jobs, const wording::Reader& reader);
 
 }  // namespace bulkhead::server

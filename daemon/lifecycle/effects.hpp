@@ -1,0 +1,171 @@
+// What the lifecycle asks the world to do, and tells it. Effects are carried out in order, and their pointers hold
+// until the next round begins.
+#pragma once
+
+#include "lifecycle/job.hpp"
+#include "model/saved_job.hpp"
+#include "policy/effects.hpp"
+#include "policy/reasons.hpp"
+
+namespace bulkhead::lifecycle {
+
+// For the store, which must apply writes in this order. Each is answered by the event beside it.
+
+struct Insert {  // Inserted
+  PendingJob job;
+  std::string token;
+  std::shared_ptr<const StoredLaunch> launch;
+  std::vector<JobId> after;
+};
+
+struct CommitStart {  // StartCommitted
+  PendingJob job;
+};
+
+// One with a stop is tried until it succeeds, and answered by StopSaved.
+struct Save {
+  PendingJob job;
+};
+
+struct Record {  // Recorded
+  enum class Urgency : unsigned char {
+    lazy,
+    now,
+    insistent,  // It is tried until it succeeds, and no later write succeeds before it.
+  };
+
+  Report report;
+  std::string token;
+  Urgency urgency;
+};
+
+// Answered when the writes so far have been tried, and the keeper has been sent all that is for it.
+struct Sync {  // Synced
+  RequestId request;
+};
+
+using StoreEffect = std::variant<Insert, CommitStart, Save, Record, Sync>;
+
+// For executors.
+
+// Answered by Exited, Declined or NotLaunched.
+struct Launch {
+  const Job* job;
+  std::optional<RequestId> owner;              // It knows what to run,
+  std::shared_ptr<const StoredLaunch> stored;  // or else the store does.
+  std::optional<Duration> timeout;
+};
+
+struct Stop {
+  const Job* job;
+  Ending ending;
+};
+
+struct SendSignal {
+  JobId job;
+  int signal;
+};
+
+// The keeper may forget the job's result.
+struct Acknowledge {
+  JobId job;
+};
+
+// Its client has not come back in time.
+struct Unclaimed {
+  const Job* job;
+};
+
+using ExecutorEffect = std::variant<Launch, Stop, SendSignal, Acknowledge, Unclaimed>;
+
+// For a request.
+
+struct BatchOpened {
+  JobId batch;
+};
+
+// The detached job is on disk.
+struct Accepted {
+  JobId job;
+  std::optional<JobRecord> twin = {};  // If it was there before, under the same key.
+};
+
+// Answered by StreamsCame or Declined.
+struct AskForStreams {
+  JobId job;
+  std::uint64_t index;
+};
+
+// The result of one of its own jobs, answered by Delivered, or of one that it watches.
+struct Deliver {
+  Report report;
+  std::uint64_t index = 0;
+  Output output = {};
+};
+
+// Its jobs are being cancelled, as are any that it still offers.
+struct CalledOff {};
+
+struct NoId {
+  std::string error;
+};
+
+struct NotStored {
+  std::string error;
+};
+
+struct NoSuchJob {
+  JobId job;
+};
+
+struct TokenInUse {};
+
+// The job that had the key has gone, so the same offer can be made anew.
+struct OfferAgain {};
+
+// The job is cancelled, but the store does not know.
+struct NotDurable {};
+
+using Refusal = std::variant<Rejected, policy::TooDeep, policy::Cycle, NoId, NotStored, NoSuchJob, TokenInUse,
+                             OfferAgain, NotDurable>;
+
+// The last reply may go out.
+struct Release {
+  std::optional<Refusal> refusal;
+};
+
+struct ForRequest {
+  RequestId request;
+  std::variant<BatchOpened, Accepted, AskForStreams, Deliver, CalledOff, Release> what;
+};
+
+// For anybody who cares.
+
+struct JobQueued {
+  const Job* job;
+};
+
+struct JobStarted {
+  const Job* job;
+};
+
+struct JobRetried {
+  const Job* job;
+};
+
+struct JobFinished {
+  Report report;
+};
+
+struct PoolMeasured {
+  const policy::Pool* pool;
+  Instant taken;
+};
+
+using Notice = std::variant<JobQueued, JobStarted, JobRetried, JobFinished, Rejected, PoolMeasured, policy::PoolChanged,
+                            policy::CircuitChanged, policy::SheddingChanged, policy::Emptied>;
+
+// Those for the store are large and rare, and lie apart so that the others stay small.
+using Effect = std::variant<std::unique_ptr<StoreEffect>, ExecutorEffect, ForRequest, Notice>;
+
+}  // namespace bulkhead::lifecycle

@@ -1,0 +1,232 @@
+// All that can happen to the lifecycle. An event about a request or a job that is gone does nothing.
+#pragma once
+
+#include <map>
+
+#include "lifecycle/job.hpp"
+#include "model/cgroup_spec.hpp"
+#include "model/saved_job.hpp"
+
+namespace bulkhead::lifecycle {
+
+struct Now {
+  Instant instant;
+  WallTime wall;
+
+  [[nodiscard]] Instant instant_of(WallTime past) const { return instant - std::max(wall - past, 0us); }
+};
+
+// What a read of the store has found. It must have been asked for after the last write that the lifecycle had wanted
+// by then, and be told before the result of any later write. Then no job is missing from both it and the table.
+struct History {
+  std::map<JobId, Report> jobs;
+  std::map<std::string, JobId> tokens;
+};
+
+// From callers. A request is opened, gets one Release, and is closed.
+
+struct Open {
+  RequestId request;
+};
+
+// The caller belongs to that job. It comes before the request's first job.
+struct Nest {
+  RequestId request;
+  JobId parent;
+};
+
+struct OpenBatch {
+  RequestId request;
+  std::string pool;
+  std::optional<unsigned> share;
+  bool fail_fast = false;
+  std::optional<WallTime> first_sent = {};
+};
+
+// Asks for a job: one that the store owns if `launch` is set, and else one that the request owns. Its pool must exist.
+struct Offer {
+  RequestId request;
+  JobRecord record;  // Without an id.
+  std::string token = {};
+  std::optional<WallTime> first_sent = {};
+  const History* history = nullptr;  // Of the token, unless it is new, and of `after`.
+  std::shared_ptr<const StoredLaunch> launch = {};
+  Executor executor = Executor::process;
+  Streams streams = Streams::ready;
+  std::uint64_t index = 0;
+  int client = 0;
+};
+
+// Asks for the results of jobs that others own.
+struct Watch {
+  RequestId request;
+  std::vector<JobId> jobs;
+  const History* history = nullptr;
+};
+
+// Nothing more will be offered or watched.
+struct Seal {
+  RequestId request;
+};
+
+struct Signal {
+  RequestId request;
+  int signal = 0;
+  bool ends_programs = false;
+};
+
+// Cancels the request's own jobs, and waits for no others.
+struct GiveUp {
+  RequestId request;
+};
+
+// As GiveUp, and nothing more is said of it. What was being delivered has not arrived.
+struct Close {
+  RequestId request;
+};
+
+// The request is released when a crash could no longer undo this.
+struct Cancel {
+  RequestId request;
+  JobId job;
+  Ending ending;
+};
+
+struct StreamsCame {
+  JobId job;
+};
+
+// The kernel has the reply.
+struct Delivered {
+  RequestId request;
+  JobId job;
+};
+
+// The answer to Unclaimed, unless the client cannot come back yet.
+struct Disclaim {
+  JobId job;
+};
+
+// From executors.
+
+struct Exited {
+  JobId job;
+  Ending ending;
+  Usage usage = {};
+  std::optional<WallTime> started = {};
+  Duration ran{};
+  Output output = {};
+  std::optional<unsigned> launch = {};  // Which of the job's launches it was, if that may not be the latest.
+};
+
+// In place of a launch, or of passing streams. The job ends so, or with no ending as its last attempt did.
+struct Declined {
+  JobId job;
+  std::optional<Ending> ending = {};
+};
+
+// Nothing has run, and it may be tried again.
+struct NotLaunched {
+  JobId job;
+};
+
+// A keeper has said all that it has.
+struct KeeperReady {
+  LineageId lineage = 0;
+  WallTime since;
+  std::vector<JobId> running;
+  std::vector<Exited> ended;
+  bool takes_launches = true;
+};
+
+// The keeper has gone or is going.
+struct HoldLaunches {};
+
+// From the store.
+
+enum class StoreState : unsigned char {
+  writable,
+  failing,
+  unusable,  // Until the daemon restarts.
+};
+
+struct StoreChanged {
+  StoreState state;
+};
+
+struct Inserted {
+  JobId job;
+  std::optional<std::string> error = {};
+};
+
+struct StartCommitted {
+  JobId job;
+  bool succeeded = false;
+  std::shared_ptr<const StoredLaunch> launch = {};  // None if the store does not have the job.
+};
+
+struct StopSaved {
+  JobId job;
+};
+
+struct Recorded {
+  JobId job;
+  bool succeeded = false;
+};
+
+struct Synced {
+  RequestId request;
+};
+
+// From an earlier daemon: first what the keeper has, then the store's jobs by id, and then KeeperReady.
+
+struct KeptJob {
+  Note note;
+  Instant since;
+  Report recorded = {};  // If the store has its outcome.
+};
+
+struct RestoreKept {
+  std::map<JobId, KeptJob> jobs;
+};
+
+struct RestoreStored {
+  PendingJob job;
+  std::vector<JobId> after;  // Those that have yet to succeed.
+};
+
+// From the operator and the kernel.
+
+// `controls` are those that an earlier daemon had.
+struct Configure {
+  std::vector<PoolSpec> pools;
+  std::vector<PoolSpec> retiring = {};
+  std::map<std::string, PoolControl> controls = {};
+};
+
+struct Control {
+  std::string pool;
+  PoolControl control;
+};
+
+struct SetLostCpus {
+  std::string pool;
+  bool has_lost_cpus = false;
+};
+
+struct Sampled {
+  std::vector<Sample> samples;
+  Instant taken;
+};
+
+// Cancels all but the detached jobs that can wait for the next daemon.
+struct Shutdown {
+  Ending ending;
+};
+
+using Event = std::variant<Open, Nest, OpenBatch, Offer, Watch, Seal, Signal, GiveUp, Close, Cancel, StreamsCame,
+                           Delivered, Disclaim, Exited, Declined, NotLaunched, KeeperReady, HoldLaunches, StoreChanged,
+                           Inserted, StartCommitted, StopSaved, Recorded, Synced, RestoreKept, RestoreStored, Configure,
+                           Control, SetLostCpus, Sampled, Shutdown>;
+
+}  // namespace bulkhead::lifecycle

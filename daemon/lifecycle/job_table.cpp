@@ -1,0 +1,82 @@
+#include "lifecycle/job_table.hpp"
+
+namespace bulkhead::lifecycle {
+namespace {
+
+constexpr std::size_t kBytesOfAnOrdering = 112;  // An id, and a node in each of two sets.
+
+template <class Index, class Key>
+Job* find_in(const Index& index, const Key& key) {
+  const auto found = index.find(key);
+  return found == index.end() ? nullptr : found->second;
+}
+
+// Of two jobs with one name, the first has it.
+template <class Index, class Key>
+void erase_from(Index& index, const Key& key, const Job& job) {
+  if (find_in(index, key) == &job) index.erase(key);
+}
+
+}  // namespace
+
+Job& JobTable::add(std::unique_ptr<Job> job) {
+  Job& added = *job;
+  const JobRecord& record = added.record;
+  if (!added.life->token.empty()) by_token_.try_emplace(added.life->token, &added);
+  if (!record.key.empty()) by_key_.try_emplace({record.user, record.key}, &added);
+  if (!record.terms.after.empty()) orderings_[record.user] += record.terms.after.size();
+  jobs_.insert(std::move(job));
+  return added;
+}
+
+void JobTable::release_key(const Job& job) {
+  if (!job.record.key.empty())
+    erase_from(by_key_, std::pair<Uid, std::string_view>(job.record.user, job.record.key), job);
+}
+
+void JobTable::remove(Job& job) {
+  const JobRecord& record = job.record;
+  if (!job.life->token.empty()) erase_from(by_token_, job.life->token, job);
+  if (!record.terms.after.empty()) orderings_[record.user] -= record.terms.after.size();
+  removed_.push_back(jobs_.take(job.id()));
+}
+
+const Job* JobTable::find(JobId id) const {
+  const auto found = jobs_.lower_bound(id);
+  return found != jobs_.end() && (*found)->id() == id ? (*found).get() : nullptr;
+}
+
+std::optional<JobId> JobTable::find_by_token(std::string_view token) const {
+  const Job* job = token.empty() ? nullptr : find_in(by_token_, token);
+  return job != nullptr ? std::optional(job->id()) : std::nullopt;
+}
+
+Job* JobTable::find_by_key(Uid user, std::string_view key) { return find_in(by_key_, std::pair(user, key)); }
+
+bool JobTable::has_unclaimed(std::string_view token_prefix) const {
+  const auto next = unclaimed_.lower_bound({token_prefix, 0});
+  return next != unclaimed_.end() && next->first.first.starts_with(token_prefix);
+}
+
+void JobTable::set_unclaimed(Job& job, bool is_unclaimed) {
+  job.life.edit().is_unclaimed = is_unclaimed;
+  const std::pair<std::string_view, JobId> key(job.life->token, job.id());
+  if (is_unclaimed) {
+    unclaimed_.emplace(key, &job);
+  } else {
+    unclaimed_.erase(key);
+  }
+}
+
+std::vector<Job*> JobTable::unclaimed() const {
+  std::vector<Job*> jobs;
+  for (const auto& [key, job] : unclaimed_) jobs.push_back(job);
+  return jobs;
+}
+
+std::size_t JobTable::bytes_of(Uid user) const {
+  const auto found = orderings_.find(user);
+  return found == orderings_.end() ? 0 : found->second * kBytesOfAnOrdering;
+}
+
+}  // namespace bulkhead::lifecycle

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <map>
+#include <unordered_map>
+#include <utility>
+
+#include "base/sorted_list.hpp"
+#include "lifecycle/job.hpp"
+
+namespace bulkhead::lifecycle {
+
+// The one owner of jobs, from their admission until their outcome is in the store.
+class JobTable {
+  struct ByItsId {
+    static JobId id_of(JobId id) { return id; }
+    static JobId id_of(const std::unique_ptr<Job>& job) { return job->id(); }
+    bool operator()(const auto& left, const auto& right) const { return id_of(left) < id_of(right); }
+  };
+
+ public:
+  using List = SortedList<std::unique_ptr<Job>, ByItsId>;
+
+  Job& add(std::unique_ptr<Job> job);
+
+  // A key names an unfinished job.
+  void release_key(const Job& job);
+
+  // Effects may still point to a removed job, so it lasts until `sweep`.
+  void remove(Job& job);
+  void sweep() { removed_.clear(); }
+
+  [[nodiscard]] const Job* find(JobId id) const;
+  [[nodiscard]] Job* find(JobId id) { return const_cast<Job*>(std::as_const(*this).find(id)); }
+  [[nodiscard]] std::optional<JobId> find_by_token(std::string_view token) const;
+  [[nodiscard]] Job* find_by_key(Uid user, std::string_view key);
+  [[nodiscard]] const List& all() const { return jobs_; }
+
+  // Whether a job whose token starts so waits for its client to come back.
+  [[nodiscard]] bool has_unclaimed(std::string_view token_prefix) const;
+  void set_unclaimed(Job& job, bool is_unclaimed);
+  [[nodiscard]] std::vector<Job*> unclaimed() const;
+
+  // The memory that the user's jobs take for `after`. The rest of a queued job is bounded by its queue.
+  [[nodiscard]] std::size_t bytes_of(Uid user) const;
+
+ private:
+  List jobs_;
+  std::unordered_map<std::string_view, Job*> by_token_;
+  std::map<std::pair<Uid, std::string_view>, Job*> by_key_;
+  std::map<std::pair<std::string_view, JobId>, Job*> unclaimed_;
+  std::unordered_map<Uid, std::size_t> orderings_;
+  std::vector<std::unique_ptr<Job>> removed_;
+};
+
+}  // namespace bulkhead::lifecycle

@@ -1,0 +1,12 @@
+// A job as the next daemon will find it.
+#pragma once
+
+#include "lifecycle/job.hpp"
+#include "model/saved_job.hpp"
+
+namespace bulkhead::lifecycle {
+
+PendingJob pending_form(const Job& job, std::uint64_t boot);
+Note note_on(const Job& job);
+
+}  // namespace bulkhead::lifecycle

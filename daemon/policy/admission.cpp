@@ -1,0 +1,40 @@
+#include "policy/admission.hpp"
+
+namespace bulkhead::policy {
+
+std::optional<Rejection> judge(const Pools& pools, const Pool& pool, const Applicant& applicant) {
+  // Work that is under way needs this job, so turning it away would fail that work.
+  const bool continues = applicant.parent != nullptr && (applicant.parent->pool == &pool || pool.waiting() > 0);
+  const PoolState state = pool.state();
+  const bool is_draining = state == PoolState::draining || state == PoolState::retiring;
+  if (is_draining && !continues && !applicant.is_item) return Rejection::draining;
+  if (state == PoolState::degraded) return Rejection::degraded;
+
+  const Circuit circuit = pool.breaker.circuit();
+  const bool has_its_probes = pool.breaker.probes_wanted() <= pool.unstarted().size() + pool.tails().size();
+  if (circuit == Circuit::open) return Rejection::circuit_open;
+  if (circuit == Circuit::half_open && has_its_probes && !continues) return Rejection::circuit_open;
+
+  if (applicant.is_item || applicant.parent != nullptr || pool.bounded() < pool.queue()) return std::nullopt;
+  const bool is_next = !applicant.is_blocked && pool.ready().empty() && !pool.has_jobs_to_resume();
+  if (is_next && !pools.is_held(pool) && pool.has_free_slot() && pool.takes_roots()) return std::nullopt;
+  return Rejection::queue_full;
+}
+
+Rejected facts_of(const Pool& pool, Rejection rejection, Instant now) {
+  Rejected rejected{pool.name(), rejection, pool.queue(), pool.bounded(), std::nullopt, pool.is_retiring};
+  if (pool.breaker.circuit() == Circuit::open) rejected.open_for = pool.breaker.deadline() - now;
+  return rejected;
+}
+
+bool has_room_in_fallback(const Pool& pool) {
+  const auto& fallback = pool.spec().fallback;
+  return fallback && pool.fallbacks() < fallback->concurrency && !pool.has_lost_cpus;
+}
+
+bool falls_back(const Pools& pools, const Pool& pool, Rejection rejection) {
+  if (!pools.can_launch() || !has_room_in_fallback(pool)) return false;
+  return rejection == Rejection::degraded || pool.spec().fallback->covers(Outcome::rejected);
+}
+
+}  // namespace bulkhead::policy

@@ -1,0 +1,206 @@
+#include "policy/pool.hpp"
+
+#include "policy/agenda.hpp"
+
+namespace bulkhead::policy {
+namespace {
+
+constexpr std::size_t kMostHolders = 1000;
+
+}  // namespace
+
+void Pool::touch() { agenda_.add(*this); }
+
+void Pool::configure(const PoolSpec& spec) {
+  spec_ = spec;
+  breaker.configure(spec.breaker);
+  for (Job* tail : tails_) set_expiry(*tail);
+  touch();
+}
+
+void Pool::enter(Job& job, Phase phase, Instant since) {
+  job.phase = phase;
+  job.since = since;
+  if (!job.is_started()) {
+    ++queued_;
+    bounded_ += job.is_bounded ? 1 : 0;
+  }
+  switch (phase) {
+    case Phase::ready:
+      ready_.insert(job);
+      list_by_age(job);
+      break;
+    case Phase::parked:
+      parked_.insert(&job);
+      set_expiry(job);
+      break;
+    case Phase::running:
+      running_.insert(&job);
+      ++active_;
+      roots_ += job.progress->root ? 1 : 0;
+      break;
+    case Phase::fallback: ++fallbacks_; break;
+    default: break;
+  }
+  join_batch(job);
+  touch();
+}
+
+void Pool::leave(Job& job) {
+  leave_batch(job);
+  if (!job.is_started()) {
+    --queued_;
+    bounded_ -= job.is_bounded ? 1 : 0;
+  }
+  switch (job.phase) {
+    case Phase::ready:
+      ready_.erase(job);
+      unlist_by_age(job);
+      break;
+    case Phase::parked: parked_.take(&job); break;
+    case Phase::running:
+      running_.take(&job);
+      active_ -= job.has_lent ? 0 : 1;
+      roots_ -= job.progress->root ? 1 : 0;
+      if (job.is_probe) breaker.probe_withdrawn();
+      job.has_lent = job.is_probe = false;
+      break;
+    case Phase::fallback: --fallbacks_; break;
+    default: break;
+  }
+  set_alarm(job, kNever);
+  touch();
+}
+
+void Pool::move(Job& job, Phase phase, Instant since) {
+  leave(job);
+  enter(job, phase, since);
+}
+
+void Pool::join_batch(Job& job) {
+  Batch* batch = batch_of(job);
+  if (batch == nullptr) return;
+  if (job.phase == Phase::backlog) {
+    batch->backlog.insert(&job);
+    chores.hungry_batches.insert(job.owner);
+    return;
+  }
+  batch->admitted.insert(&job);
+  if (job.phase != Phase::running) return;
+  ++batch->running;
+  if (!batch->begun) begin(*batch, job.since);
+}
+
+void Pool::leave_batch(Job& job) {
+  Batch* batch = batch_of(job);
+  if (batch == nullptr) return;
+  batch->backlog.erase(&job);
+  batch->admitted.erase(&job);
+  if (job.phase == Phase::running) --batch->running;
+}
+
+void Pool::begin(Batch& batch, Instant now) {
+  batch.begun = now;
+  for (Job* item : batch.admitted) {
+    if (item->phase != Phase::ready) continue;
+    item->pool->unlist_by_age(*item);
+    item->pool->list_by_age(*item);
+  }
+}
+
+void Pool::list_by_age(Job& job) {
+  const Batch* batch = batch_of(job);
+  job.is_tail = batch != nullptr && batch->begun;
+  if (job.is_tail) {
+    tails_.insert(&job);
+  } else {
+    unstarted_.insert(&job);
+  }
+  set_expiry(job);
+}
+
+void Pool::unlist_by_age(Job& job) {
+  if (job.is_tail) {
+    tails_.take(&job);
+  } else {
+    unstarted_.take(&job);
+  }
+  job.is_tail = false;
+}
+
+// The pool's own limit needs no alarm for jobs that are listed by age, so a reload need not visit them.
+void Pool::set_expiry(Job& job) {
+  Duration limit = job.record.terms.queue_timeout.value_or(Duration::max());
+  if (job.is_tail && spec_.queue_timeout) limit = std::min(limit, *spec_.queue_timeout);
+  set_alarm(job, limit == Duration::max() ? kNever : job.since + limit);
+}
+
+void Pool::set_alarm(Job& job, Instant when) {
+  if (job.alarm != kNever) alarms_.take(&job);
+  job.alarm = when;
+  if (when != kNever) alarms_.insert(&job);
+}
+
+Pool::Alarm Pool::next_alarm() const {
+  Alarm next;
+  if (!alarms_.empty()) next = {alarms_.front()->alarm, alarms_.front()};
+  if (!spec_.queue_timeout) return next;
+  for (const ByAge* jobs : {&unstarted_, &parked_}) {
+    const Instant due = jobs->empty() ? kNever : jobs->front()->since + *spec_.queue_timeout;
+    if (due < next.due) next = {due, jobs->front()};
+  }
+  return next;
+}
+
+void Pool::change_needers(Job& job, int change) {
+  const bool was_needed = job.is_needed();
+  if (job.phase == Phase::ready) ready_.erase(job);
+  job.ties.edit().needers += change;
+  if (job.phase == Phase::ready) ready_.insert(job);
+  if (job.is_needed() == was_needed) return;
+  if (!job.ties->after.empty()) chores.changed_needs.insert(&job);
+  touch();
+}
+
+void Pool::lend(Job& job) {
+  if (!job.has_lent) --active_;
+  job.has_lent = true;
+  touch();
+}
+
+void Pool::queue_to_resume(Job& job) {
+  resuming_.push_back(&job);
+  touch();
+}
+
+Job& Pool::resume_next() {
+  Job& job = *resuming_.front();
+  resuming_.pop_front();
+  job.has_lent = false;
+  ++active_;
+  return job;
+}
+
+Duration Pool::oldest_wait(Instant now) const {
+  return std::max(unstarted_.empty() ? 0s : now - unstarted_.front()->since,
+                  tails_.empty() ? 0s : now - tails_.front()->since);
+}
+
+Activity Pool::activity_of(const Job& job, Instant now) const {
+  if (job.has_lent) return Activity::lending;
+  const Rates* rates = gauge.rates(now);
+  if (rates == nullptr || !rates->activities.contains(job.id())) return Activity::unknown;
+  return rates->activities.at(job.id());
+}
+
+std::vector<const Job*> Pool::holders(const Wait* except) const {
+  std::vector<const Job*> holders;
+  for (const Job* job : running_) {
+    if (holders.size() == kMostHolders) break;
+    const bool is_in_the_way = !job->has_lent || has_free_slot();  // Then it is the bound on roots that holds.
+    if (is_in_the_way && (except == nullptr || job->owner != except)) holders.push_back(job);
+  }
+  return holders;
+}
+
+}  // namespace bulkhead::policy

@@ -1,0 +1,166 @@
+// What a pool does with its turn.
+#include "policy/admission.hpp"
+#include "policy/scheduler.hpp"
+
+namespace bulkhead::policy {
+namespace {
+
+bool pass_need_on(Pool& pool) {
+  JobSet& changed = pool.chores.changed_needs;
+  if (changed.empty()) return false;
+  WaitGraph::pass_need_on(*changed.extract(std::prev(changed.end())).value());
+  return true;
+}
+
+bool unpark(const Pools& pools, Pool& pool) {
+  if (!pools.can_store() || pool.parked().empty()) return false;
+  Job& job = *pool.parked().front();
+  pool.move(job, Phase::ready, job.since);
+  return true;
+}
+
+}  // namespace
+
+void Scheduler::settle(Instant now) {
+  pools_.advance(now);
+  agenda_.ring(now);
+  while (Pool* pool = agenda_.open_next()) {
+    const bool is_done = work(*pool, now);
+    if (pool->breaker.circuit() != pool->announced_circuit) {
+      pool->announced_circuit = pool->breaker.circuit();
+      effects_.emplace_back(CircuitChanged{pool, pool->announced_circuit});
+    }
+    effects_.emplace_back(PoolChanged{pool});
+    if (is_done) {
+      wrap_up(*pool, now);
+    } else {
+      agenda_.postpone(*pool);
+    }
+  }
+}
+
+// Whether it got to the end.
+bool Scheduler::work(Pool& pool, Instant now) {
+  pool.breaker.advance(now);
+  for (; agenda_.has_steps(pool); Agenda::count_step(pool)) {
+    if (!step(pool, now)) return true;
+  }
+  return false;
+}
+
+// A free slot is handed out last, when all that may want it has come forward.
+bool Scheduler::step(Pool& pool, Instant now) {
+  return ring_alarm(pool, now) || release_next(pool, now) || pass_need_on(pool) || unpark(pools_, pool) ||
+         refill(pool, now) || dispatch(pool, now);
+}
+
+bool Scheduler::ring_alarm(Pool& pool, Instant now) {
+  const auto [due, job] = pool.next_alarm();
+  if (due > now || must_wait_for_store(*job)) return false;
+  if (job->phase == Phase::backoff && pool.breaker.circuit() != Circuit::open) {
+    pool.leave(*job);
+    job->arrived = now;
+    pool.enter(*job, Phase::ready, now);
+  } else {
+    // A retry that cannot start leaves the job with the outcome that it had.
+    conclude(*job, job->progress->previous.value_or(Ending::expired(due - job->since)), now);
+  }
+  return true;
+}
+
+bool Scheduler::release_next(Pool& pool, Instant now) {
+  std::deque<Job*>& finished = pool.chores.to_release;
+  if (finished.empty()) return false;
+  Job& job = *finished.front();
+  const Ties& ties = *job.ties;
+  if (!ties.watchers.empty()) {
+    Wait& wait = **ties.watchers.begin();
+    effects_.emplace_back(Watched{&wait, &job});
+    waits_.untie(wait, job);
+  } else if (ties.dependents.empty()) {
+    finished.pop_front();
+    job.pool = nullptr;
+    effects_.emplace_back(Untied{&job});
+  } else if (Job& dependent = **ties.dependents.begin(); ties.outcome == Outcome::succeeded) {
+    WaitGraph::unorder(dependent, job);
+    if (dependent.ties->after.empty()) dependent.pool->move(dependent, Phase::ready, now);
+  } else {
+    if (must_wait_for_store(dependent)) return false;
+    cancel(dependent, Ending::skipped(job.id(), ties.outcome), now);
+  }
+  return true;
+}
+
+// Admits the next item of a batch that has room for one.
+bool Scheduler::refill(Pool& pool, Instant now) {
+  WaitSet& hungry = pool.chores.hungry_batches;
+  if (hungry.empty()) return false;
+  Wait& wait = **hungry.begin();
+  Batch& batch = *wait.batch;
+  const auto rejection = judge(pools_, pool, {.parent = wait.parent, .is_item = true});
+  const bool is_answered = rejection && falls_back(pools_, pool, *rejection);
+  // An item waits for its own batch's probe or fallbacks, where a single job would be turned away.
+  const bool is_probing = pool.breaker.circuit() == Circuit::half_open;
+  const bool waits_for_siblings = rejection && !batch.admitted.empty() && (is_probing || !is_answered);
+  if (batch.backlog.empty() || batch.admitted.size() >= pool.share_of(batch.terms) || waits_for_siblings) {
+    hungry.erase(hungry.begin());
+    return true;
+  }
+
+  Job& item = **batch.backlog.begin();
+  item.arrived = now;
+  item.sequence = ++last_sequence_;
+  if (!rejection) {
+    pool.move(item, Phase::ready, now);
+    return true;
+  }
+  Ending ending = Ending::decided(Outcome::rejected, describe(reject(pool, *rejection, now)));
+  if (is_answered) {
+    fall_back(item, std::move(ending), now);
+  } else {
+    finish(item, std::move(ending), std::nullopt, now);
+  }
+  return true;
+}
+
+bool Scheduler::dispatch(Pool& pool, Instant now) {
+  if (!pool.has_free_slot()) return false;
+  if (pool.has_jobs_to_resume()) {
+    waits_.release_held(pool.resume_next());
+    return true;
+  }
+  Job* job = next_to_start(pool);
+  if (job == nullptr || pool.next_alarm().due <= now) return false;  // That alarm may be this job's expiry.
+  if (job->is_detached && !pools_.can_store()) {
+    pool.move(*job, Phase::parked, job->since);
+  } else {
+    start(*job, now);
+  }
+  return true;
+}
+
+Job* Scheduler::next_to_start(const Pool& pool) const {
+  if (pool.ready().empty()) return nullptr;
+  const auto hold = pools_.hold_on(pool);
+  if (!hold) return pool.ready().next(pool.takes_roots());
+  // A probe that waits for other jobs could not end unless they start.
+  const bool probe_may_wait = std::holds_alternative<AwaitsProbes>(*hold) && pool.waiting() > 0;
+  return probe_may_wait ? pool.ready().next(false) : nullptr;
+}
+
+void Scheduler::wrap_up(Pool& pool, Instant now) {
+  Agenda::close(pool);
+  if (pool.is_retiring && pool.empty()) {
+    effects_.emplace_back(Emptied{&pool, true});
+    return pools_.remove(pool);
+  }
+  if (pool.state() == PoolState::draining && pool.empty() && !pool.has_announced_empty) {
+    pool.has_announced_empty = true;
+    effects_.emplace_back(Emptied{&pool, false});
+  }
+  const Instant alarm = pool.next_alarm().due;
+  const bool waits_for_store = alarm <= now;
+  agenda_.wake_at(pool, std::min(waits_for_store ? kNever : alarm, pool.breaker.deadline()));
+}
+
+}  // namespace bulkhead::policy

@@ -1,0 +1,59 @@
+#include "server/dispatch/dispatcher.hpp"
+
+#include "base/overloaded.hpp"
+#include "base/text.hpp"
+#include "os/file.hpp"
+
+namespace bulkhead::server {
+namespace {
+
+lifecycle::Now now() { return {clock_now(), wall_now()}; }
+
+std::uint64_t this_boot() { return checksum(os::read_file("/proc/sys/kernel/random/boot_id").value_or("")); }
+
+}  // namespace
+
+Dispatcher::Dispatcher(event::Loop& loop, lifecycle::IdSource& ids, Outlets outlets)
+    : loop_(loop),
+      outlets_(std::move(outlets)),
+      lifecycle_(ids, os::random_number(), this_boot(), now()),
+      timer_(loop, [this] { has_news_ = true; }) {
+  loop.after_each_callback([this] {
+    while (has_news_) run_round();
+  });
+}
+
+void Dispatcher::tell(lifecycle::Event event) {
+  lifecycle_.tell(std::move(event), now());
+  has_news_ = true;
+}
+
+void Dispatcher::run_round() {
+  const Overloaded carry_out{
+      [this](std::unique_ptr<lifecycle::StoreEffect>& effect) { outlets_.store(*effect); },
+      [this](lifecycle::ExecutorEffect& effect) { outlets_.executors(effect); },
+      [this](lifecycle::ForRequest& effect) { outlets_.requests(effect); },
+      [this](lifecycle::Notice& notice) { outlets_.notices(notice); },
+  };
+  while (has_news_) {
+    has_news_ = false;
+    lifecycle_.advance(now());
+    while (auto effect = lifecycle_.next_effect()) std::visit(carry_out, *effect);
+  }
+  lifecycle_.end_round();
+  timer_.set_no_later_than(lifecycle_.deadline());
+  if (lifecycle_.has_backlog()) resume_next_turn();
+  outlets_.after_round();
+}
+
+void Dispatcher::resume_next_turn() {
+  if (will_resume_) return;
+  will_resume_ = true;
+  loop_.post([this] {
+    will_resume_ = false;
+    lifecycle_.resume(now());
+    has_news_ = true;
+  });
+}
+
+}  // namespace bulkhead::server

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "event/loop.hpp"
+#include "lifecycle/lifecycle.hpp"
+#include "server/dispatch/inbox.hpp"
+
+namespace bulkhead::server {
+
+// Runs the lifecycle on the loop: it gives it the time, and hands each effect to the part that carries it out.
+class Dispatcher : public Inbox {
+ public:
+  struct Outlets {
+    std::function<void(lifecycle::StoreEffect&)> store;
+    std::function<void(lifecycle::ExecutorEffect&)> executors;
+    std::function<void(lifecycle::ForRequest&)> requests;
+    std::function<void(const lifecycle::Notice&)> notices;
+    os::Task after_round;
+  };
+
+  Dispatcher(event::Loop& loop, lifecycle::IdSource& ids, Outlets outlets);
+
+  void tell(lifecycle::Event event) override;
+  [[nodiscard]] const lifecycle::Lifecycle& lifecycle() const { return lifecycle_; }
+
+ private:
+  void run_round();
+  void resume_next_turn();
+
+  event::Loop& loop_;
+  Outlets outlets_;
+  lifecycle::Lifecycle lifecycle_;
+  event::Timer timer_;
+  bool has_news_ = false;
+  bool will_resume_ = false;
+};
+
+}  // namespace bulkhead::server

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "base/result.hpp"
+#include "lifecycle/job.hpp"
+#include "model/item_command.hpp"
+#include "model/saved_job.hpp"
+#include "protocol/keeper_protocol.hpp"
+#include "server/rpc/rpc_call.hpp"
+
+namespace bulkhead::server {
+
+// What one launch runs. It shares all that may be large.
+struct Command {
+  struct Item {
+    std::shared_ptr<const ItemCommand> command;
+    Payload word;
+    std::uint64_t number = 0;
+  };
+
+  std::shared_ptr<const StoredLaunch> program;
+  std::optional<Item> item = {};  // Then it makes the arguments.
+  keeper::Stdio stdio = keeper::Stdio::captured;
+  os::SharedFds fds = {};
+  os::SharedFd folder = {};
+};
+
+// The request that owns an attached job, as its executor sees it.
+class Owner {
+ public:
+  Owner() = default;
+  Owner(const Owner&) = delete;
+  Owner& operator=(const Owner&) = delete;
+  virtual ~Owner() = default;
+
+  [[nodiscard]] virtual const Caller& caller() const = 0;
+
+  // With an error, the job ends as `not_started`.
+  virtual Result<Command> command_for(const lifecycle::Job& /*job*/) { return fail("its request has no command"); }
+
+  // The line for the worker of a call.
+  [[nodiscard]] virtual Payload worker_request() const { return {}; }
+};
+
+// Root and the daemon's owner are on every allow list.
+bool is_allowed(const Identity& user, const PoolSpec& pool);
+
+}  // namespace bulkhead::server

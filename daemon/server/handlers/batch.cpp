@@ -1,0 +1,228 @@
+#include "server/handlers/batch.hpp"
+
+#include <numeric>
+
+#include "base/text.hpp"
+#include "os/file.hpp"
+#include "wording/results.hpp"
+
+namespace bulkhead::server {
+namespace {
+
+constexpr std::size_t kMostUnread = std::size_t{1} << 20U;  // A caller who reads no results gets no more jobs.
+constexpr unsigned kMostReadAhead = 64;
+constexpr std::size_t kMostOffersInATurn = 32;
+
+std::size_t bytes_of_word(std::size_t length) { return sizeof(Bytes) + length; }
+
+}  // namespace
+
+std::size_t Batch::Items::bytes_of(const std::vector<Bytes>& words) {
+  const auto add = [](std::size_t sum, const Bytes& word) { return sum + bytes_of_word(word.data.size()); };
+  return std::accumulate(words.begin(), words.end(), std::size_t{0}, add);
+}
+
+Batch::Batch(const JobServices& services, RpcCallPtr call, Setup setup, Terms terms, Items items)
+    : Session(services, std::move(call), std::move(setup)), terms_(std::move(terms)), charge_(*caller().account) {
+  add(std::move(items));
+}
+
+void Batch::begin() {
+  close_at_hangup();
+  nest([this] {
+    const JobSpec& spec = setup_.spec;
+    if (const auto fault = services_.rules.check(caller(), spec.record)) return fail(*fault);
+    tell(lifecycle::OpenBatch{id(), spec.record.pool, terms_.share, terms_.fail_fast, spec.sending.first_at});
+  });
+}
+
+void Batch::on(const lifecycle::BatchOpened& opened) {
+  batch_ = opened.batch;
+  announce_window();
+  take_in();
+}
+
+void Batch::announce_window() {
+  const policy::Pool* pool = services_.rules.pools.find(setup_.spec.record.pool);
+  const unsigned share = pool != nullptr ? pool->share_of({.share = terms_.share}) : share_;
+  if (share == share_) return;
+  share_ = share;
+  window_ = share + std::min(share + 24, kMostReadAhead);
+  call_->stream(api::Batch::Out{.batch = batch_, .window = window_, .jobs = share, .spool = spool_});
+}
+
+void Batch::add(Items items) {
+  has_all_items_ = items.is_last;
+  if (!items.words.empty()) {
+    next_index_ = items.first + items.words.size();
+    charge_.add(items.bytes);
+    backlog_.push_back(std::move(items));
+  }
+  take_in();
+}
+
+bool Batch::may_have_run() const { return !setup_.spec.token.empty() && !backlog_.front().sending.is_first; }
+
+bool Batch::has_unclaimed_jobs() const {
+  return may_have_run() && services_.jobs.has_unclaimed(setup_.spec.token + "/");
+}
+
+bool Batch::is_reader_behind() const {
+  return call_->unsent() > kMostUnread || (call_->unsent() > 0 && caller().account->is_overdrawn());
+}
+
+std::string Batch::token_of(std::uint64_t index) const {
+  return setup_.spec.token.empty() ? "" : text("{}/{}", setup_.spec.token, index);
+}
+
+// Makes jobs of as many items as the window allows.
+void Batch::take_in() {
+  for (std::size_t offers = 0; batch_ && !is_sealed_ && !is_paused_; ++offers) {
+    // What runs since before a restart must be claimed, also to be cancelled, and so cannot wait for room.
+    const bool must_claim = has_backlog() && has_unclaimed_jobs();
+    if (!must_claim && (is_called_off_ || (backlog_.empty() && has_all_items_))) {
+      is_sealed_ = true;
+      return tell(lifecycle::Seal{id()});
+    }
+    if (backlog_.empty() || (tasks_.size() >= window_ && !must_claim)) return;
+    if (is_reader_behind()) return await_reader();
+    if (may_have_run()) return look_up_next();
+    if (offers < kMostOffersInATurn) {
+      offer_next(nullptr);
+      continue;
+    }
+    is_paused_ = true;
+    services_.loop.post(while_open([this] {
+      is_paused_ = false;
+      take_in();
+    }));
+  }
+}
+
+void Batch::look_up_next() {
+  const Items& items = backlog_.front();
+  const std::size_t count = std::min(items.words.size() - taken_, kMostOffersInATurn);
+  std::vector<std::string> tokens;
+  for (std::size_t number = 0; number < count; ++number) tokens.push_back(token_of(items.first + taken_ + number));
+  is_paused_ = true;
+  look_up(std::move(tokens), [this, count](const lifecycle::History* history) {
+    for (std::size_t number = 0; number < count; ++number) offer_next(history);
+    is_paused_ = false;
+    take_in();
+  });
+}
+
+void Batch::offer_next(const lifecycle::History* history) {
+  Items& items = backlog_.front();
+  const std::uint64_t index = items.first + taken_;
+  lifecycle::Offer offer{id(), setup_.spec.record, token_of(index), items.sending.first_at, history};
+  Task& task = tasks_[index] = {Payload(std::move(items.words[taken_].data))};
+  if (!items.stdio.empty()) task.stdio = {std::move(items.stdio[2 * taken_]), std::move(items.stdio[2 * taken_ + 1])};
+  if (services_.jobs.find_by_token(offer.token)) task.stdio.clear();
+  if (++taken_ == items.words.size()) {
+    backlog_.pop_front();
+    taken_ = 0;
+  }
+  offer.record.command =
+      shell_words(terms_.command->fill(task.word.view(), index + 1, kLongestShownCommand), kLongestShownCommand);
+  // Captured output needs no descriptors, but room, which is asked for in the same way.
+  offer.streams = task.stdio.empty() ? lifecycle::Streams::on_demand : lifecycle::Streams::ready_once;
+  offer.index = index;
+  offer.client = caller().pid;
+  if (!is_sealed_) tell(std::move(offer));
+}
+
+void Batch::await_reader() {
+  if (awaits_reader_) return;
+  awaits_reader_ = true;
+  call_->after_flush(while_open([this](bool has_arrived) {
+    if (!has_arrived) return;
+    awaits_reader_ = false;
+    for (auto& [index, task] : tasks_) {
+      if (task.asked && setup_.stdio == Stdio::captured) on(lifecycle::AskForStreams{*task.asked, index});
+    }
+    take_in();
+  }));
+}
+
+void Batch::on(const lifecycle::AskForStreams& ask) {
+  Task& task = tasks_.at(ask.index);
+  task.asked = ask.job;
+  if (setup_.stdio == Stdio::attached) {
+    const lifecycle::Job* job = services_.jobs.find(ask.job);
+    return call_->stream(api::Batch::Out{.attach = ask.index, .spool = job != nullptr && job->record.terms.replayable});
+  }
+  if (is_reader_behind()) return await_reader();
+  task.asked.reset();
+  tell(lifecycle::StreamsCame{ask.job});
+}
+
+void Batch::attach(std::uint64_t index, os::SharedFds stdio) {
+  const auto task = tasks_.find(index);
+  if (task == tasks_.end() || !task->second.asked || setup_.stdio != Stdio::attached) return;
+  const JobId job = *task->second.asked;
+  task->second.asked.reset();
+  if (stdio.empty()) return tell(lifecycle::Declined{job});
+  task->second.stdio = std::move(stdio);
+  tell(lifecycle::StreamsCame{job});
+}
+
+Result<Command> Batch::command_for(const lifecycle::Job& job) {
+  // A reload may have taken the caller off the pool's allow list. Items that run may finish.
+  if (!barred_ && !is_allowed(caller().identity, job.pool->spec())) {
+    barred_ = not_allowed(caller(), job.pool->spec());
+    is_sealed_ = true;
+    tell(lifecycle::Seal{id()});
+  }
+  if (barred_) return Failure(Error{barred_->message});
+
+  // We keep no copy that we can ask for again: a pipe's reader sees its end only when all writers have closed it.
+  Task& task = tasks_.at(job.life->index);
+  Command command = make_command(std::exchange(task.stdio, {}));
+  if (!command.fds.empty()) command.fds.emplace(command.fds.begin(), TRY(os::open_dev_null()));
+  command.item = {terms_.command, task.word, job.life->index + 1};
+  return command;
+}
+
+void Batch::on(const lifecycle::Deliver& delivered) {
+  charge_.subtract(bytes_of_word(tasks_.extract(delivered.index).mapped().word.size()));
+  const JobId job = delivered.report->record.id;
+  const JobResult& result = delivered.report->result;
+  const api::ItemResult item{delivered.index,
+                             job,
+                             result.ending.outcome,
+                             result.answer().status,
+                             wording::reason_for(result),
+                             wording::note_for(result),
+                             result.ending.bad_program,
+                             result.fallback.has_value(),
+                             {},
+                             {},
+                             was_cut(delivered.output)};
+  // While enough items are in hand, the caller need not wake for each result.
+  const auto haste = tasks_.size() > window_ / 2 + 1 ? Outbox::Haste::soon : Outbox::Haste::now;
+  call_->stream(api::Batch::Out{.result = item},
+                {{"stdout", delivered.output.stdout}, {"stderr", delivered.output.stderr}}, haste);
+  confirm_delivery(job);
+  announce_window();
+  take_in();
+}
+
+void Batch::on(const lifecycle::CalledOff& /*called_off*/) {
+  is_called_off_ = true;
+  take_in();
+}
+
+void Batch::on(const lifecycle::Release& release) {
+  is_sealed_ = true;
+  if (release.refusal) {
+    call_->fail(fault_for(*release.refusal));
+  } else if (barred_) {
+    call_->fail(*barred_);
+  } else {
+    call_->reply(api::Batch::Out{.batch = batch_});
+  }
+  close_when_flushed();
+}
+
+}  // namespace bulkhead::server

@@ -1,0 +1,72 @@
+// List.
+#include "server/handlers/methods.hpp"
+#include "server/telemetry/views.hpp"
+
+namespace bulkhead::server {
+namespace {
+
+constexpr std::size_t kPageSize = 500;
+constexpr std::size_t kMostSearched = 5000;  // For one page, however few of them are wanted.
+
+struct Page {
+  std::map<JobId, api::Job> jobs;
+  std::optional<JobId> next;
+};
+
+Page search_table(const lifecycle::JobTable& table, const api::List::In& request, const wording::Reader& reader) {
+  Page page;
+  std::size_t searched = 0;
+  for (auto entry = table.all().lower_bound(request.from.value_or(0)); entry != table.all().end(); ++entry) {
+    const lifecycle::Job& job = **entry;
+    if (page.jobs.size() == kPageSize || ++searched > kMostSearched) {
+      page.next = job.id();
+      break;
+    }
+    if (request.pool && job.record.pool != *request.pool) continue;
+    const lifecycle::Report report = shown_report(job);
+    const bool is_wanted = request.all ? !report || report->result.finished >= request.since : !job.is_finished();
+    if (is_wanted) page.jobs.emplace_hint(page.jobs.end(), job.id(), view_of(job, reader));
+  }
+  return page;
+}
+
+// A job is in the table until its result is in the store, and for a moment in both. So none is missed.
+api::List::Out merge(Page page, const std::vector<FinishedJob>& history, const wording::Reader& reader) {
+  for (const FinishedJob& job : history) {
+    if (!page.next || job.record.id < *page.next) page.jobs.insert_or_assign(job.record.id, view_of(job, reader));
+  }
+  api::List::Out reply{.next = page.next};
+  for (auto& [id, view] : page.jobs) {
+    if (reply.jobs.size() == kPageSize) {
+      reply.next = id;
+      break;
+    }
+    reply.jobs.push_back(std::move(view));
+  }
+  return reply;
+}
+
+}  // namespace
+
+void list(const JobServices& services, AsyncStore& store, const RpcCallPtr& call, const api::List::In& request) {
+  const auto reply = [&services, call, request](Result<std::vector<FinishedJob>> history) {
+    if (!history) return call->fail(unavailable(history.error()));
+    // History may have pools that are gone.
+    const policy::Pools& pools = services.rules.pools;
+    if (request.pool && pools.find(*request.pool) == nullptr && history->empty() && !request.from) {
+      return call->fail(no_such_pool(pools, *request.pool));
+    }
+    const wording::Reader reader = reader_of(call->caller());
+    Page page = search_table(services.jobs, request, reader);
+    const std::size_t weight = (page.jobs.size() + history->size()) * sizeof(api::Job);
+    if (weight <= kMostBytesOnALoop) return call->reply(merge(std::move(page), *history, reader));
+    call->reply_slowly(
+        [page = std::move(page), past = std::move(*history), reader] { return merge(page, past, reader); }, weight);
+  };
+  if (!request.all) return reply(std::vector<FinishedJob>());
+  const store::HistoryFilter filter{request.pool, request.since.value_or(WallTime()), request.from.value_or(0),
+                                    kPageSize + 1};
+  store.read<std::vector<FinishedJob>>([filter](store::Store& opened) { return opened.history(filter); }, reply);
+}
+
+}  // namespace bulkhead::server

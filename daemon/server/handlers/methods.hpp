@@ -1,0 +1,45 @@
+// The handlers that need no state of their own. Each has a file, and a row in the daemon's table of methods.
+#pragma once
+
+#include "alerts/board.hpp"
+#include "server/handlers/requester.hpp"
+
+namespace bulkhead::server {
+
+struct Submission : api::Submit::In {
+  std::optional<std::uint64_t> fingerprint;
+};
+
+Checked<Submission> prepare_submit(api::Submit::In request);
+void submit(const JobServices& services, const AsyncStore& store, const RpcCallPtr& call, Submission request);
+
+struct PreparedCall : api::Call::In {
+  Payload line;
+};
+
+Checked<PreparedCall> prepare_call(api::Call::In request);
+void call_worker(const JobServices& services, const RpcCallPtr& call, PreparedCall request);
+
+void wait_for_one(const JobServices& services, const RpcCallPtr& call, const api::Wait::In& request);
+void wait_for_all(const JobServices& services, const RpcCallPtr& call, api::WaitAll::In request);
+void cancel(const JobServices& services, const RpcCallPtr& call, const api::Cancel::In& request);
+
+// Reads the files that the keeper writes.
+struct LogFiles {
+  std::string state_dir;
+  os::Background thread{"logs"};
+};
+
+void logs(const JobServices& services, LogFiles& files, const RpcCallPtr& call, const api::Logs::In& request);
+
+void show(const JobServices& services, const RpcCallPtr& call, const api::Show::In& request);
+void why(const JobServices& services, const RpcCallPtr& call, const api::Why::In& request);
+void list(const JobServices& services, AsyncStore& store, const RpcCallPtr& call, const api::List::In& request);
+
+void oldest_holders(const policy::Pools& pools, const RpcCallPtr& call, api::Nothing request);
+void active_alerts(const alerts::Board& board, const lifecycle::JobTable& jobs, const RpcCallPtr& call,
+                   api::Nothing request);
+void alert_history(const alerts::Board& board, AsyncStore& store, const RpcCallPtr& call,
+                   const api::AlertHistory::In& request);
+
+}  // namespace bulkhead::server

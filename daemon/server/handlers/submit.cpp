@@ -1,0 +1,127 @@
+// Submit: a job that outlives its caller.
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "server/handlers/methods.hpp"
+#include "systemd/login.hpp"
+
+namespace bulkhead::server {
+namespace {
+
+bool names_a_descriptor(std::string_view path) {
+  return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") || path.starts_with("/proc/self/fd/");
+}
+
+// The folder and the environment are left out, since they differ between cron and a prompt that mean the same job.
+std::uint64_t fingerprint_of(const api::Submit::In& request) {
+  return checksum(
+      text("{} {} {}", checksum(request.argv.joined), checksum(request.output.data), checksum(request.stdin.data)));
+}
+
+bool does_the_same(const JobRecord& twin, const JobRecord& wanted) {
+  const auto limits = [](const Terms& terms) {
+    return std::tie(terms.timeout, terms.queue_timeout, terms.priority, terms.retries);
+  };
+  if (limits(twin.terms) != limits(wanted.terms)) return false;
+  return twin.fingerprint ? twin.fingerprint == wanted.fingerprint : twin.command == wanted.command;
+}
+
+std::string describe_place(const JobRecord& job) {
+  const std::vector<JobId>& after = job.terms.after;
+  return text("in pool '{}' after {}", job.pool, after.empty() ? "no job" : shorten(join(after, ", "), 200));
+}
+
+class Submit : public Requester {
+ public:
+  Submit(const JobServices& services, RpcCallPtr call, JobSpec spec)
+      : Requester(services, std::move(call)), spec_(std::move(spec)) {}
+
+ private:
+  void begin() override {
+    std::vector<std::string> tokens;
+    if (!spec_.token.empty() && !spec_.sending.is_first) tokens.push_back(spec_.token);
+    find_own(spec_.record.terms.after, std::move(tokens), [this](const lifecycle::History& history) {
+      const bool is_known = history.tokens.contains(spec_.token);
+      if (const auto fault = is_known ? std::nullopt : services_.rules.check(caller(), spec_.record))
+        return fail(*fault);
+      tell(lifecycle::Offer{id(), spec_.record, spec_.token, std::nullopt, &history, spec_.program});
+    });
+  }
+
+  void on(const lifecycle::Accepted& accepted) override {
+    api::Submit::Out reply{accepted.job};
+    if (sd::ends_at_logout()) {
+      reply.warnings.emplace_back(
+          "your own daemon stops when you log out, which cancels its running jobs; `loginctl enable-linger` keeps it "
+          "running");
+    }
+    if (accepted.twin) return answer_with_twin(*accepted.twin, std::move(reply));
+    call_->reply(reply);
+  }
+
+  // A job in another pool, or after other jobs, does not do what this caller asks for.
+  void answer_with_twin(const JobRecord& twin, api::Submit::Out reply) {
+    const JobRecord& wanted = spec_.record;
+    const std::string holder = text("job {} has the key {} and has not finished", twin.id, in_quotes(twin.key));
+    if (twin.pool != wanted.pool || twin.terms.after != wanted.terms.after) {
+      return fail(protocol::fault(protocol::error::kInvalid,
+                                  "{}, but it runs {}, not {}; wait for it or cancel it, and submit again", holder,
+                                  describe_place(twin), describe_place(wanted)));
+    }
+    if (!does_the_same(twin, wanted)) {
+      reply.warnings.push_back(
+          text("{}, so nothing was submitted, though its command or options differ: {}", holder, twin.command));
+    }
+    call_->reply(reply);
+  }
+
+  void on(const lifecycle::Release& release) override {
+    if (release.refusal && std::holds_alternative<lifecycle::OfferAgain>(*release.refusal)) {
+      start<Submit>(services_, call_, std::move(spec_));
+    } else if (release.refusal) {
+      call_->fail(fault_for(*release.refusal));
+    }
+    close();
+  }
+
+  JobSpec spec_;
+};
+
+}  // namespace
+
+Checked<Submission> prepare_submit(api::Submit::In request) {
+  const auto bad = [](const char* name, std::string problem) {
+    return tl::unexpected(invalid_parameter({name, std::move(problem)}));
+  };
+  const std::string& output = request.output.data;
+  if (auto fault = check_name("key", request.key)) return tl::unexpected(std::move(*fault));
+  if (request.stdin.data.size() > api::kLongestCapture)
+    return bad("stdin", "may be at most " + format_size(api::kLongestCapture));
+  if (output.size() >= PATH_MAX || output.find('\0') != std::string::npos) return bad("output", "must be a path");
+  if (names_a_descriptor(output))
+    return bad("output", "must be a file, since the job outlives its caller's descriptors");
+  if (auto fault = prepare_request(request)) return tl::unexpected(std::move(*fault));
+  std::ranges::sort(request.after);
+  request.after.erase(std::unique(request.after.begin(), request.after.end()), request.after.end());
+  const auto fingerprint = request.key ? std::optional(fingerprint_of(request)) : std::nullopt;
+  return Submission{{std::move(request)}, fingerprint};
+}
+
+void submit(const JobServices& services, const AsyncStore& store, const RpcCallPtr& call, Submission request) {
+  const Caller& caller = call->caller();
+  if (store.needs_restart()) return call->fail(fault_for(lifecycle::NotStored{*store.error()}));
+  if (!request.after.empty() &&
+      caller.account->bytes + services.jobs.bytes_of(caller.identity.uid) > Budget::kBytesForEachUser) {
+    return call->fail(over_budget());
+  }
+  auto spec = services.rules.make_spec(caller, JobKind::submit, std::move(static_cast<api::JobRequest&>(request)));
+  if (!spec) return call->fail(spec.error());
+  spec->record.terms.after = std::move(request.after);
+  spec->record.key = request.key.value_or("");
+  spec->record.fingerprint = request.fingerprint;
+  spec->record.logged = request.output.data.empty();
+  spec->program->output_file = std::move(request.output.data);
+  spec->program->input = std::move(request.stdin.data);
+  start<Submit>(services, call, std::move(*spec));
+}
+
+}  // namespace bulkhead::server

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <list>
+
+#include "event/link.hpp"
+#include "server/rpc/budget.hpp"
+
+namespace bulkhead::server {
+
+// The replies on one connection, in order. A large one is encoded on another thread, and only as fast as it is read.
+class Outbox {
+ public:
+  enum class Haste { now, soon };
+  using Flushed = std::function<void(bool has_arrived)>;
+
+  struct Piece {
+    std::string bytes;
+    bool is_last = true;
+  };
+
+  // Makes the next piece of one message, on another thread.
+  using Encoder = std::function<Piece()>;
+
+  Outbox(event::Loop& loop, event::Link& link, os::Background& thread, Budget::Account& account)
+      : loop_(loop), link_(link), thread_(thread), charge_(account) {}
+  Outbox(const Outbox&) = delete;
+  Outbox& operator=(const Outbox&) = delete;
+  ~Outbox();
+
+  void send(std::string message, Haste haste = Haste::now);
+
+  // `weight` is the memory that `encoder` holds.
+  void send(Encoder encoder, std::size_t weight);
+
+  // Always runs `task`, though never before this returns: when the kernel has all replies so far, or never will.
+  void after_flush(Flushed task);
+
+  [[nodiscard]] std::size_t unsent() const { return waiting_bytes_ + link_.channel().unsent(); }
+  void update_charge() { charge_.set(unsent()); }
+
+ private:
+  // One of a message, an encoder and a task.
+  struct Entry {
+    std::size_t weight = 0;
+    std::string message = {};
+    std::shared_ptr<Encoder> encoder = {};
+    Flushed flushed = {};
+  };
+
+  void wait_in_line(Entry entry);
+  void go_on();
+  void encode_next_piece();
+  void take_piece(Piece piece);
+  void watch_link(Flushed task);
+
+  // It does nothing once the outbox is gone.
+  template <class Use>
+  auto while_alive(Use use) {
+    return [alive = std::weak_ptr(alive_), use](auto... arguments) {
+      if (!alive.expired()) use(std::move(arguments)...);
+    };
+  }
+
+  event::Loop& loop_;
+  event::Link& link_;
+  os::Background& thread_;
+  Budget::Charge charge_;
+  std::list<Entry> waiting_;  // The first is being encoded.
+  std::size_t waiting_bytes_ = 0;
+  std::list<Flushed> with_link_;
+  std::shared_ptr<char> alive_ = std::make_shared<char>();
+};
+
+}  // namespace bulkhead::server

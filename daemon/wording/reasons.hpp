@@ -1,0 +1,27 @@
+// The scheduler's reasons, as sentences.
+#pragma once
+
+#include "model/alert.hpp"
+#include "policy/pools.hpp"
+#include "wording/reader.hpp"
+
+namespace bulkhead::wording {
+
+using bulkhead::describe;
+std::string describe(const policy::TooDeep& refusal);
+std::string describe(const policy::Cycle& refusal);
+std::string describe(const policy::CriticalStall& stall);
+
+// Why the pool starts nothing even with slots free.
+std::optional<Finding> describe_hold(const policy::Pools& pools, const policy::Pool& pool, Instant now);
+
+struct Explanation {
+  std::string text;
+  std::optional<std::size_t> position = {};
+  std::vector<const policy::Job*> holders = {};
+};
+
+// Why an unfinished job is where it is. It completes "job 7 ...".
+Explanation explain(const policy::Pools& pools, const policy::Job& job, const Reader& reader, Instant now);
+
+}  // namespace bulkhead::wording

@@ -1,0 +1,139 @@
+#include "oracle.hpp"
+
+#include "base/format.hpp"
+
+namespace bulkhead::simulation {
+
+void expect(bool condition, std::string_view promise, std::optional<WorkId> work) {
+  if (!condition) throw Broken(text("promise {}{}", promise, work ? text(" (work {})", *work) : ""));
+}
+
+WorkId Oracle::wanted(Work work) {
+  books_.push_back({std::move(work)});
+  return books_.size() - 1;
+}
+
+void Oracle::accepted(WorkId work, JobId job) {
+  expect(books_.at(work).job.value_or(job) == job, "5: a request makes one job", work);
+  expect(jobs_.try_emplace(job, work).first->second == work, "5: an id names one job", work);
+  books_.at(work).job = job;
+}
+
+void Oracle::refused(WorkId work) {
+  Book& book = books_.at(work);
+  expect(book.runs == 0 && !book.has_had_fallback, "5: a job that was refused has not run", work);
+  book.must_not_start = true;
+}
+
+void Oracle::all_may_be_cancelled() {
+  for (Book& book : books_) book.may_be_cancelled = true;
+}
+
+void Oracle::cancel_confirmed(WorkId work) {
+  ++tally_[Feat::confirmed_cancel];
+  if (books_.at(work).work.is_detached) books_.at(work).must_not_start = true;
+}
+
+void Oracle::started(WorkId work, bool is_fallback) {
+  Book& book = books_.at(work);
+  expect(!book.is_running, "5: a job runs once at a time", work);
+  expect(!book.told && !book.must_not_start, "5: nothing starts after an outcome, a refusal or a cancel", work);
+  expect(!book.has_had_fallback, "5: a fallback is the last to run", work);
+  expect(!book.last_run || is_failure(book.last_run->outcome), "5: only a failure is followed by another run", work);
+  for (const WorkId earlier : book.work.after) {
+    const std::optional<Ending>& ending = books_.at(earlier).last_run;
+    expect(ending && ending->outcome == Outcome::succeeded, "that --after holds", work);
+  }
+  expect(book.work.key.empty() || ++running_keys_[book.work.key] == 1, "that a key runs once at a time", work);
+  book.is_running = true;
+  book.has_had_fallback = is_fallback;
+  if (is_fallback) {
+    ++tally_[Feat::fallback];
+    return;
+  }
+  expect(++book.runs <= book.work.retries + 1, "5: each attempt starts once", work);
+  if (book.runs > 1) ++tally_[Feat::retry];
+  book.last_run.reset();
+  take_slot(work);
+}
+
+void Oracle::take_slot(WorkId work) {
+  Book& book = books_.at(work);
+  book.is_active = true;
+  expect(++active_[book.work.pool] <= slots_.at(book.work.pool), "3: a pool has no more active jobs than slots", work);
+}
+
+void Oracle::waits(WorkId work) {
+  Book& book = books_.at(work);
+  if (book.is_active) --active_[book.work.pool];
+  book.is_active = false;
+}
+
+void Oracle::goes_on(WorkId work) {
+  ++tally_[Feat::nested_reply];
+  if (!books_.at(work).has_had_fallback) take_slot(work);
+}
+
+void Oracle::ended(WorkId work, const Ending& ending) {
+  waits(work);
+  Book& book = books_.at(work);
+  book.is_running = false;
+  if (!book.work.key.empty()) --running_keys_[book.work.key];
+  (book.has_had_fallback ? book.fallback_run : book.last_run) = ending;
+}
+
+void Oracle::keeper_died() {
+  ++tally_[Feat::keeper_crash];
+  for (Book& book : books_) book.may_be_lost = true;
+}
+
+void Oracle::told(WorkId work, const JobResult& result) {
+  Book& book = books_.at(work);
+  expect(!book.is_running, "4: a job ends after its processes", work);
+  if (book.told) {
+    expect(book.told->ending == result.ending && book.told->fallback == result.fallback, "5: a job has one outcome", work);
+    return;
+  }
+  check_truth(work, result);
+  book.told = result;
+  const Outcome outcome = result.ending.outcome;
+  for (const auto& [which, feat] : {std::pair(Outcome::succeeded, Feat::success), {Outcome::lost, Feat::loss},
+                                    {Outcome::skipped, Feat::skip}, {Outcome::expired, Feat::expiry}}) {
+    if (outcome == which) ++tally_[feat];
+  }
+}
+
+void Oracle::check_truth(WorkId work, const JobResult& result) const {
+  const Book& book = books_.at(work);
+  const Outcome outcome = result.ending.outcome;
+  const auto is_true = [&](bool condition) { expect(condition, text("5: the outcome {} is true", name_of(outcome)), work); };
+  if (outcome == Outcome::lost) return is_true(book.may_be_lost);
+  if (outcome == Outcome::cancelled) {
+    const bool was_done = book.last_run && book.last_run->outcome == Outcome::succeeded;
+    return is_true(book.may_be_cancelled && !was_done);
+  }
+  is_true(book.runs > 0 ? book.last_run == result.ending : outcome != Outcome::succeeded && !is_failure(outcome));
+  expect(result.attempts == book.runs, "5: attempts are counted truly", work);
+  if (outcome == Outcome::skipped) {
+    const auto may_have_failed = [this](WorkId id) {
+      const Book& earlier = books_.at(id);
+      return earlier.may_be_lost || !earlier.last_run || earlier.last_run->outcome != Outcome::succeeded;
+    };
+    is_true(std::ranges::any_of(book.work.after, may_have_failed));
+  }
+
+  if (result.fallback && result.fallback->outcome == Outcome::lost) return is_true(book.may_be_lost);
+  expect(result.fallback == book.fallback_run, "5: a fallback's answer is true", work);
+  const bool is_owed = book.work.is_owed_a_fallback && outcome == Outcome::failed && !book.may_be_cancelled;
+  expect(result.fallback || !is_owed, "that a failed job gets its fallback", work);
+}
+
+std::vector<JobId> Oracle::open_jobs() const {
+  std::vector<JobId> open;
+  for (const auto& [job, work] : jobs_) {
+    if (!books_.at(work).told) open.push_back(job);
+  }
+  return open;
+}
+
+}  // namespace bulkhead::simulation

@@ -1,0 +1,87 @@
+// Judges a world from the outside: by what clients asked for and were told, and by the processes that ran. It knows
+// nothing of how the daemon works.
+#pragma once
+
+#include <map>
+#include <stdexcept>
+
+#include "model/job.hpp"
+
+namespace bulkhead::simulation {
+
+struct Broken : std::logic_error {
+  using std::logic_error::logic_error;
+};
+
+// What happened in some worlds, to show that they proved something.
+BULKHEAD_ENUM(Feat, success, daemon_crash, keeper_crash, failed_commit, resend, nested_reply, cycle, retry, fallback,
+              loss, skip, expiry, confirmed_cancel, twin, circuit_opening, shedding, backlog)
+using Tally = EnumMap<Feat, std::uint64_t>;
+
+// One thing that a client wants done, however often it has to ask.
+using WorkId = std::size_t;
+
+struct Work {
+  std::string pool;
+  std::string key;
+  unsigned retries = 0;
+  std::vector<WorkId> after;
+  bool is_detached = false;
+  bool is_owed_a_fallback = false;  // If it fails.
+};
+
+void expect(bool condition, std::string_view promise, std::optional<WorkId> work = std::nullopt);
+
+class Oracle {
+ public:
+  explicit Oracle(Tally& tally) : tally_(tally) {}
+
+  // From clients and the operator.
+  WorkId wanted(Work work);
+  void accepted(WorkId work, JobId job);
+  void refused(WorkId work);
+  void may_be_cancelled(WorkId work) { books_.at(work).may_be_cancelled = true; }
+  void all_may_be_cancelled();
+  void cancel_confirmed(WorkId work);
+  void told(WorkId work, const JobResult& result);
+  void allow_slots(const std::string& pool, unsigned slots) { slots_[pool] = std::max(slots_[pool], slots); }
+
+  // From processes. One that waits for other jobs does not count as active.
+  void started(WorkId work, bool is_fallback);
+  void waits(WorkId work);
+  void goes_on(WorkId work);
+  void ended(WorkId work, const Ending& ending);
+  void keeper_died();
+
+  // The accepted jobs of which nobody has been told the outcome.
+  [[nodiscard]] std::vector<JobId> open_jobs() const;
+  [[nodiscard]] const Work& work(WorkId id) const { return books_.at(id).work; }
+
+ private:
+  struct Book {
+    Work work;
+    std::optional<JobId> job;
+    unsigned runs = 0;
+    std::optional<Ending> last_run;
+    bool has_had_fallback = false;
+    std::optional<Ending> fallback_run;
+    bool is_running = false;
+    bool is_active = false;
+    bool must_not_start = false;
+    bool may_be_cancelled = false;
+    bool may_be_lost = false;
+    std::optional<JobResult> told;
+  };
+
+  void take_slot(WorkId work);
+  void check_truth(WorkId work, const JobResult& result) const;
+
+  Tally& tally_;
+  std::vector<Book> books_;
+  std::map<JobId, WorkId> jobs_;
+  std::map<std::string, unsigned> slots_;
+  std::map<std::string, unsigned> active_;
+  std::map<std::string, unsigned> running_keys_;
+};
+
+}  // namespace bulkhead::simulation
