@@ -36,6 +36,7 @@ void RequestTable::give_up(Request& request) {
 
 void RequestTable::refuse(Request& request, Refusal refusal) {
   request.refusal = std::move(refusal);
+  core_.scheduler.call_off(request, Ending::cancelled("the rest of its request was refused"), core_.now.instant);
   give_up(request);
 }
 

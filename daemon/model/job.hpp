@@ -30,6 +30,7 @@ struct Terms {
 struct JobRecord {
   JobId id = 0;
   JobKind kind = JobKind::run;
+  bool logged = false;  // bulkhead keeps its output.
   Uid user = 0;
   std::string pool;
   std::string command;  // For people: printable, and cut short.
@@ -39,7 +40,6 @@ struct JobRecord {
   JobId parent = 0;  // The job that made it and waits for it.
   Terms terms;
   WallTime submitted;
-  bool logged = false;                       // bulkhead keeps its output.
   std::optional<std::uint64_t> fingerprint;  // Of all that a job with a key was asked to do.
 };
 

@@ -83,6 +83,7 @@ struct Batch {
   BatchTerms terms;
   Pool* pool = nullptr;
   JobSet backlog;
+  JobSet awaited;  // Those of the backlog that a job other than the batch's parent needs.
   JobSet admitted;
   std::uint64_t done = 0;
   unsigned running = 0;

@@ -95,6 +95,7 @@ void Pool::leave_batch(Job& job) {
   Batch* batch = batch_of(job);
   if (batch == nullptr) return;
   batch->backlog.erase(&job);
+  batch->awaited.erase(&job);
   batch->admitted.erase(&job);
   if (job.phase == Phase::running) --batch->running;
 }
@@ -157,6 +158,13 @@ void Pool::change_needers(Job& job, int change) {
   if (job.phase == Phase::ready) ready_.erase(job);
   job.ties.edit().needers += change;
   if (job.phase == Phase::ready) ready_.insert(job);
+  // It must not wait for its turn, since the items before it may be waiting for it, or for the slot of one who is.
+  Batch* batch = job.phase == Phase::backlog ? batch_of(job) : nullptr;
+  if (batch != nullptr && job.ties->needers > (job.owner->parent != nullptr ? 1U : 0U)) {
+    batch->awaited.insert(&job);
+    chores.hungry_batches.insert(job.owner);
+    touch();
+  }
   if (job.is_needed() == was_needed) return;
   if (!job.ties->after.empty()) chores.changed_needs.insert(&job);
   touch();

@@ -102,12 +102,13 @@ bool Scheduler::refill(Pool& pool, Instant now) {
   // An item waits for its own batch's probe or fallbacks, where a single job would be turned away.
   const bool is_probing = pool.breaker.circuit() == Circuit::half_open;
   const bool waits_for_siblings = rejection && !batch.admitted.empty() && (is_probing || !is_answered);
-  if (batch.backlog.empty() || batch.admitted.size() >= pool.share_of(batch.terms) || waits_for_siblings) {
+  const bool has_room = batch.admitted.size() < pool.share_of(batch.terms) && !waits_for_siblings;
+  if (batch.awaited.empty() && (batch.backlog.empty() || !has_room)) {
     hungry.erase(hungry.begin());
     return true;
   }
 
-  Job& item = **batch.backlog.begin();
+  Job& item = **(batch.awaited.empty() ? batch.backlog : batch.awaited).begin();
   item.arrived = now;
   item.sequence = ++last_sequence_;
   if (!rejection) {

@@ -5,6 +5,6 @@
 namespace bulkhead::store {
 
 std::string pack_note(const Note& note) { return encode(note); }
-std::optional<Note> unpack_note(std::string_view bytes) { return decode<Note>(bytes); }
+std::optional<Note> unpack_note(std::string_view bytes) { return bytes.empty() ? std::nullopt : decode<Note>(bytes); }
 
 }  // namespace bulkhead::store

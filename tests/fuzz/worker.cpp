@@ -10,8 +10,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   const auto answer = protocol::parse_answer({data, size});
   INVARIANT(answer ? answer->exit_code >= 0 && answer->exit_code <= 255 : is_utf8(answer.error().message));
 
-  std::string line;
-  protocol::write_request(line, {data, size});
+  std::string line = protocol::request_line({data, size});
   INVARIANT(line.find('\n') == line.size() - 1);
   INVARIANT(protocol::parse_answer(line.replace(line.find("input"), 5, "output"))->output ==
             std::string_view(data, size));

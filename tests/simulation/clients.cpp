@@ -83,7 +83,8 @@ void Clients::offer(Client& client, const lifecycle::History& history) {
   for (const auto& [work, record] : client.work) {
     const bool is_known = lifecycle.jobs().find_by_token(record.command) || history.tokens.contains(record.command);
     if (!is_known && lifecycle.pools().find(record.pool) == nullptr) continue;
-    lifecycle::Offer offer{client.request, record, record.command, client.is_resent ? client.first_sent : std::nullopt, &history};
+    lifecycle::Offer offer{client.request, record, record.command, client.is_resent ? client.first_sent : std::nullopt,
+                           &history};
     if (client.method == Method::submit) offer.launch = std::make_shared<StoredLaunch>();
     if (client.method == Method::call) offer.executor = lifecycle::Executor::worker;
     if (client.passes_streams) offer.streams = lifecycle::Streams::on_demand;
@@ -123,7 +124,10 @@ void Clients::hear(Client& client, const lifecycle::Deliver& result) {
   const FinishedJob& job = *result.report;
   if (client.method == Method::submit) return;
   if (client.method == Method::wait) return oracle_.told(work_of(job.record), job.result);
-  expect(result.index == work_of(job.record) && client.work.contains(result.index), "5: a result goes to its owner, once", result.index);
+  expect(result.index == work_of(job.record) && client.work.contains(result.index),
+         "5: a result goes to its owner, once", result.index);
+  // After a restart, a cycle of waits may close only when a job's batch is sent again.
+  if (client.parent && job.result.ending.reason.ends_with("refused")) oracle_.may_be_cancelled(result.index);
   if (client.method == Method::batch) return take(client, job);
   client.result = result.report;  // It comes with the one reply.
 }
@@ -179,20 +183,20 @@ void Clients::disturb_one() {
   if (client.parent) return;
   doom(client);
   const unsigned choice = time_.below(4);
-  if (choice == 0 && client.method != Method::submit) return daemon_->tell(lifecycle::Signal{client.request, SIGINT, true});
+  if (choice == 0 && client.method != Method::submit)
+    return daemon_->tell(lifecycle::Signal{client.request, SIGINT, true});
   if (choice == 1 || client.method == Method::call) return end(id);
   hang_up(client);
   connect_in(id, time_.latency());
 }
 
 void Clients::kill_those_of(JobId parent) {
-  std::erase_if(clients_, [&](auto& entry) {
-    Client& client = entry.second;
-    if (client.parent != parent) return false;
+  for (auto& [id, client] : clients_) {
+    if (client.parent != parent) continue;
     doom(client);
     hang_up(client);
-    return true;
-  });
+  }
+  std::erase_if(clients_, [&](const auto& entry) { return entry.second.parent == parent; });
 }
 
 }  // namespace bulkhead::simulation

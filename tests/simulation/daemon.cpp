@@ -2,6 +2,7 @@
 
 #include "base/overloaded.hpp"
 #include "lifecycle/saved_forms.hpp"
+#include "trace.hpp"
 #include "wording/reasons.hpp"
 
 namespace bulkhead::simulation {
@@ -16,6 +17,7 @@ Task Daemon::while_alive(Task task) {
 }
 
 void Daemon::tell(lifecycle::Event event) {
+  if (is_tracing) trace("{} > {}", around_.time.now().time_since_epoch().count(), summarise(event));
   lifecycle_.tell(std::move(event), around_.time.both());
   has_news_ = true;
 }
@@ -41,15 +43,16 @@ void Daemon::lose_keeper() {
   tell(lifecycle::HoldLaunches());
   for (const lifecycle::RequestId request : std::exchange(flushing_, {})) tell(lifecycle::Synced{request});
   around_.time.after(around_.time.latency(), while_alive([this] {
-    if (around_.keeper.is_connected()) return;
-    lifecycle::KeeperReady ready = connect_keeper().ready;
-    ready.takes_launches = !is_stopping_;
-    // Workers do not outlive the link.
-    for (const auto& job : lifecycle_.jobs().all()) {
-      if (job->runs_on_worker()) ready.ended.push_back({job->id(), Ending::lost("the keeper is gone")});
-    }
-    tell(std::move(ready));
-  }));
+                       if (around_.keeper.is_connected()) return;
+                       lifecycle::KeeperReady ready = connect_keeper().ready;
+                       ready.takes_launches = !is_stopping_;
+                       // Workers do not outlive the link.
+                       for (const auto& job : lifecycle_.jobs().all()) {
+                         if (job->runs_on_worker())
+                           ready.ended.push_back({job->id(), Ending::lost("the keeper is gone")});
+                       }
+                       tell(std::move(ready));
+                     }));
 }
 
 void Daemon::shut_down() {
@@ -69,6 +72,7 @@ void Daemon::after_callback() {
     lifecycle_.advance(around_.time.both());
     while (auto effect = lifecycle_.next_effect()) {
       if (around_.crashes_now()) return;
+      if (is_tracing) trace("             {}", summarise(*effect));
       std::visit(dispatch, *effect);
     }
   }
@@ -82,18 +86,18 @@ void Daemon::schedule() {
     will_resume_ = true;
     ++around_.tally[Feat::backlog];
     around_.time.after(100us, while_alive([this] {
-      will_resume_ = false;
-      lifecycle_.resume(around_.time.both());
-      has_news_ = true;
-    }));
+                         will_resume_ = false;
+                         lifecycle_.resume(around_.time.both());
+                         has_news_ = true;
+                       }));
   }
   if (lifecycle_.deadline() >= wakes_at_) return;
   wakes_at_ = lifecycle_.deadline();
   around_.time.at(wakes_at_, while_alive([this, when = wakes_at_] {
-    if (when != wakes_at_) return;
-    wakes_at_ = kNever;
-    has_news_ = true;
-  }));
+                    if (when != wakes_at_) return;
+                    wakes_at_ = kNever;
+                    has_news_ = true;
+                  }));
 }
 
 void Daemon::carry_out(lifecycle::StoreEffect& effect) {
@@ -114,22 +118,24 @@ void Daemon::sync(lifecycle::RequestId request) {
 
 void Daemon::carry_out(const lifecycle::ExecutorEffect& effect) {
   Keeper& keeper = around_.keeper;
-  std::visit(Overloaded{
-                 [&](const lifecycle::Launch& launch) {
-                   const lifecycle::Job& job = *launch.job;
-                   expect(job.is_detached == (launch.stored != nullptr), "that a launch can be described");
-                   keeper.launch({work_of(job.record), note_on(job), launch.timeout, job.is_fleeting()});
-                 },
-                 [&](const lifecycle::Stop& stop) { keeper.stop(stop.job->id(), stop.ending); },
-                 [&](const lifecycle::SendSignal& signal) { keeper.stop(signal.job, Ending::signalled(signal.signal)); },
-                 [&](const lifecycle::Acknowledge& acknowledge) {
-                   for (unsigned copies = around_.time.one_in(10) ? around_.time.below(3) : 1; copies > 0; --copies) {
-                     keeper.acknowledge(acknowledge.job);
-                   }
-                 },
-                 [this](const lifecycle::Unclaimed& unclaimed) { tell(lifecycle::Disclaim{unclaimed.job->id()}); },
-             },
-             effect);
+  std::visit(
+      Overloaded{
+          [&](const lifecycle::Launch& launch) {
+            const lifecycle::Job& job = *launch.job;
+            expect(job.is_detached == (launch.stored != nullptr), "that a launch can be described");
+            keeper.launch({work_of(job.record), note_on(job), launch.timeout, job.is_fleeting()});
+          },
+          [&](const lifecycle::Stop& stop) { keeper.stop(stop.job->id(), stop.ending); },
+          [&](const lifecycle::SendSignal& signal) { keeper.stop(signal.job, Ending::signalled(signal.signal)); },
+          [&](const lifecycle::Acknowledge& acknowledge) {
+            for (unsigned copies = !around_.is_calm && around_.time.one_in(10) ? around_.time.below(3) : 1; copies > 0;
+                 --copies) {
+              keeper.acknowledge(acknowledge.job);
+            }
+          },
+          [this](const lifecycle::Unclaimed& unclaimed) { tell(lifecycle::Disclaim{unclaimed.job->id()}); },
+      },
+      effect);
 }
 
 void Daemon::carry_out(const lifecycle::Notice& notice) {

@@ -19,6 +19,7 @@ class Daemon : public std::enable_shared_from_this<Daemon> {
     Keeper& keeper;
     lifecycle::IdSource& ids;
     Tally& tally;
+    const bool& is_calm;
     std::function<void(const lifecycle::ForRequest&)> on_reply;
 
     // Asked before every effect. If it says yes, the daemon is dead and must be dropped.

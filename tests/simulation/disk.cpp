@@ -11,6 +11,7 @@ void Disk::disconnect() {
   requests_.drain_some();
   answers_.cut();
   to_retry_.clear();
+  tell_ = nullptr;
 }
 
 bool Disk::takes(const Write& write) const {
@@ -47,7 +48,7 @@ void Disk::report_health() {
   will_tend_ = true;
   time_.after(1s, [this] {
     will_tend_ = false;
-    enqueue({[] {}, [](bool) {}});
+    if (tell_) enqueue({[] {}, [](bool) {}});
   });
 }
 
@@ -94,7 +95,10 @@ void Disk::write(lifecycle::Record record) {
     if (record.report->result.ending.outcome != Outcome::succeeded) return;
     for (auto& [other, row] : pending_) row.after.erase(id);
   };
-  enqueue({apply, [this, id](bool succeeded) { tell_(lifecycle::Recorded{id, succeeded}); },
+  enqueue({apply,
+           [this, id](bool succeeded) {
+             tell_(lifecycle::Recorded{id, succeeded});
+           },
            record.urgency == lifecycle::Record::Urgency::insistent});
 }
 

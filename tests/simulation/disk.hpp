@@ -35,7 +35,8 @@ class Disk {
   void write(lifecycle::CommitStart commit);
   void write(lifecycle::Save save);
   void write(lifecycle::Record record);
-  void read(std::vector<JobId> ids, std::vector<std::string> tokens, std::function<void(const lifecycle::History&)> done);
+  void read(std::vector<JobId> ids, std::vector<std::string> tokens,
+            std::function<void(const lifecycle::History&)> done);
 
   [[nodiscard]] const std::map<JobId, Row>& pending() const { return pending_; }
   [[nodiscard]] lifecycle::Report find(JobId id) const { return finished_.contains(id) ? finished_.at(id) : nullptr; }

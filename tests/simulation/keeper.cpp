@@ -62,7 +62,8 @@ void Keeper::start(const Launch& launch) {
   processes_[job] = {launch, ++last_serial_, time_.now(), launch.is_tethered ? 0 : time_.below(3)};
   later(job, time_.a_while(), [this](Process& process) { move(process); });
   if (!launch.timeout) return;
-  later(job, *launch.timeout, [this](Process& process) { condemn(process, Ending::decided(Outcome::timed_out, "timed out")); });
+  later(job, *launch.timeout,
+        [this](Process& process) { condemn(process, Ending::decided(Outcome::timed_out, "timed out")); });
 }
 
 void Keeper::later(JobId job, Duration delay, std::function<void(Process&)> act) {
@@ -99,7 +100,7 @@ void Keeper::exit(JobId job, Ending ending) {
   oracle_.ended(launch.work, ending);
   if (!launch.is_tethered) results_[job] = {launch.note, ending};
   hooks_.on_exit(job);
-  if (is_connected()) reports_.send([this, job, ending] { std::function(on_exit_)({job, ending}); });
+  if (is_connected()) reports_.send([this, job, ending] { on_exit_({job, ending}); });
 }
 
 }  // namespace bulkhead::simulation

@@ -1,6 +1,7 @@
 #include "oracle.hpp"
 
 #include "base/format.hpp"
+#include "trace.hpp"
 
 namespace bulkhead::simulation {
 
@@ -9,7 +10,7 @@ void expect(bool condition, std::string_view promise, std::optional<WorkId> work
 }
 
 WorkId Oracle::wanted(Work work) {
-  books_.push_back({std::move(work)});
+  books_.push_back({.work = work, .may_be_lost = work.is_call});
   return books_.size() - 1;
 }
 
@@ -35,6 +36,7 @@ void Oracle::cancel_confirmed(WorkId work) {
 }
 
 void Oracle::started(WorkId work, bool is_fallback) {
+  trace("work {} starts{}", work, is_fallback ? " its fallback" : "");
   Book& book = books_.at(work);
   expect(!book.is_running, "5: a job runs once at a time", work);
   expect(!book.told && !book.must_not_start, "5: nothing starts after an outcome, a refusal or a cancel", work);
@@ -75,6 +77,7 @@ void Oracle::goes_on(WorkId work) {
 }
 
 void Oracle::ended(WorkId work, const Ending& ending) {
+  trace("work {} ends as {}", work, name_of(ending.outcome));
   waits(work);
   Book& book = books_.at(work);
   book.is_running = false;
@@ -83,6 +86,7 @@ void Oracle::ended(WorkId work, const Ending& ending) {
 }
 
 void Oracle::keeper_died() {
+  trace("the keeper dies");
   ++tally_[Feat::keeper_crash];
   for (Book& book : books_) book.may_be_lost = true;
 }
@@ -91,14 +95,17 @@ void Oracle::told(WorkId work, const JobResult& result) {
   Book& book = books_.at(work);
   expect(!book.is_running, "4: a job ends after its processes", work);
   if (book.told) {
-    expect(book.told->ending == result.ending && book.told->fallback == result.fallback, "5: a job has one outcome", work);
+    expect(book.told->ending == result.ending && book.told->fallback == result.fallback, "5: a job has one outcome",
+           work);
     return;
   }
   check_truth(work, result);
   book.told = result;
   const Outcome outcome = result.ending.outcome;
-  for (const auto& [which, feat] : {std::pair(Outcome::succeeded, Feat::success), {Outcome::lost, Feat::loss},
-                                    {Outcome::skipped, Feat::skip}, {Outcome::expired, Feat::expiry}}) {
+  for (const auto& [which, feat] : {std::pair(Outcome::succeeded, Feat::success),
+                                    {Outcome::lost, Feat::loss},
+                                    {Outcome::skipped, Feat::skip},
+                                    {Outcome::expired, Feat::expiry}}) {
     if (outcome == which) ++tally_[feat];
   }
 }
@@ -106,7 +113,9 @@ void Oracle::told(WorkId work, const JobResult& result) {
 void Oracle::check_truth(WorkId work, const JobResult& result) const {
   const Book& book = books_.at(work);
   const Outcome outcome = result.ending.outcome;
-  const auto is_true = [&](bool condition) { expect(condition, text("5: the outcome {} is true", name_of(outcome)), work); };
+  const auto is_true = [&](bool condition) {
+    expect(condition, text("5: the outcome {} is true", name_of(outcome)), work);
+  };
   if (outcome == Outcome::lost) return is_true(book.may_be_lost);
   if (outcome == Outcome::cancelled) {
     const bool was_done = book.last_run && book.last_run->outcome == Outcome::succeeded;
@@ -117,7 +126,9 @@ void Oracle::check_truth(WorkId work, const JobResult& result) const {
   if (outcome == Outcome::skipped) {
     const auto may_have_failed = [this](WorkId id) {
       const Book& earlier = books_.at(id);
-      return earlier.may_be_lost || !earlier.last_run || earlier.last_run->outcome != Outcome::succeeded;
+      // An attached job that is queued at a crash comes back under another id.
+      return earlier.may_be_lost || !earlier.work.is_detached || !earlier.last_run ||
+             earlier.last_run->outcome != Outcome::succeeded;
     };
     is_true(std::ranges::any_of(book.work.after, may_have_failed));
   }

@@ -27,6 +27,7 @@ struct Work {
   unsigned retries = 0;
   std::vector<WorkId> after;
   bool is_detached = false;
+  bool is_call = false;             // It is lost with the link to the keeper.
   bool is_owed_a_fallback = false;  // If it fails.
 };
 

@@ -1,12 +1,12 @@
 // The time and the chance of one simulated world.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <random>
 
 #include "lifecycle/events.hpp"
-#include <deque>
 
 namespace bulkhead::simulation {
 

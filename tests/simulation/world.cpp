@@ -1,5 +1,8 @@
 #include "world.hpp"
 
+#include "trace.hpp"
+#include "wording/reasons.hpp"
+
 namespace bulkhead::simulation {
 namespace {
 
@@ -15,9 +18,15 @@ constexpr unsigned kRoomForAll = 1000;
 World::World(std::uint64_t seed, Tally& tally)
     : tally_(tally),
       time_(seed),
-      keeper_(time_, oracle_, {[this](JobId job, WorkId work) { return make_nested_requests(job, work); },
-                               [this](JobId job) { clients_.kill_those_of(job); }}),
-      surroundings_{time_, disk_, keeper_, *this, tally,
+      keeper_(time_, oracle_,
+              {[this](JobId job, WorkId work) { return make_nested_requests(job, work); },
+               [this](JobId job) { clients_.kill_those_of(job); }}),
+      surroundings_{time_,
+                    disk_,
+                    keeper_,
+                    *this,
+                    tally,
+                    is_calm_,
                     [this](const lifecycle::ForRequest& reply) { clients_.on_reply(reply); },
                     [this] {
                       const bool crashes = !is_calm_ && time_.one_in(crash_odds_);
@@ -55,6 +64,10 @@ void World::come_to_rest() {
     if (daemon_ && daemon_->lifecycle().pools().find(name) != nullptr) daemon_->tell(lifecycle::Control{name, control});
   }
   run_until(time_.now() + 10h);
+  for (const auto& job : daemon_->lifecycle().jobs().all()) {
+    trace("job {} {}", job->id(),
+          wording::explain(daemon_->lifecycle().pools(), *job, wording::kOperator, time_.now()).text);
+  }
   expect(clients_.empty(), "6: every request is answered");
 
   clients_.start({.method = Method::wait, .jobs = oracle_.open_jobs()});
@@ -120,7 +133,8 @@ void World::control() {
 void World::stall() {
   const std::string compartment = pool_compartment(kPools.at(time_.below(kPools.size())));
   for (Duration ago = 3s; ago >= 0s; ago -= 1s, stalled_ += 1s) {
-    daemon_->tell(lifecycle::Sampled{{{.compartment = compartment, .cpu_stall = Stall{stalled_, stalled_}}}, time_.now() - ago});
+    daemon_->tell(
+        lifecycle::Sampled{{{.compartment = compartment, .cpu_stall = Stall{stalled_, stalled_}}}, time_.now() - ago});
   }
 }
 
@@ -141,14 +155,18 @@ void World::add_work(Clients::Request& request, JobKind kind, const std::string&
   record.terms.retries = kind != JobKind::call && time_.one_in(3) ? time_.below(3) : 0;
   if (time_.one_in(6)) record.terms.timeout = 1s + time_.a_while();
   if (time_.one_in(10)) record.terms.queue_timeout = 1s + time_.a_while();
-  Work work{.pool = pool, .retries = record.terms.retries, .is_detached = kind == JobKind::submit};
+  Work work{.pool = pool,
+            .retries = record.terms.retries,
+            .is_detached = kind == JobKind::submit,
+            .is_call = kind == JobKind::call};
   if (work.is_detached && time_.one_in(4)) work.key = record.key = text("{}/{}", record.user, time_.below(2));
   for (const JobId id : request.jobs) {
     record.terms.after.push_back(id);
     work.after.push_back(work_of(daemon_->lifecycle().jobs().find(id)->record));
   }
   const std::optional<FallbackSpec>& fallback = known_.at(pool).fallback;
-  work.is_owed_a_fallback = is_stable_ && fallback && fallback->concurrency == kRoomForAll && fallback->covers(Outcome::failed);
+  work.is_owed_a_fallback =
+      is_stable_ && fallback && fallback->concurrency == kRoomForAll && fallback->covers(Outcome::failed);
   const WorkId id = oracle_.wanted(std::move(work));
   if (request.fail_fast) oracle_.may_be_cancelled(id);
   depths_.push_back(depth);
@@ -163,7 +181,10 @@ void World::make_request(std::optional<JobId> parent, unsigned depth) {
   if (choice < 2) {
     add_work(request, JobKind::run, pool, depth);
   } else if (choice == 2) {
-    request = {.method = Method::batch, .parent = parent, .fail_fast = time_.one_in(4), .passes_streams = request.passes_streams};
+    request = {.method = Method::batch,
+               .parent = parent,
+               .fail_fast = time_.one_in(4),
+               .passes_streams = request.passes_streams};
     if (time_.one_in(2)) request.share = 1 + time_.below(3);
     for (unsigned items = 1 + time_.below(5); items > 0; --items) add_work(request, JobKind::batch, pool, depth);
   } else if (choice < 5) {
@@ -215,6 +236,7 @@ void World::start_daemon() {
 }
 
 void World::crash_daemon() {
+  trace("the daemon dies");
   ++tally_[Feat::daemon_crash];
   daemon_.reset();
   clients_.set_daemon(nullptr);

@@ -3,17 +3,25 @@
 namespace bulkhead::policy {
 namespace {
 
+using Link = std::pair<JobId, bool>;
+
+std::vector<Link> links_of(const std::optional<Refusal>& refusal) {
+  std::vector<Link> links;
+  for (const Cycle::Link& link : std::get<Cycle>(refusal.value()).links) links.emplace_back(link.job, link.by_after);
+  return links;
+}
+
 class Lending : public Stage {
  protected:
   // Three parents run ten tasks each, of 1 s, 3 s and 1 s. Returns when each was done.
   std::vector<Duration> three_parents(const std::array<std::string, 3>& pools) {
     const Instant begin = now;
     std::map<JobId, Duration> lengths;
-    std::map<WaitId, JobId> parents;
+    std::map<std::uint64_t, JobId> parents;
     for (const std::string& name : pools) submit({.pool = name});
     for (const JobId parent : starts()) {
       for (const JobId task : batch(10, {}, parent, pools.at(parent - 1))) lengths[task] = parent == 2 ? 3s : 1s;
-      parents[last_join] = parent;
+      parents[last_wait] = parent;
     }
     std::vector<Duration> done(3);
     for (std::multimap<Instant, JobId> ends; outcomes.size() < 33;) {
@@ -51,7 +59,7 @@ TEST_F(Lending, Promise6AChildGetsItsParentsSlotAndNoNewRootDoes) {
   EXPECT_EQ(run_inside(1), 3) << "the queue is full, but a child is never refused";
   EXPECT_THAT(starts(), ElementsAre(1, 3));
   end(3);
-  EXPECT_THAT(released, ElementsAre(last_join));
+  EXPECT_THAT(released, ElementsAre(last_wait));
   EXPECT_THAT(starts(), IsEmpty());
 }
 
@@ -59,7 +67,7 @@ TEST_F(Lending, TheLastReplyWaitsForASlotAndGoesFirst) {
   configure_all({{.name = "main"}, {.name = "other", .concurrency = 2}});
   const JobId parent = submit();
   const JobId child = run_inside(parent, {.pool = "other"});
-  const WaitId wait = last_join;
+  const std::uint64_t wait = last_wait;
   const JobId stranger = submit({.pool = "other"});
   const JobId borrower = run_inside(stranger);
   run_inside(stranger);
@@ -73,13 +81,12 @@ TEST_F(Lending, TheLastReplyWaitsForASlotAndGoesFirst) {
 
 TEST_F(Lending, AParentWhoseChildEndedDuringARestartStillWaitsForItsSlot) {
   configure(PoolSpec());
-  for (const JobId id : {101, 102}) scheduler.restore({{.id = id, .pool = "main"}, now}, {.attempts = 1}, now, now);
-  const WaitId wait = scheduler.open_join(101);
-  scheduler.seal(wait);
+  for (const JobId id : {101, 102}) scheduler.restore(job(id) = {{.id = id, .pool = "main"}}, {}, now, now);
+  scheduler.waits().seal(open_wait(101));
   settle();
   EXPECT_THAT(released, IsEmpty());
   end(102);
-  EXPECT_THAT(released, ElementsAre(wait));
+  EXPECT_THAT(released, ElementsAre(last_wait));
 }
 
 TEST_F(Lending, NeedPassesThroughAfter) {
@@ -87,9 +94,17 @@ TEST_F(Lending, NeedPassesThroughAfter) {
   submit();
   submit();
   submit({.terms = {.after = {2}}});
-  EXPECT_FALSE(scheduler.await(scheduler.open_join(1), 3, false));
+  EXPECT_FALSE(watch(1, 3));
   settle();
   EXPECT_THAT(starts(), ElementsAre(1, 2));
+}
+
+TEST_F(Lending, Promise6AnItemMayWaitForALaterItem) {
+  configure(PoolSpec());
+  batch(3);
+  EXPECT_FALSE(watch(1, 3));
+  settle();
+  EXPECT_THAT(starts(), ElementsAre(1, 3));
 }
 
 TEST_F(Lending, ACycleIsRefusedAndNamed) {
@@ -97,16 +112,31 @@ TEST_F(Lending, ACycleIsRefusedAndNamed) {
   submit();
   submit();
   submit({.terms = {.after = {1}}});
-  EXPECT_FALSE(scheduler.await(scheduler.open_join(2), 3, false));
-  EXPECT_EQ(scheduler.await(scheduler.open_join(1), 2, false)->message,
-            "a cycle of waits: job 1 would wait for job 2, which waits for job 3, which comes after job 1");
+  EXPECT_FALSE(watch(2, 3));
+  EXPECT_THAT(links_of(watch(1, 2)), ElementsAre(Link(2, false), Link(3, false), Link(1, true)));
+}
+
+// Each is found from its own end, since the other has too many ways to go.
+TEST_F(Lending, ACycleIsFoundFromEitherEnd) {
+  for (const bool waiter_has_many : {true, false}) {
+    configure({.concurrency = 1000, .queue = 1000});
+    const JobId waiter = submit();
+    std::vector<JobId> many(200);
+    for (JobId& id : many) id = waiter_has_many ? submit({.terms = {.after = {waiter}}}) : submit();
+    const JobId between = submit({.terms = {.after = {waiter}}});
+    if (waiter_has_many) many.clear();
+    many.push_back(between);
+    const JobId awaited = submit({.terms = {.after = many}});
+    EXPECT_THAT(links_of(watch(waiter, awaited)),
+                ElementsAre(Link(awaited, false), Link(between, true), Link(waiter, true)));
+  }
 }
 
 TEST_F(Lending, AParentThatEndsCancelsItsOwnChildrenOnly) {
   configure({.concurrency = 2});
   submit();
   const JobId detached = submit();
-  EXPECT_FALSE(scheduler.await(scheduler.open_join(1), detached, false));
+  EXPECT_FALSE(watch(1, detached));
   const JobId child = run_inside(1);
   end(1, kTimedOut);
   EXPECT_THAT(stopped, ElementsAre(child));

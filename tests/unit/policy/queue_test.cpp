@@ -8,7 +8,7 @@ using Queue = Stage;
 TEST_F(Queue, Promise3SlotsAndTheQueueAreBounded) {
   configure({.concurrency = 2, .queue = 1});
   EXPECT_THAT((std::vector{submit(), submit(), submit(), submit()}), ElementsAre(1, 2, 3, 0));
-  EXPECT_EQ(refusal->rejection, Rejection::queue_full);
+  EXPECT_EQ(rejection(), Rejection::queue_full);
   EXPECT_THAT(starts(), ElementsAre(1, 2));
   end(2);
   EXPECT_THAT(starts(), ElementsAre(3));
@@ -70,7 +70,7 @@ TEST_F(Queue, ARemovedPoolFinishesItsJobsFirst) {
   EXPECT_EQ(submit(), 0);
   end(1);
   end(2);
-  EXPECT_EQ(scheduler.find_pool("main"), nullptr);
+  EXPECT_EQ(scheduler.pools().find("main"), nullptr);
 }
 
 TEST_F(Queue, ABatchTakesOnlyItsShare) {
@@ -90,15 +90,68 @@ TEST_F(Queue, AJobBehindAHugeBatchStartsWithinThreeRounds) {
   EXPECT_LE(completions, 30);
 }
 
-TEST_F(Queue, FailFastStopsAndCancelsTheRest) {
-  configure({.concurrency = 2});
-  batch(5, {.fail_fast = true});
-  end(1, Ending::exited(1));
-  EXPECT_THAT(stopped, ElementsAre(2));
-  EXPECT_THAT(released, IsEmpty());
-  end(2, kCancelled);
-  EXPECT_THAT(starts(), ElementsAre(1, 2));
-  EXPECT_THAT(released, ElementsAre(last_join));
+TEST_F(Queue, AQueueTimeoutThatAReloadAddsHoldsForWhatIsQueued) {
+  configure(PoolSpec());
+  batch(2);
+  submit();
+  end(1);
+  pass(1min);
+  configure({.queue_timeout = 5s});
+  EXPECT_EQ(outcomes.at(2), Outcome::expired);
+}
+
+// The load is in "main", and each test makes much work for it in one event.
+class Promise2 : public Stage {
+ protected:
+  static constexpr unsigned kMany = 1000;
+
+  Promise2() { configure_all({{.name = "main", .concurrency = kMany, .queue = 2 * kMany}, {.name = "other"}}); }
+
+  void expect_that_the_other_pool_need_not_wait() {
+    starts();
+    Job& other = job(kMany * 10) = {{.id = kMany * 10, .pool = "other"}};
+    EXPECT_FALSE(scheduler.submit(other, {}, now));
+    run_round();
+    EXPECT_THAT(started, testing::Contains(other.id()));
+    EXPECT_LE(started.size() + outcomes.size(), Agenda::kStepsInARound + 2);
+    EXPECT_TRUE(scheduler.agenda().has_postponed());
+    settle();
+  }
+
+  void submit_while_paused(const JobRecord& record) {
+    scheduler.pools().control("main", {PoolState::paused});
+    for (unsigned count = 0; count < kMany; ++count) submit(record);
+  }
+};
+
+TEST_F(Promise2, WhileManyStart) {
+  submit_while_paused({});
+  scheduler.pools().control("main", {});
+  expect_that_the_other_pool_need_not_wait();
+  EXPECT_EQ(pool().active(), kMany);
+}
+
+TEST_F(Promise2, WhileManyAreSkipped) {
+  submit_while_paused({.terms = {.after = {submit()}}});
+  scheduler.ended(job(1), Ending::exited(1), now);
+  expect_that_the_other_pool_need_not_wait();
+  EXPECT_EQ(outcomes.size(), kMany + 1);
+}
+
+TEST_F(Promise2, WhileManyExpire) {
+  submit_while_paused({.terms = {.queue_timeout = 1s}});
+  now += 1s;
+  expect_that_the_other_pool_need_not_wait();
+  EXPECT_EQ(outcomes.size(), kMany);
+}
+
+TEST_F(Promise2, WhileANeedPassesDownAChain) {
+  const JobId parent = submit();
+  JobId last = submit();
+  for (unsigned count = 0; count < kMany; ++count) last = submit({.terms = {.after = {last}}});
+  EXPECT_FALSE(watch(parent, last));
+  expect_that_the_other_pool_need_not_wait();
+  EXPECT_TRUE(job(2).is_needed());
 }
 
 }  // namespace

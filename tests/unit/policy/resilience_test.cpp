@@ -20,8 +20,7 @@ TEST_F(Breaking, StaysClosedBelowMinJobsAndOpensAtIt) {
   end(submit());
   EXPECT_EQ(circuit(), Circuit::open);
   EXPECT_EQ(submit(), 0);
-  EXPECT_EQ(refusal->rejection, Rejection::circuit_open);
-  EXPECT_EQ(raised.at(0).kind, AlertKind::circuit_open);
+  EXPECT_EQ(rejection(), Rejection::circuit_open);
 }
 
 TEST_F(Breaking, OpensAtExactlyTheThreshold) {
@@ -46,7 +45,7 @@ TEST_F(Breaking, IgnoresCancelsAndMistypedCommands) {
   configure({.breaker = BreakerSpec{.min_jobs = 1}});
   end(submit(), kCancelled);
   end(submit(), Ending::decided(Outcome::not_started, "not found"));
-  scheduler.interrupt(submit());
+  job(submit()).is_unwanted = true;
   end(3, Ending::exited(130));
   EXPECT_EQ(circuit(), Circuit::closed);
 }
@@ -60,7 +59,7 @@ TEST_F(Breaking, HoldsWhatIsQueuedAndProbesWithIt) {
   pass(1us);
   end(2);
   EXPECT_THAT(starts(), ElementsAre(2, 3));
-  EXPECT_THAT(cleared, testing::Contains(AlertKind::circuit_open));
+  EXPECT_EQ(circuit(), Circuit::closed);
 }
 
 TEST_F(Breaking, AdmitsOnlyItsProbesAndJudgesTheirRate) {
@@ -79,7 +78,6 @@ TEST_F(Breaking, OpensAgainAfterAFailedProbe) {
   pass(30s);
   fail_one();
   EXPECT_EQ(circuit(), Circuit::open);
-  EXPECT_EQ(raised.size(), 1);
 }
 
 TEST_F(Breaking, ACancelledProbeIsReplaced) {
@@ -108,7 +106,7 @@ TEST_F(Retrying, BacksOffLongerEachTimeAndHoldsNoSlot) {
   submit({.terms = {.retries = 3}});
   for (Duration longest = 200ms; longest <= 800ms; longest *= 2) {
     end(1, Ending::exited(1));
-    EXPECT_EQ(pool().active, 0);
+    EXPECT_EQ(pool().active(), 0);
     starts();
     pass(longest / 2 - 1us);
     EXPECT_THAT(starts(), IsEmpty());
@@ -157,11 +155,11 @@ class Tiers : public Stage {
     for (; seconds > 0; --seconds) {
       pass(1s);
       stalled_ += std::chrono::duration_cast<Duration>(1s * share);
-      scheduler.observe({{.compartment = "pool-vital", .memory_stall = Stall{stalled_}}}, now);
+      scheduler.pools().observe({{.compartment = "pool-vital", .memory_stall = Stall{stalled_}}}, now);
       settle();
     }
   }
-  bool is_held() const { return scheduler.is_shed(pool()); }
+  bool is_held() const { return scheduler.pools().is_shed(pool()); }
 
  private:
   Duration stalled_{};
@@ -178,7 +176,9 @@ TEST_F(Tiers, SheddablePoolsWaitAndResumeByThemselves) {
   stall(0.5, 4);
   submit();
   EXPECT_THAT(starts(), IsEmpty());
-  EXPECT_THAT(scheduler.explain(1, true, now).text, HasSubstr("'vital' is stalled on memory"));
+  const auto stall = std::get<CriticalStall>(scheduler.pools().hold_on(pool()).value());
+  EXPECT_EQ(stall.pool, "vital");
+  EXPECT_EQ(stall.resource, Resource::memory);
   pass(5s);
   EXPECT_THAT(starts(), ElementsAre(1));
 }

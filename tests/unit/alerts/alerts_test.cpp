@@ -1,9 +1,47 @@
-#include "stage.hpp"
+#include "../policy/stage.hpp"
+#include "alerts/board.hpp"
+#include "alerts/pressure.hpp"
 
-namespace bulkhead::policy {
+namespace bulkhead::alerts {
 namespace {
 
-using Alerts = Stage;
+using policy::Rates;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+class Alerts : public policy::Stage {
+ protected:
+  std::vector<Alert> raised;
+  std::vector<AlertKind> cleared;
+
+ private:
+  void after_round(const policy::Effects& effects) override {
+    for (const policy::Effect& effect : effects) {
+      if (const auto* rejected = std::get_if<Rejected>(&effect)) board_.note_rejection(*rejected, now);
+    }
+    review_at_ = board_.review_all(now);
+    for (const Change& change : board_.take_changes()) {
+      std::visit(Overloaded{[this](const Alert& alert) { raised.push_back(alert); },
+                            [this](const Cleared& alert) { cleared.push_back(alert.kind); }},
+                 change);
+    }
+  }
+
+  [[nodiscard]] Instant deadline() const override { return std::min(scheduler.deadline(), review_at_); }
+
+  Board board_{scheduler.pools()};
+  Instant review_at_ = kNever;
+};
+
+TEST_F(Alerts, AnOpenCircuitIsOneAlertUntilAProbeSucceeds) {
+  configure({.breaker = BreakerSpec{.min_jobs = 1}});
+  for (int probes = 0; probes < 3; ++probes, pass(30s)) fail_one();
+  ASSERT_EQ(raised.size(), 1);
+  EXPECT_EQ(raised[0].kind, AlertKind::circuit_open);
+  end(submit());
+  EXPECT_THAT(cleared, ElementsAre(AlertKind::circuit_open));
+}
 
 TEST_F(Alerts, StarvationComesAtAlertAfterWithItsHoldersAndClearsOnce) {
   configure({.concurrency = 2});
@@ -54,7 +92,7 @@ TEST_F(Alerts, ContentionIsABatchThatHasBegunAndWaitsBehindOthers) {
   pass(30s);
   ASSERT_EQ(raised.size(), 1);
   EXPECT_EQ(raised[0].kind, AlertKind::contention);
-  EXPECT_THAT(raised[0].cause, HasSubstr("batch 77 has 9 of 10 items done"));
+  EXPECT_THAT(raised[0].finding.cause, HasSubstr("batch 77 has 9 of 10 items done"));
   EXPECT_THAT(raised[0].holders, ElementsAre(other));
 }
 
@@ -101,4 +139,4 @@ TEST(Pressure, APoolThatMerelyUsesItsCpusAndItsDiskHasNone) {
 }
 
 }  // namespace
-}  // namespace bulkhead::policy
+}  // namespace bulkhead::alerts
