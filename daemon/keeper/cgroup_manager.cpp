@@ -35,7 +35,7 @@ void CgroupManager::apply(const Layout& layout, std::function<void(Result<isolat
       [this, done = std::move(done)](Result<isolation::Tree::Applied> applied) {
         if (applied) {
           watch_partition(applied->partition_file);
-          watch_waiting_limits(applied->sites);
+          watch_waiting_limits(applied->pool_cgroups);
         }
         done(std::move(applied));
       });
@@ -61,8 +61,9 @@ void CgroupManager::audit() {
       });
 }
 
-void CgroupManager::watch_waiting_limits(const isolation::PoolCgroups& sites) {
-  const bool any = std::ranges::any_of(sites, [](const auto& entry) { return entry.second->memory_limit_waits; });
+void CgroupManager::watch_waiting_limits(const isolation::PoolCgroups& pool_cgroups) {
+  const bool any =
+      std::ranges::any_of(pool_cgroups, [](const auto& entry) { return entry.second->memory_limit_waits; });
   catch_up_timer_.set(any ? clock_now() + kCatchUpPeriod : kNever);
 }
 
@@ -72,7 +73,7 @@ void CgroupManager::catch_up() {
       thread_, [this] { return tree_.catch_up(); },
       [this](std::optional<isolation::Tree::Applied> applied) {
         if (!applied) return;
-        watch_waiting_limits(applied->sites);
+        watch_waiting_limits(applied->pool_cgroups);
         on_caught_up_(std::move(*applied));
       });
 }
@@ -113,8 +114,8 @@ isolation::PoolCgroups CgroupManager::restore(const saved::CgroupTree& saved) {
   isolation::Tree::Applied applied = tree_.restore(saved);
   withdrawn_ = {tree_.audit(), tree_.usable_cpus()};
   watch_partition(applied.partition_file);
-  watch_waiting_limits(applied.sites);
-  return std::move(applied.sites);
+  watch_waiting_limits(applied.pool_cgroups);
+  return std::move(applied.pool_cgroups);
 }
 
 void CgroupManager::remove_tree() {

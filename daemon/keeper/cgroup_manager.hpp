@@ -30,7 +30,7 @@ class CgroupManager {
  private:
   void audit();
   void catch_up();
-  void watch_waiting_limits(const isolation::PoolCgroups& sites);
+  void watch_waiting_limits(const isolation::PoolCgroups& pool_cgroups);
   void listen_for_hotplug();
   void watch_partition(const std::optional<std::string>& file);
   void on_notice(int fd, std::string_view sign);

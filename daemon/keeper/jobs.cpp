@@ -8,8 +8,8 @@
 namespace bulkhead::keeper {
 namespace {
 
-constexpr std::size_t kSampledJobs = 16;   // For each compartment.
-constexpr Duration kScribePatience = 30s;  // To write what is left in one pipe.
+constexpr std::size_t kSampledJobs = 16;   // For each cgroup.
+constexpr Duration kWriterPatience = 30s;  // To write what is left in one pipe.
 constexpr Duration kCatchUpTime = 1ms;     // For pools that are behind with their starts.
 
 Ending not_started(const Error& error) {
@@ -38,8 +38,8 @@ Jobs::Jobs(event::Loop& loop, isolation::Spawner::Parts spawner, std::function<v
       supervisor_(loop, std::move(spawner)),
       turn_timer_(loop, [this] { start_next(); }) {}
 
-void Jobs::set_sites(isolation::PoolCgroups sites) {
-  supervisor_.adopt(std::move(sites));
+void Jobs::set_pool_cgroups(isolation::PoolCgroups pool_cgroups) {
+  supervisor_.adopt(std::move(pool_cgroups));
   readers_.clear();  // Each ends with the last job that uses it.
 }
 
@@ -50,13 +50,13 @@ void Jobs::launch(Launch order, const os::SharedFds& fds, RequestId request) {
   Job& job = entry->second = {.result = {{.id = order.id, .started = wall_now(), .note = std::move(order.note)}},
                               .request = request,
                               .started = clock_now(),
-                              .compartment = order.compartment,
+                              .cgroup = order.cgroup,
                               .tethered = order.tethered};
   auto passed = PassedFds::sort(order, fds);
   if (!passed) return give_up(job, not_started(passed.error()));
   const auto words = words_of(order, *passed);
   if (words ? words->arguments == 0 : order.argv.empty()) return give_up(job, not_started({"it has no command"}));
-  turns_.push_back(job.compartment, order.id);
+  turns_.push_back(job.cgroup, order.id);
   job.unstarted = std::make_unique<Unstarted>(Unstarted{std::move(order), std::move(*passed)});
   start_next();
 }
@@ -67,8 +67,8 @@ void Jobs::start_next() {
     const JobId id = turns_.pop();
     const auto found = jobs_.find(id);
     Job* job = found != jobs_.end() && found->second.unstarted ? &found->second : nullptr;
-    if (job != nullptr && supervisor_.is_behind(job->compartment)) {
-      turns_.push_front(job->compartment, id);
+    if (job != nullptr && supervisor_.is_behind(job->cgroup)) {
+      turns_.push_front(job->cgroup, id);
       continue;
     }
     if (job != nullptr) start(*job);
@@ -81,37 +81,37 @@ void Jobs::start_next() {
 void Jobs::start(Job& job) {
   const auto is_stop = [](const Command& command) { return std::holds_alternative<Stop>(command); };
   if (std::ranges::any_of(job.commands, is_stop)) return obey_commands(job);
-  const bool needs_scribe = job.unstarted->order.stdio == Stdio::file && !job.unstarted->to_scribe;
-  const auto asked = needs_scribe ? start_scribe(job) : start_process(job);
+  const bool needs_writer = job.unstarted->order.stdio == Stdio::file && !job.unstarted->to_writer;
+  const auto asked = needs_writer ? start_file_writer(job) : start_process(job);
   if (!asked) return give_up(job, not_started(asked.error()));
   forking_ = &job;
 }
 
 // The user's file is written by a process of the user's, in the job's pool: with that user's rights and quota. The job
 // does not write it itself, because `echo >/dev/stdout` would then erase what came before.
-Result<> Jobs::start_scribe(Job& job) {
+Result<> Jobs::start_file_writer(Job& job) {
   const Launch& order = job.unstarted->order;
-  os::Pipe pipe = TRY(make_pipe_for(order.surroundings.identity));
-  job.unstarted->to_scribe = os::SharedFd(std::move(pipe.write_end));
+  os::Pipe pipe = TRY(make_pipe_for(order.context.identity));
+  job.unstarted->to_writer = os::SharedFd(std::move(pipe.write_end));
   const Words no_command;
   const os::Fd dev_null = TRY(os::open_dev_null());
   const isolation::SpawnSpec spawn{.argv = no_command,
-                                   .surroundings = order.surroundings,
+                                   .context = order.context,
                                    .stdio = {pipe.read_end.get(), dev_null.get(), dev_null.get()},
                                    .output_file = order.output_path,
                                    .keep_earlier_output = order.keep_earlier_output};
-  const auto on_success = [this, &job](Handle scribe) {
-    job.scribe = scribe;
-    turns_.push_front(job.compartment, job.result.ended.id);
+  const auto on_success = [this, &job](Handle file_writer) {
+    job.file_writer = file_writer;
+    turns_.push_front(job.cgroup, job.result.ended.id);
   };
-  return supervisor_.launch({job.compartment, spawn}, after_fork(job, {}, on_success), on_scribe_end(job));
+  return supervisor_.launch({job.cgroup, spawn}, after_fork(job, {}, on_success), on_writer_end(job));
 }
 
 Result<> Jobs::start_process(Job& job) {
-  const auto& [order, passed, to_scribe] = *job.unstarted;
-  const Streams streams = TRY(Streams::open(order, passed, to_scribe));
+  const auto& [order, passed, to_writer] = *job.unstarted;
+  const Streams streams = TRY(Streams::open(order, passed, to_writer));
   const isolation::SpawnSpec spawn{.argv = order.argv,
-                                   .surroundings = order.surroundings,
+                                   .context = order.context,
                                    .stdio = {streams.stdio[0].get(), streams.stdio[1].get(), streams.stdio[2].get()},
                                    .folder = passed.folder.get(),
                                    .output_file = order.stdio == Stdio::file ? order.output_path : std::string_view(),
@@ -126,9 +126,8 @@ Result<> Jobs::start_process(Job& job) {
     if (capture) read_output(job, capture);
   };
   const os::SharedFds in_flight{passed.stdio[0], passed.stdio[1], passed.stdio[2], passed.folder};
-  return supervisor_.launch(
-      {job.compartment, spawn, order.timeout, order.kill_grace, order.linger, order.measure_memory},
-      after_fork(job, in_flight, on_success), on_tree_end(job));
+  return supervisor_.launch({job.cgroup, spawn, order.timeout, order.kill_grace, order.linger, order.measure_memory},
+                            after_fork(job, in_flight, on_success), on_tree_end(job));
 }
 
 // The supervisor calls it in the midst of other work, so all that may end a job or start one is left to the loop.
@@ -152,8 +151,9 @@ void Jobs::give_up(Job& job, const Ending& ending) {
 }
 
 void Jobs::read_output(Job& job, std::shared_ptr<Capture> capture) {
-  const auto site = supervisor_.sites().find(job.compartment);
-  const CpuSet cpus = site == supervisor_.sites().end() ? CpuSet() : site->second->compartment.limits.cpus;
+  const auto pool_cgroup = supervisor_.pool_cgroups().find(job.cgroup);
+  const CpuSet cpus =
+      pool_cgroup == supervisor_.pool_cgroups().end() ? CpuSet() : pool_cgroup->second->spec.limits.cpus;
   std::shared_ptr<OutputReader>& reader = readers_[cpus.to_string()];
   if (!reader) reader = std::make_shared<OutputReader>(cpus);
   job.reader = reader;
@@ -167,8 +167,7 @@ void Jobs::enqueue(JobId id, Command command) {
   Job& job = found->second;
   job.commands.push_back(std::move(command));
   if (!job.commands_due) {
-    job.commands_due =
-        std::make_unique<Alarm>(supervisor_.agenda_of(job.compartment), [this, &job] { obey_commands(job); });
+    job.commands_due = std::make_unique<Alarm>(supervisor_.agenda_of(job.cgroup), [this, &job] { obey_commands(job); });
   }
   job.commands_due->set_no_later_than(clock_now());
 }
@@ -213,11 +212,11 @@ ProcessSupervisor::OnEnd Jobs::on_tree_end(Job& job) {
   };
 }
 
-ProcessSupervisor::OnEnd Jobs::on_scribe_end(Job& job) {
+ProcessSupervisor::OnEnd Jobs::on_writer_end(Job& job) {
   return [this, &job](const Ending& ending, const Usage&) {
-    job.scribe.reset();
+    job.file_writer.reset();
     if (ending.outcome != Outcome::succeeded) {
-      job.scribe_failure =
+      job.writer_failure =
           ending.outcome == Outcome::not_started ? ending.reason : "the writer of its output " + describe(ending);
     }
     if (!job.tree && !job.unstarted) wind_up(job);
@@ -226,16 +225,16 @@ ProcessSupervisor::OnEnd Jobs::on_scribe_end(Job& job) {
 
 // The job's own processes are gone. It has ended once its output is safe, too.
 void Jobs::wind_up(Job& job) {
-  if (job.scribe) return supervisor_.set_timeout(*job.scribe, kScribePatience);
+  if (job.file_writer) return supervisor_.set_timeout(*job.file_writer, kWriterPatience);
   if (job.capture) return job.reader->finish(job.capture, loop_, [this, &job] { take_output(job); });
 
   Ended& ended = job.result.ended;
-  if (job.scribe_failure && ended.ending.reason.empty()) {
-    ended.ending = Ending::decided(Outcome::failed, *job.scribe_failure);
-  } else if (job.scribe_failure && ended.ending.outcome != Outcome::not_started) {
-    ended.usage.output_failure = job.scribe_failure;
+  if (job.writer_failure && ended.ending.reason.empty()) {
+    ended.ending = Ending::decided(Outcome::failed, *job.writer_failure);
+  } else if (job.writer_failure && ended.ending.outcome != Outcome::not_started) {
+    ended.usage.output_failure = job.writer_failure;
   }
-  stirred_.insert(job.compartment);
+  stirred_.insert(job.cgroup);
   bytes_of_notes_ -= ended.note.size();
   const auto node = jobs_.extract(ended.id);
   on_end_({std::move(job.result), job.request, job.tethered});
@@ -271,20 +270,20 @@ std::optional<JobId> Jobs::job_of(pid_t pid) {
 
 std::function<Measured()> Jobs::prepare_measurement(bool all) {
   struct Subject {
-    std::shared_ptr<const isolation::PoolCgroup> site;
+    std::shared_ptr<const isolation::PoolCgroup> pool_cgroup;
     Duration reaped_cpu_time;
     std::vector<std::pair<JobSample, std::string>> jobs;
   };
 
   std::map<std::string_view, std::vector<const Job*>> running;
   for (const auto& [id, job] : jobs_) {
-    if (job.tree) running[job.compartment].push_back(&job);
+    if (job.tree) running[job.cgroup].push_back(&job);
   }
   std::vector<Subject> subjects;
-  for (const auto& [name, site] : supervisor_.sites()) {
+  for (const auto& [name, pool_cgroup] : supervisor_.pool_cgroups()) {
     if (!all && !running.contains(name) && !stirred_.contains(name)) continue;
-    Subject& subject = subjects.emplace_back(Subject{site, supervisor_.reaped_cpu_time(name), {}});
-    std::vector<const Job*> oldest(site->tracking ? std::min(running[name].size(), kSampledJobs) : 0);
+    Subject& subject = subjects.emplace_back(Subject{pool_cgroup, supervisor_.reaped_cpu_time(name), {}});
+    std::vector<const Job*> oldest(pool_cgroup->tracking ? std::min(running[name].size(), kSampledJobs) : 0);
     std::ranges::partial_sort_copy(running[name], oldest, {}, &Job::started, &Job::started);
     for (const Job* job : oldest) {
       const isolation::JobCgroup& slot = supervisor_.tree(*job->tree).slot;
@@ -296,8 +295,8 @@ std::function<Measured()> Jobs::prepare_measurement(bool all) {
   return [subjects = std::move(subjects)] {
     Measured measured{.taken = clock_now()};
     for (const Subject& subject : subjects) {
-      Sample& sample = measured.samples.emplace_back(subject.site->sample(subject.jobs));
-      if (!subject.site->tracking) sample.cpu = subject.reaped_cpu_time;
+      Sample& sample = measured.samples.emplace_back(subject.pool_cgroup->sample(subject.jobs));
+      if (!subject.pool_cgroup->tracking) sample.cpu = subject.reaped_cpu_time;
     }
     return measured;
   };
@@ -317,11 +316,11 @@ std::vector<OutputReader::Pause> Jobs::save(saved::Keeper& state) {
   for (const auto& [id, job] : jobs_) {
     saved::Job& saved = state.jobs.emplace_back(saved::Job{.result = job.result.save(),
                                                            .started = job.started,
-                                                           .compartment = job.compartment,
+                                                           .cgroup = job.cgroup,
                                                            .tethered = job.tethered,
-                                                           .scribe_failure = job.scribe_failure});
+                                                           .writer_failure = job.writer_failure});
     if (job.tree) saved.tree = supervisor_.tree(*job.tree).save();
-    if (job.scribe) saved.scribe = supervisor_.tree(*job.scribe).save();
+    if (job.file_writer) saved.file_writer = supervisor_.tree(*job.file_writer).save();
     if (!job.capture) continue;
     const bool is_new = paused.insert(job.reader.get()).second;
     if (is_new) pauses.push_back(job.reader->pause());
@@ -335,16 +334,16 @@ void Jobs::restore(const saved::Keeper& state) {
     const JobId id = saved.result.ended.id;
     Job& job = jobs_[id] = {.result = HeldResult::restore(saved.result),
                             .started = saved.started,
-                            .compartment = saved.compartment,
+                            .cgroup = saved.cgroup,
                             .tethered = saved.tethered,
-                            .scribe_failure = saved.scribe_failure};
+                            .writer_failure = saved.writer_failure};
     bytes_of_notes_ += job.result.ended.note.size();
-    if (saved.scribe) job.scribe = supervisor_.restore(*saved.scribe, job.compartment, on_scribe_end(job));
+    if (saved.file_writer) job.file_writer = supervisor_.restore(*saved.file_writer, job.cgroup, on_writer_end(job));
     if (saved.capture) read_output(job, std::make_shared<Capture>(Capture::restore(*saved.capture)));
     if (saved.tree) {
-      job.tree = supervisor_.restore(*saved.tree, job.compartment, on_tree_end(job));
+      job.tree = supervisor_.restore(*saved.tree, job.cgroup, on_tree_end(job));
       owners_[*job.tree] = id;
-    } else if (!job.scribe) {
+    } else if (!job.file_writer) {
       wind_up(job);
     }
   }

@@ -25,7 +25,7 @@ class Jobs {
 
   Jobs(event::Loop& loop, isolation::Spawner::Parts spawner, std::function<void(End)> on_end);
 
-  void set_sites(isolation::PoolCgroups sites);
+  void set_pool_cgroups(isolation::PoolCgroups pool_cgroups);
 
   // A launch that fails ends as `not_started`.
   void launch(Launch order, const os::SharedFds& fds, RequestId request);
@@ -48,7 +48,7 @@ class Jobs {
   [[nodiscard]] bool is_settled() const;
   // Blocks. What is saved stays true for as long as the pauses are kept, and the loop does not turn.
   [[nodiscard]] std::vector<OutputReader::Pause> save(saved::Keeper& state);
-  // After `set_sites`.
+  // After `set_pool_cgroups`.
   void restore(const saved::Keeper& state);
 
  private:
@@ -58,28 +58,28 @@ class Jobs {
   struct Unstarted {
     Launch order;
     PassedFds passed;
-    os::SharedFd to_scribe;
+    os::SharedFd to_writer;
   };
 
   struct Job {
     HeldResult result;
     RequestId request = 0;
     Instant started;
-    std::string compartment;
+    std::string cgroup;
     bool tethered = false;
     std::unique_ptr<Unstarted> unstarted;  // Until its first process exists, or never will.
     std::vector<Command> commands;
     std::unique_ptr<Alarm> commands_due;
     std::optional<Handle> tree;
-    std::optional<Handle> scribe;
-    std::optional<std::string> scribe_failure;
+    std::optional<Handle> file_writer;
+    std::optional<std::string> writer_failure;
     std::shared_ptr<Capture> capture;
     std::shared_ptr<OutputReader> reader;
   };
 
   void start_next();
   void start(Job& job);
-  Result<> start_scribe(Job& job);
+  Result<> start_file_writer(Job& job);
   Result<> start_process(Job& job);
   ProcessSupervisor::OnStart after_fork(Job& job, os::SharedFds in_flight, std::function<void(Handle)> on_success);
   void give_up(Job& job, const Ending& ending);
@@ -89,7 +89,7 @@ class Jobs {
   void obey_commands(Job& job);
 
   ProcessSupervisor::OnEnd on_tree_end(Job& job);
-  ProcessSupervisor::OnEnd on_scribe_end(Job& job);
+  ProcessSupervisor::OnEnd on_writer_end(Job& job);
   void wind_up(Job& job);
   void take_output(Job& job);
 
@@ -100,12 +100,12 @@ class Jobs {
   std::size_t bytes_of_notes_ = 0;
   std::unordered_map<Handle, JobId> owners_;
 
-  RoundRobin<JobId> turns_;       // By compartment. A job that was stopped meanwhile is skipped.
+  RoundRobin<JobId> turns_;       // By cgroup. A job that was stopped meanwhile is skipped.
   const Job* forking_ = nullptr;  // Until the loop has taken up what came of its fork.
   event::Timer turn_timer_;
 
   std::map<std::string, std::shared_ptr<OutputReader>> readers_;  // By their CPUs.
-  std::set<std::string> stirred_;  // Compartments in which a job has ended since the last sample.
+  std::set<std::string> stirred_;  // Cgroups in which a job has ended since the last sample.
 };
 
 }  // namespace bulkhead::keeper

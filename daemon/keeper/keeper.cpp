@@ -155,14 +155,14 @@ void Keeper::on_ended(Jobs::End end) {
 void Keeper::obey(Configure& order, const os::SharedFds& /*fds*/) {
   cgroups_.apply(order.layout, [this, answer = answer_later(), spare = order.layout.spare_cpus](auto applied) {
     if (!applied) return answer(Configured{.error = applied.error().message});
-    jobs_.set_sites(std::move(applied->sites));
+    jobs_.set_pool_cgroups(std::move(applied->pool_cgroups));
     pinning_.keep_to(spare.numbers());
     answer(Configured{.report = std::move(applied->report)});
   });
 }
 
 void Keeper::on_caught_up(isolation::Tree::Applied applied) {
-  jobs_.set_sites(std::move(applied.sites));
+  jobs_.set_pool_cgroups(std::move(applied.pool_cgroups));
   send(Enforced{std::move(applied.report)});
 }
 
@@ -253,7 +253,7 @@ void Keeper::resume(const saved::Keeper& state) {
   avoided_cpus_ = CpuSet(state.avoided_cpus.cpus);
   longest_grace_ = state.longest_grace;
   for (const saved::HeldResult& result : state.results) results_.hold(HeldResult::restore(result));
-  jobs_.set_sites(cgroups_.restore(state.cgroups));
+  jobs_.set_pool_cgroups(cgroups_.restore(state.cgroups));
   jobs_.restore(state);
 }
 

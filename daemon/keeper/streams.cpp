@@ -47,8 +47,8 @@ Result<PassedFds> PassedFds::sort(const Launch& order, const os::SharedFds& fds)
   return passed;
 }
 
-Result<Streams> Streams::open(const Launch& order, const PassedFds& passed, const os::SharedFd& to_scribe) {
-  const Identity& user = order.surroundings.identity;
+Result<Streams> Streams::open(const Launch& order, const PassedFds& passed, const os::SharedFd& to_writer) {
+  const Identity& user = order.context.identity;
   if (order.stdio == Stdio::passed) {
     for (const os::SharedFd& pipe : passed.stdio) {
       if (order.tethered) hand_over(pipe.get(), user);
@@ -56,7 +56,7 @@ Result<Streams> Streams::open(const Launch& order, const PassedFds& passed, cons
     return Streams{passed.stdio};
   }
   const os::SharedFd input = TRY(open_input(order, passed));
-  if (order.stdio == Stdio::file) return Streams{{input, to_scribe, to_scribe}};
+  if (order.stdio == Stdio::file) return Streams{{input, to_writer, to_writer}};
 
   const auto capture =
       std::make_shared<Capture>(Capture{.limit = order.output_limit, .may_use_files = order.enclosures.has_value()});

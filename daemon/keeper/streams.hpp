@@ -21,8 +21,8 @@ struct Streams {
   std::array<os::SharedFd, 3> stdio;
   std::shared_ptr<Capture> capture;  // Where the keeper reads the output.
 
-  // `to_scribe` takes the output that goes to the user's file.
-  static Result<Streams> open(const Launch& order, const PassedFds& passed, const os::SharedFd& to_scribe);
+  // `to_writer` takes the output that goes to the user's file.
+  static Result<Streams> open(const Launch& order, const PassedFds& passed, const os::SharedFd& to_writer);
 };
 
 // A job can open /dev/stdout by name only if the pipe is its user's.

@@ -162,7 +162,7 @@ void Admission::offer_detached(Request& request, Offer& offer) {
 }
 
 void Admission::answer_with_twin(Request& request, Job& twin) {
-  if (!twin.is_unwanted) return accept(request, {twin.id(), twin.record});
+  if (!twin.is_unwanted) return accept(request, {twin.id(), std::make_shared<const JobRecord>(twin.record)});
   // It has been cancelled and will not do the work. The new job must not run beside it, so it waits for the key.
   const auto refusal = core_.scheduler.waits().watch(request, std::array<policy::Job*, 1>{&twin});
   request.refusal = refusal ? widen(*refusal) : OfferAgain();

@@ -121,7 +121,7 @@ void Attempts::on(const StreamsCame& event) {
   proceed(*job);
 }
 
-void Attempts::launch(Job& job, std::shared_ptr<const StoredLaunch> stored) {
+void Attempts::launch(Job& job, std::shared_ptr<const Program> stored) {
   Life& life = job.life.edit();
   if (life.streams == Streams::ready_once) life.streams = Streams::on_demand;
   life.was_with_keeper = !job.is_fleeting();

@@ -39,7 +39,7 @@ class Attempts {
 
  private:
   void count(Job& job, int change);
-  void launch(Job& job, std::shared_ptr<const StoredLaunch> stored);
+  void launch(Job& job, std::shared_ptr<const Program> stored);
   void take_back(Job& job);
   void drop(Job& job, std::optional<Ending> ending);
   void reconcile(Job& job, bool is_running);

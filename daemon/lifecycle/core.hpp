@@ -23,7 +23,7 @@ struct Core {
 
   template <class What>
   void to_request(RequestId request, What what) {
-    effects.emplace_back(ForRequest{request, std::move(what)});
+    effects.emplace_back(std::in_place_type<ForRequest>, request, std::move(what));
   }
 
   template <class What>

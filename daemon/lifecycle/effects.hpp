@@ -14,7 +14,7 @@ namespace bulkhead::lifecycle {
 struct Insert {  // Inserted
   PendingJob job;
   std::string token;
-  std::shared_ptr<const StoredLaunch> launch;
+  std::shared_ptr<const Program> launch;
   std::vector<JobId> after;
 };
 
@@ -51,8 +51,8 @@ using StoreEffect = std::variant<Insert, CommitStart, Save, Record, Sync>;
 // Answered by Exited, Declined or NotLaunched.
 struct Launch {
   const Job* job;
-  std::optional<RequestId> owner;              // It knows what to run,
-  std::shared_ptr<const StoredLaunch> stored;  // or else the store does.
+  std::optional<RequestId> owner;         // It knows what to run,
+  std::shared_ptr<const Program> stored;  // or else the store does.
   std::optional<Duration> timeout;
 };
 
@@ -87,7 +87,7 @@ struct BatchOpened {
 // The detached job is on disk.
 struct Accepted {
   JobId job;
-  std::optional<JobRecord> twin = {};  // If it was there before, under the same key.
+  std::shared_ptr<const JobRecord> twin = {};  // If it was there before, under the same key.
 };
 
 // Answered by StreamsCame or Declined.
@@ -135,6 +135,9 @@ struct Release {
 };
 
 struct ForRequest {
+  template <class What>
+  ForRequest(RequestId to, What message) : request(to), what(std::move(message)) {}
+
   RequestId request;
   std::variant<BatchOpened, Accepted, AskForStreams, Deliver, CalledOff, Release> what;
 };

@@ -50,7 +50,7 @@ struct Offer {
   std::string token = {};
   std::optional<WallTime> first_sent = {};
   const History* history = nullptr;  // Of the token, unless it is new, and of `after`.
-  std::shared_ptr<const StoredLaunch> launch = {};
+  std::shared_ptr<const Program> launch = {};
   Executor executor = Executor::process;
   Streams streams = Streams::ready;
   std::uint64_t index = 0;
@@ -162,7 +162,7 @@ struct Inserted {
 struct StartCommitted {
   JobId job;
   bool succeeded = false;
-  std::shared_ptr<const StoredLaunch> launch = {};  // None if the store does not have the job.
+  std::shared_ptr<const Program> launch = {};  // None if the store does not have the job.
 };
 
 struct StopSaved {

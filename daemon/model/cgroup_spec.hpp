@@ -15,23 +15,23 @@ struct CgroupSpec {
   std::optional<Tier> tier;  // Unless it is `normal`. Tiers need the kernel to report stalls.
 };
 
-inline std::string pool_compartment(const std::string& pool) { return "pool-" + pool; }
-inline std::string fallback_compartment(const std::string& pool) { return "fallback-" + pool; }
-constexpr const char* kHookCompartment = "hooks";
+inline std::string cgroup_of_pool(const std::string& pool) { return "pool-" + pool; }
+inline std::string cgroup_of_fallback(const std::string& pool) { return "fallback-" + pool; }
+constexpr const char* kHookCgroup = "hooks";
 
-inline std::optional<std::string_view> pool_of_compartment(std::string_view name) {
+inline std::optional<std::string_view> pool_of_cgroup(std::string_view name) {
   constexpr std::string_view kPrefix = "pool-";
   return name.starts_with(kPrefix) ? std::optional(name.substr(kPrefix.size())) : std::nullopt;
 }
 
 struct Layout {
-  std::vector<CgroupSpec> compartments;
+  std::vector<CgroupSpec> cgroups;
   bool required = true;  // Fail unless all of it can be enforced.
   bool reserve_cpus = false;
   CpuSet spare_cpus;
 };
 
-// What a compartment can ask of the kernel. A keeper of another release may not say which it means, and then has all
+// What a cgroup can ask of the kernel. A keeper of another release may not say which it means, and then has all
 // that it says in `request`.
 BULKHEAD_ENUM(Guarantee, unspecified, tree_kill, cpus, cpu_share, pids, memory, tier, reserve_cpus)
 
@@ -52,9 +52,9 @@ struct Shortfall {
 // "REQUEST: CAUSE; CURE".
 std::string describe(const Shortfall& shortfall);
 
-// What the kernel granted to one compartment, as read back from it.
+// What the kernel granted to one cgroup, as read back from it.
 struct Grant {
-  std::string compartment;
+  std::string cgroup;
   std::vector<Claim> claims;
   std::vector<Shortfall> shortfalls;
 };
@@ -69,9 +69,9 @@ struct IsolationReport {
   std::vector<Grant> grants;
 };
 
-// Something that a compartment was granted and has lost.
+// Something that a cgroup was granted and has lost.
 struct Withdrawal {
-  std::string compartment;
+  std::string cgroup;
   std::string cause;
   std::string cure;
   bool escapes = false;  // A job started now would run outside its CPUs.
@@ -94,9 +94,9 @@ struct JobSample {
   std::optional<Duration> cpu_stall;
 };
 
-// A compartment's counters at one moment. Those that this host does not keep are absent.
+// A cgroup's counters at one moment. Those that this host does not keep are absent.
 struct Sample {
-  std::string compartment;
+  std::string cgroup;
   std::optional<Duration> cpu;
   std::optional<Duration> throttled;
   std::optional<std::uint64_t> memory;

@@ -18,9 +18,9 @@ struct PendingJob {
 };
 
 // What a detached job runs, which is read from the store for each attempt.
-struct StoredLaunch {
+struct Program {
   Words argv;
-  ExecContext surroundings;
+  ExecContext context;
   std::string output_file;
   std::string input;
 };

@@ -61,7 +61,7 @@ void Pools::touch_all() {
 std::vector<const Pool*> Pools::observe(const std::vector<Sample>& samples, Instant taken) {
   std::vector<const Pool*> measured;
   for (const Sample& sample : samples) {
-    const auto name = pool_of_compartment(sample.compartment);
+    const auto name = pool_of_cgroup(sample.cgroup);
     const auto entry = name ? pools_.find(*name) : pools_.end();
     if (entry == pools_.end() || !entry->second.gauge.take(sample, taken)) continue;
     const Pool& pool = *measured.emplace_back(&entry->second);

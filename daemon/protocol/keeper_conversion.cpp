@@ -122,7 +122,7 @@ struct Mover {
       for (const std::string& sentence : wire.enforced) wire.claims.push_back({.request = sentence});
       for (const std::string& sentence : wire.missing) wire.shortfalls.push_back({.request = sentence});
     }
-    move(model.compartment, wire.compartment);
+    move(model.cgroup, wire.compartment);
     move(model.claims, wire.claims);
     move(model.shortfalls, wire.shortfalls);
   }
@@ -154,7 +154,7 @@ struct Mover {
   }
 
   static void move(Layout& model, schema::Layout& wire) {
-    move(model.compartments, wire.compartments);
+    move(model.cgroups, wire.compartments);
     move(model.required, wire.required);
     move(model.reserve_cpus, wire.reserve_cpus);
     move(model.spare_cpus, wire.spare_cpus);
@@ -202,9 +202,9 @@ struct Mover {
 
   static void move(Launch& model, schema::Launch& wire) {
     move(model.id, wire.id);
-    move(model.compartment, wire.compartment);
+    move(model.cgroup, wire.compartment);
     move(model.argv, wire.argv);
-    move(model.surroundings, wire.surroundings);
+    move(model.context, wire.surroundings);
     move(model.timeout, wire.timeout);
     move(model.kill_grace, wire.kill_grace);
     move(model.linger, wire.linger);
@@ -332,7 +332,7 @@ struct Mover {
   }
 
   static void move(Sample& model, schema::Sample& wire) {
-    move(model.compartment, wire.compartment);
+    move(model.cgroup, wire.compartment);
     move(model.cpu, wire.cpu);
     move(model.throttled, wire.throttled);
     move(model.memory, wire.memory);
@@ -349,7 +349,7 @@ struct Mover {
   }
 
   static void move(Withdrawal& model, schema::Withdrawal& wire) {
-    move(model.compartment, wire.compartment);
+    move(model.cgroup, wire.compartment);
     move(model.cause, wire.cause);
     move(model.cure, wire.cure);
     move(model.escapes, wire.escapes);

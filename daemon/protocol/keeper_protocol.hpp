@@ -38,9 +38,9 @@ struct Enclosures {
 // A result that is held for the same id is dropped.
 struct Launch {
   JobId id = 0;
-  std::string compartment;
+  std::string cgroup;
   Words argv;
-  ExecContext surroundings;
+  ExecContext context;
   std::optional<Duration> timeout;
   Duration kill_grace{};
   std::optional<Duration> linger;  // Without it, the other processes are ended as soon as the first has exited.
@@ -77,7 +77,7 @@ struct Identify {
 };
 
 struct Measure {
-  bool all = false;  // Also the compartments in which nothing has run since the last time.
+  bool all = false;  // Also the cgroups in which nothing has run since the last time.
 };
 
 // Ends all jobs, removes the cgroups and exits.

@@ -129,23 +129,23 @@ struct HeldResult {
 struct Job {
   HeldResult result;  // As far as it is known.
   Instant started;
-  std::string compartment;
+  std::string cgroup;
   bool tethered = false;
   std::optional<ProcessTree> tree;
-  std::optional<ProcessTree> scribe;
-  std::optional<std::string> scribe_failure;
+  std::optional<ProcessTree> file_writer;
+  std::optional<std::string> writer_failure;
   std::optional<Capture> capture;
-  BULKHEAD_FIELDS(result, started, compartment, tethered, tree, scribe, scribe_failure, capture)
+  BULKHEAD_FIELDS(result, started, cgroup, tethered, tree, file_writer, writer_failure, capture)
 };
 
 struct CpuTime {
-  std::string compartment;
+  std::string cgroup;
   Duration used{};
-  BULKHEAD_FIELDS(compartment, used)
+  BULKHEAD_FIELDS(cgroup, used)
 };
 
 struct Supervisor {
-  Descriptor reports_read_end;  // Children that have yet to exec, and scribes, still write to this pipe.
+  Descriptor reports_read_end;  // Children that have yet to exec, and file writers, still write to this pipe.
   Descriptor reports_write_end;
   Number last_cgroup_number = 0;
   std::vector<CpuTime> reaped_cpu_time;

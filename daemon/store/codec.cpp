@@ -196,7 +196,7 @@ void match(v1::ExecContext& stored, auto& model, auto copy) {
 
 void match(v1::Launch& stored, auto& model, auto copy) {
   copy(stored.argv, model.argv);
-  copy(stored.surroundings, model.surroundings);
+  copy(stored.surroundings, model.context);
   copy(stored.output_file, model.output_file);
   copy(stored.input, model.input);
 }
@@ -326,7 +326,7 @@ struct Load {
 
 v1::PendingJob record_for(const PendingJob&) { return {}; }
 v1::FinishedJob record_for(const FinishedJob&) { return {}; }
-v1::Launch record_for(const StoredLaunch&) { return {}; }
+v1::Launch record_for(const Program&) { return {}; }
 v1::Note record_for(const Note&) { return {}; }
 v1::AlertSpan record_for(const AlertSpan&) { return {}; }
 v1::OpenAlerts record_for(const std::vector<AlertSpan>&) { return {}; }
@@ -352,7 +352,7 @@ std::optional<T> decode(std::string_view bytes) {
 
 template std::string encode(const PendingJob&);
 template std::string encode(const FinishedJob&);
-template std::string encode(const StoredLaunch&);
+template std::string encode(const Program&);
 template std::string encode(const Note&);
 template std::string encode(const AlertSpan&);
 template std::string encode(const std::vector<AlertSpan>&);
@@ -360,7 +360,7 @@ template std::string encode(const std::vector<SavedPool>&);
 
 template std::optional<PendingJob> decode(std::string_view);
 template std::optional<FinishedJob> decode(std::string_view);
-template std::optional<StoredLaunch> decode(std::string_view);
+template std::optional<Program> decode(std::string_view);
 template std::optional<Note> decode(std::string_view);
 template std::optional<AlertSpan> decode(std::string_view);
 template std::optional<std::vector<AlertSpan>> decode(std::string_view);

@@ -7,7 +7,7 @@
 
 namespace bulkhead::store {
 
-// T is PendingJob, FinishedJob, StoredLaunch, Note, AlertSpan, or a vector of AlertSpan or of SavedPool.
+// T is PendingJob, FinishedJob, Program, Note, AlertSpan, or a vector of AlertSpan or of SavedPool.
 template <class T>
 std::string encode(const T& model);
 

@@ -118,7 +118,7 @@ bool Store::regain_room() {
 Result<> Store::rewind_log() { return database_.run("PRAGMA wal_checkpoint(RESTART)"); }
 Result<> Store::truncate_log() { return database_.run("PRAGMA wal_checkpoint(TRUNCATE)"); }
 
-Result<> Store::insert(const PendingJob& job, const std::string& token, const StoredLaunch& launch,
+Result<> Store::insert(const PendingJob& job, const std::string& token, const Program& launch,
                        const std::vector<JobId>& after) {
   const JobId id = job.record.id;
   TRY(database_.run("INSERT INTO pending VALUES (?, ?, ?, ?)",
@@ -266,8 +266,8 @@ Result<> Store::scrub() {
   return truncate_log();
 }
 
-Result<std::optional<StoredLaunch>> Store::launch_of(JobId id) {
-  return select_one<StoredLaunch>(database_, "SELECT launch FROM launches WHERE id = ?", {id});
+Result<std::optional<Program>> Store::launch_of(JobId id) {
+  return select_one<Program>(database_, "SELECT launch FROM launches WHERE id = ?", {id});
 }
 
 Result<std::optional<FinishedJob>> Store::find(JobId id) {

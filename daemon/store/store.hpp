@@ -45,7 +45,7 @@ class Store {
 
   // Writes, for `transact`. An empty token is none.
 
-  Result<> insert(const PendingJob& job, const std::string& token, const StoredLaunch& launch,
+  Result<> insert(const PendingJob& job, const std::string& token, const Program& launch,
                   const std::vector<JobId>& after);
   Result<> update(const PendingJob& job);
   Result<> finish(const FinishedJob& job, const std::string& token);
@@ -68,7 +68,7 @@ class Store {
 
   // Reads.
 
-  Result<std::optional<StoredLaunch>> launch_of(JobId id);
+  Result<std::optional<Program>> launch_of(JobId id);
   Result<std::optional<FinishedJob>> find(JobId id);
   Result<std::optional<JobId>> find_token(const std::string& token);
   Result<std::vector<FinishedJob>> history(const HistoryFilter& filter);

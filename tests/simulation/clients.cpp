@@ -85,7 +85,7 @@ void Clients::offer(Client& client, const lifecycle::History& history) {
     if (!is_known && lifecycle.pools().find(record.pool) == nullptr) continue;
     lifecycle::Offer offer{client.request, record, record.command, client.is_resent ? client.first_sent : std::nullopt,
                            &history};
-    if (client.method == Method::submit) offer.launch = std::make_shared<StoredLaunch>();
+    if (client.method == Method::submit) offer.launch = std::make_shared<Program>();
     if (client.method == Method::call) offer.executor = lifecycle::Executor::worker;
     if (client.passes_streams) offer.streams = lifecycle::Streams::on_demand;
     offer.index = work;

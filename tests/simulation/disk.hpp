@@ -19,7 +19,7 @@ class Disk {
 
   struct Row {
     PendingJob job;
-    std::shared_ptr<const StoredLaunch> launch;
+    std::shared_ptr<const Program> launch;
     std::set<JobId> after;
   };
 

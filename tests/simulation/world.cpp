@@ -131,10 +131,9 @@ void World::control() {
 }
 
 void World::stall() {
-  const std::string compartment = pool_compartment(kPools.at(time_.below(kPools.size())));
+  const std::string cgroup = cgroup_of_pool(kPools.at(time_.below(kPools.size())));
   for (Duration ago = 3s; ago >= 0s; ago -= 1s, stalled_ += 1s) {
-    daemon_->tell(
-        lifecycle::Sampled{{{.compartment = compartment, .cpu_stall = Stall{stalled_, stalled_}}}, time_.now() - ago});
+    daemon_->tell(lifecycle::Sampled{{{.cgroup = cgroup, .cpu_stall = Stall{stalled_, stalled_}}}, time_.now() - ago});
   }
 }
 

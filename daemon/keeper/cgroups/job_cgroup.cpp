@@ -25,11 +25,11 @@ Result<std::string> make_leaf(const Cgroup& parent, std::uint64_t number) {
 
 }  // namespace
 
-Result<JobCgroup> JobCgroup::make(const PoolCgroup& site, std::uint64_t number, bool own_memory) {
+Result<JobCgroup> JobCgroup::make(const PoolCgroup& pool_cgroup, std::uint64_t number, bool own_memory) {
   JobCgroup slot;
   slot.number_ = number;
   slot.own_memory_ = own_memory;
-  if (auto built = slot.build(site); !built) {
+  if (auto built = slot.build(pool_cgroup); !built) {
     slot.remove();
     return Failure(std::move(built.error()));
   }
@@ -68,23 +68,23 @@ JobCgroup JobCgroup::restore(const keeper::saved::JobCgroup& saved) {
   return slot;
 }
 
-Result<> JobCgroup::build(const PoolCgroup& site) {
-  if (site.tracking) {
-    path_ = TRY(make_leaf(*site.tracking, number_));
-    name_ = path_->substr(site.tracking->mount.size());
+Result<> JobCgroup::build(const PoolCgroup& pool_cgroup) {
+  if (pool_cgroup.tracking) {
+    path_ = TRY(make_leaf(*pool_cgroup.tracking, number_));
+    name_ = path_->substr(pool_cgroup.tracking->mount.size());
   }
-  const auto& memory = site.groups[Controller::memory];
+  const auto& memory = pool_cgroup.groups[Controller::memory];
   if (!memory || (!memory->v2 && !own_memory_)) return {};
   memory_ = MemoryGroup{memory->v2 ? *path_ : TRY(make_leaf(*memory, number_)), memory->v2};
-  own_limit_ = own_limit_in(site);
-  own_limit_is_the_pools_ = own_limit_ != site.compartment.limits.job_memory;
+  own_limit_ = own_limit_in(pool_cgroup);
+  own_limit_is_the_pools_ = own_limit_ != pool_cgroup.spec.limits.job_memory;
   return limit_slot_memory(memory_->path, memory_->v2, own_limit_);
 }
 
 // While a pool's lowered limit waits for older jobs to fit, it holds for each new one.
-std::optional<std::uint64_t> JobCgroup::own_limit_in(const PoolCgroup& site) {
-  const Limits& limits = site.compartment.limits;
-  return !limits.job_memory && site.memory_limit_waits ? limits.memory : limits.job_memory;
+std::optional<std::uint64_t> JobCgroup::own_limit_in(const PoolCgroup& pool_cgroup) {
+  const Limits& limits = pool_cgroup.spec.limits;
+  return !limits.job_memory && pool_cgroup.memory_limit_waits ? limits.memory : limits.job_memory;
 }
 
 std::optional<std::string> JobCgroup::legacy_memory() const {
@@ -163,10 +163,10 @@ void JobCgroup::remove() const {
   }
 }
 
-std::vector<std::pair<std::uint64_t, std::string>> slots_in(const PoolCgroup& site) {
-  const auto& memory = site.groups[Controller::memory];
+std::vector<std::pair<std::uint64_t, std::string>> slots_in(const PoolCgroup& pool_cgroup) {
+  const auto& memory = pool_cgroup.groups[Controller::memory];
   std::vector<std::pair<std::uint64_t, std::string>> slots;
-  for (const auto& parent : {site.tracking, memory && !memory->v2 ? memory : std::nullopt}) {
+  for (const auto& parent : {pool_cgroup.tracking, memory && !memory->v2 ? memory : std::nullopt}) {
     if (!parent) continue;
     for (const std::string& name : os::list_folder(parent->path(), os::Entries::folders)) {
       if (!name.starts_with(kPrefix)) continue;

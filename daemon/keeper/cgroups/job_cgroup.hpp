@@ -14,8 +14,8 @@ namespace bulkhead::isolation {
 // stands in. A copy names the same cgroups, and may go to another thread.
 class JobCgroup {
  public:
-  // With `own_memory` the job's memory is measured and limited, where the site can do that.
-  static Result<JobCgroup> make(const PoolCgroup& site, std::uint64_t number, bool own_memory);
+  // With `own_memory` the job's memory is measured and limited, where the cgroup can do that.
+  static Result<JobCgroup> make(const PoolCgroup& pool_cgroup, std::uint64_t number, bool own_memory);
 
   static JobCgroup restore(const keeper::saved::JobCgroup& saved);
   [[nodiscard]] keeper::saved::JobCgroup save() const;
@@ -24,13 +24,13 @@ class JobCgroup {
   [[nodiscard]] Instant made() const { return made_; }
   [[nodiscard]] const std::optional<std::string>& path() const { return path_; }
 
-  // The job joins this instead of the site's v1 memory group.
+  // The job joins this instead of the cgroup's v1 memory group.
   [[nodiscard]] std::optional<std::string> legacy_memory() const;
   [[nodiscard]] bool has_own_memory() const { return own_memory_ && memory_; }
   [[nodiscard]] const std::optional<MemoryGroup>& memory() const { return memory_; }
 
-  // The limit that a job in `site` gets for itself.
-  static std::optional<std::uint64_t> own_limit_in(const PoolCgroup& site);
+  // The limit that a job in `cgroup` gets for itself.
+  static std::optional<std::uint64_t> own_limit_in(const PoolCgroup& pool_cgroup);
   [[nodiscard]] std::optional<std::uint64_t> own_limit() const { return own_limit_; }
 
   // Before a slot with its own memory takes another job: what it holds by now is not that job's.
@@ -55,7 +55,7 @@ class JobCgroup {
   void remove() const;
 
  private:
-  Result<> build(const PoolCgroup& site);
+  Result<> build(const PoolCgroup& pool_cgroup);
   [[nodiscard]] bool holds(pid_t leader, pid_t process) const;
 
   std::uint64_t number_ = 0;
@@ -71,8 +71,8 @@ class JobCgroup {
   Duration cpu_time_{};
 };
 
-// The numbers and paths of the slots that a site has, in all hierarchies.
-std::vector<std::pair<std::uint64_t, std::string>> slots_in(const PoolCgroup& site);
+// The numbers and paths of the slots that a cgroup has, in all hierarchies.
+std::vector<std::pair<std::uint64_t, std::string>> slots_in(const PoolCgroup& pool_cgroup);
 
 // The slot that a cgroup is, or is below. `name` and `tree` are from the mount on.
 std::optional<std::uint64_t> slot_number_in(std::string_view name, std::string_view tree);

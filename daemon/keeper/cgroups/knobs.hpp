@@ -1,4 +1,4 @@
-// A compartment's limits as the files of each controller, in v1 and in v2.
+// A cgroup's limits as the files of each controller, in v1 and in v2.
 #pragma once
 
 #include "keeper/cgroups/denial.hpp"

@@ -5,7 +5,7 @@
 namespace bulkhead::isolation {
 
 Sample PoolCgroup::sample(const std::vector<std::pair<JobSample, std::string>>& jobs) const {
-  Sample sample{.compartment = compartment.name};
+  Sample sample{.cgroup = spec.name};
   if (const auto& cpu = groups[Controller::cpu]) {
     const auto throttled = read_keyed(cpu->file("cpu.stat"), cpu->v2 ? "throttled_usec" : "throttled_time");
     if (throttled) sample.throttled = Duration(cpu->v2 ? *throttled : *throttled / 1000);

@@ -20,14 +20,14 @@ constexpr std::string_view kReservedMark = "reserved";
 
 CpuSet cpus_of(const Layout& layout) {
   CpuSet all;
-  for (const CgroupSpec& compartment : layout.compartments) all = all | compartment.limits.cpus;
+  for (const CgroupSpec& spec : layout.cgroups) all = all | spec.limits.cpus;
   return all;
 }
 
 // A cpu cgroup for each pool keeps the daemon responsive on a busy CPU, so that one is needed even without a quota.
 bool is_needed(Controller controller, const Limits& limits, const Layout& layout) {
-  const auto dedicated = [](const CgroupSpec& compartment) { return compartment.limits.dedicated; };
-  if (controller == Controller::cpuset) return std::ranges::any_of(layout.compartments, dedicated);
+  const auto dedicated = [](const CgroupSpec& spec) { return spec.limits.dedicated; };
+  if (controller == Controller::cpuset) return std::ranges::any_of(layout.cgroups, dedicated);
   return controller != Controller::memory || limits.limit_memory();
 }
 
@@ -50,16 +50,16 @@ bool must_wait_for_memory(const Cgroup& group, const Limits& limits) {
   return use.total > *limits.memory + use.reclaimable;
 }
 
-Granted<> check_stalls_are_reported(const PoolCgroup& site) {
-  if (!site.tracking) return fail("stalls are measured for cgroups, and there are none");
-  if (read_stall(site.tracking->file("cpu.pressure"))) return {};
+Granted<> check_stalls_are_reported(const PoolCgroup& pool_cgroup) {
+  if (!pool_cgroup.tracking) return fail("stalls are measured for cgroups, and there are none");
+  if (read_stall(pool_cgroup.tracking->file("cpu.pressure"))) return {};
   return deny("the kernel reports no stalls", "boot with psi=1, and without cgroup_disable=pressure");
 }
 
 // Jobs that are running join a v1 group that they were not started in, or that the kernel has put them out of.
-void gather(const PoolCgroup& site, const Cgroup& group) {
-  if (group.v2 || !site.tracking) return;
-  for (const pid_t pid : members_of(site.tracking->path())) {
+void gather(const PoolCgroup& pool_cgroup, const Cgroup& group) {
+  if (group.v2 || !pool_cgroup.tracking) return;
+  for (const pid_t pid : members_of(pool_cgroup.tracking->path())) {
     static_cast<void>(os::write_file(group.file("cgroup.procs"), text("{}", pid)));  // It may have exited.
   }
 }
@@ -94,7 +94,7 @@ Tree::Applied Tree::restore(const keeper::saved::CgroupTree& saved) {
   if (!saved.layout) return {};
   layout_ = keeper::from_schema(*saved.layout);
   Applied applied = build_what_is_granted(*layout_);
-  sites_ = applied.sites;
+  pool_cgroups_ = applied.pool_cgroups;
   return applied;
 }
 
@@ -115,7 +115,7 @@ Result<Tree::Applied> Tree::apply(const Layout& layout) {
   auto applied = build(layout);
   if (applied) {
     layout_ = layout;
-    sites_ = applied->sites;
+    pool_cgroups_ = applied->pool_cgroups;
   } else {
     build_what_is_granted(layout_.value_or(Layout()));
   }
@@ -133,9 +133,9 @@ Result<Tree::Applied> Tree::build(const Layout& layout) {
   applied.report.reserved = partition_.has_value();
   applied.report.mechanism = mechanism();
 
-  for (const CgroupSpec& compartment : layout.compartments) {
-    Grant& grant = applied.report.grants.emplace_back(Grant{compartment.name});
-    applied.sites[compartment.name] = TRY(build_site(compartment, layout, grant));
+  for (const CgroupSpec& spec : layout.cgroups) {
+    Grant& grant = applied.report.grants.emplace_back(Grant{spec.name});
+    applied.pool_cgroups[spec.name] = TRY(build_pool_cgroup(spec, layout, grant));
     if (reserved) continue;
     grant.shortfalls.push_back(
         {Guarantee::reserve_cpus, "reserve_cpus", reserved.error().cause, reserved.error().cure});
@@ -169,16 +169,16 @@ Granted<> Tree::reserve(const Layout& layout) {
   return partition_->reserve(cpus_of(layout));
 }
 
-Result<std::shared_ptr<const PoolCgroup>> Tree::build_site(const CgroupSpec& compartment, const Layout& layout,
-                                                           Grant& grant) {
-  const auto site = std::make_shared<PoolCgroup>(PoolCgroup{compartment});
+Result<std::shared_ptr<const PoolCgroup>> Tree::build_pool_cgroup(const CgroupSpec& spec, const Layout& layout,
+                                                                  Grant& grant) {
+  const auto pool_cgroup = std::make_shared<PoolCgroup>(PoolCgroup{spec});
   const auto account = [&](const Claim& claim, const Granted<>& result, const char* consequence) -> Result<> {
     if (result) {
       grant.claims.push_back(claim);
     } else if (layout.required) {
-      const auto pool = pool_of_compartment(compartment.name);
+      const auto pool = pool_of_cgroup(spec.name);
       return fail("cannot enforce {} for {}: {}. To run without it, set `isolation: best-effort`", claim.request,
-                  pool ? text("pool '{}'", *pool) : compartment.name, result.error().message());
+                  pool ? text("pool '{}'", *pool) : spec.name, result.error().message());
     } else {
       grant.shortfalls.push_back(
           {claim.guarantee, claim.request + consequence, result.error().cause, result.error().cure});
@@ -187,20 +187,20 @@ Result<std::shared_ptr<const PoolCgroup>> Tree::build_site(const CgroupSpec& com
   };
 
   const auto track = [&]() -> Granted<> {
-    const Cgroup group = TRY_GRANTED(roots_.tracking()).child(compartment.name);
+    const Cgroup group = TRY_GRANTED(roots_.tracking()).child(spec.name);
     TRY(os::make_folders(group.path(), 0755));
-    site->tracking = group;
+    pool_cgroup->tracking = group;
     return {};
   };
   TRY(account({Guarantee::tree_kill, "whole-tree kill"}, track(),
               " (a process that leaves its job's process group lives on)"));
 
   for (const Controller controller : kValues<Controller>) {
-    if (is_needed(controller, compartment.limits, layout)) {
+    if (is_needed(controller, spec.limits, layout)) {
       const char* consequence = controller == Controller::cpuset ? " (set as CPU affinity, which a job can undo)" : "";
-      const Granted<> attached = attach(*site, controller);
-      Limits holding = compartment.limits;
-      if (site->memory_limit_waits) {
+      const Granted<> attached = attach(*pool_cgroup, controller);
+      Limits holding = spec.limits;
+      if (pool_cgroup->memory_limit_waits) {
         grant.shortfalls.push_back({Guarantee::memory, "memory " + format_size(*holding.memory),
                                     "its running jobs, or files in tmpfs, hold more",
                                     "the limit holds from when they fit, and meanwhile for each new job alone"});
@@ -209,34 +209,35 @@ Result<std::shared_ptr<const PoolCgroup>> Tree::build_site(const CgroupSpec& com
       }
       TRY(account({guarantee_of(controller), describe_request(controller, holding)}, attached, consequence));
     } else if (roots_.in_use(controller) || (controller == Controller::memory && !roots_.host().is_hybrid())) {
-      static_cast<void>(attach(*site, controller));  // To lift an earlier limit, and to measure memory.
+      static_cast<void>(attach(*pool_cgroup, controller));  // To lift an earlier limit, and to measure memory.
     }
   }
-  if (compartment.tier) {
-    TRY(account({Guarantee::tier, text("tier {}", name_of(*compartment.tier))}, check_stalls_are_reported(*site), ""));
+  if (spec.tier) {
+    TRY(account({Guarantee::tier, text("tier {}", name_of(*spec.tier))}, check_stalls_are_reported(*pool_cgroup), ""));
   }
-  return site;
+  return pool_cgroup;
 }
 
-Granted<> Tree::attach(PoolCgroup& site, Controller controller) {
-  const Cgroup group = TRY_GRANTED(roots_.with(controller)).child(site.compartment.name);
+Granted<> Tree::attach(PoolCgroup& pool_cgroup, Controller controller) {
+  const Cgroup group = TRY_GRANTED(roots_.with(controller)).child(pool_cgroup.spec.name);
   const bool is_new = !os::exists(group.path());
   if (!group.v2) TRY(create_legacy_group(group, controller));
-  if (controller == Controller::memory) site.memory_limit_waits = must_wait_for_memory(group, site.compartment.limits);
-  if (controller != Controller::memory || !site.memory_limit_waits)
-    TRY_GRANTED(enforce(group, controller, site.compartment.limits));
-  if (!group.v2) site.tasks[controller] = TRY(os::open_file(group.file("tasks"), O_WRONLY));
+  if (controller == Controller::memory)
+    pool_cgroup.memory_limit_waits = must_wait_for_memory(group, pool_cgroup.spec.limits);
+  if (controller != Controller::memory || !pool_cgroup.memory_limit_waits)
+    TRY_GRANTED(enforce(group, controller, pool_cgroup.spec.limits));
+  if (!group.v2) pool_cgroup.tasks[controller] = TRY(os::open_file(group.file("tasks"), O_WRONLY));
   if (group.v2 && controller == Controller::memory)
     TRY(os::write_file(group.file("cgroup.subtree_control"), "+memory"));
-  if (is_new) gather(site, group);
-  site.groups[controller] = group;
+  if (is_new) gather(pool_cgroup, group);
+  pool_cgroup.groups[controller] = group;
   return {};
 }
 
 void Tree::remove_strangers() const {
   for (const std::string& root : roots_.paths()) {
     for (const std::string& name : os::list_folder(root, os::Entries::folders)) {
-      if (name != "keeper" && !sites_.contains(name)) purge_cgroup(text("{}/{}", root, name));
+      if (name != "keeper" && !pool_cgroups_.contains(name)) purge_cgroup(text("{}/{}", root, name));
     }
   }
 }
@@ -246,8 +247,8 @@ std::vector<Withdrawal> Tree::audit() {
   if (partition_ && layout_ && !partition_->holds(cpus_of(*layout_))) reserved = partition_->reserve(cpus_of(*layout_));
   const CpuSet online = online_cpus();
   std::vector<Withdrawal> withdrawals;
-  for (const auto& [name, site] : sites_) {
-    if (auto withdrawal = audit_cpus(*site, online)) {
+  for (const auto& [name, pool_cgroup] : pool_cgroups_) {
+    if (auto withdrawal = audit_cpus(*pool_cgroup, online)) {
       withdrawals.push_back(std::move(*withdrawal));
     } else if (!reserved) {
       withdrawals.push_back({name, "its CPUs are no longer reserved: " + reserved.error().message(),
@@ -259,22 +260,22 @@ std::vector<Withdrawal> Tree::audit() {
 
 std::optional<Tree::Applied> Tree::catch_up() {
   const auto fits_by_now = [](const auto& entry) {
-    const PoolCgroup& site = *entry.second;
-    const auto& group = site.groups[Controller::memory];
-    return site.memory_limit_waits && group && !must_wait_for_memory(*group, site.compartment.limits);
+    const PoolCgroup& pool_cgroup = *entry.second;
+    const auto& group = pool_cgroup.groups[Controller::memory];
+    return pool_cgroup.memory_limit_waits && group && !must_wait_for_memory(*group, pool_cgroup.spec.limits);
   };
-  if (std::ranges::none_of(sites_, fits_by_now)) return std::nullopt;
+  if (std::ranges::none_of(pool_cgroups_, fits_by_now)) return std::nullopt;
   auto applied = apply(Layout(*layout_));
   return applied ? std::optional(std::move(*applied)) : std::nullopt;
 }
 
-std::optional<Withdrawal> Tree::audit_cpus(const PoolCgroup& site, const CpuSet& online) {
-  const CpuSet& wanted = site.compartment.limits.cpus;
-  const auto& group = site.groups[Controller::cpuset];
+std::optional<Withdrawal> Tree::audit_cpus(const PoolCgroup& pool_cgroup, const CpuSet& online) {
+  const CpuSet& wanted = pool_cgroup.spec.limits.cpus;
+  const auto& group = pool_cgroup.groups[Controller::cpuset];
   CpuSet granted = group ? effective_cpus(*group) : wanted & online;
   if (group && granted != (wanted & online) && roots_.with(Controller::cpuset)) {
     const Limits possible{.cpus = group->v2 ? wanted : wanted & online};
-    if (!possible.cpus.empty() && enforce(*group, Controller::cpuset, possible)) gather(site, *group);
+    if (!possible.cpus.empty() && enforce(*group, Controller::cpuset, possible)) gather(pool_cgroup, *group);
     granted = effective_cpus(*group);
   }
   if (granted == wanted) return std::nullopt;
@@ -283,7 +284,7 @@ std::optional<Withdrawal> Tree::audit_cpus(const PoolCgroup& site, const CpuSet&
   const CpuSet offline = wanted - online;
   const std::string lost = offline.empty() ? text("the kernel has taken CPUs {} away", (wanted - granted).to_string())
                                            : text("CPUs {} are offline", offline.to_string());
-  return Withdrawal{site.compartment.name,
+  return Withdrawal{pool_cgroup.spec.name,
                     escapes ? lost + ", so it has none of its own and starts no job"
                             : text("{}, which leaves it CPUs {}", lost, granted.to_string()),
                     offline.empty()
@@ -293,7 +294,7 @@ std::optional<Withdrawal> Tree::audit_cpus(const PoolCgroup& site, const CpuSet&
 }
 
 void Tree::remove() {
-  sites_.clear();
+  pool_cgroups_.clear();
   release_partition();
   roots_.remove();
   ::unlink(record_.c_str());

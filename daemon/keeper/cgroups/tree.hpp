@@ -11,7 +11,7 @@ class Tree {
  public:
   struct Applied {
     IsolationReport report;
-    PoolCgroups sites;
+    PoolCgroups pool_cgroups;
     std::optional<std::string> partition_file;
   };
 
@@ -42,13 +42,13 @@ class Tree {
  private:
   Result<Applied> build(const Layout& layout);
   Applied build_what_is_granted(Layout layout);
-  Result<std::shared_ptr<const PoolCgroup>> build_site(const CgroupSpec& compartment, const Layout& layout,
-                                                       Grant& grant);
-  Granted<> attach(PoolCgroup& site, Controller controller);
+  Result<std::shared_ptr<const PoolCgroup>> build_pool_cgroup(const CgroupSpec& spec, const Layout& layout,
+                                                              Grant& grant);
+  Granted<> attach(PoolCgroup& pool_cgroup, Controller controller);
   Granted<> reserve(const Layout& layout);
   void release_partition();
   [[nodiscard]] Mechanism mechanism();
-  [[nodiscard]] std::optional<Withdrawal> audit_cpus(const PoolCgroup& site, const CpuSet& online);
+  [[nodiscard]] std::optional<Withdrawal> audit_cpus(const PoolCgroup& pool_cgroup, const CpuSet& online);
   void remove_strangers() const;
   void write_record();
 
@@ -58,7 +58,7 @@ class Tree {
   SetAllowedCpus set_allowed_cpus_;
   std::optional<Partition> partition_;
   std::optional<Layout> layout_;
-  PoolCgroups sites_;
+  PoolCgroups pool_cgroups_;
 };
 
 }  // namespace bulkhead::isolation

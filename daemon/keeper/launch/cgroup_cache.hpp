@@ -16,9 +16,9 @@ class CgroupCache {
   CgroupCache(event::Loop& loop, os::Background& chores)
       : chores_(chores), memory_cgroups_(loop), timer_(loop, [this] { sweep(); }) {}
 
-  Result<isolation::JobCgroup> take(const isolation::PoolCgroup& site, bool own_memory);
-  void give_back(const isolation::PoolCgroup& site, isolation::JobCgroup slot, bool reusable);
-  void keep_only(const isolation::PoolCgroups& sites);
+  Result<isolation::JobCgroup> take(const isolation::PoolCgroup& pool_cgroup, bool own_memory);
+  void give_back(const isolation::PoolCgroup& pool_cgroup, isolation::JobCgroup slot, bool reusable);
+  void keep_only(const isolation::PoolCgroups& pool_cgroups);
   void wait() { memory_cgroups_.wait(); }
 
   [[nodiscard]] std::uint64_t last_number() const { return last_number_; }
@@ -30,7 +30,7 @@ class CgroupCache {
 
   os::Background& chores_;
   MemoryCgroupCache memory_cgroups_;
-  std::map<std::string, std::vector<isolation::JobCgroup>> empty_;  // By compartment.
+  std::map<std::string, std::vector<isolation::JobCgroup>> empty_;  // By cgroup.
   std::uint64_t last_number_ = 0;
   Instant last_return_;
   event::Timer timer_;

@@ -55,14 +55,14 @@ void add_deference(spawner::Plan& plan, const Deference& wanted, const Deference
 }
 
 std::string text_of(const SpawnSpec& order) {
-  const ExecContext& surroundings = order.surroundings;
-  const std::vector<Gid>& groups = surroundings.identity.groups;
+  const ExecContext& context = order.context;
+  const std::vector<Gid>& groups = context.identity.groups;
   std::string all(reinterpret_cast<const char*>(groups.data()), groups.size() * sizeof(Gid));
-  return all + Words{surroundings.cwd, order.output_file}.joined + order.argv.joined + surroundings.env.joined;
+  return all + Words{context.cwd, order.output_file}.joined + order.argv.joined + context.env.joined;
 }
 
 // It fits the socket's buffer, so this never waits for the child.
-Result<> send_plan(int socket, spawner::Plan plan, const SpawnSpec& order, const PoolCgroup& site,
+Result<> send_plan(int socket, spawner::Plan plan, const SpawnSpec& order, const PoolCgroup& pool_cgroup,
                    const JobCgroup& slot) {
   const std::string text = text_of(order);
   const os::Fd long_text = text.size() > spawner::kLongestInlineText ? TRY(os::memory_file(text)) : os::Fd();
@@ -74,7 +74,8 @@ Result<> send_plan(int socket, spawner::Plan plan, const SpawnSpec& order, const
   // Joining takes a lock that every launch needs. Once in its pool's cpu group, the child may wait long for a CPU, so
   // that one comes last.
   for (const Controller controller : {Controller::memory, Controller::pids, Controller::cpuset, Controller::cpu}) {
-    fds.push_back((controller == Controller::memory && own_memory ? memory_tasks : site.tasks[controller]).get());
+    fds.push_back(
+        (controller == Controller::memory && own_memory ? memory_tasks : pool_cgroup.tasks[controller]).get());
   }
   for (unsigned kind = 0; kind < fds.size(); ++kind) plan.passed |= (fds[kind] >= 0 ? 1U : 0U) << kind;
   std::erase(fds, -1);
@@ -96,34 +97,35 @@ std::string SpawnSpec::program() const {
 
 Launcher::Launcher() : inheritance_(own_inheritance()) {}
 
-spawner::Plan Launcher::plan_for(const SpawnSpec& order, const PoolCgroup& site) const {
-  const ExecContext& surroundings = order.surroundings;
-  const Identity& who = surroundings.identity;
+spawner::Plan Launcher::plan_for(const SpawnSpec& order, const PoolCgroup& pool_cgroup) const {
+  const ExecContext& context = order.context;
+  const Identity& who = context.identity;
   spawner::Plan plan{
       .group_count = who.groups.size(),
       .argument_count = order.words ? order.words->arguments : order.argv.count(),
-      .variable_count = order.words ? order.words->variables : surroundings.env.count(),
-      .cpus = os::CpuMask(site.compartment.limits.cpus.numbers()).sets(),
-      .has_cpuset = site.groups[Controller::cpuset].has_value(),
-      .ignored_signals = surroundings.ignored_signals,
-      .umask = surroundings.umask,
-      .nice = std::max({surroundings.nice, inheritance_.nice, 0}),
+      .variable_count = order.words ? order.words->variables : context.env.count(),
+      .cpus = os::CpuMask(pool_cgroup.spec.limits.cpus.numbers()).sets(),
+      .has_cpuset = pool_cgroup.groups[Controller::cpuset].has_value(),
+      .ignored_signals = context.ignored_signals,
+      .umask = context.umask,
+      .nice = std::max({context.nice, inheritance_.nice, 0}),
       .keep_earlier_output = order.keep_earlier_output,
       .change_user = inheritance_.identity.uid == 0 && who != inheritance_.identity,
       .uid = who.uid,
       .gid = who.gid,
   };
   if (struct stat status{}; order.words && ::fstat(order.words->fd, &status) == 0) plan.words_size = status.st_size;
-  add_limits(plan, surroundings.limits, inheritance_.limits);
-  add_deference(plan, surroundings.deference, inheritance_.deference);
+  add_limits(plan, context.limits, inheritance_.limits);
+  add_deference(plan, context.deference, inheritance_.deference);
   return plan;
 }
 
-Result<Spawner::Fork> Launcher::prepare(const SpawnSpec& order, const PoolCgroup& site, const JobCgroup& slot) const {
+Result<Spawner::Fork> Launcher::prepare(const SpawnSpec& order, const PoolCgroup& pool_cgroup,
+                                        const JobCgroup& slot) const {
   const Uid own = inheritance_.identity.uid;
-  if (own != 0 && order.surroundings.identity.uid != own) return fail("only root can run jobs as other users");
+  if (own != 0 && order.context.identity.uid != own) return fail("only root can run jobs as other users");
   auto [ours, theirs] = TRY(os::make_packet_pair());
-  TRY(send_plan(ours.get(), plan_for(order, site), order, site, slot));
+  TRY(send_plan(ours.get(), plan_for(order, pool_cgroup), order, pool_cgroup, slot));
   os::Fd leaf = slot.path() ? TRY(os::open_file(*slot.path(), O_PATH | O_DIRECTORY)) : os::Fd();
   return Spawner::Fork{.socket = std::move(theirs), .cgroup = std::move(leaf)};
 }

@@ -19,13 +19,13 @@ struct WordsFile {
 };
 
 struct SpawnSpec {
-  const Words& argv;  // Empty for a scribe, which copies its stdin to the end of `output_file` and execs nothing.
-  const ExecContext& surroundings;
+  const Words& argv;  // Empty for a file writer, which copies its stdin to the end of `output_file` and execs nothing.
+  const ExecContext& context;
   std::array<int, 3> stdio;
-  int folder = -1;                      // Else `surroundings.cwd`.
+  int folder = -1;                      // Else `context.cwd`.
   std::string_view output_file = {};    // It is created or emptied first, with the user's rights.
   bool keep_earlier_output = false;     // It is renamed before that.
-  std::optional<WordsFile> words = {};  // In place of `argv` and `surroundings.env`.
+  std::optional<WordsFile> words = {};  // In place of `argv` and `context.env`.
 
   // The first argument, for messages.
   [[nodiscard]] std::string program() const;
@@ -36,7 +36,7 @@ class Launcher {
   Launcher();
 
   // What the spawner needs in order to make the process. It lacks `done`.
-  [[nodiscard]] Result<Spawner::Fork> prepare(const SpawnSpec& order, const PoolCgroup& site,
+  [[nodiscard]] Result<Spawner::Fork> prepare(const SpawnSpec& order, const PoolCgroup& pool_cgroup,
                                               const JobCgroup& slot) const;
 
   // What a child would inherit unless the launch changes it.
@@ -48,7 +48,7 @@ class Launcher {
   };
 
  private:
-  [[nodiscard]] spawner::Plan plan_for(const SpawnSpec& order, const PoolCgroup& site) const;
+  [[nodiscard]] spawner::Plan plan_for(const SpawnSpec& order, const PoolCgroup& pool_cgroup) const;
 
   Inheritance inheritance_;
 };

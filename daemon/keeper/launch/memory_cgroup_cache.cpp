@@ -42,15 +42,16 @@ void MemoryCgroupCache::evict(Spent spent) {
   loop_.offload(
       thread_, [spent = std::move(spent)] { return try_to_remove(spent); },
       [this](std::optional<Spent> stuck) {
-        if (stuck) stuck_.emplace(stuck->compartment, *stuck);
+        if (stuck) stuck_.emplace(stuck->cgroup, *stuck);
       });
 }
 
-std::optional<isolation::JobCgroup> MemoryCgroupCache::take(const isolation::PoolCgroup& site) {
-  while (auto entry = stuck_.extract(site.compartment.name)) {
+std::optional<isolation::JobCgroup> MemoryCgroupCache::take(const isolation::PoolCgroup& pool_cgroup) {
+  while (auto entry = stuck_.extract(pool_cgroup.spec.name)) {
     Spent& spent = entry.mapped();
     // A reload may have changed the limit, or removed the pool and its slots and made it anew.
-    if (spent.slot.own_limit() == isolation::JobCgroup::own_limit_in(site) && spent.slot.memory()->use().total > 0) {
+    if (spent.slot.own_limit() == isolation::JobCgroup::own_limit_in(pool_cgroup) &&
+        spent.slot.memory()->use().total > 0) {
       return std::move(spent.slot);
     }
     spent.reusable = false;
@@ -60,7 +61,7 @@ std::optional<isolation::JobCgroup> MemoryCgroupCache::take(const isolation::Poo
 }
 
 void MemoryCgroupCache::sweep() {
-  for (auto& [compartment, spent] : std::exchange(stuck_, {})) evict(std::move(spent));
+  for (auto& [cgroup, spent] : std::exchange(stuck_, {})) evict(std::move(spent));
   loop_.offload(
       thread_,
       [all = std::exchange(kept_, {})] {
@@ -79,9 +80,9 @@ void MemoryCgroupCache::sweep() {
       });
 }
 
-void MemoryCgroupCache::keep_only(const isolation::PoolCgroups& sites) {
-  std::erase_if(kept_, [&](const Spent& spent) { return !sites.contains(spent.compartment); });
-  std::erase_if(stuck_, [&](const auto& entry) { return !sites.contains(entry.first); });
+void MemoryCgroupCache::keep_only(const isolation::PoolCgroups& pool_cgroups) {
+  std::erase_if(kept_, [&](const Spent& spent) { return !pool_cgroups.contains(spent.cgroup); });
+  std::erase_if(stuck_, [&](const auto& entry) { return !pool_cgroups.contains(entry.first); });
 }
 
 }  // namespace bulkhead::keeper

@@ -16,7 +16,7 @@ class MemoryCgroupCache {
  public:
   struct Spent {
     isolation::JobCgroup slot;
-    std::string compartment;
+    std::string cgroup;
     bool reusable = false;
   };
 
@@ -25,11 +25,11 @@ class MemoryCgroupCache {
   void add(Spent spent);
 
   // One that could not be removed, if there is any.
-  std::optional<isolation::JobCgroup> take(const isolation::PoolCgroup& site);
+  std::optional<isolation::JobCgroup> take(const isolation::PoolCgroup& pool_cgroup);
 
   // Removes those that hold nothing.
   void sweep();
-  void keep_only(const isolation::PoolCgroups& sites);
+  void keep_only(const isolation::PoolCgroups& pool_cgroups);
   void wait() { thread_.wait(); }
 
  private:
@@ -37,7 +37,7 @@ class MemoryCgroupCache {
 
   event::Loop& loop_;
   std::deque<Spent> kept_;                   // The oldest first.
-  std::multimap<std::string, Spent> stuck_;  // By compartment.
+  std::multimap<std::string, Spent> stuck_;  // By cgroup.
   os::Background thread_{"memory-slots"};
 };
 

@@ -46,47 +46,47 @@ ProcessSupervisor::ProcessSupervisor(event::Loop& loop, isolation::Spawner::Part
 
 Result<> ProcessSupervisor::launch(const Order& order, OnStart on_start, OnEnd on_end) {
   if (++launches_ % kMostUnreadReports == 0) take_reports();
-  const auto found = sites_.find(order.pool);
-  if (found == sites_.end()) return fail("the keeper has no cgroup {}", order.pool);
-  const isolation::PoolCgroup& site = *found->second;
-  const bool own_memory =
-      site.groups[isolation::Controller::memory] && (order.measure_memory || site.compartment.limits.limit_memory());
-  isolation::JobCgroup slot = TRY(cgroup_cache_.take(site, own_memory));
+  const auto found = pool_cgroups_.find(order.pool);
+  if (found == pool_cgroups_.end()) return fail("the keeper has no cgroup {}", order.pool);
+  const isolation::PoolCgroup& pool_cgroup = *found->second;
+  const bool own_memory = pool_cgroup.groups[isolation::Controller::memory] &&
+                          (order.measure_memory || pool_cgroup.spec.limits.limit_memory());
+  isolation::JobCgroup slot = TRY(cgroup_cache_.take(pool_cgroup, own_memory));
   const auto unborn = std::make_shared<Tree>(
-      Tree{.site = found->second,
+      Tree{.pool_cgroup = found->second,
            .slot = std::move(slot),
            .kill_grace = order.kill_grace,
            .on_end = std::move(on_end),
-           .names = {order.spawn.program(), order.spawn.surroundings.cwd, std::string(order.spawn.output_file)},
+           .names = {order.spawn.program(), order.spawn.context.cwd, std::string(order.spawn.output_file)},
            .longest_linger = order.linger});
 
   const auto done = [this, unborn, timeout = order.timeout, on_start = std::move(on_start)](Result<pid_t> leader) {
     if (!leader) {
-      cgroup_cache_.give_back(*unborn->site, std::move(unborn->slot), false);
+      cgroup_cache_.give_back(*unborn->pool_cgroup, std::move(unborn->slot), false);
       return on_start(Failure(leader.error()));
     }
     unborn->leader = *leader;
     Tree& tree = enrol(std::move(*unborn));
-    follow_site(tree);
+    follow_pool_cgroup(tree);
     starting_[tree.pool()].emplace_back(tree.slot.number(), clock_now());
     if (has_reaping_backlog_) reaping_turns_.push_back(tree.pool(), tree.slot.number());
     if (timeout) set_timeout(tree.slot.number(), *timeout);
     on_start(tree.slot.number());
   };
   const auto ask = [&]() -> Result<> {
-    isolation::Spawner::Fork fork = TRY(launcher_.prepare(order.spawn, site, unborn->slot));
+    isolation::Spawner::Fork fork = TRY(launcher_.prepare(order.spawn, pool_cgroup, unborn->slot));
     fork.done = done;
     return spawner_.fork(std::move(fork));
   };
   auto asked = ask();
-  if (!asked) cgroup_cache_.give_back(site, std::move(unborn->slot), false);
+  if (!asked) cgroup_cache_.give_back(pool_cgroup, std::move(unborn->slot), false);
   return asked;
 }
 
 bool ProcessSupervisor::is_behind(const std::string& pool) {
-  const auto site = sites_.find(pool);
-  if (site == sites_.end()) return false;
-  const std::size_t most = kMostStartingOnACpu * std::max(site->second->compartment.limits.cpus.size(), 1U);
+  const auto pool_cgroup = pool_cgroups_.find(pool);
+  if (pool_cgroup == pool_cgroups_.end()) return false;
+  const std::size_t most = kMostStartingOnACpu * std::max(pool_cgroup->second->spec.limits.cpus.size(), 1U);
   auto& starting = starting_[pool];
   if (starting.size() < most) return false;
   take_reports();
@@ -330,31 +330,31 @@ void ProcessSupervisor::finish(Tree& tree) {
   // Chores may still be aimed at a slot that was signalled, and some kernels kill every later child of a killed cgroup.
   const bool untouched = tree.stage == Stage::running && !tree.linger && !WIFSIGNALED(*tree.wait_status) &&
                          ending.outcome != Outcome::out_of_memory;
-  cgroup_cache_.give_back(*tree.site, std::move(tree.slot), untouched);
+  cgroup_cache_.give_back(*tree.pool_cgroup, std::move(tree.slot), untouched);
   if (leaders_[tree.leader] == handle) leaders_.erase(tree.leader);
   trees_.erase(handle);
   on_end(ending, usage);
 }
 
-void ProcessSupervisor::adopt(isolation::PoolCgroups sites) {
-  sites_ = std::move(sites);
-  const auto tracking = sites_.empty() ? std::nullopt : sites_.begin()->second->tracking;
+void ProcessSupervisor::adopt(isolation::PoolCgroups pool_cgroups) {
+  pool_cgroups_ = std::move(pool_cgroups);
+  const auto tracking = pool_cgroups_.empty() ? std::nullopt : pool_cgroups_.begin()->second->tracking;
   cgroup_root_ = tracking ? std::optional(os::parent_of(tracking->name)) : std::nullopt;
   spawner_.retire();
-  cgroup_cache_.keep_only(sites_);
-  std::erase_if(reaped_cpu_time_, [&](const auto& entry) { return !sites_.contains(entry.first); });
-  std::erase_if(starting_, [&](const auto& entry) { return !sites_.contains(entry.first); });
+  cgroup_cache_.keep_only(pool_cgroups_);
+  std::erase_if(reaped_cpu_time_, [&](const auto& entry) { return !pool_cgroups_.contains(entry.first); });
+  std::erase_if(starting_, [&](const auto& entry) { return !pool_cgroups_.contains(entry.first); });
   std::erase_if(agendas_, [](const auto& entry) { return entry.second.use_count() == 1; });
-  for (auto& [handle, tree] : trees_) follow_site(tree);
+  for (auto& [handle, tree] : trees_) follow_pool_cgroup(tree);
 }
 
-void ProcessSupervisor::follow_site(Tree& tree) {
-  const auto site = sites_.find(tree.pool());
-  if (site == sites_.end() || site->second == tree.site) return;
-  const auto before = std::exchange(tree.site, site->second);
-  const CpuSet& cpus = tree.site->compartment.limits.cpus;
-  if (before->groups[isolation::Controller::cpuset] || cpus == before->compartment.limits.cpus) return;
-  const bool by_cpuset = tree.site->groups[isolation::Controller::cpuset].has_value();
+void ProcessSupervisor::follow_pool_cgroup(Tree& tree) {
+  const auto pool_cgroup = pool_cgroups_.find(tree.pool());
+  if (pool_cgroup == pool_cgroups_.end() || pool_cgroup->second == tree.pool_cgroup) return;
+  const auto before = std::exchange(tree.pool_cgroup, pool_cgroup->second);
+  const CpuSet& cpus = tree.pool_cgroup->spec.limits.cpus;
+  if (before->groups[isolation::Controller::cpuset] || cpus == before->spec.limits.cpus) return;
+  const bool by_cpuset = tree.pool_cgroup->groups[isolation::Controller::cpuset].has_value();
   chores_.post(tree.pool(), [slot = tree.slot, leader = tree.leader,
                              mask = by_cpuset ? os::CpuMask::everything() : os::CpuMask(cpus.numbers())] {
     for (const pid_t member : slot.members(leader)) os::pin_process(member, mask);
@@ -377,10 +377,11 @@ saved::Supervisor ProcessSupervisor::save() const {
 ProcessSupervisor::Handle ProcessSupervisor::restore(const saved::ProcessTree& saved, const std::string& pool,
                                                      OnEnd on_end) {
   Tree restored = Tree::restore(saved);
-  const auto site = sites_.find(pool);
+  const auto pool_cgroup = pool_cgroups_.find(pool);
   // A reload that removes a pool kills its jobs, which may not have been reaped yet.
-  restored.site =
-      site != sites_.end() ? site->second : std::make_shared<isolation::PoolCgroup>(isolation::PoolCgroup{{pool}});
+  restored.pool_cgroup = pool_cgroup != pool_cgroups_.end()
+                             ? pool_cgroup->second
+                             : std::make_shared<isolation::PoolCgroup>(isolation::PoolCgroup{{pool}});
   restored.on_end = std::move(on_end);
   Tree& tree = enrol(std::move(restored));
   if (saved.deadline) tree.deadline->set(*saved.deadline);
@@ -390,10 +391,10 @@ ProcessSupervisor::Handle ProcessSupervisor::restore(const saved::ProcessTree& s
 
 void ProcessSupervisor::restore(const saved::Supervisor& saved) {
   cgroup_cache_.go_on_from(saved.last_cgroup_number);
-  for (const saved::CpuTime& time : saved.reaped_cpu_time) reaped_cpu_time_[time.compartment] = time.used;
+  for (const saved::CpuTime& time : saved.reaped_cpu_time) reaped_cpu_time_[time.cgroup] = time.used;
   // The slots that waited for a job are not passed on.
-  for (const auto& [pool, site] : sites_) {
-    for (const auto& [number, path] : isolation::slots_in(*site)) {
+  for (const auto& [pool, pool_cgroup] : pool_cgroups_) {
+    for (const auto& [number, path] : isolation::slots_in(*pool_cgroup)) {
       if (number > saved.last_cgroup_number || trees_.contains(number)) continue;
       chores_.post(pool, [spare = path] { isolation::purge_cgroup(spare); });
     }

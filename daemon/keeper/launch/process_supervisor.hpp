@@ -46,16 +46,16 @@ class ProcessSupervisor {
   void stop(Handle handle, const Ending& ending, bool at_once);
   void set_timeout(Handle handle, Duration timeout);
 
-  // After a reload: forgets the slots of compartments that are gone, and moves jobs that only affinity confines.
-  void adopt(isolation::PoolCgroups sites);
-  [[nodiscard]] const isolation::PoolCgroups& sites() const { return sites_; }
+  // After a reload: forgets the slots of cgroups that are gone, and moves jobs that only affinity confines.
+  void adopt(isolation::PoolCgroups pool_cgroups);
+  [[nodiscard]] const isolation::PoolCgroups& pool_cgroups() const { return pool_cgroups_; }
   [[nodiscard]] std::shared_ptr<Agenda> agenda_of(const std::string& pool);
 
   [[nodiscard]] std::optional<Handle> tree_of(pid_t pid);
   [[nodiscard]] const ProcessTree& tree(Handle handle) const { return trees_.at(handle); }
 
-  // Of reaped children. It is all that is known of a compartment without cgroups.
-  [[nodiscard]] Duration reaped_cpu_time(const std::string& compartment) { return reaped_cpu_time_[compartment]; }
+  // Of reaped children. It is all that is known of a cgroup without cgroups.
+  [[nodiscard]] Duration reaped_cpu_time(const std::string& cgroup) { return reaped_cpu_time_[cgroup]; }
 
   // Returns when the slots that are being killed or removed are dealt with. It also ends the spawner.
   void finish_chores();
@@ -70,7 +70,7 @@ class ProcessSupervisor {
   using Stage = ProcessTree::Stage;
 
   Tree& enrol(Tree tree);
-  void follow_site(Tree& tree);
+  void follow_pool_cgroup(Tree& tree);
   void on_deadline(Tree& tree);
   void send(const Tree& tree, std::vector<int> signals, bool to_all);
   void terminate(Tree& tree);
@@ -89,7 +89,7 @@ class ProcessSupervisor {
   isolation::Spawner spawner_;
   isolation::Launcher launcher_;
   std::uint64_t launches_ = 0;
-  isolation::PoolCgroups sites_;
+  isolation::PoolCgroups pool_cgroups_;
   std::map<std::string, std::shared_ptr<Agenda>> agendas_;
   std::unordered_map<Handle, Tree> trees_;
   std::unordered_map<pid_t, Handle> leaders_;

@@ -12,7 +12,7 @@ struct ProcessTree {
   enum class Stage { running, terminating, killed };
   using OnEnd = std::function<void(const Ending&, const Usage&)>;
 
-  std::shared_ptr<const isolation::PoolCgroup> site;
+  std::shared_ptr<const isolation::PoolCgroup> pool_cgroup;
   isolation::JobCgroup slot;
   pid_t leader = 0;
   Duration kill_grace{};
@@ -33,14 +33,14 @@ struct ProcessTree {
   std::unique_ptr<Alarm> inspection;
   Duration inspection_delay{};
 
-  [[nodiscard]] const std::string& pool() const { return site->compartment.name; }
+  [[nodiscard]] const std::string& pool() const { return pool_cgroup->spec.name; }
   [[nodiscard]] Linger::Terms linger_terms() const { return {leader, longest_linger, kill_grace}; }
 
   // Once its first process is reaped. Nothing if it ran out of memory, which takes its pool's other jobs to explain.
   [[nodiscard]] std::optional<Ending> ending() const;
 
   [[nodiscard]] saved::ProcessTree save() const;
-  // Without its site, its alarms and `on_end`.
+  // Without its cgroup, its alarms and `on_end`.
   static ProcessTree restore(const saved::ProcessTree& saved);
 };
 

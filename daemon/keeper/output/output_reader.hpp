@@ -29,7 +29,7 @@ class OutputReader {
  private:
   CpuSet cpus_;
   event::Loop loop_;
-  os::Background thread_{"pump"};
+  os::Background thread_{"output"};
 };
 
 }  // namespace bulkhead::keeper

@@ -199,7 +199,8 @@ bool rename_output(const char* file, mode_t mode) {
   return ::rename(path.data(), aside.data()) == 0 && ::open(path.data(), O_WRONLY | O_CREAT | O_CLOEXEC, mode) >= 0;
 }
 
-// The job does the renaming. Its scribe must not open the file before that, so it waits for the job to write or end.
+// The job does the renaming. Its file writer must not open the file before that, so it waits for the job to write or
+// end.
 bool keep_earlier_output(Child& child) {
   if (!child.plan.keep_earlier_output) return true;
   struct stat status {};
@@ -210,13 +211,13 @@ bool keep_earlier_output(Child& child) {
   return !exists || rename_output(child.output_file, status.st_mode & 0777U);
 }
 
-// The job empties the file and its scribe appends to it, so it does not matter which of them comes first.
+// The job empties the file and its file writer appends to it, so it does not matter which of them comes first.
 bool open_output(Child& child) {
   if (*child.output_file == '\0') return true;
-  const bool scribe = child.plan.argument_count == 0;
+  const bool file_writer = child.plan.argument_count == 0;
   const int fd =
-      ::open(child.output_file, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | (scribe ? O_APPEND : O_TRUNC), 0666);
-  return fd >= 0 && (!scribe || ::dup2(fd, STDOUT_FILENO) >= 0);
+      ::open(child.output_file, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | (file_writer ? O_APPEND : O_TRUNC), 0666);
+  return fd >= 0 && (!file_writer || ::dup2(fd, STDOUT_FILENO) >= 0);
 }
 
 struct Step {
@@ -248,8 +249,8 @@ void send(const Report& report) { [[maybe_unused]] const ssize_t written = ::wri
   ::_exit(kGaveUp);
 }
 
-[[noreturn]] void be_scribe(std::span<char> buffer) {
-  ::prctl(PR_SET_NAME, "bulkhead-scribe");
+[[noreturn]] void be_file_writer(std::span<char> buffer) {
+  ::prctl(PR_SET_NAME, "bulkhead-output");
   ::close_range(kReports + 1, ~0U, 0);
   for (ssize_t count = 0; (count = ::read(STDIN_FILENO, buffer.data(), buffer.size())) > 0;) {
     for (ssize_t done = 0, written = 0; done < count; done += written) {
@@ -282,7 +283,7 @@ void become_job(int socket, int cgroup) {
     if (!step.run(child)) give_up(step.stage);
   }
   send({::getpid(), 0, Stage::exec});
-  if (child.plan.argument_count == 0) be_scribe(message.text);
+  if (child.plan.argument_count == 0) be_file_writer(message.text);
   ::environ = child.env;  // So that the search uses the job's PATH.
   ::execvp(child.argv[0], child.argv);
   give_up(Stage::exec, child.argv[0]);

@@ -55,7 +55,7 @@ struct Plan {
   std::size_t text_size = 0;
   std::size_t words_size = 0;
   std::size_t group_count = 0;
-  std::size_t argument_count = 0;  // None makes a scribe, which copies its stdin to the end of the output file.
+  std::size_t argument_count = 0;  // None makes a file writer, which copies its stdin to the end of the output file.
   std::size_t variable_count = 0;
 
   std::array<cpu_set_t, 8> cpus{};

@@ -58,7 +58,7 @@ Result<> Executors::launch(const lifecycle::Launch& launch) {
   const keeper::Stdio stored_stdio = job.record.logged ? keeper::Stdio::logged : keeper::Stdio::file;
   Command command =
       launch.stored ? Command{.program = launch.stored, .stdio = stored_stdio} : TRY(owner->command_for(job));
-  TRY(check_allowed(job, command.program->surroundings.identity));
+  TRY(check_allowed(job, command.program->context.identity));
   processes_.launch(launch, job.pool->spec(), std::move(command));
   return {};
 }

@@ -6,7 +6,7 @@ namespace bulkhead::server {
 namespace {
 
 bool is_large(const keeper::Launch& launch) {
-  return launch.argv.joined.size() + launch.surroundings.env.joined.size() + launch.input.size() > kMostBytesOnALoop;
+  return launch.argv.joined.size() + launch.context.env.joined.size() + launch.input.size() > kMostBytesOnALoop;
 }
 
 std::optional<JobId> job_of(const keeper::KeeperRequest& request) {
@@ -65,7 +65,7 @@ void KeeperOutbox::dispatch(Parcel parcel) {
 
 void KeeperOutbox::start_packing(Parcel parcel) {
   auto& launch = std::get<keeper::Launch>(parcel.request);
-  const std::string pool = launch.compartment;
+  const std::string pool = launch.cgroup;
   packing_[parcel.ticket] = std::move(parcel.fds);
   behind_packing_.try_emplace(launch.id);
   thread_.post(pool, [this, ticket = parcel.ticket, launch = std::move(launch)]() mutable {
@@ -89,7 +89,7 @@ KeeperOutbox::Packed KeeperOutbox::pack(keeper::Launch launch) {
     if (launch.enclosures->input) launch.input = {};
   }
   if (launch.enclosures) {
-    Words& env = launch.surroundings.env;
+    Words& env = launch.context.env;
     const bool is_enclosed = enclose({launch.argv.joined, env.joined});
     if (is_enclosed) {
       launch.enclosures->words = {launch.argv.count(), env.count()};

@@ -17,7 +17,7 @@ struct Command {
     std::uint64_t number = 0;
   };
 
-  std::shared_ptr<const StoredLaunch> program;
+  std::shared_ptr<const Program> program;
   std::optional<Item> item = {};  // Then it makes the arguments.
   keeper::Stdio stdio = keeper::Stdio::captured;
   os::SharedFds fds = {};

@@ -15,12 +15,12 @@ constexpr std::size_t kLongestVariable = 100'000;  // The kernel takes 128 KiB f
 // The part of a launch that grows with its command line.
 struct Draft {
   keeper::Launch launch;  // Its environment has only our own variables, and its arguments are a fallback's, if any.
-  std::shared_ptr<const StoredLaunch> program;
+  std::shared_ptr<const Program> program;
   std::optional<Command::Item> item;
 
   [[nodiscard]] std::size_t cost() const {
     const std::size_t arguments = item ? item->command->cost_of(item->word.view()) : program->argv.joined.size();
-    return arguments + program->surroundings.env.joined.size();
+    return arguments + program->context.env.joined.size();
   }
 };
 
@@ -32,22 +32,22 @@ Result<keeper::Launch> complete(Draft draft) {
     return fail("with this item, its arguments are longer than the {} that the kernel takes",
                 format_size(kLongestCommandLine));
   }
-  const Words own_variables = std::move(launch.surroundings.env);
-  launch.surroundings = draft.program->surroundings;
-  launch.surroundings.env.joined += own_variables.joined;
+  const Words own_variables = std::move(launch.context.env);
+  launch.context = draft.program->context;
+  launch.context.env.joined += own_variables.joined;
   if (launch.argv.empty()) {
     launch.argv = std::move(argv);
   } else {
-    launch.surroundings.env.add("BULKHEAD_FALLBACK_COMMAND=" + shell_words(argv, kLongestVariable));
+    launch.context.env.add("BULKHEAD_FALLBACK_COMMAND=" + shell_words(argv, kLongestVariable));
   }
   return std::move(launch);
 }
 
 void become_fallback(keeper::Launch& launch, const PoolSpec& pool, const Ending& cause) {
-  launch.surroundings.env.add(text("BULKHEAD_FALLBACK_REASON={}", name_of(cause.outcome)));
-  launch.surroundings.env.add("BULKHEAD_FALLBACK_DETAIL=" + describe(cause));
+  launch.context.env.add(text("BULKHEAD_FALLBACK_REASON={}", name_of(cause.outcome)));
+  launch.context.env.add("BULKHEAD_FALLBACK_DETAIL=" + describe(cause));
   launch.argv = pool.fallback->command;
-  launch.compartment = fallback_compartment(pool.name);
+  launch.cgroup = cgroup_of_fallback(pool.name);
 }
 
 lifecycle::Exited as_event(keeper::Ended ended) {
@@ -85,9 +85,9 @@ void ProcessExecutor::launch(const lifecycle::Launch& effect, const PoolSpec& po
   const bool is_logged = command.stdio == keeper::Stdio::logged;
   keeper::Launch launch{
       .id = id,
-      .compartment = pool_compartment(pool.name),
-      .surroundings = {.env = {"BULKHEAD_SOCKET=" + places_.socket, "BULKHEAD_POOL=" + pool.name,
-                               text("BULKHEAD_JOB_ID={}", id)}},
+      .cgroup = cgroup_of_pool(pool.name),
+      .context = {.env = {"BULKHEAD_SOCKET=" + places_.socket, "BULKHEAD_POOL=" + pool.name,
+                          text("BULKHEAD_JOB_ID={}", id)}},
       .timeout = effect.timeout,
       .kill_grace = pool.kill_grace,
       .linger = pool.linger,

@@ -39,13 +39,13 @@ Result<> Worker::start(const PoolSpec& pool, const WorkerSpec& spec) {
   stderr_watch_ =
       std::make_unique<event::Watch>(services_.loop, stderr_.get(), EPOLLIN, [this](std::uint32_t) { read_stderr(); });
 
-  ExecContext surroundings{.identity = spec.identity, .env = minimal_environment({spec.user, spec.home})};
-  surroundings.env.add("BULKHEAD_SOCKET=" + services_.socket);
-  surroundings.env.add("BULKHEAD_POOL=" + pool.name);
+  ExecContext context{.identity = spec.identity, .env = minimal_environment({spec.user, spec.home})};
+  context.env.add("BULKHEAD_SOCKET=" + services_.socket);
+  context.env.add("BULKHEAD_POOL=" + pool.name);
   id_ = services_.keeper.launch_helper(
-      {.compartment = pool_compartment(pool.name),
+      {.cgroup = cgroup_of_pool(pool.name),
        .argv = spec.command,
-       .surroundings = std::move(surroundings),
+       .context = std::move(context),
        .kill_grace = pool.kill_grace},
       std::move(theirs), [self = shared_from_this()](const keeper::Ended& ended) { self->on_end(ended); });
   return {};

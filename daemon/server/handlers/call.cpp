@@ -41,9 +41,8 @@ class Call : public Requester {
   // For the fallback, which is its last launch.
   Result<Command> command_for(const lifecycle::Job& job) override {
     const std::optional<WorkerSpec>& worker = job.pool->spec().worker;
-    StoredLaunch program{worker ? worker->command : Words(), surroundings_of(caller()), "",
-                         std::move(request_.input.data)};
-    return Command{std::make_shared<const StoredLaunch>(std::move(program))};
+    Program program{worker ? worker->command : Words(), context_of(caller()), "", std::move(request_.input.data)};
+    return Command{std::make_shared<const Program>(std::move(program))};
   }
 
   void on(const lifecycle::Deliver& result) override { result_ = result; }

@@ -30,17 +30,17 @@ std::optional<protocol::Fault> check_request(const api::JobRequest& request) {
   return check_timeout("queue_timeout", request.queue_timeout);
 }
 
-ExecContext surroundings_for(const Caller& caller, api::JobRequest& request) {
-  ExecContext surroundings = surroundings_of(caller);
-  if (!request.cwd.data.empty()) surroundings.cwd = std::move(request.cwd.data);
-  if (!request.env.empty() || request.empty_env) surroundings.env = std::move(request.env);
-  surroundings.umask = request.umask.value_or(surroundings.umask);
-  for (const int signal : request.ignored_signals) surroundings.ignored_signals |= std::uint64_t{1} << (signal - 1);
-  if (request.open_files && !surroundings.limits.empty()) {
-    std::uint64_t& soft = surroundings.limits[RLIMIT_NOFILE].soft;
+ExecContext context_for(const Caller& caller, api::JobRequest& request) {
+  ExecContext context = context_of(caller);
+  if (!request.cwd.data.empty()) context.cwd = std::move(request.cwd.data);
+  if (!request.env.empty() || request.empty_env) context.env = std::move(request.env);
+  context.umask = request.umask.value_or(context.umask);
+  for (const int signal : request.ignored_signals) context.ignored_signals |= std::uint64_t{1} << (signal - 1);
+  if (request.open_files && !context.limits.empty()) {
+    std::uint64_t& soft = context.limits[RLIMIT_NOFILE].soft;
     soft = std::min(soft, *request.open_files);
   }
-  return surroundings;
+  return context;
 }
 
 }  // namespace
@@ -73,9 +73,9 @@ Checked<JobSpec> PoolRules::make_spec(const Caller& caller, JobKind kind, api::J
       .command = shell_words(request.argv, kLongestShownCommand),
       .user_name = caller.user.name,
       .terms = {request.timeout, request.queue_timeout, request.priority.value_or(0), request.retries.value_or(0)}};
-  StoredLaunch program{std::move(request.argv), surroundings_for(caller, request)};
+  Program program{std::move(request.argv), context_for(caller, request)};
   return JobSpec{std::move(record),
-                 std::make_shared<StoredLaunch>(std::move(program)),
+                 std::make_shared<Program>(std::move(program)),
                  request.token ? scoped_token(caller, kind, *request.token) : "",
                  {request.token_is_new, request.first_sent_at}};
 }
@@ -99,7 +99,7 @@ std::optional<protocol::Fault> PoolRules::check(const Caller& caller, const JobR
   return std::nullopt;
 }
 
-ExecContext surroundings_of(const Caller& caller) {
+ExecContext context_of(const Caller& caller) {
   return {.identity = caller.identity,
           .env = minimal_environment(caller.user),
           .nice = caller.nice,

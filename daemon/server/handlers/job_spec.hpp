@@ -18,7 +18,7 @@ struct Sending {
 
 struct JobSpec {
   JobRecord record;  // Without an id.
-  std::shared_ptr<StoredLaunch> program;
+  std::shared_ptr<Program> program;
   std::string token;  // Scoped to the user and the kind of request; empty if there is none.
   Sending sending;
 };
@@ -42,7 +42,7 @@ struct PoolRules {
 };
 
 // The caller's identity, nice value and limits, as the kernel reports them, and a minimal environment.
-ExecContext surroundings_of(const Caller& caller);
+ExecContext context_of(const Caller& caller);
 
 std::string scoped_token(const Caller& caller, JobKind kind, std::string_view token);
 

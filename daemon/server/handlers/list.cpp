@@ -13,7 +13,8 @@ struct Page {
   std::optional<JobId> next;
 };
 
-Page search_table(const lifecycle::JobTable& table, const api::List::In& request, const wording::Reader& reader) {
+Page search_table(const JobServices& services, const api::List::In& request, const wording::Reader& reader) {
+  const lifecycle::JobTable& table = services.jobs;
   Page page;
   std::size_t searched = 0;
   for (auto entry = table.all().lower_bound(request.from.value_or(0)); entry != table.all().end(); ++entry) {
@@ -24,7 +25,9 @@ Page search_table(const lifecycle::JobTable& table, const api::List::In& request
     }
     if (request.pool && job.record.pool != *request.pool) continue;
     const lifecycle::Report report = shown_report(job);
-    const bool is_wanted = request.all ? !report || report->result.finished >= request.since : !job.is_finished();
+    // An outcome is final within moments, unless the store fails.
+    const bool is_open = !job.is_finished() || (!report && !services.rules.pools.can_store());
+    const bool is_wanted = request.all ? !report || report->result.finished >= request.since : is_open;
     if (is_wanted) page.jobs.emplace_hint(page.jobs.end(), job.id(), view_of(job, reader));
   }
   return page;
@@ -57,7 +60,7 @@ void list(const JobServices& services, AsyncStore& store, const RpcCallPtr& call
       return call->fail(no_such_pool(pools, *request.pool));
     }
     const wording::Reader reader = reader_of(call->caller());
-    Page page = search_table(services.jobs, request, reader);
+    Page page = search_table(services, request, reader);
     const std::size_t weight = (page.jobs.size() + history->size()) * sizeof(api::Job);
     if (weight <= kMostBytesOnALoop) return call->reply(merge(std::move(page), *history, reader));
     call->reply_slowly(

@@ -137,8 +137,8 @@ ConfigReloader::Changes ConfigReloader::adopt(Config config, lifecycle::Configur
 
 void ConfigReloader::take_report(IsolationReport report) {
   for (const Grant& grant : report.grants) {
-    const auto pool = pool_of_compartment(grant.compartment);
-    const auto earlier = std::ranges::find(report_.grants, grant.compartment, &Grant::compartment);
+    const auto pool = pool_of_cgroup(grant.cgroup);
+    const auto earlier = std::ranges::find(report_.grants, grant.cgroup, &Grant::cgroup);
     if (!pool || (earlier != report_.grants.end() && earlier->shortfalls == grant.shortfalls)) continue;
     for (const Shortfall& missing : grant.shortfalls) {
       sd::log(sd::Level::warning, text("pool '{}' runs without {}", *pool, describe(missing)),
@@ -151,7 +151,7 @@ void ConfigReloader::take_report(IsolationReport report) {
 void ConfigReloader::take_withdrawals(std::vector<Withdrawal> withdrawals) {
   withdrawals_ = std::move(withdrawals);
   for (const auto& [name, pool] : services_.pools) {
-    const auto lost = std::ranges::find(withdrawals_, pool_compartment(name), &Withdrawal::compartment);
+    const auto lost = std::ranges::find(withdrawals_, cgroup_of_pool(name), &Withdrawal::cgroup);
     const bool intact = lost == withdrawals_.end();
     services_.inbox.tell(lifecycle::SetLostCpus{name, !intact && lost->escapes});
     services_.alerts.report(name, AlertKind::isolation,

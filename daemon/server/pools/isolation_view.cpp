@@ -35,10 +35,10 @@ std::optional<std::string> unless_empty(const std::string& words) {
 // What was granted and then taken back is no longer claimed.
 void add_isolation(api::Pool& view, const IsolationReport& report, const std::vector<Withdrawal>& withdrawals,
                    const std::map<std::string_view, const CpuSet*>& pools) {
-  const std::string compartment = pool_compartment(view.name);
-  const auto found = std::ranges::find(report.grants, compartment, &Grant::compartment);
+  const std::string cgroup = cgroup_of_pool(view.name);
+  const auto found = std::ranges::find(report.grants, cgroup, &Grant::cgroup);
   Grant grant = found == report.grants.end() ? Grant() : *found;
-  const auto lost = std::ranges::find(withdrawals, compartment, &Withdrawal::compartment);
+  const auto lost = std::ranges::find(withdrawals, cgroup, &Withdrawal::cgroup);
   const bool intact = lost == withdrawals.end();
   if (!intact) {
     std::erase_if(grant.claims, may_be_about_cpus);

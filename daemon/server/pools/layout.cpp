@@ -50,16 +50,16 @@ Layout make_layout(const Config& config, const std::vector<PoolSpec>& retiring,
                 .spare_cpus = config.spare_cpus};
   for (const auto* pools : {&config.pools, &retiring}) {
     for (const PoolSpec& pool : *pools) {
-      layout.compartments.push_back({pool_compartment(pool.name), pool.limits});
-      if (pool.tier != Tier::normal) layout.compartments.back().tier = pool.tier;
+      layout.cgroups.push_back({cgroup_of_pool(pool.name), pool.limits});
+      if (pool.tier != Tier::normal) layout.cgroups.back().tier = pool.tier;
       // Beside the pool, not inside it: a pool that has used up its pids, memory or quota must not block its fallback.
       if (pool.fallback || had_fallbacks.contains(pool.name)) {
-        layout.compartments.push_back({fallback_compartment(pool.name), pool.limits});
+        layout.cgroups.push_back({cgroup_of_fallback(pool.name), pool.limits});
       }
     }
   }
   if (!config.settings.on_alert.empty()) {
-    layout.compartments.push_back({kHookCompartment, {.cpus = common_cpus(config), .pids = kHookPids}});
+    layout.cgroups.push_back({kHookCgroup, {.cpus = common_cpus(config), .pids = kHookPids}});
   }
   return layout;
 }

@@ -1,4 +1,4 @@
-// From a configuration to the compartments that the keeper must make.
+// From a configuration to the cgroups that the keeper must make.
 #pragma once
 
 #include <set>

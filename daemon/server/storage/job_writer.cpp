@@ -34,7 +34,7 @@ void JobWriter::write(lifecycle::Insert insert) {
 
 void JobWriter::write(lifecycle::CommitStart commit) {
   const JobId id = commit.job.record.id;
-  const auto launch = std::make_shared<std::optional<StoredLaunch>>();
+  const auto launch = std::make_shared<std::optional<Program>>();
   store_.write(
       Urgency::now,
       [launch, job = std::move(commit.job)](store::Store& store) -> Result<> {

@@ -34,12 +34,12 @@ void Hook::start_waiting() {
   if (command_.empty()) waiting_.clear();
   for (; !waiting_.empty() && running_ < kMostAtOnce; waiting_.pop_front()) {
     if (!pools_.can_launch()) return retry_timer_.set_after(200ms);
-    ExecContext surroundings{.identity = {::geteuid(), ::getegid(), {}}, .env = minimal_environment(owner_)};
-    surroundings.env.add("BULKHEAD_SOCKET=" + socket_);
+    ExecContext context{.identity = {::geteuid(), ::getegid(), {}}, .env = minimal_environment(owner_)};
+    context.env.add("BULKHEAD_SOCKET=" + socket_);
     ++running_;
-    keeper_.launch_helper({.compartment = kHookCompartment,
+    keeper_.launch_helper({.cgroup = kHookCgroup,
                            .argv = command_,
-                           .surroundings = std::move(surroundings),
+                           .context = std::move(context),
                            .timeout = kTimeout,
                            .kill_grace = kKillGrace,
                            .linger = kTimeout,

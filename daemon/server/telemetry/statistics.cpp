@@ -63,7 +63,7 @@ void Statistics::take(keeper::Measured measured) {
   keeper_turn_ = measured.longest_turn;
   for (Sample& sample : measured.samples) {
     for (JobSample& job : sample.jobs) job.job = workers_.job_for(job.job);
-    const auto pool = pool_of_compartment(sample.compartment);
+    const auto pool = pool_of_cgroup(sample.cgroup);
     if (pool && lifecycle_.pools().find(*pool) != nullptr) pools_[std::string(*pool)].sample = sample;
   }
   inbox_.tell(lifecycle::Sampled{std::move(measured.samples), measured.taken});

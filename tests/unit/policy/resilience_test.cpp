@@ -155,7 +155,7 @@ class Tiers : public Stage {
     for (; seconds > 0; --seconds) {
       pass(1s);
       stalled_ += std::chrono::duration_cast<Duration>(1s * share);
-      scheduler.pools().observe({{.compartment = "pool-vital", .memory_stall = Stall{stalled_}}}, now);
+      scheduler.pools().observe({{.cgroup = "pool-vital", .memory_stall = Stall{stalled_}}}, now);
       settle();
     }
   }

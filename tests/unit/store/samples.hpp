@@ -10,6 +10,7 @@ namespace bulkhead::store::samples {
 inline JobRecord record() {
   return {.id = 41,
           .kind = JobKind::submit,
+          .logged = true,
           .user = 1000,
           .pool = "main",
           .command = "make all",
@@ -19,8 +20,7 @@ inline JobRecord record() {
           .parent = 38,
           .terms =
               {.timeout = 5s, .queue_timeout = 6s, .priority = -7, .retries = 8, .after = {9, 10}, .replayable = false},
-          .submitted = WallTime(11s),
-          .logged = true};
+          .submitted = WallTime(11s)};
 }
 
 inline Ending ending() { return {.outcome = Outcome::timed_out, .status = 124, .signal = 15, .reason = "too slow"}; }
@@ -53,15 +53,15 @@ inline FinishedJob finished() {
                      .usage = usage()}};
 }
 
-inline StoredLaunch launch() {
+inline Program launch() {
   return {.argv = {"make", "\xff"},
-          .surroundings = {.identity = {1000, 100, {4, 27}},
-                           .cwd = "/src",
-                           .env = {"A=1", "B=2"},
-                           .umask = 077,
-                           .nice = 5,
-                           .limits = {{25, UINT64_MAX}},
-                           .ignored_signals = 26},
+          .context = {.identity = {1000, 100, {4, 27}},
+                      .cwd = "/src",
+                      .env = {"A=1", "B=2"},
+                      .umask = 077,
+                      .nice = 5,
+                      .limits = {{25, UINT64_MAX}},
+                      .ignored_signals = 26},
           .output_file = "out"};
 }
 
@@ -129,8 +129,8 @@ inline void add_later_fields(FinishedJob& job) {
   job.result.usage = whole_usage();
 }
 
-inline void add_later_fields(StoredLaunch& job) {
-  job.surroundings.deference = {3, 62, 63};
+inline void add_later_fields(Program& job) {
+  job.context.deference = {3, 62, 63};
   job.input = std::string("a\0b", 3);
 }
 
