@@ -12,6 +12,7 @@ class RoundRobin {
  public:
   [[nodiscard]] bool empty() const { return turns_.empty(); }
   [[nodiscard]] std::size_t lanes() const { return turns_.size(); }
+  [[nodiscard]] std::size_t length_of_next_lane() const { return empty() ? 0 : turns_.front()->second.size(); }
 
   void push_back(const std::string& lane, T item) { open(lane).push_back(std::move(item)); }
   void push_front(const std::string& lane, T item) { open(lane).push_front(std::move(item)); }

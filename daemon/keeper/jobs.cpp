@@ -12,6 +12,10 @@ constexpr std::size_t kSampledJobs = 16;   // For each cgroup.
 constexpr Duration kWriterPatience = 30s;  // To write what is left in one pipe.
 constexpr Duration kCatchUpTime = 1ms;     // For pools that are behind with their starts.
 
+// A fork takes the keeper's CPU, which other pools may share. A burst of starts leaves them some of it.
+constexpr std::size_t kLongQueue = 32;
+constexpr Duration kPauseInALongQueue = 500us;
+
 Ending not_started(const Error& error) {
   return Ending::decided(Outcome::not_started, "cannot start: " + error.message);
 }
@@ -139,7 +143,8 @@ ProcessSupervisor::OnStart Jobs::after_fork(Job& job, os::SharedFds in_flight, s
     loop_.later([this, &job, started] {
       forking_ = nullptr;
       if (!started) give_up(job, not_started(started.error()));
-      start_next();
+      if (turns_.length_of_next_lane() < kLongQueue) return start_next();
+      turn_timer_.set_after(kPauseInALongQueue);
     });
   };
 }

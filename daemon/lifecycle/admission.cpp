@@ -83,31 +83,33 @@ Job* Admission::admit(Request& request, Offer& offer, std::vector<policy::Job*> 
     requests_.refuse(request, NoId{id.error().message});
     return nullptr;
   }
-  auto job = std::make_unique<Job>();
-  job->is_detached = offer.launch != nullptr;
-  job->record = std::move(offer.record);
-  job->record.id = *id;
-  job->arrived = core_.now.instant;
+  Job& job = core_.jobs.make();
+  job.is_detached = offer.launch != nullptr;
+  job.record = std::move(offer.record);
+  job.record.id = *id;
+  job.arrived = core_.now.instant;
   policy::Entry entry{.after = std::move(after)};
-  if (!job->is_detached) {
-    job->life.edit() = {.executor = offer.executor,
-                        .streams = offer.streams,
-                        .client = offer.client,
-                        .index = offer.index,
-                        .token = std::move(offer.token)};
-    if (request.batch) job->record.batch = request.batch->terms.id;
-    if (request.parent != nullptr) job->record.parent = request.parent->id();
-    if (offer.first_sent) job->arrived = core_.now.instant_of(*offer.first_sent);  // It keeps its place.
+  if (!job.is_detached) {
+    job.life.edit() = {.executor = offer.executor,
+                       .streams = offer.streams,
+                       .client = offer.client,
+                       .index = offer.index,
+                       .token = std::move(offer.token)};
+    if (request.batch) job.record.batch = request.batch->terms.id;
+    if (request.parent != nullptr) job.record.parent = request.parent->id();
+    if (offer.first_sent) job.arrived = core_.now.instant_of(*offer.first_sent);  // It keeps its place.
     entry = {.owner = &request, .was_accepted = was_accepted(offer.first_sent)};
   }
-  job->record.submitted = core_.now.wall - (core_.now.instant - job->arrived);
-  if (const auto refusal = core_.scheduler.submit(*job, entry, core_.now.instant)) {
+  job.record.submitted = core_.now.wall - (core_.now.instant - job.arrived);
+  if (const auto refusal = core_.scheduler.submit(job, entry, core_.now.instant)) {
+    core_.jobs.discard(job);
     requests_.refuse(request, widen(*refusal));
     return nullptr;
   }
   ids_.take();
-  core_.notify(JobQueued{job.get()});
-  return &core_.jobs.add(std::move(job));
+  core_.jobs.add(job);
+  core_.notify(JobQueued{&job});
+  return &job;
 }
 
 void Admission::offer_attached(Request& request, Offer& offer) {

@@ -19,14 +19,22 @@ void erase_from(Index& index, const Key& key, const Job& job) {
 
 }  // namespace
 
-Job& JobTable::add(std::unique_ptr<Job> job) {
-  Job& added = *job;
-  const JobRecord& record = added.record;
-  if (!added.life->token.empty()) by_token_.try_emplace(added.life->token, &added);
-  if (!record.key.empty()) by_key_.try_emplace({record.user, record.key}, &added);
+JobTable::~JobTable() {
+  sweep();
+  for (Job* job : jobs_) discard(*job);
+}
+
+void JobTable::add(Job& job) {
+  const JobRecord& record = job.record;
+  if (!job.life->token.empty()) by_token_.try_emplace(job.life->token, &job);
+  if (!record.key.empty()) by_key_.try_emplace({record.user, record.key}, &job);
   if (!record.terms.after.empty()) orderings_[record.user] += record.terms.after.size();
-  jobs_.insert(std::move(job));
-  return added;
+  jobs_.insert(&job);
+}
+
+void JobTable::sweep() {
+  for (Job* job : removed_) discard(*job);
+  removed_.clear();
 }
 
 void JobTable::release_key(const Job& job) {
@@ -43,7 +51,7 @@ void JobTable::remove(Job& job) {
 
 const Job* JobTable::find(JobId id) const {
   const auto found = jobs_.lower_bound(id);
-  return found != jobs_.end() && (*found)->id() == id ? (*found).get() : nullptr;
+  return found != jobs_.end() && (*found)->id() == id ? *found : nullptr;
 }
 
 std::optional<JobId> JobTable::find_by_token(std::string_view token) const {

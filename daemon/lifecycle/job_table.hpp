@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/arena.hpp"
 #include "base/sorted_list.hpp"
 #include "lifecycle/job.hpp"
 
@@ -13,21 +14,29 @@ namespace bulkhead::lifecycle {
 class JobTable {
   struct ByItsId {
     static JobId id_of(JobId id) { return id; }
-    static JobId id_of(const std::unique_ptr<Job>& job) { return job->id(); }
+    static JobId id_of(const Job* job) { return job->id(); }
     bool operator()(const auto& left, const auto& right) const { return id_of(left) < id_of(right); }
   };
 
  public:
-  using List = SortedList<std::unique_ptr<Job>, ByItsId>;
+  using List = SortedList<Job*, ByItsId>;
 
-  Job& add(std::unique_ptr<Job> job);
+  JobTable() = default;
+  JobTable(const JobTable&) = delete;
+  JobTable& operator=(const JobTable&) = delete;
+  ~JobTable();
+
+  // A new job is filled in, and then added or discarded.
+  [[nodiscard]] Job& make() { return arena_.make(); }
+  void add(Job& job);
+  void discard(Job& job) { arena_.destroy(job); }
 
   // A key names an unfinished job.
   void release_key(const Job& job);
 
   // Effects may still point to a removed job, so it lasts until `sweep`.
   void remove(Job& job);
-  void sweep() { removed_.clear(); }
+  void sweep();
 
   [[nodiscard]] const Job* find(JobId id) const;
   [[nodiscard]] Job* find(JobId id) { return const_cast<Job*>(std::as_const(*this).find(id)); }
@@ -44,12 +53,13 @@ class JobTable {
   [[nodiscard]] std::size_t bytes_of(Uid user) const;
 
  private:
+  Arena<Job> arena_;
   List jobs_;
   std::unordered_map<std::string_view, Job*> by_token_;
   std::map<std::pair<Uid, std::string_view>, Job*> by_key_;
   std::map<std::pair<std::string_view, JobId>, Job*> unclaimed_;
   std::unordered_map<Uid, std::size_t> orderings_;
-  std::vector<std::unique_ptr<Job>> removed_;
+  std::vector<Job*> removed_;
 };
 
 }  // namespace bulkhead::lifecycle

@@ -138,7 +138,7 @@ void Lifecycle::on(const Sampled& event) {
 
 void Lifecycle::on(const Shutdown& event) {
   core_.scheduler.pools().set_launching(false);
-  for (const std::unique_ptr<Job>& job : core_.jobs.all()) {
+  for (Job* job : core_.jobs.all()) {
     if (!job->is_detached || job->in<Launched>()) core_.scheduler.cancel(*job, event.ending, core_.now.instant);
   }
 }

@@ -7,14 +7,14 @@ namespace {
 constexpr LineageId kAnyLineage = 0;
 
 template <class Saved>
-std::unique_ptr<Job> make_job(Saved& saved, Instant arrived) {
-  auto job = std::make_unique<Job>();
-  job->record = std::move(saved.record);
-  job->is_detached = job->record.kind == JobKind::submit;
-  job->arrived = arrived;
+Job& make_job(JobTable& jobs, Saved& saved, Instant arrived) {
+  Job& job = jobs.make();
+  job.record = std::move(saved.record);
+  job.is_detached = job.record.kind == JobKind::submit;
+  job.arrived = arrived;
   if (saved.progress.launches() == 0) return job;
-  job->progress.edit() = std::move(saved.progress);
-  job->life.edit() = {.was_with_keeper = true, .started = saved.started, .usage = saved.usage.value_or(Usage())};
+  job.progress.edit() = std::move(saved.progress);
+  job.life.edit() = {.was_with_keeper = true, .started = saved.started, .usage = saved.usage.value_or(Usage())};
   return job;
 }
 
@@ -29,7 +29,8 @@ void Recovery::on(RestoreStored event) {
   // The queue keeps its order even if the date was changed before a reboot.
   const Instant arrived = stored.boot == core_.boot ? stored.arrived : core_.now.instant_of(stored.record.submitted);
   last_arrival_ = std::max(last_arrival_, arrived);
-  Job& job = core_.jobs.add(make_job(stored, last_arrival_));
+  Job& job = make_job(core_.jobs, stored, last_arrival_);
+  core_.jobs.add(job);
 
   if (stored.lineage || job.progress->in_fallback) {
     core_.scheduler.restore(job, {}, kept ? kept.mapped().since : now, now);
@@ -62,10 +63,10 @@ void Recovery::restore_kept(KeptJob kept) {
   const bool is_attached = note.record.kind != JobKind::submit;
   if (kept.recorded && (!is_attached || note.token.empty())) return;  // Only its acknowledgement was lost.
 
-  auto made = make_job(note, kept.since - note.progress.waited);
-  made->life.edit().client = note.client;
-  made->life.edit().token = std::move(note.token);
-  Job& job = core_.jobs.add(std::move(made));
+  Job& job = make_job(core_.jobs, note, kept.since - note.progress.waited);
+  job.life.edit().client = note.client;
+  job.life.edit().token = std::move(note.token);
+  core_.jobs.add(job);
   if (is_attached) {
     core_.jobs.set_unclaimed(job, true);
     claim_by_ = core_.now.instant + kTimeToReconnect;

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <list>
+#include <map>
 
 #include "model/pool_spec.hpp"
 #include "policy/breaker.hpp"
@@ -40,9 +41,10 @@ class Pool {
 
   // What events have left for later steps, so that no chain of consequences runs down the stack or holds up the loop.
   struct Chores {
-    WaitSet hungry_batches;       // They may have room for more items.
-    JobSet changed_needs;         // They have yet to pass that on to the jobs that they come after.
-    std::deque<Job*> to_release;  // Finished jobs that still have watchers or dependents.
+    WaitSet hungry_batches;                // They may have room for more items.
+    JobSet changed_needs;                  // They have yet to pass that on to the jobs that they come after.
+    std::map<Job*, Ending, ById> to_stop;  // Started jobs of a wait that has been called off.
+    std::deque<Job*> to_release;           // Finished jobs that still have watchers or dependents.
   };
 
   struct Alarm {

@@ -162,6 +162,7 @@ void Scheduler::finish(Job& job, Ending ending, std::optional<Ending> fallback, 
 
   while (!job.ties->after.empty()) WaitGraph::unorder(job, **job.ties->after.begin());
   pool.chores.changed_needs.erase(&job);
+  pool.chores.to_stop.erase(&job);
   if (Batch* batch = batch_of(job)) {
     ++batch->done;
     batch->pool->chores.hungry_batches.insert(job.owner);
@@ -177,7 +178,14 @@ void Scheduler::finish(Job& job, Ending ending, std::optional<Ending> fallback, 
 
 void Scheduler::call_off(Wait& wait, const Ending& ending, Instant now) {
   for (Job* job : std::vector(wait.pending.begin(), wait.pending.end())) {
-    if (job->owner == &wait) cancel(*job, ending, now);
+    if (job->owner != &wait) continue;
+    if (!job->is_started()) {
+      cancel(*job, ending, now);
+      continue;
+    }
+    job->is_unwanted = true;
+    job->pool->chores.to_stop.try_emplace(job, ending);
+    job->pool->touch();
   }
 }
 

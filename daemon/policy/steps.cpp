@@ -12,6 +12,13 @@ bool pass_need_on(Pool& pool) {
   return true;
 }
 
+bool stop_next(Pool& pool, Effects& effects) {
+  if (pool.chores.to_stop.empty()) return false;
+  auto next = pool.chores.to_stop.extract(pool.chores.to_stop.begin());
+  effects.emplace_back(Stop{next.key(), std::move(next.mapped())});
+  return true;
+}
+
 bool unpark(const Pools& pools, Pool& pool) {
   if (!pools.can_store() || pool.parked().empty()) return false;
   Job& job = *pool.parked().front();
@@ -50,8 +57,8 @@ bool Scheduler::work(Pool& pool, Instant now) {
 
 // A free slot is handed out last, when all that may want it has come forward.
 bool Scheduler::step(Pool& pool, Instant now) {
-  return ring_alarm(pool, now) || release_next(pool, now) || pass_need_on(pool) || unpark(pools_, pool) ||
-         refill(pool, now) || dispatch(pool, now);
+  return stop_next(pool, effects_) || ring_alarm(pool, now) || release_next(pool, now) || pass_need_on(pool) ||
+         unpark(pools_, pool) || refill(pool, now) || dispatch(pool, now);
 }
 
 bool Scheduler::ring_alarm(Pool& pool, Instant now) {

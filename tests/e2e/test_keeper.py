@@ -12,7 +12,7 @@ from pathlib import Path
 
 import harness
 import pytest
-from harness import PATIENCE, children_of, is_alive, loopback, needs_cgroups, read_pid, wait_until
+from harness import PATIENCE, is_alive, loopback, needs_cgroups, read_pid, wait_until
 
 
 @pytest.fixture
@@ -227,11 +227,11 @@ def test_the_keeper_says_what_it_can_do_and_refuses_the_rest(orphaned):
 def test_promise_2_pools_take_turns_and_a_stop_follows_its_launch(orphaned):
     with connect_to_keeper(orphaned) as keeper:
         pid = number(entries(keeper.receive("welcome")["welcome"])["pid"])
-        (spawner,) = (child for child in children_of(pid) if child != read_pid(orphaned.folder / "pid"))
-        os.kill(spawner, signal.SIGSTOP)  # So that all launches are queued before the first is made.
+        os.kill(pid, signal.SIGSTOP)  # So that all launches are queued before the first is made.
         stop = entry("stop", entry("id", 1200) + entry("ending", entry("outcome", b"cancelled")))
         crowd = [launch(job, "crowded", "true") for job in range(1000, 1200)]
         keeper.send(*crowd, launch(1200, "crowded", "sleep", "600"), stop, launch(2000, "other", "true"))
+        os.kill(pid, signal.SIGCONT)
         ends = [entries(keeper.receive("ended")["ended"]) for _ in range(202)]
         keeper.send(acknowledge(number(end["id"]) for end in ends))
     by_id = {number(end["id"]): end for end in ends}
@@ -288,7 +288,7 @@ def test_promise_2_a_stopped_spawner_is_replaced_and_timeouts_still_fire(daemon,
     daemon.ok("run", "--", "sh", "-c", "echo once >>marks")
     assert daemon.finish(late)["outcome"] == "timed_out" and (folder / "marks").read_text() == "once\n"
     assert not is_alive(int(spawner))
-    wait_until(lambda: "has not answered" in keeper_log(daemon))
+    wait_until(lambda: "was stopped; replacing it" in keeper_log(daemon))
 
 
 def test_large_input_words_and_output_arrive_whole(daemon):

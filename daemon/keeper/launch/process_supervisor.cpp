@@ -200,6 +200,7 @@ void ProcessSupervisor::take_reports() {
 
 // Reaping is cheap, and what follows from it is not. So that takes its pool's turn, unless there is nothing else.
 void ProcessSupervisor::reap() {
+  spawner_.replace_if_stopped();
   std::vector<Handle> stirred;
   std::size_t reaped = 0;
   for (; reaped < kMostReapedInATurn; ++reaped) {

@@ -145,6 +145,15 @@ void Spawner::check_patience() {
   ::kill(process_->pid, SIGKILL);
 }
 
+void Spawner::replace_if_stopped() {
+  siginfo_t stopped{};
+  if (process_) ::waitid(P_PID, process_->pid, &stopped, WSTOPPED | WNOHANG);
+  if (stopped.si_pid == 0) return;
+  sd::log(sd::Level::error, text("bulkhead-spawner (pid {}) was stopped; replacing it", process_->pid));
+  process_->was_killed = true;
+  ::kill(process_->pid, SIGKILL);
+}
+
 void Spawner::on_reaped(const std::string& how_it_ended) {
   const pid_t child = *process_->last_child;
   if (!process_->was_killed) {

@@ -45,6 +45,7 @@ class Spawner {
   [[nodiscard]] const os::Pipe& report_pipe() const { return parts_.reports; }
 
   [[nodiscard]] bool has_pid(pid_t pid) const { return process_ && pid == process_->pid; }
+  void replace_if_stopped();
   void on_reaped(const std::string& how_it_ended);
 
   // The next fork starts another, which has the cgroup and the CPUs that we have by then.

@@ -7,6 +7,9 @@
 namespace bulkhead::server {
 namespace {
 
+// Other pools' callers and jobs may share the daemon's CPU, so a backlog must leave them that and not only the loop.
+constexpr Duration kBacklogPause = 400us;
+
 lifecycle::Now now() { return {clock_now(), wall_now()}; }
 
 std::uint64_t this_boot() { return checksum(os::read_file("/proc/sys/kernel/random/boot_id").value_or("")); }
@@ -17,7 +20,8 @@ Dispatcher::Dispatcher(event::Loop& loop, lifecycle::IdSource& ids, Outlets outl
     : loop_(loop),
       outlets_(std::move(outlets)),
       lifecycle_(ids, os::random_number(), this_boot(), now()),
-      timer_(loop, [this] { has_news_ = true; }) {
+      timer_(loop, [this] { has_news_ = true; }),
+      backlog_timer_(loop, [this] { resume(); }) {
   loop.after_each_callback([this] {
     while (has_news_) run_round();
   });
@@ -42,18 +46,13 @@ void Dispatcher::run_round() {
   }
   lifecycle_.end_round();
   timer_.set_no_later_than(lifecycle_.deadline());
-  if (lifecycle_.has_backlog()) resume_next_turn();
+  if (lifecycle_.has_backlog() && !backlog_timer_.is_set()) backlog_timer_.set_after(kBacklogPause);
   outlets_.after_round();
 }
 
-void Dispatcher::resume_next_turn() {
-  if (will_resume_) return;
-  will_resume_ = true;
-  loop_.post([this] {
-    will_resume_ = false;
-    lifecycle_.resume(now());
-    has_news_ = true;
-  });
+void Dispatcher::resume() {
+  lifecycle_.resume(now());
+  has_news_ = true;
 }
 
 }  // namespace bulkhead::server

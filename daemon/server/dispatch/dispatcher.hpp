@@ -24,14 +24,14 @@ class Dispatcher : public Inbox {
 
  private:
   void run_round();
-  void resume_next_turn();
+  void resume();
 
   event::Loop& loop_;
   Outlets outlets_;
   lifecycle::Lifecycle lifecycle_;
   event::Timer timer_;
+  event::Timer backlog_timer_;
   bool has_news_ = false;
-  bool will_resume_ = false;
 };
 
 }  // namespace bulkhead::server

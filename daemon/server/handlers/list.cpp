@@ -6,7 +6,7 @@ namespace bulkhead::server {
 namespace {
 
 constexpr std::size_t kPageSize = 500;
-constexpr std::size_t kMostSearched = 5000;  // For one page, however few of them are wanted.
+constexpr std::size_t kMostSearched = 2000;  // For one page, however few of them are wanted.
 
 struct Page {
   std::map<JobId, api::Job> jobs;
