@@ -116,6 +116,8 @@ endif()
 
 # For programs that are started often. It halves the time that `bulkhead run` adds to a command, and that of a fork.
 add_library(static_runtime INTERFACE)
+# For the keeper, which uses so little of libstdc++ that mapping all of it would cost a megabyte.
+add_library(static_cxx_runtime INTERFACE)
 if(BULKHEAD_STATIC AND NOT BULKHEAD_SANITIZE)
   block()
     set(CMAKE_REQUIRED_LINK_OPTIONS -static-pie)
@@ -123,6 +125,7 @@ if(BULKHEAD_STATIC AND NOT BULKHEAD_SANITIZE)
   endblock()
   if(HAS_STATIC_RUNTIME)
     target_link_options(static_runtime INTERFACE -static-pie)
+    target_link_options(static_cxx_runtime INTERFACE -static-libstdc++ -static-libgcc)
   else()
     message(NOTICE "There is no static libc or libstdc++, so all programs are linked dynamically and jobs start more "
                    "slowly. Install both, or accept that with -DBULKHEAD_STATIC=OFF.")

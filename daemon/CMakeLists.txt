@@ -59,7 +59,7 @@ bulkhead_library(keeper/launch PUBLIC bulkhead::cgroups bulkhead::spawner bulkhe
 bulkhead_library(keeper/output PUBLIC bulkhead::protocol bulkhead::event)
 bulkhead_library(keeper PUBLIC bulkhead::launch bulkhead::output bulkhead::protocol)
 bulkhead_program(bulkhead-spawner keeper/spawner static_runtime)
-bulkhead_program(bulkhead-keeper keeper)
+bulkhead_program(bulkhead-keeper keeper static_cxx_runtime)
 add_dependencies(bulkhead-keeper bulkhead-spawner)
 
 # The clients.

@@ -37,9 +37,18 @@ bool Agenda::has_steps(Pool& pool) const {
   return pool.steps_left_ > 0;
 }
 
+void Agenda::close(Pool& pool) {
+  pool.is_listed_ = false;
+  std::erase(postponed_, &pool);
+}
+
+void Agenda::postpone(Pool& pool) {
+  close(pool);
+  postponed_.push_back(&pool);
+}
+
 void Agenda::take_up_postponed() {
-  listed_.insert(listed_.end(), postponed_.begin(), postponed_.end());
-  postponed_.clear();
+  for (Pool* pool : postponed_) add(*pool);
 }
 
 }  // namespace bulkhead::policy

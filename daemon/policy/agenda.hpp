@@ -5,7 +5,8 @@
 namespace bulkhead::policy {
 
 // Which pools have work, and whose turn it is. A pool gets a few steps in a round. If those are not enough, it is
-// postponed until everything else has had its turn. That is promise 2: no backlog makes a round long.
+// postponed: it goes on with its next event, or when everything else has had its turn. That is promise 2: no backlog
+// makes a round long.
 class Agenda {
  public:
   static constexpr unsigned kStepsInARound = 16;
@@ -20,17 +21,16 @@ class Agenda {
 
   // Takes a pool off the agenda. Until `close` it cannot get on it again.
   [[nodiscard]] Pool* open_next();
-  static void close(Pool& pool) { pool.is_listed_ = false; }
+  void close(Pool& pool);
 
   [[nodiscard]] bool has_steps(Pool& pool) const;
   static void count_step(Pool& pool) { --pool.steps_left_; }
 
   // In place of `close`, for a pool that has work left.
-  void postpone(Pool& pool) { postponed_.push_back(&pool); }
+  void postpone(Pool& pool);
   void take_up_postponed();
 
   [[nodiscard]] bool has_postponed() const { return !postponed_.empty(); }
-  [[nodiscard]] bool empty() const { return listed_.empty(); }
   [[nodiscard]] Instant deadline() const { return wakes_.empty() ? kNever : wakes_.begin()->first; }
 
  private:

@@ -157,7 +157,7 @@ Job* Scheduler::next_to_start(const Pool& pool) const {
 }
 
 void Scheduler::wrap_up(Pool& pool, Instant now) {
-  Agenda::close(pool);
+  agenda_.close(pool);
   if (pool.is_retiring && pool.empty()) {
     effects_.emplace_back(Emptied{&pool, true});
     return pools_.remove(pool);

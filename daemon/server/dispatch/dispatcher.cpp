@@ -8,7 +8,7 @@ namespace bulkhead::server {
 namespace {
 
 // Other pools' callers and jobs may share the daemon's CPU, so a backlog must leave them that and not only the loop.
-constexpr Duration kBacklogPause = 400us;
+constexpr Duration kBacklogPause = 1ms;
 
 lifecycle::Now now() { return {clock_now(), wall_now()}; }
 
