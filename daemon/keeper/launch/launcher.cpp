@@ -26,7 +26,7 @@ Launcher::Inheritance own_inheritance() {
     ::getrlimit(static_cast<__rlimit_resource>(resource), &limit);
     own.limits.push_back({limit.rlim_cur, limit.rlim_max});
   }
-  own.deference = {::sched_getscheduler(0), os::io_priority_of(0), os::oom_score_of(::getpid())};
+  own.deference = {::sched_getscheduler(0) & ~SCHED_RESET_ON_FORK, os::io_priority_of(0), os::oom_score_of(::getpid())};
   return own;
 }
 
