@@ -30,6 +30,8 @@ set_property(SOURCE base/version.cpp PROPERTY COMPILE_DEFINITIONS BULKHEAD_VERSI
 
 bulkhead_library(model PUBLIC bulkhead::base)
 bulkhead_library(os PUBLIC bulkhead::base Threads::Threads)
+# The static programs do not use it, and must not link it.
+set_property(SOURCE os/accounts.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 bulkhead_library(event PUBLIC bulkhead::os PRIVATE PkgConfig::systemd)
 bulkhead_library(systemd PUBLIC bulkhead::os PRIVATE PkgConfig::systemd)
 bulkhead_library(config PUBLIC bulkhead::model PRIVATE bulkhead::os PkgConfig::yaml PkgConfig::hwloc)

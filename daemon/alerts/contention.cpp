@@ -6,7 +6,7 @@
 namespace bulkhead::alerts {
 namespace {
 
-Verdict judge(const Subject& subject) {
+Verdict judge_contention(const Subject& subject) {
   const policy::Pool& pool = subject.pool;
   if (pool.tails().empty() || subject.pools.is_held(pool)) return {};
   const policy::Job& item = *pool.tails().front();
@@ -14,7 +14,7 @@ Verdict judge(const Subject& subject) {
   return waits_only_for_itself ? Verdict() : judge_wait(subject, contending_since(item));
 }
 
-Description describe(const Subject& subject) {
+Description describe_contention(const Subject& subject) {
   const policy::Job& item = *subject.pool.tails().front();
   const policy::Wait& wait = *item.owner;
   const policy::Batch& batch = *wait.batch;
@@ -27,6 +27,6 @@ Description describe(const Subject& subject) {
 
 }  // namespace
 
-const Rule kContention{judge, describe};
+const Rule kContention{judge_contention, describe_contention};
 
 }  // namespace bulkhead::alerts

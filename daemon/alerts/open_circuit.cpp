@@ -6,9 +6,9 @@
 namespace bulkhead::alerts {
 namespace {
 
-Verdict judge(const Subject& subject) { return {subject.pool.breaker.circuit() != Circuit::closed}; }
+Verdict judge_open_circuit(const Subject& subject) { return {subject.pool.breaker.circuit() != Circuit::closed}; }
 
-Description describe(const Subject& subject) {
+Description describe_open_circuit(const Subject& subject) {
   const policy::Breaker& breaker = subject.pool.breaker;
   const std::string state = breaker.circuit() == Circuit::open
                                 ? text("it is probed in {}", format_duration(breaker.deadline() - subject.now))
@@ -21,6 +21,6 @@ Description describe(const Subject& subject) {
 
 }  // namespace
 
-const Rule kOpenCircuit{judge, describe};
+const Rule kOpenCircuit{judge_open_circuit, describe_open_circuit};
 
 }  // namespace bulkhead::alerts

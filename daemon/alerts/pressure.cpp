@@ -35,12 +35,12 @@ Finding short_of_memory(double share, const Limits& limits) {
   return {text("{}, under {}", cause, limits.describe_memory()), "raise that, or lower concurrency"};
 }
 
-Verdict judge(const Subject& subject) { return judge_episode(subject, subject.evidence.stalling); }
-Description describe(const Subject& subject) { return {*subject.evidence.findings[AlertKind::pressure]}; }
+Verdict judge_pressure(const Subject& subject) { return judge_episode(subject, subject.evidence.stalling); }
+Description describe_pressure(const Subject& subject) { return {*subject.evidence.findings[AlertKind::pressure]}; }
 
 }  // namespace
 
-const Rule kPressure{judge, describe};
+const Rule kPressure{judge_pressure, describe_pressure};
 
 std::optional<Finding> diagnose(const Rates& rates, const Circumstances& circumstances) {
   const auto reaches = [&](double share, double threshold) {

@@ -18,8 +18,8 @@ struct Subject {
   const policy::Pools& pools;
   const policy::Pool& pool;
   const Evidence& evidence;
-  AlertKind kind;
-  bool is_raised;
+  AlertKind kind = AlertKind::starvation;
+  bool is_raised = false;
   Instant now;
 };
 

@@ -6,9 +6,9 @@
 namespace bulkhead::alerts {
 namespace {
 
-Verdict judge(const Subject& subject) { return judge_episode(subject, subject.evidence.rejecting); }
+Verdict judge_saturation(const Subject& subject) { return judge_episode(subject, subject.evidence.rejecting); }
 
-Description describe(const Subject& subject) {
+Description describe_saturation(const Subject& subject) {
   const policy::Episode& rejecting = subject.evidence.rejecting;
   return {{text("it has rejected {} in {} because its queue of {} is full", count_of(rejecting.moments(), "job"),
                 format_duration(subject.now - rejecting.first()), subject.pool.queue()),
@@ -18,6 +18,6 @@ Description describe(const Subject& subject) {
 
 }  // namespace
 
-const Rule kSaturation{judge, describe};
+const Rule kSaturation{judge_saturation, describe_saturation};
 
 }  // namespace bulkhead::alerts

@@ -23,12 +23,12 @@ Finding slots_are_taken(const policy::Pool& pool) {
                       pool.spec().timeout ? "" : ", give the pool a timeout", pool.name())};
 }
 
-Verdict judge(const Subject& subject) {
+Verdict judge_starvation(const Subject& subject) {
   const policy::Job* job = oldest(subject);
   return job != nullptr ? judge_wait(subject, job->since) : Verdict();
 }
 
-Description describe(const Subject& subject) {
+Description describe_starvation(const Subject& subject) {
   const policy::Pool& pool = subject.pool;
   const policy::Job& job = *oldest(subject);
   const Finding obstacle = wording::describe_hold(subject.pools, pool, subject.now).value_or(slots_are_taken(pool));
@@ -39,6 +39,6 @@ Description describe(const Subject& subject) {
 
 }  // namespace
 
-const Rule kStarvation{judge, describe};
+const Rule kStarvation{judge_starvation, describe_starvation};
 
 }  // namespace bulkhead::alerts

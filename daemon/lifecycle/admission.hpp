@@ -24,7 +24,7 @@ class Admission {
 
  private:
   struct Asker {
-    RequestId request;
+    RequestId request = 0;
     Accepted answer;
   };
 

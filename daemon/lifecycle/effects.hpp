@@ -36,12 +36,12 @@ struct Record {  // Recorded
 
   Report report;
   std::string token;
-  Urgency urgency;
+  Urgency urgency = Urgency::lazy;
 };
 
 // Answered when the writes so far have been tried, and the keeper has been sent all that is for it.
 struct Sync {  // Synced
-  RequestId request;
+  RequestId request = 0;
 };
 
 using StoreEffect = std::variant<Insert, CommitStart, Save, Record, Sync>;
@@ -50,30 +50,30 @@ using StoreEffect = std::variant<Insert, CommitStart, Save, Record, Sync>;
 
 // Answered by Exited, Declined or NotLaunched.
 struct Launch {
-  const Job* job;
+  const Job* job = nullptr;
   std::optional<RequestId> owner;         // It knows what to run,
   std::shared_ptr<const Program> stored;  // or else the store does.
   std::optional<Duration> timeout;
 };
 
 struct Stop {
-  const Job* job;
+  const Job* job = nullptr;
   Ending ending;
 };
 
 struct SendSignal {
-  JobId job;
-  int signal;
+  JobId job = 0;
+  int signal = 0;
 };
 
 // The keeper may forget the job's result.
 struct Acknowledge {
-  JobId job;
+  JobId job = 0;
 };
 
 // Its client has not come back in time.
 struct Unclaimed {
-  const Job* job;
+  const Job* job = nullptr;
 };
 
 using ExecutorEffect = std::variant<Launch, Stop, SendSignal, Acknowledge, Unclaimed>;
@@ -81,19 +81,19 @@ using ExecutorEffect = std::variant<Launch, Stop, SendSignal, Acknowledge, Uncla
 // For a request.
 
 struct BatchOpened {
-  JobId batch;
+  JobId batch = 0;
 };
 
 // The detached job is on disk.
 struct Accepted {
-  JobId job;
+  JobId job = 0;
   std::shared_ptr<const JobRecord> twin = {};  // If it was there before, under the same key.
 };
 
 // Answered by StreamsCame or Declined.
 struct AskForStreams {
-  JobId job;
-  std::uint64_t index;
+  JobId job = 0;
+  std::uint64_t index = 0;
 };
 
 // The result of one of its own jobs, answered by Delivered, or of one that it watches.
@@ -115,7 +115,7 @@ struct NotStored {
 };
 
 struct NoSuchJob {
-  JobId job;
+  JobId job = 0;
 };
 
 struct TokenInUse {};
@@ -138,22 +138,22 @@ struct ForRequest {
   template <class What>
   ForRequest(RequestId to, What message) : request(to), what(std::move(message)) {}
 
-  RequestId request;
+  RequestId request = 0;
   std::variant<BatchOpened, Accepted, AskForStreams, Deliver, CalledOff, Release> what;
 };
 
 // For anybody who cares.
 
 struct JobQueued {
-  const Job* job;
+  const Job* job = nullptr;
 };
 
 struct JobStarted {
-  const Job* job;
+  const Job* job = nullptr;
 };
 
 struct JobRetried {
-  const Job* job;
+  const Job* job = nullptr;
 };
 
 struct JobFinished {
@@ -161,7 +161,7 @@ struct JobFinished {
 };
 
 struct PoolMeasured {
-  const policy::Pool* pool;
+  const policy::Pool* pool = nullptr;
   Instant taken;
 };
 

@@ -26,17 +26,17 @@ struct History {
 // From callers. A request is opened, gets one Release, and is closed.
 
 struct Open {
-  RequestId request;
+  RequestId request = 0;
 };
 
 // The caller belongs to that job. It comes before the request's first job.
 struct Nest {
-  RequestId request;
-  JobId parent;
+  RequestId request = 0;
+  JobId parent = 0;
 };
 
 struct OpenBatch {
-  RequestId request;
+  RequestId request = 0;
   std::string pool;
   std::optional<unsigned> share;
   bool fail_fast = false;
@@ -45,7 +45,7 @@ struct OpenBatch {
 
 // Asks for a job: one that the store owns if `launch` is set, and else one that the request owns. Its pool must exist.
 struct Offer {
-  RequestId request;
+  RequestId request = 0;
   JobRecord record;  // Without an id.
   std::string token = {};
   std::optional<WallTime> first_sent = {};
@@ -59,58 +59,58 @@ struct Offer {
 
 // Asks for the results of jobs that others own.
 struct Watch {
-  RequestId request;
+  RequestId request = 0;
   std::vector<JobId> jobs;
   const History* history = nullptr;
 };
 
 // Nothing more will be offered or watched.
 struct Seal {
-  RequestId request;
+  RequestId request = 0;
 };
 
 struct Signal {
-  RequestId request;
+  RequestId request = 0;
   int signal = 0;
   bool ends_programs = false;
 };
 
 // Cancels the request's own jobs, and waits for no others.
 struct GiveUp {
-  RequestId request;
+  RequestId request = 0;
 };
 
 // As GiveUp, and nothing more is said of it. What was being delivered has not arrived.
 struct Close {
-  RequestId request;
+  RequestId request = 0;
 };
 
 // The request is released when a crash could no longer undo this.
 struct Cancel {
-  RequestId request;
-  JobId job;
+  RequestId request = 0;
+  JobId job = 0;
   Ending ending;
 };
 
 struct StreamsCame {
-  JobId job;
+  JobId job = 0;
 };
 
 // The kernel has the reply.
 struct Delivered {
-  RequestId request;
-  JobId job;
+  RequestId request = 0;
+  JobId job = 0;
 };
 
 // The answer to Unclaimed, unless the client cannot come back yet.
 struct Disclaim {
-  JobId job;
+  JobId job = 0;
 };
 
 // From executors.
 
 struct Exited {
-  JobId job;
+  JobId job = 0;
   Ending ending;
   Usage usage = {};
   std::optional<WallTime> started = {};
@@ -121,13 +121,13 @@ struct Exited {
 
 // In place of a launch, or of passing streams. The job ends so, or with no ending as its last attempt did.
 struct Declined {
-  JobId job;
+  JobId job = 0;
   std::optional<Ending> ending = {};
 };
 
 // Nothing has run, and it may be tried again.
 struct NotLaunched {
-  JobId job;
+  JobId job = 0;
 };
 
 // A keeper has said all that it has.
@@ -151,31 +151,31 @@ enum class StoreState : unsigned char {
 };
 
 struct StoreChanged {
-  StoreState state;
+  StoreState state = StoreState::writable;
 };
 
 struct Inserted {
-  JobId job;
+  JobId job = 0;
   std::optional<std::string> error = {};
 };
 
 struct StartCommitted {
-  JobId job;
+  JobId job = 0;
   bool succeeded = false;
   std::shared_ptr<const Program> launch = {};  // None if the store does not have the job.
 };
 
 struct StopSaved {
-  JobId job;
+  JobId job = 0;
 };
 
 struct Recorded {
-  JobId job;
+  JobId job = 0;
   bool succeeded = false;
 };
 
 struct Synced {
-  RequestId request;
+  RequestId request = 0;
 };
 
 // From an earlier daemon: first what the keeper has, then the store's jobs by id, and then KeeperReady.

@@ -6,7 +6,7 @@ namespace {
 constexpr std::size_t kBytesOfAnOrdering = 112;  // An id, and a node in each of two sets.
 
 template <class Index, class Key>
-Job* find_in(const Index& index, const Key& key) {
+Job* job_in(const Index& index, const Key& key) {
   const auto found = index.find(key);
   return found == index.end() ? nullptr : found->second;
 }
@@ -14,7 +14,7 @@ Job* find_in(const Index& index, const Key& key) {
 // Of two jobs with one name, the first has it.
 template <class Index, class Key>
 void erase_from(Index& index, const Key& key, const Job& job) {
-  if (find_in(index, key) == &job) index.erase(key);
+  if (job_in(index, key) == &job) index.erase(key);
 }
 
 }  // namespace
@@ -55,11 +55,11 @@ const Job* JobTable::find(JobId id) const {
 }
 
 std::optional<JobId> JobTable::find_by_token(std::string_view token) const {
-  const Job* job = token.empty() ? nullptr : find_in(by_token_, token);
+  const Job* job = token.empty() ? nullptr : job_in(by_token_, token);
   return job != nullptr ? std::optional(job->id()) : std::nullopt;
 }
 
-Job* JobTable::find_by_key(Uid user, std::string_view key) { return find_in(by_key_, std::pair(user, key)); }
+Job* JobTable::find_by_key(Uid user, std::string_view key) { return job_in(by_key_, std::pair(user, key)); }
 
 bool JobTable::has_unclaimed(std::string_view token_prefix) const {
   const auto next = unclaimed_.lower_bound({token_prefix, 0});

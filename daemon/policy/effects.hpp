@@ -12,23 +12,23 @@ namespace bulkhead::policy {
 
 // The job has a slot. Answer with `ended`, or with `unstart` or `drop` if nothing ran.
 struct Start {
-  Job* job;
+  Job* job = nullptr;
 };
 
 // End the job's attempt, then answer as for Start.
 struct Stop {
-  Job* job;
+  Job* job = nullptr;
   Ending ending;
 };
 
 // The job failed, and will be tried again.
 struct BackOff {
-  Job* job;
+  Job* job = nullptr;
 };
 
 struct Finished {
-  Job* job;
-  Wait* owner;
+  Job* job = nullptr;
+  Wait* owner = nullptr;
   Ending ending;
   std::optional<Ending> fallback;
   bool has_watchers = false;
@@ -37,28 +37,28 @@ struct Finished {
 
 // A job that the wait was for, and did not own, has finished.
 struct Watched {
-  Wait* wait;
-  Job* job;
+  Wait* wait = nullptr;
+  Job* job = nullptr;
 };
 
 // A finished job that had dependents or watchers has released them all.
 struct Untied {
-  Job* job;
+  Job* job = nullptr;
 };
 
 // Reply to the caller. If that is a job, it has its slot back.
 struct Release {
-  Wait* wait;
+  Wait* wait = nullptr;
 };
 
 // Its queue, its slots or its settings may differ from before.
 struct PoolChanged {
-  const Pool* pool;
+  const Pool* pool = nullptr;
 };
 
 struct CircuitChanged {
-  const Pool* pool;
-  Circuit circuit;
+  const Pool* pool = nullptr;
+  Circuit circuit = Circuit::closed;
 };
 
 // Sheddable pools are held, or with no cause go on again.
@@ -68,7 +68,7 @@ struct SheddingChanged {
 
 // A draining pool is empty, or a retiring one is gone.
 struct Emptied {
-  const Pool* pool;
+  const Pool* pool = nullptr;
   bool is_removed = false;
 };
 

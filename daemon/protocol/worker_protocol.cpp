@@ -8,7 +8,7 @@
 namespace bulkhead::protocol {
 namespace {
 
-struct Reply {
+struct AnswerLine {
   Bytes output;
   std::optional<std::uint8_t> exit_code;
   BULKHEAD_FIELDS(output, exit_code)
@@ -29,7 +29,7 @@ Result<Answer> parse_answer(std::string_view line) {
   if (!json || !(has("output") || has("output_base64") || has("exit_code"))) {
     return fail(R"(printed {}, which is not an answer such as {{"output": "..."}})", in_quotes(line));
   }
-  auto reply = from_json<Reply>(json->root());
+  auto reply = from_json<AnswerLine>(json->root());
   if (!reply) return fail("gave an answer in which {}", reply.error().message);
   if (reply->output.data.size() > api::kLongestCallData) {
     return fail("gave an answer past the size limit of {}", format_size(api::kLongestCallData));

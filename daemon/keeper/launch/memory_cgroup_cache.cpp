@@ -3,7 +3,7 @@
 namespace bulkhead::keeper {
 namespace {
 
-constexpr std::size_t kMostKept = 32;
+constexpr std::size_t kMostKeptCgroups = 32;
 
 // A cache this large is worth more than its dying cgroup costs, and the host's memory bounds the number of those.
 constexpr std::uint64_t kValuableCache = std::uint64_t{16} << 20U;
@@ -33,7 +33,7 @@ std::optional<MemoryCgroupCache::Spent> try_to_remove(MemoryCgroupCache::Spent s
 
 void MemoryCgroupCache::add(Spent spent) {
   kept_.push_back(std::move(spent));
-  if (kept_.size() <= kMostKept) return;
+  if (kept_.size() <= kMostKeptCgroups) return;
   evict(std::move(kept_.front()));
   kept_.pop_front();
 }

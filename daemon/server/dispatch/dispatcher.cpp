@@ -17,8 +17,7 @@ std::uint64_t this_boot() { return checksum(os::read_file("/proc/sys/kernel/rand
 }  // namespace
 
 Dispatcher::Dispatcher(event::Loop& loop, lifecycle::IdSource& ids, Outlets outlets)
-    : loop_(loop),
-      outlets_(std::move(outlets)),
+    : outlets_(std::move(outlets)),
       lifecycle_(ids, os::random_number(), this_boot(), now()),
       timer_(loop, [this] { has_news_ = true; }),
       backlog_timer_(loop, [this] { resume(); }) {

@@ -26,7 +26,6 @@ class Dispatcher : public Inbox {
   void run_round();
   void resume();
 
-  event::Loop& loop_;
   Outlets outlets_;
   lifecycle::Lifecycle lifecycle_;
   event::Timer timer_;

@@ -10,7 +10,8 @@ Outbox::~Outbox() {
 }
 
 void Outbox::send(std::string message, Haste haste) {
-  if (!waiting_.empty()) return wait_in_line({.weight = message.size(), .message = std::move(message)});
+  const std::size_t weight = message.size();
+  if (!waiting_.empty()) return wait_in_line({.weight = weight, .message = std::move(message)});
   if (haste == Haste::soon) {
     link_.send_soon(message);
   } else {
