@@ -28,7 +28,7 @@ pools:
   default:
     #queue: 1000          # jobs that may wait; 0 rejects when no slot is free
     #timeout: none        # from a job's start
-    #queue_timeout: none  # a job that has waited this long never starts
+    #queue_timeout: 1h    # a job that has waited this long never starts; calls and leases have 5s by default
     #kill_grace: 5s       # from SIGTERM to SIGKILL
     #linger: 1min         # how long other processes may work after the first has exited
     #alert_after: 30s     # the wait that raises an alert
@@ -41,7 +41,7 @@ pools:
   #  queue: 100
   #  timeout: 5s
   #  tier: critical
-  #  breaker: {failure_rate: 50%, min_jobs: 10, window: 60s, open_for: 30s, probes: 1}
+  #  breaker: {failure_rate: 50%, min_jobs: 10, window: 60s, open_for: 30s, probes: 1, ignore: [64, 65, 66]}
   #  fallback:
   #    command: [cat, /srv/placeholder.png]
   #    when: [rejected, expired, timed_out]

@@ -42,9 +42,19 @@ std::vector<std::string> busy_neighbours(const policy::Pools& pools, const polic
 }  // namespace
 
 void Board::note_rejection(const Rejected& rejected, Instant now) {
-  const policy::Pool* pool = pools_.find(rejected.pool);
-  if (pool == nullptr || rejected.reason != Rejection::queue_full) return;
-  states_[rejected.pool].evidence.rejecting.note(now, std::max<Duration>(pool->spec().alert_after / 2, 2s));
+  if (rejected.reason == Rejection::queue_full) note_overflow(rejected.pool, 0, now);
+}
+
+void Board::note_end(const FinishedJob& job, Instant now) {
+  if (job.result.ending.outcome == Outcome::expired) note_overflow(job.record.pool, 1, now);
+}
+
+void Board::note_overflow(const std::string& name, unsigned expiries, Instant now) {
+  const policy::Pool* pool = pools_.find(name);
+  if (pool == nullptr) return;
+  Evidence& evidence = states_[name].evidence;
+  evidence.expiries = expiries + (evidence.overflowing.lasts(now) ? evidence.expiries : 0);
+  evidence.overflowing.note(now, std::max<Duration>(pool->spec().alert_after / 2, 2s));
 }
 
 void Board::note_rates(const policy::Pool& pool, Instant taken) {

@@ -21,6 +21,7 @@ class Board {
   explicit Board(const policy::Pools& pools) : pools_(pools) {}
 
   void note_rejection(const Rejected& rejected, Instant now);
+  void note_end(const FinishedJob& job, Instant now);
   void note_rates(const policy::Pool& pool, Instant taken);
 
   // Sets or withdraws the cause of an alert that the counts do not show. The pool "" stands for the whole daemon.
@@ -44,6 +45,7 @@ class Board {
     EnumMap<AlertKind, std::optional<Instant>> raised{};
   };
 
+  void note_overflow(const std::string& name, unsigned expiries, Instant now);
   void clear(const std::string& pool, State& state, AlertKind kind);
 
   const policy::Pools& pools_;

@@ -6,13 +6,21 @@
 namespace bulkhead::alerts {
 namespace {
 
-Verdict judge_open_circuit(const Subject& subject) { return {subject.pool.breaker.circuit() != Circuit::closed}; }
+// Only a probe closes the circuit, and an idle pool has none. Nobody suffers from that.
+Verdict judge_open_circuit(const Subject& subject) {
+  const policy::Breaker& breaker = subject.pool.breaker;
+  if (breaker.circuit() != Circuit::half_open) return {breaker.circuit() == Circuit::open};
+  if (!subject.is_raised || breaker.is_being_probed()) return {subject.is_raised};
+  const Instant idle_at = breaker.half_open_since() + subject.pool.spec().breaker->open_for;
+  return subject.now < idle_at ? Verdict{true, idle_at} : Verdict();
+}
 
 Description describe_open_circuit(const Subject& subject) {
   const policy::Breaker& breaker = subject.pool.breaker;
   const std::string state = breaker.circuit() == Circuit::open
                                 ? text("it is probed in {}", format_duration(breaker.deadline() - subject.now))
-                                : "it is being probed";
+                            : breaker.is_being_probed() ? "it is being probed"
+                                                        : "the next job probes it";
   return {{text("its circuit opened after {} of {} failed; {}", breaker.opened_by().failures,
                 count_of(breaker.opened_by().results, "job"), state),
            text("mend what the jobs depend on (`bulkhead list --all -p {}` shows them); it closes by itself",

@@ -9,7 +9,8 @@ namespace bulkhead::alerts {
 
 // What has been seen of a pool, besides its present counts.
 struct Evidence {
-  policy::Episode rejecting;
+  policy::Episode overflowing;  // Its moments are rejections for a full queue, and expiries.
+  std::uint64_t expiries = 0;
   policy::Episode stalling;
   EnumMap<AlertKind, std::optional<Finding>> findings{};
 };

@@ -1,4 +1,4 @@
-// The queue is full, and goes on rejecting jobs.
+// More comes than the pool serves: its full queue goes on rejecting jobs, or they go on expiring in it.
 #include "alerts/rule.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -6,12 +6,20 @@
 namespace bulkhead::alerts {
 namespace {
 
-Verdict judge_saturation(const Subject& subject) { return judge_episode(subject, subject.evidence.rejecting); }
+Verdict judge_saturation(const Subject& subject) { return judge_episode(subject, subject.evidence.overflowing); }
 
 Description describe_saturation(const Subject& subject) {
-  const policy::Episode& rejecting = subject.evidence.rejecting;
-  return {{text("it has rejected {} in {} because its queue of {} is full", count_of(rejecting.moments(), "job"),
-                format_duration(subject.now - rejecting.first()), subject.pool.queue()),
+  const Evidence& evidence = subject.evidence;
+  const std::uint64_t rejections = evidence.overflowing.moments() - evidence.expiries;
+  const std::string time = format_duration(subject.now - evidence.overflowing.first());
+  std::vector<std::string> causes;
+  if (rejections > 0) {
+    causes.push_back(text("it has rejected {} in {} because its queue of {} is full", count_of(rejections, "job"), time,
+                          subject.pool.queue()));
+  }
+  if (evidence.expiries > 0)
+    causes.push_back(text("{} expired in its queue in {}", count_of(evidence.expiries, "job"), time));
+  return {{join(causes, ", and "),
            text("slow the callers down, or make room with `bulkhead resize {} --concurrency N --queue N`",
                 subject.pool.name())}};
 }

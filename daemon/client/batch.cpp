@@ -36,6 +36,10 @@ bool has_fixed_program(const Words& argv) {
   return command && command->has_fixed_program();
 }
 
+bool is_deadline(const protocol::Fault& fault) {
+  return fault.name == protocol::error::kExpired || fault.name == protocol::error::kTimedOut;
+}
+
 // Feeds the items to the daemon as they are needed, and takes their results.
 class Batcher : public AttachedClient {
  public:
@@ -59,6 +63,7 @@ class Batcher : public AttachedClient {
     if (!attended) return with_count(attended.error(), open_.size());
     if (!written) return with_count(written.error(), 0);
     if (bad_program_ && !interruption()) return with_count(*bad_program_, 0);
+    if (missed_deadline_ && !interruption()) return report_deadline();
 
     if (tally_.cancelled() > 0 || (!bad_input_ && !input_.is_exhausted())) {
       complain(text("cancelled {}{}", count_of(tally_.cancelled(), "item"),
@@ -136,9 +141,14 @@ class Batcher : public AttachedClient {
   }
 
   Result<std::optional<int>> on_reply(const protocol::Reply& reply) override {
+    if (reply.fault && request_.deadline && is_deadline(*reply.fault)) {
+      missed_deadline_ = true;
+      return 0;
+    }
     const api::Batch::Out out = TRY(Connection::decode<api::Batch>(reply));
     if (out.window) window_ = *out.window;
     if (out.jobs && out.jobs < request_.jobs) remark_on_cap(*out.jobs);
+    if (out.held) output_.add_remark(*out.held);
     if (out.spool) output_.expect_further_attempts();
     if (out.attach && open_.contains(*out.attach)) TRY(answer_attach(*out.attach));
     if (out.result && open_.contains(out.result->index)) finish_item(*out.result);
@@ -187,6 +197,14 @@ class Batcher : public AttachedClient {
     return written;
   }
 
+  // A daemon that has been restarted may not know that items have run.
+  [[nodiscard]] Failure report_deadline() const {
+    const Ending ending = Ending::missed_deadline(*request_.deadline, tally_.ran() > 0);
+    Error error{"the batch " + ending.reason, -ending.status};
+    if (tally_.cancelled() > 0 || !input_.is_exhausted()) error.message += ", and left the rest of the input";
+    return with_count(std::move(error), 0);
+  }
+
   [[nodiscard]] Failure with_count(Error error, std::size_t unfinished) const {
     if (sent_ > 0) error.message += text("; {} ran", count_of(tally_.ran(), "item"));
     if (unfinished > 0)
@@ -216,6 +234,7 @@ class Batcher : public AttachedClient {
   std::size_t window_ = 0;
   std::size_t most_open_;
   bool has_remarked_on_cap_ = false;
+  bool missed_deadline_ = false;
 
   Items input_;
   std::optional<Error> bad_input_;
@@ -250,13 +269,16 @@ Result<int> batch(const Invocation& invocation) {
   request.jobs = TRY(invocation.number<unsigned>("jobs", 1, kMostSlots));
   TRY(check_stdin());
   request.fail_fast = invocation.arguments.has("fail-fast");
+  request.deadline = TRY(invocation.limit("deadline"));
   request.open = request.attach = true;
 
   // The jobs keep the limit that we started with.
   rlimit open_files{};
   ::getrlimit(RLIMIT_NOFILE, &open_files);
   request.open_files = open_files.rlim_cur;
-  return Batcher(TRY(invocation.connect()), std::move(request), invocation).run();
+  Connection connection = TRY(invocation.connect());
+  if (request.deadline) connection.give_up_at(clock_now() + *request.deadline);
+  return Batcher(std::move(connection), std::move(request), invocation).run();
 }
 
 }  // namespace bulkhead::client

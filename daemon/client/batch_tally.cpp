@@ -5,7 +5,8 @@
 namespace bulkhead::client {
 
 void BatchTally::add_result(std::string_view word, const api::ItemResult& result) {
-  ++ran_;
+  ++ended_;
+  if (result.outcome != Outcome::expired && result.outcome != Outcome::rejected) ++ran_;
   if (result.degraded) ++degraded_;
   if (result.note) output_.add_remark(text("{}: {}", shorten(word, 200), *result.note));
   if (result.exit_code == 0) return;
@@ -26,9 +27,9 @@ void BatchTally::report() {
     output_.add_remark(text("there was no further attempt and no fallback for {} whose stdout had begun to stream",
                             count_of(lost_retries_, "item")));
   }
-  if (degraded_ > 0) output_.add_remark(text("the fallback ran for {} of {}", degraded_, count_of(ran_, "item")));
+  if (degraded_ > 0) output_.add_remark(text("the fallback ran for {} of {}", degraded_, count_of(ended_, "item")));
   if (failed_ == 0) return;
-  output_.add_remark(text("{} of {} failed{}:", failed_, count_of(ran_ + cancelled_, "item"),
+  output_.add_remark(text("{} of {} failed{}:", failed_, count_of(ended_ + cancelled_, "item"),
                           has_listed_early_ ? ", with those listed above" : ""));
   output_.add_to_stderr(std::move(failures_));
 }

@@ -23,6 +23,7 @@ class BatchTally {
 
  private:
   BatchOutput& output_;
+  std::uint64_t ended_ = 0;
   std::uint64_t ran_ = 0;
   std::uint64_t failed_ = 0;
   std::uint64_t cancelled_ = 0;

@@ -14,12 +14,13 @@ constexpr Option kPool{"pool", 'p', "POOL", "the pool; default_pool if left out"
 constexpr Option kOnlyPool{"pool", 'p', "POOL", "only this pool"};
 constexpr Option kTimeout{"timeout", 0, "D", "end it this long after its start"};
 constexpr Option kQueueTimeout{"queue-timeout", 0, "D", "give up if it gets no slot in this time"};
+constexpr Option kDeadline{"deadline", 0, "D", "end it all by then, with the time in the queue"};
 constexpr Option kPriority{"priority", 0, "N", "higher goes before your other jobs; 0 by default"};
 constexpr Option kRetries{"retries", 0, "N", "try again this often after a failure"};
 
 constexpr std::array kGeneral{kSocket, kHelp, kVersion};
 constexpr std::array kReport{kJson};
-constexpr std::array kRun{kPool, kTimeout, kQueueTimeout, kPriority, kRetries};
+constexpr std::array kRun{kPool, kTimeout, kQueueTimeout, kDeadline, kPriority, kRetries};
 constexpr std::array kSubmit{kPool,
                              kTimeout,
                              kQueueTimeout,
@@ -33,13 +34,14 @@ constexpr std::array kSubmit{kPool,
 constexpr std::array kBatch{kPool,
                             kTimeout,
                             kQueueTimeout,
+                            kDeadline,
                             kPriority,
                             kRetries,
                             Option{"jobs", 'j', "N", "at most this many at a time; the pool's concurrency by default"},
                             Option{"null", '0', nullptr, "items end with a NUL, not a newline"},
                             Option{"fail-fast", 0, nullptr, "cancel the rest when one fails"},
                             Option{"ungroup", 0, nullptr, "pass output on as it comes"}};
-constexpr std::array kCall{kPool, kTimeout};
+constexpr std::array kCall{kPool, kTimeout, kQueueTimeout, kDeadline, kPriority};
 constexpr std::array kWait{Option{"timeout", 0, "D", "give up after this time; the jobs go on"}, kJson};
 constexpr std::array kLogs{Option{"follow", 'f', nullptr, "go on until the job has finished"}};
 constexpr std::array kList{kOnlyPool, Option{"all", 'a', nullptr, "finished jobs too"}, kJson};

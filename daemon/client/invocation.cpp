@@ -16,6 +16,12 @@ Result<std::optional<Duration>> Invocation::duration(std::string_view option) co
   return *parsed;
 }
 
+Result<std::optional<Duration>> Invocation::limit(std::string_view option) const {
+  const auto value = TRY(duration(option));
+  if (value == 0s) return fail("--{} must be more than 0; leave it out for the default", option);
+  return value;
+}
+
 Result<std::optional<std::int64_t>> Invocation::integer(std::string_view option, std::int64_t least,
                                                         std::int64_t most) const {
   const auto written = arguments.last(option);

@@ -16,6 +16,7 @@ struct Invocation {
 
   // The values of options, where they are given.
   [[nodiscard]] Result<std::optional<Duration>> duration(std::string_view option) const;
+  [[nodiscard]] Result<std::optional<Duration>> limit(std::string_view option) const;  // A duration above zero.
   [[nodiscard]] Result<std::optional<std::int64_t>> integer(std::string_view option, std::int64_t least,
                                                             std::int64_t most) const;
 

@@ -43,7 +43,12 @@ Result<int> submit(const Invocation& invocation) {
 }
 
 Result<int> call(const Invocation& invocation) {
-  api::Call::In request{.pool = invocation.arguments.last("pool"), .timeout = TRY(invocation.duration("timeout"))};
+  api::Call::In request;
+  request.pool = invocation.arguments.last("pool");
+  request.timeout = TRY(invocation.limit("timeout"));
+  request.queue_timeout = TRY(invocation.limit("queue-timeout"));
+  request.deadline = TRY(invocation.limit("deadline"));
+  request.priority = TRY(invocation.number<int>("priority", INT32_MIN, INT32_MAX));
   request.input = TRY(read_input(api::kLongestCallData, "a call"));
 
   Connection connection = TRY(invocation.connect());

@@ -11,12 +11,6 @@
 namespace bulkhead::client {
 namespace {
 
-Result<std::optional<Duration>> limit(const Invocation& invocation, std::string_view option) {
-  const auto value = TRY(invocation.duration(option));
-  if (value == 0s) return fail("--{} must be more than 0; leave it out for the pool's", option);
-  return value;
-}
-
 std::vector<int> ignored_signals() {
   std::vector<int> ignored;
   for (int signal = 1; signal <= SIGSYS; ++signal) {
@@ -31,8 +25,8 @@ std::vector<int> ignored_signals() {
 
 Result<> describe_job(const Invocation& invocation, api::JobRequest& request) {
   request.pool = invocation.arguments.last("pool");
-  request.timeout = TRY(limit(invocation, "timeout"));
-  request.queue_timeout = TRY(limit(invocation, "queue-timeout"));
+  request.timeout = TRY(invocation.limit("timeout"));
+  request.queue_timeout = TRY(invocation.limit("queue-timeout"));
   request.priority = TRY(invocation.number<int>("priority", INT32_MIN, INT32_MAX));
   request.retries = TRY(invocation.number<unsigned>("retries", 0, api::kMostRetries));
   for (const char* word : invocation.arguments.operands()) request.argv.add(word);

@@ -86,6 +86,8 @@ Result<int> run(const Invocation& invocation) {
   TRY(describe_job(invocation, request));
   if (request.cwd.data.empty() && working_folder().empty()) return fail_errno("cannot find the working folder");
   request.attach = true;
+  request.deadline = TRY(invocation.limit("deadline"));
+  if (connection && request.deadline) connection->give_up_at(clock_now() + *request.deadline);
   return Runner(TRY(std::move(connection)), std::move(request)).run();
 }
 

@@ -19,7 +19,7 @@ constexpr std::uint64_t kLeastMemory = std::uint64_t{1} << 20U;
 
 Result<Duration> read_timeout(const Value& value) {
   const Duration timeout = TRY(read_duration(value));
-  if (timeout == 0s) return value.refuse("a timeout must be above zero; for no limit write none, or leave the key out");
+  if (timeout == 0s) return value.refuse("a timeout must be above zero; for no limit write none");
   return timeout;
 }
 
@@ -41,12 +41,20 @@ Result<AllowList> read_allow(const Value& value) {
   return allow;
 }
 
+Result<std::vector<int>> read_statuses(const Value& value) {
+  std::vector<int> statuses;
+  if (value.says("none")) return statuses;
+  for (const Value& item : value.items()) statuses.push_back(static_cast<int>(TRY(read_number(item, 1, 255))));
+  return statuses;
+}
+
 constexpr auto kBreakerKeys = std::to_array<Key<BreakerSpec>>({
     {"failure_rate", into<read_rate, &BreakerSpec::failure_rate>},
     {"min_jobs", into<read_count<1, kMostResults>, &BreakerSpec::min_jobs>},
     {"window", into<read_period, &BreakerSpec::window>},
     {"open_for", into<read_period, &BreakerSpec::open_for>},
     {"probes", into<read_count<1, kMostSlots>, &BreakerSpec::probes>},
+    {"ignore", into<read_statuses, &BreakerSpec::ignore>},
 });
 
 Result<std::optional<BreakerSpec>> read_breaker(const Value& value) {
@@ -112,13 +120,19 @@ Result<WorkerSpec> read_worker(const Value& value) {
   return static_cast<const WorkerSpec&>(worker);
 }
 
+Result<> read_queue_timeout(const Value& value, PoolDraft& pool) {
+  pool.queue_timeout = TRY(or_none<read_timeout>(value));
+  pool.waits_are_unbounded = !pool.queue_timeout;
+  return {};
+}
+
 constexpr auto kPoolKeys = std::to_array<Key<PoolDraft>>({
     {"cpus", into<read_cpus, &PoolSpec::limits, &Limits::cpus>},
     {"cpu_count", into<read_count<1, CpuSet::kLimit>, &PoolDraft::cpu_count>},
     {"concurrency", into<read_count<1, kMostSlots>, &PoolDraft::stated_concurrency>},
     {"queue", into<read_count<0, kLongestQueue>, &PoolSpec::queue>},
     {"timeout", into<or_none<read_timeout>, &PoolSpec::timeout>},
-    {"queue_timeout", into<or_none<read_timeout>, &PoolSpec::queue_timeout>},
+    {"queue_timeout", read_queue_timeout},
     {"kill_grace", into<read_duration, &PoolSpec::kill_grace>},
     {"linger", into<read_duration, &PoolSpec::linger>},
     {"alert_after", into<read_period, &PoolSpec::alert_after>},

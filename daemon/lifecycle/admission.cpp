@@ -63,8 +63,9 @@ void Admission::on(const OpenBatch& event) {
   if (request == nullptr) return;
   const Result<JobId> id = ids_.peek();
   if (!id) return requests_.refuse(*request, NoId{id.error().message});
-  const auto refusal = core_.scheduler.make_batch(*request, event.pool, {*id, event.share},
-                                                  was_accepted(event.first_sent), core_.now.instant);
+  const policy::BatchTerms terms{*id, event.share, event.is_whole || request->deadline};
+  const auto refusal =
+      core_.scheduler.make_batch(*request, event.pool, terms, was_accepted(event.first_sent), core_.now.instant);
   if (refusal) return requests_.refuse(*request, widen(*refusal));
   request->fails_fast = event.fail_fast;
   core_.to_request(request->id, BatchOpened{ids_.take()});
@@ -85,16 +86,14 @@ Job* Admission::admit(Request& request, Offer& offer, std::vector<policy::Job*> 
   }
   Job& job = core_.jobs.make();
   job.is_detached = offer.launch != nullptr;
+  job.executor = offer.executor;
   job.record = std::move(offer.record);
   job.record.id = *id;
   job.arrived = core_.now.instant;
   policy::Entry entry{.after = std::move(after)};
   if (!job.is_detached) {
-    job.life.edit() = {.executor = offer.executor,
-                       .streams = offer.streams,
-                       .client = offer.client,
-                       .index = offer.index,
-                       .token = std::move(offer.token)};
+    job.life.edit() = {
+        .streams = offer.streams, .client = offer.client, .index = offer.index, .token = std::move(offer.token)};
     if (request.batch) job.record.batch = request.batch->terms.id;
     if (request.parent != nullptr) job.record.parent = request.parent->id();
     if (offer.first_sent) job.arrived = core_.now.instant_of(*offer.first_sent);  // It keeps its place.
@@ -146,6 +145,17 @@ void Admission::claim(Request& request, const Offer& offer, Job& job) {
   if (job.is_finished()) return outcomes_.deliver(request, job);
   if (request.called_off) return core_.scheduler.cancel(job, *request.called_off, core_.now.instant);
   if (job.in<Granted>()) attempts_.proceed(job);
+}
+
+void Admission::on(const ResumeLease& event) {
+  Request* request = requests_.find_unsealed(event.request);
+  if (request == nullptr) return;
+  Job* job = core_.jobs.find(event.job);
+  if (job == nullptr || !job->in<Held>() || !job->life->is_unclaimed) {
+    return requests_.refuse(*request, NoSuchJob{event.job});
+  }
+  claim(*request, {.client = job->life->client}, *job);
+  if (job->owner == request) core_.to_request(request->id, Leased{job->id()});
 }
 
 void Admission::offer_detached(Request& request, Offer& offer) {

@@ -19,6 +19,7 @@ class Admission {
 
   void on(const OpenBatch& event);
   void on(Offer offer);
+  void on(const ResumeLease& event);
   void on(const Inserted& event);
   void follow_keeper(WallTime lineage_since);
 

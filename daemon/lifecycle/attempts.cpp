@@ -89,6 +89,7 @@ void Attempts::proceed(Job& job) {
     if (!can_commit && core_.store == StoreState::unusable) return drop(job, std::nullopt);
     return set_state(job, Granted());
   }
+  if (job.is_lease()) return grant_lease(job);
   if (job.is_detached) {
     set_state(job, Committing{lineage_});
     return core_.to_store(CommitStart{pending_form(job, core_.boot)});
@@ -131,10 +132,29 @@ void Attempts::launch(Job& job, std::shared_ptr<const Program> stored) {
   if (owner && from(*job.owner).is_suspended) core_.to_executor(SendSignal{job.id(), SIGSTOP});
 }
 
+void Attempts::grant_lease(Job& job) {
+  set_state(job, Held());
+  core_.to_executor(NoteLease{&job});
+  core_.to_request(job.owner->id, Leased{job.id()});
+}
+
+void Attempts::on(const ReturnLease& event) {
+  Job* job = core_.jobs.find(event.job);
+  if (job != nullptr && job->in<Held>()) end_lease(*job, Ending::exited(event.has_failed ? 1 : 0));
+}
+
+void Attempts::end_lease(Job& job, Ending ending) {
+  if (job.life->is_unclaimed) core_.jobs.set_unclaimed(job, false);
+  job.life.edit().ran = core_.now.instant - job.since;
+  set_state(job, Queued());
+  core_.to_executor(ForgetLease{job.id()});
+  core_.scheduler.ended(job, std::move(ending), core_.now.instant);
+}
+
 // The attempt has not run. The job's own command goes back to the queue. A fallback has none, and keeps its slot.
 void Attempts::take_back(Job& job) {
   const auto* launched = job.in<Launched>();
-  if (job.is_unwanted) return drop(job, launched != nullptr ? launched->stop : std::nullopt);
+  if (job.is_unwanted || job.is_overdue) return drop(job, launched != nullptr ? launched->stop : std::nullopt);
   const bool may_be_stored = job.is_detached && (launched != nullptr || job.in<Committing>());
   set_state(job, Queued());
   if (!job.progress->in_fallback) core_.scheduler.unstart(job);
@@ -150,6 +170,7 @@ void Attempts::drop(Job& job, std::optional<Ending> ending) {
 
 void Attempts::stop(Job& job, const Ending& ending) {
   if (!job.is_started()) return;  // An earlier effect has ended it.
+  if (job.in<Held>()) return end_lease(job, ending);
   auto* launched = job.edit<Launched>();
   if (launched == nullptr) return drop(job, ending);
   if (launched->stop) return;
@@ -177,7 +198,7 @@ void Attempts::on(Exited event) {
   if (!job->in<Launched>()) return;
   take_figures(*job, event);
   set_state(*job, Queued());
-  core_.scheduler.ended(*job, event.ending, core_.now.instant);
+  core_.scheduler.ended(*job, std::move(event.ending), core_.now.instant);
 }
 
 void Attempts::on(const Declined& event) {

@@ -18,6 +18,7 @@ class Attempts {
   void on(const StartCommitted& event);
   void on(const StopSaved& event);
   void on(const StreamsCame& event);
+  void on(const ReturnLease& event);
   void on(Exited event);
   void on(const Declined& event);
   void on(const NotLaunched& event);
@@ -40,6 +41,8 @@ class Attempts {
  private:
   void count(Job& job, int change);
   void launch(Job& job, std::shared_ptr<const Program> stored);
+  void grant_lease(Job& job);
+  void end_lease(Job& job, Ending ending);
   void take_back(Job& job);
   void drop(Job& job, std::optional<Ending> ending);
   void reconcile(Job& job, bool is_running);

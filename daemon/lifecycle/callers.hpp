@@ -10,7 +10,7 @@ class Callers {
   Callers(Core& core, RequestTable& requests, Outcomes& outcomes)
       : core_(core), requests_(requests), outcomes_(outcomes) {}
 
-  void on(const Open& event) { requests_.open(event.request); }
+  void on(const Open& event) { requests_.open(event); }
   void on(const Nest& event);
   void on(const Watch& event);
   void on(const Seal& event);

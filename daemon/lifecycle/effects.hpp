@@ -76,7 +76,16 @@ struct Unclaimed {
   const Job* job = nullptr;
 };
 
-using ExecutorEffect = std::variant<Launch, Stop, SendSignal, Acknowledge, Unclaimed>;
+// The next daemon must know of a lease from before its holder does until its slot is free.
+struct NoteLease {
+  const Job* job = nullptr;
+};
+
+struct ForgetLease {
+  JobId job = 0;
+};
+
+using ExecutorEffect = std::variant<Launch, Stop, SendSignal, Acknowledge, Unclaimed, NoteLease, ForgetLease>;
 
 // For a request.
 
@@ -94,6 +103,11 @@ struct Accepted {
 struct AskForStreams {
   JobId job = 0;
   std::uint64_t index = 0;
+};
+
+// Its lease has a slot.
+struct Leased {
+  JobId job = 0;
 };
 
 // The result of one of its own jobs, answered by Delivered, or of one that it watches.
@@ -139,7 +153,7 @@ struct ForRequest {
   ForRequest(RequestId to, What message) : request(to), what(std::move(message)) {}
 
   RequestId request = 0;
-  std::variant<BatchOpened, Accepted, AskForStreams, Deliver, CalledOff, Release> what;
+  std::variant<BatchOpened, Accepted, AskForStreams, Leased, Deliver, CalledOff, Release> what;
 };
 
 // For anybody who cares.

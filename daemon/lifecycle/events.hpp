@@ -27,6 +27,7 @@ struct History {
 
 struct Open {
   RequestId request = 0;
+  std::optional<Deadline> deadline = {};
 };
 
 // The caller belongs to that job. It comes before the request's first job.
@@ -41,6 +42,7 @@ struct OpenBatch {
   std::optional<unsigned> share;
   bool fail_fast = false;
   std::optional<WallTime> first_sent = {};
+  bool is_whole = false;  // One with a deadline always is.
 };
 
 // Asks for a job: one that the store owns if `launch` is set, and else one that the request owns. Its pool must exist.
@@ -55,6 +57,17 @@ struct Offer {
   Streams streams = Streams::ready;
   std::uint64_t index = 0;
   int client = 0;
+};
+
+// In place of an Offer: takes over an earlier daemon's lease.
+struct ResumeLease {
+  RequestId request = 0;
+  JobId job = 0;
+};
+
+struct ReturnLease {
+  JobId job = 0;
+  bool has_failed = false;
 };
 
 // Asks for the results of jobs that others own.
@@ -178,7 +191,7 @@ struct Synced {
   RequestId request = 0;
 };
 
-// From an earlier daemon: first what the keeper has, then the store's jobs by id, and then KeeperReady.
+// From an earlier daemon: first what the keeper has, then the store's jobs by id, the leases, and then KeeperReady.
 
 struct KeptJob {
   Note note;
@@ -193,6 +206,10 @@ struct RestoreKept {
 struct RestoreStored {
   PendingJob job;
   std::vector<JobId> after;  // Those that have yet to succeed.
+};
+
+struct RestoreLease {
+  SavedLease lease;
 };
 
 // From the operator and the kernel.
@@ -219,14 +236,15 @@ struct Sampled {
   Instant taken;
 };
 
-// Cancels all but the detached jobs that can wait for the next daemon.
+// Cancels all but the detached jobs and the leases that can wait for the next daemon.
 struct Shutdown {
   Ending ending;
 };
 
-using Event = std::variant<Open, Nest, OpenBatch, Offer, Watch, Seal, Signal, GiveUp, Close, Cancel, StreamsCame,
-                           Delivered, Disclaim, Exited, Declined, NotLaunched, KeeperReady, HoldLaunches, StoreChanged,
-                           Inserted, StartCommitted, StopSaved, Recorded, Synced, RestoreKept, RestoreStored, Configure,
-                           Control, SetLostCpus, Sampled, Shutdown>;
+using Event =
+    std::variant<Open, Nest, OpenBatch, Offer, ResumeLease, ReturnLease, Watch, Seal, Signal, GiveUp, Close, Cancel,
+                 StreamsCame, Delivered, Disclaim, Exited, Declined, NotLaunched, KeeperReady, HoldLaunches,
+                 StoreChanged, Inserted, StartCommitted, StopSaved, Recorded, Synced, RestoreKept, RestoreStored,
+                 RestoreLease, Configure, Control, SetLostCpus, Sampled, Shutdown>;
 
 }  // namespace bulkhead::lifecycle

@@ -4,6 +4,8 @@
 //      ▲               ├─▶ AwaitingStreams ─┤             │
 //      │               └────────────────────┘             │
 //      └───────────── a retry, or a start that did not happen
+//
+// A lease is Held in place of Launched.
 #pragma once
 
 #include <variant>
@@ -19,8 +21,7 @@ using Report = std::shared_ptr<const FinishedJob>;
 // Keepers of one lineage have each handed all their results to the next.
 using LineageId = std::uint64_t;
 
-// What runs a job's own command. A fallback is always a process.
-enum class Executor : unsigned char { process, worker };
+using policy::Executor;
 
 // Where an attached job's next attempt gets its descriptors.
 enum class Streams : unsigned char {
@@ -55,6 +56,8 @@ struct Launched {
   std::optional<Ending> stop = {};   // It has been told to stop.
 };
 
+struct Held {};
+
 // It stays until its outcome is safe without the keeper's copy: in the store, and with its owner.
 struct Ended {
   enum class Recording : unsigned char { pending, failed, done };
@@ -68,12 +71,11 @@ struct Ended {
   std::vector<RequestId> watchers = {};  // They wait for it to be final.
 };
 
-using Attempt = std::variant<Queued, Granted, Committing, AwaitingStreams, Launched, Ended>;
+using Attempt = std::variant<Queued, Granted, Committing, AwaitingStreams, Launched, Held, Ended>;
 
 // What a detached job does not have while it is queued.
 struct Life {
   Attempt attempt;
-  Executor executor = Executor::process;
   Streams streams = Streams::ready;
   bool is_unclaimed = false;  // An earlier daemon had it, and its client may still come back.
   bool is_disowned = false;   // It could not be stored, so its caller was told that it does not exist.
@@ -101,10 +103,10 @@ struct Job : policy::Job {
     return in<State>() != nullptr ? &std::get<State>(life.edit().attempt) : nullptr;
   }
 
-  [[nodiscard]] bool runs_on_worker() const { return life->executor == Executor::worker && !progress->in_fallback; }
+  [[nodiscard]] bool runs_on_worker() const { return executor == Executor::worker && !progress->in_fallback; }
 
-  // A call leaves no trace, and does not outlive its daemon.
-  [[nodiscard]] bool is_fleeting() const { return life->executor == Executor::worker; }
+  // Neither the store nor a keeper's note has a call or a lease.
+  [[nodiscard]] bool is_fleeting() const { return executor != Executor::process; }
 
   // Its result, once others than its owner may know it.
   [[nodiscard]] Report final_report() const {

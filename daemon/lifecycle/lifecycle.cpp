@@ -46,6 +46,10 @@ void Lifecycle::follow_scheduler() {
         Job& job = from(*finished.job);
         outcomes_.finish(job, std::move(finished));
       },
+      [this](policy::LeftBehind& left) {
+        const Job& job = from(*left.job);
+        outcomes_.leave_behind(job, std::move(left));
+      },
       [this](policy::Watched& watched) { outcomes_.tell_when_final(from(*watched.wait), from(*watched.job)); },
       [this](policy::Untied& untied) { outcomes_.untie(from(*untied.job)); },
       [this](policy::Release& release) { requests_.set_free(from(*release.wait)); },
@@ -139,7 +143,8 @@ void Lifecycle::on(const Sampled& event) {
 void Lifecycle::on(const Shutdown& event) {
   core_.scheduler.pools().set_launching(false);
   for (Job* job : core_.jobs.all()) {
-    if (!job->is_detached || job->in<Launched>()) core_.scheduler.cancel(*job, event.ending, core_.now.instant);
+    const bool can_wait = job->is_detached ? !job->in<Launched>() : job->in<Held>() != nullptr;
+    if (!can_wait) core_.scheduler.cancel(*job, event.ending, core_.now.instant);
   }
 }
 

@@ -52,6 +52,13 @@ void Outcomes::finish(Job& job, policy::Finished finished) {
   carry_on(job);
 }
 
+void Outcomes::leave_behind(const Job& job, policy::LeftBehind left) {
+  Request* owner = requests_.find(left.owner->id);
+  if (owner == nullptr) return;
+  const JobResult result = result_of(job, {.ending = std::move(left.ending)}, core_.now.wall);
+  deliver(*owner, Deliver{std::make_shared<const FinishedJob>(FinishedJob{job.record, result}), job.life->index});
+}
+
 void Outcomes::untie(Job& job) {
   job.edit<Ended>()->is_tied = false;
   carry_on(job);

@@ -11,6 +11,7 @@ class Outcomes {
   Outcomes(Core& core, RequestTable& requests) : core_(core), requests_(requests) {}
 
   void finish(Job& job, policy::Finished finished);
+  void leave_behind(const Job& job, policy::LeftBehind left);
   void untie(Job& job);
 
   // Gives the owner of a job that has ended its result.

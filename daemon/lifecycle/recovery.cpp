@@ -67,16 +67,40 @@ void Recovery::restore_kept(KeptJob kept) {
   job.life.edit().client = note.client;
   job.life.edit().token = std::move(note.token);
   core_.jobs.add(job);
-  if (is_attached) {
-    core_.jobs.set_unclaimed(job, true);
-    claim_by_ = core_.now.instant + kTimeToReconnect;
-  }
+  if (is_attached) await_client(job);
   if (kept.recorded) {
     job.phase = policy::Phase::finished;
     return attempts_.set_state(job, Ended{kept.recorded, Ended::Recording::done, true});
   }
   core_.scheduler.restore(job, {}, kept.since, core_.now.instant);
   attempts_.set_state(job, Launched{kAnyLineage});
+}
+
+void Recovery::on(const RestoreLease& event) {
+  const SavedLease& lease = event.lease;
+  if (core_.scheduler.pools().find(lease.pool) == nullptr) return core_.to_executor(ForgetLease{lease.id});
+  const WallTime started = core_.now.wall - (core_.now.instant - lease.since);
+  Job& job = core_.jobs.make();
+  job.executor = Executor::caller;
+  job.record = {.id = lease.id,
+                .kind = JobKind::lease,
+                .user = lease.user,
+                .pool = lease.pool,
+                .command = describe_lease(lease.client),
+                .user_name = lease.user_name,
+                .submitted = started};
+  job.arrived = lease.since;
+  job.progress.edit() = {.attempts = 1, .root = true};
+  job.life.edit() = {.client = lease.client, .started = started};
+  core_.jobs.add(job);
+  await_client(job);
+  core_.scheduler.restore(job, {}, lease.since, core_.now.instant);
+  attempts_.set_state(job, Held());
+}
+
+void Recovery::await_client(Job& job) {
+  core_.jobs.set_unclaimed(job, true);
+  claim_by_ = core_.now.instant + kTimeToReconnect;
 }
 
 void Recovery::ring_alarm() {

@@ -14,6 +14,7 @@ class Recovery {
 
   void on(RestoreKept event) { kept_ = std::move(event.jobs); }
   void on(RestoreStored event);
+  void on(const RestoreLease& event);
   void on(const Disclaim& event);
 
   // The store has no more jobs.
@@ -25,6 +26,7 @@ class Recovery {
  private:
   void restore_kept_below(JobId limit);
   void restore_kept(KeptJob kept);
+  void await_client(Job& job);
 
   Core& core_;
   Attempts& attempts_;

@@ -2,6 +2,12 @@
 
 namespace bulkhead::lifecycle {
 
+void RequestTable::open(const Open& event) {
+  Request& request = requests_[event.request];
+  request.id = event.request;
+  request.deadline = event.deadline;
+}
+
 Request* RequestTable::find(RequestId id) {
   const auto found = requests_.find(id);
   return found == requests_.end() || found->second.is_closed ? nullptr : &found->second;
@@ -27,7 +33,7 @@ void RequestTable::call_off(Request& request, const Ending& ending) {
 }
 
 void RequestTable::give_up(Request& request) {
-  static const Ending kWentAway = Ending::cancelled("its client went away");
+  static const Ending kWentAway = Ending::hung_up();
   request.untold = 0;
   request.fails_fast = false;
   core_.scheduler.abandon(request, kWentAway, core_.now.instant);

@@ -29,7 +29,7 @@ class RequestTable {
  public:
   explicit RequestTable(Core& core) : core_(core) {}
 
-  void open(RequestId id) { requests_[id].id = id; }
+  void open(const Open& event);
   void close(Request& request);
 
   // Nothing for one that is closed.

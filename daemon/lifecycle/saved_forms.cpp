@@ -29,4 +29,9 @@ Note note_on(const Job& job) {
   return {job.record, *job.progress, life.started, life.token, life.client, earlier_usage(job)};
 }
 
+SavedLease saved_lease(const Job& job) {
+  const JobRecord& record = job.record;
+  return {record.id, record.user, record.user_name, job.life->client, record.pool, job.since};
+}
+
 }  // namespace bulkhead::lifecycle

@@ -8,5 +8,6 @@ namespace bulkhead::lifecycle {
 
 PendingJob pending_form(const Job& job, std::uint64_t boot);
 Note note_on(const Job& job);
+SavedLease saved_lease(const Job& job);
 
 }  // namespace bulkhead::lifecycle

@@ -13,9 +13,15 @@ namespace bulkhead {
 
 using JobId = std::uint64_t;
 
-// The command that made a job. Only `submit` makes a detached one, and a `call` is never stored.
-BULKHEAD_ENUM(JobKind, run, submit, batch, call)
+// The command that made a job. Only `submit` makes a detached one, and calls and leases are never stored.
+BULKHEAD_ENUM(JobKind, run, submit, batch, call, lease)
 BULKHEAD_ENUM(JobState, queued, running, finished)
+
+// When a request must be over, with its queueing and all its jobs.
+struct Deadline {
+  Instant at;
+  Duration length{};
+};
 
 // What a request asks of the scheduler.
 struct Terms {

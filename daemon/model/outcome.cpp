@@ -44,6 +44,13 @@ Ending Ending::expired(Duration limit) {
   return decided(Outcome::expired, "expired: it got no slot within " + format_duration(limit));
 }
 
+Ending Ending::hung_up() { return cancelled("its client went away"); }
+
+Ending Ending::missed_deadline(Duration length, bool had_started) {
+  if (had_started) return decided(Outcome::timed_out, "timed out at its deadline of " + format_duration(length));
+  return decided(Outcome::expired, "expired: it got no slot before its deadline of " + format_duration(length));
+}
+
 Ending Ending::lost(std::string_view cause) { return decided(Outcome::lost, text("lost: {}", cause)); }
 
 Ending Ending::orphaned(std::uint64_t parent_job) { return cancelled(text("its parent, job {}, ended", parent_job)); }

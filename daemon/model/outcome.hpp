@@ -47,6 +47,8 @@ struct Ending {
   static Ending cancelled(std::string_view cause);
   static Ending cancelled_by(int signal);
   static Ending expired(Duration limit);
+  static Ending hung_up();
+  static Ending missed_deadline(Duration length, bool had_started);
   static Ending lost(std::string_view cause);
   static Ending orphaned(std::uint64_t parent_job);
   static Ending skipped(std::uint64_t earlier_job, std::optional<Outcome> its_outcome);

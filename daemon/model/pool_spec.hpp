@@ -54,9 +54,10 @@ struct BreakerSpec {
   Duration window = 60s;
   Duration open_for = 30s;
   unsigned probes = 1;
+  std::vector<int> ignore{64, 65, 66};  // sysexits.h: bad usage, bad data and no input.
 
   bool operator==(const BreakerSpec&) const = default;
-  BULKHEAD_FIELDS(failure_rate, min_jobs, window, open_for, probes)
+  BULKHEAD_FIELDS(failure_rate, min_jobs, window, open_for, probes, ignore)
 };
 
 struct FallbackSpec {
@@ -96,6 +97,7 @@ struct PoolSpec {
   unsigned queue = 1000;
   std::optional<Duration> timeout;
   std::optional<Duration> queue_timeout;
+  bool waits_are_unbounded = false;  // It says `queue_timeout: none`, so calls and leases get no default either.
   Duration kill_grace = 5s;
   Duration linger = 1min;
   Duration alert_after = 30s;
@@ -105,8 +107,10 @@ struct PoolSpec {
   std::optional<FallbackSpec> fallback;
   std::optional<WorkerSpec> worker;
 
-  BULKHEAD_FIELDS(name, limits, concurrency, queue, timeout, queue_timeout, kill_grace, linger, alert_after, allow,
-                  tier, breaker, fallback, worker)
+  [[nodiscard]] bool falls_back_on(Outcome outcome) const { return fallback && fallback->covers(outcome); }
+
+  BULKHEAD_FIELDS(name, limits, concurrency, queue, timeout, queue_timeout, waits_are_unbounded, kill_grace, linger,
+                  alert_after, allow, tier, breaker, fallback, worker)
 };
 
 // `retiring` is a pool that left the configuration and finishes its jobs.

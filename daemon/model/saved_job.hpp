@@ -35,4 +35,17 @@ struct Note {
   std::optional<Usage> usage;  // Of the attempts before this one.
 };
 
+// A lease that is held.
+struct SavedLease {
+  JobId id = 0;
+  Uid user = 0;
+  std::string user_name;
+  int client = 0;
+  std::string pool;
+  Instant since;
+};
+
+// What is shown in place of a lease's command.
+inline std::string describe_lease(int client) { return "(a lease of process " + std::to_string(client) + ")"; }
+
 }  // namespace bulkhead

@@ -2,6 +2,12 @@
 
 namespace bulkhead::policy {
 
+bool is_from_within(const Job* parent, const Pool& pool) {
+  while (parent != nullptr && parent->pool != &pool)
+    parent = parent->owner != nullptr ? parent->owner->parent : nullptr;
+  return parent != nullptr;
+}
+
 std::optional<Rejection> judge(const Pools& pools, const Pool& pool, const Applicant& applicant) {
   // Work that is under way needs this job, so turning it away would fail that work.
   const bool continues = applicant.parent != nullptr && (applicant.parent->pool == &pool || pool.waiting() > 0);
@@ -10,14 +16,20 @@ std::optional<Rejection> judge(const Pools& pools, const Pool& pool, const Appli
   if (is_draining && !continues && !applicant.is_item) return Rejection::draining;
   if (state == PoolState::degraded) return Rejection::degraded;
 
-  const Circuit circuit = pool.breaker.circuit();
+  const bool waits_out_breaker = applicant.is_patient && !pool.spec().falls_back_on(Outcome::rejected);
+  const Circuit circuit = waits_out_breaker ? Circuit::closed : pool.breaker.circuit();
   const bool has_its_probes = pool.breaker.probes_wanted() <= pool.unstarted().size() + pool.tails().size();
   if (circuit == Circuit::open) return Rejection::circuit_open;
   if (circuit == Circuit::half_open && has_its_probes && !continues) return Rejection::circuit_open;
 
-  if (applicant.is_item || applicant.parent != nullptr || pool.bounded() < pool.queue()) return std::nullopt;
+  if (applicant.is_patient || applicant.is_item || pool.bounded() < pool.queue()) return std::nullopt;
+  // A script that waits for one job at a time cannot flood the queue, as a server can.
+  const bool is_only_child =
+      applicant.parent != nullptr && !applicant.is_hurried && applicant.parent->ties->waits.size() == 1;
+  if (is_only_child || is_from_within(applicant.parent, pool)) return std::nullopt;
   const bool is_next = !applicant.is_blocked && pool.ready().empty() && !pool.has_jobs_to_resume();
-  if (is_next && !pools.is_held(pool) && pool.has_free_slot() && pool.takes_roots()) return std::nullopt;
+  const bool has_a_slot = pool.active() + pool.expected() < pool.concurrency();
+  if (is_next && has_a_slot && !pools.is_held(pool) && pool.takes_roots()) return std::nullopt;
   return Rejection::queue_full;
 }
 

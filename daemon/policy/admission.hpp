@@ -9,7 +9,12 @@ struct Applicant {
   const Job* parent = nullptr;
   bool is_item = false;
   bool is_blocked = false;  // It comes after unfinished jobs.
+  bool is_patient = false;  // It is a batch, or an item of one, that is not whole.
+  bool is_hurried = false;  // It is a call, a lease or a whole batch.
 };
+
+// Whether the job that asks, or one that waits above it, is the pool's own. Any other is one more caller.
+bool is_from_within(const Job* parent, const Pool& pool);
 
 std::optional<Rejection> judge(const Pools& pools, const Pool& pool, const Applicant& applicant);
 Rejected facts_of(const Pool& pool, Rejection rejection, Instant now);

@@ -18,12 +18,20 @@ bool Breaker::too_many(std::uint64_t failures, std::uint64_t results) const {
   return failures * 100 >= spec_->failure_rate * results;
 }
 
-void Breaker::record(bool failed, Instant started, Instant now) {
+void Breaker::record(Verdict verdict, Instant started, Instant now) {
   if (!spec_ || circuit_ != Circuit::closed || started < closed_at_) return;
+  // Hangs come slowly. A busy past would outweigh them in the window, and in a quiet pool they would not fill it.
+  if (verdict == Verdict::success) hangs_ = 0;
+  if (verdict == Verdict::hang) ++hangs_;
+  if (hangs_ >= spec_->min_jobs) {
+    opened_by_ = {hangs_, hangs_};
+    return open(now);
+  }
+
   while (!window_.empty() && window_.front().start + spec_->window <= now) window_.pop_front();
   if (window_.empty() || window_.back().start + spec_->window / kBuckets < now) window_.push_back({now, {}});
   window_.back().tally.results += 1;
-  window_.back().tally.failures += failed ? 1 : 0;
+  window_.back().tally.failures += verdict == Verdict::success ? 0 : 1;
 
   Tally sum;
   for (const Bucket& bucket : window_) {
@@ -68,6 +76,7 @@ void Breaker::advance(Instant now) {
   if (now < deadline_) return;
   if (circuit_ == Circuit::half_open) return open(now);
   circuit_ = Circuit::half_open;
+  half_open_since_ = now;
   deadline_ = kNever;
 }
 
@@ -82,6 +91,7 @@ void Breaker::close(Instant now) {
   closed_at_ = now;
   deadline_ = kNever;
   window_.clear();
+  hangs_ = 0;
   probes_ = {};
 }
 

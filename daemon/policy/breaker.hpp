@@ -10,6 +10,8 @@ namespace bulkhead::policy {
 // A pool's circuit breaker. Without a spec it stays closed.
 class Breaker {
  public:
+  enum class Verdict { success, failure, hang };
+
   struct Tally {
     std::uint64_t results = 0;
     std::uint64_t failures = 0;
@@ -18,7 +20,7 @@ class Breaker {
   void configure(const std::optional<BreakerSpec>& spec);
 
   // The result of a job that began at `started` and was no probe.
-  void record(bool failed, Instant started, Instant now);
+  void record(Verdict verdict, Instant started, Instant now);
 
   [[nodiscard]] unsigned probes_wanted() const;
 
@@ -32,6 +34,8 @@ class Breaker {
 
   [[nodiscard]] Circuit circuit() const { return circuit_; }
   [[nodiscard]] Instant deadline() const { return deadline_; }
+  [[nodiscard]] bool is_being_probed() const { return probes_out_ > 0; }
+  [[nodiscard]] Instant half_open_since() const { return half_open_since_; }
   [[nodiscard]] const Tally& opened_by() const { return opened_by_; }
 
  private:
@@ -47,8 +51,10 @@ class Breaker {
   std::optional<BreakerSpec> spec_;
   Circuit circuit_ = Circuit::closed;
   Instant closed_at_ = Instant::min();
+  Instant half_open_since_;
   Instant deadline_ = kNever;
   std::deque<Bucket> window_;
+  unsigned hangs_ = 0;  // Since the last success.
   Tally opened_by_;
   Tally probes_;
   unsigned probes_out_ = 0;

@@ -35,6 +35,13 @@ struct Finished {
   bool has_dependents = false;  // With either, Untied follows. Until then the job must exist.
 };
 
+// A call has passed its deadline. Its caller is told so, while its worker finishes.
+struct LeftBehind {
+  Job* job = nullptr;
+  Wait* owner = nullptr;
+  Ending ending;
+};
+
 // A job that the wait was for, and did not own, has finished.
 struct Watched {
   Wait* wait = nullptr;
@@ -72,7 +79,7 @@ struct Emptied {
   bool is_removed = false;
 };
 
-using Effect = std::variant<Start, Stop, BackOff, Finished, Watched, Untied, Release, Rejected, PoolChanged,
+using Effect = std::variant<Start, Stop, BackOff, Finished, LeftBehind, Watched, Untied, Release, Rejected, PoolChanged,
                             CircuitChanged, SheddingChanged, Emptied>;
 using Effects = std::deque<Effect>;
 

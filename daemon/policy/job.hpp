@@ -24,6 +24,13 @@ enum class Phase : unsigned char {
   finished,
 };
 
+// What does a job's own work. A fallback is always a process.
+enum class Executor : unsigned char {
+  process,
+  worker,
+  caller,  // The job is a lease.
+};
+
 struct ById {
   bool operator()(const Job* left, const Job* right) const;
   bool operator()(const Wait* left, const Wait* right) const;
@@ -60,15 +67,21 @@ struct Job {
   Instant alarm = kNever;
   std::uint32_t sequence = 0;  // Orders those that arrived at the same instant.
   Phase phase = Phase::backlog;
+  Executor executor = Executor::process;
   bool is_detached : 1 = false;
-  bool is_bounded : 1 = false;  // It counts against the queue's bound.
-  bool is_probe : 1 = false;    // The breaker watches it.
-  bool is_tail : 1 = false;     // It is ready, in a batch that has begun.
-  bool has_lent : 1 = false;    // It waits for other jobs, and does not count as active.
+  bool is_bounded : 1 = false;     // It counts against the queue's bound.
+  bool is_probe : 1 = false;       // The breaker watches it.
+  bool is_tail : 1 = false;        // It is ready, in a batch that has begun.
+  bool is_hurried : 1 = false;     // Somebody's request waits for it, and has not begun. See standing.hpp.
+  bool is_reversed : 1 = false;    // It is hurried, and came while the queue stood.
+  bool is_continuing : 1 = false;  // It is ready, in a request with a deadline that has begun.
+  bool is_overdue : 1 = false;     // It has timed out, and keeps its slot because it goes on.
+  bool has_lent : 1 = false;       // It waits for other jobs, and does not count as active.
   // Its caller has cancelled or interrupted it. It gets no retry or fallback, and the breaker ignores its failure.
   bool is_unwanted : 1 = false;
 
   [[nodiscard]] JobId id() const { return record.id; }
+  [[nodiscard]] bool is_lease() const { return executor == Executor::caller; }
   [[nodiscard]] bool is_needed() const { return ties->needers > 0; }
   [[nodiscard]] bool is_started() const { return phase == Phase::running || phase == Phase::fallback; }
   [[nodiscard]] bool is_finished() const { return phase == Phase::finished; }
@@ -77,6 +90,16 @@ struct Job {
 struct BatchTerms {
   JobId id = 0;
   std::optional<unsigned> share;  // Its -j.
+  bool is_whole = false;          // It is one request: admitted or refused whole, with one place in the queue.
+};
+
+// A request's place in its pool's queue.
+struct Place {
+  Instant arrived;
+  std::uint32_t sequence = 0;
+  bool is_bounded = false;
+  bool is_hurried = false;
+  bool is_reversed = false;
 };
 
 struct Batch {
@@ -88,6 +111,8 @@ struct Batch {
   std::uint64_t done = 0;
   unsigned running = 0;
   std::optional<Instant> begun;
+  std::optional<Place> place;            // That of a whole one, which its items take.
+  std::optional<Rejection> turned_away;  // A whole one that is refused, and answered by the fallback.
 };
 
 // One caller's wait for some jobs: a run, a batch, a call or a wait. It is released once, after it was sealed.
@@ -96,6 +121,8 @@ struct Wait {
   Job* parent = nullptr;  // The job that the caller belongs to.
   JobSet pending;
   std::optional<Batch> batch;
+  std::optional<Deadline> deadline;
+  bool needs_its_jobs = true;  // If it has a parent.
   bool is_lending = false;
   bool is_sealed = false;  // No job will be added.
   bool is_over = false;    // Nothing is pending. It has been released, or is held for its parent's slot.
@@ -107,6 +134,12 @@ inline bool ById::operator()(const Wait* left, const Wait* right) const { return
 inline Batch* batch_of(const Job& job) {
   return job.owner != nullptr && job.owner->batch ? &*job.owner->batch : nullptr;
 }
+
+inline std::optional<Deadline> deadline_of(const Job& job) {
+  return job.owner != nullptr ? job.owner->deadline : std::nullopt;
+}
+
+inline Instant due_at(const Job& job) { return deadline_of(job).value_or(Deadline{kNever}).at; }
 
 // From its batch's first start on, an item's wait is contention and no longer starvation.
 inline Instant contending_since(const Job& tail) { return std::max(tail.since, *batch_of(tail)->begun); }

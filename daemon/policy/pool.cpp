@@ -26,10 +26,7 @@ void Pool::enter(Job& job, Phase phase, Instant since) {
     bounded_ += job.is_bounded ? 1 : 0;
   }
   switch (phase) {
-    case Phase::ready:
-      ready_.insert(job);
-      list_by_age(job);
-      break;
+    case Phase::ready: list_ready(job); break;
     case Phase::parked:
       parked_.insert(&job);
       set_expiry(job);
@@ -37,6 +34,7 @@ void Pool::enter(Job& job, Phase phase, Instant since) {
     case Phase::running:
       running_.insert(&job);
       ++active_;
+      leases_ += job.is_lease() ? 1 : 0;
       roots_ += job.progress->root ? 1 : 0;
       break;
     case Phase::fallback: ++fallbacks_; break;
@@ -53,14 +51,12 @@ void Pool::leave(Job& job) {
     bounded_ -= job.is_bounded ? 1 : 0;
   }
   switch (job.phase) {
-    case Phase::ready:
-      ready_.erase(job);
-      unlist_by_age(job);
-      break;
+    case Phase::ready: unlist_ready(job); break;
     case Phase::parked: parked_.take(&job); break;
     case Phase::running:
       running_.take(&job);
       active_ -= job.has_lent ? 0 : 1;
+      leases_ -= job.is_lease() ? 1 : 0;
       roots_ -= job.progress->root ? 1 : 0;
       if (job.is_probe) breaker.probe_withdrawn();
       job.has_lent = job.is_probe = false;
@@ -100,27 +96,54 @@ void Pool::leave_batch(Job& job) {
   if (job.phase == Phase::running) --batch->running;
 }
 
+void Pool::open_batch(Wait& wait) {
+  batches.insert(&wait);
+  if (!wait.batch->place) return;
+  ++expected_;
+  bounded_ += wait.batch->place->is_bounded ? 1 : 0;
+}
+
+void Pool::close_batch(Wait& wait) {
+  if (!wait.batch->begun) give_up_place(*wait.batch);
+  batches.erase(&wait);
+  chores.hungry_batches.erase(&wait);
+  touch();
+}
+
+void Pool::give_up_place(const Batch& batch) {
+  if (!batch.place) return;
+  --expected_;
+  bounded_ -= batch.place->is_bounded ? 1 : 0;
+}
+
 void Pool::begin(Batch& batch, Instant now) {
+  batch.pool->give_up_place(batch);
   batch.begun = now;
   for (Job* item : batch.admitted) {
     if (item->phase != Phase::ready) continue;
-    item->pool->unlist_by_age(*item);
-    item->pool->list_by_age(*item);
+    item->pool->unlist_ready(*item);
+    item->pool->list_ready(*item);
   }
 }
 
-void Pool::list_by_age(Job& job) {
+void Pool::list_ready(Job& job) {
   const Batch* batch = batch_of(job);
   job.is_tail = batch != nullptr && batch->begun;
+  job.is_continuing = job.is_tail && job.owner->deadline;
   if (job.is_tail) {
+    job.is_hurried = job.is_reversed = false;
     tails_.insert(&job);
   } else {
     unstarted_.insert(&job);
   }
+  if (job.is_hurried) hurried_.insert(&job);
+  ready_.insert(job);
   set_expiry(job);
 }
 
-void Pool::unlist_by_age(Job& job) {
+void Pool::unlist_ready(Job& job) {
+  ready_.erase(job);
+  if (job.is_hurried) hurried_.take(&job);
   if (job.is_tail) {
     tails_.take(&job);
   } else {
@@ -129,11 +152,38 @@ void Pool::unlist_by_age(Job& job) {
   job.is_tail = false;
 }
 
+bool Pool::note_hurried(bool has_room, Instant now) {
+  const Duration oldest = hurried_.empty() ? 0s : now - hurried_.front()->since;
+  if (has_room) {
+    standing.note_arrival(hurried_.size(), oldest, now);
+  } else if (oldest >= Standing::kOld) {
+    standing.note_loss(now);
+  }
+  return standing.stands(now);
+}
+
 // The pool's own limit needs no alarm for jobs that are listed by age, so a reload need not visit them.
-void Pool::set_expiry(Job& job) {
-  Duration limit = job.record.terms.queue_timeout.value_or(Duration::max());
+void Pool::set_expiry(Job& job, Duration longest_wait) {
+  const std::optional<Duration>& asked = job.record.terms.queue_timeout;
+  const bool has_a_limit = asked || deadline_of(job) || spec_.queue_timeout || spec_.waits_are_unbounded;
+  Duration limit = asked.value_or(Duration::max());
+  if (job.is_hurried && !has_a_limit) limit = job.is_reversed ? kLongestWaitWhileStanding : longest_wait;
   if (job.is_tail && spec_.queue_timeout) limit = std::min(limit, *spec_.queue_timeout);
-  set_alarm(job, limit == Duration::max() ? kNever : job.since + limit);
+  set_alarm(job, std::min(limit == Duration::max() ? kNever : job.since + limit, due_at(job)));
+}
+
+bool Pool::extend_wait(Job& job, Instant now) {
+  constexpr int kUsualTimesToWait = 10;
+  if (job.phase != Phase::ready || !job.is_hurried || job.alarm > now) return false;
+  set_expiry(job, std::max(kLongestWait, kUsualTimesToWait * successes.percentile(50).value_or(0s)));
+  return job.alarm > now;
+}
+
+std::optional<Duration> Pool::well_past_usual() const {
+  constexpr int kUsualTimes = 4;
+  constexpr Duration kJitter = 50ms;
+  const auto usual = successes.percentile(50);
+  return usual ? std::optional(std::max(kUsualTimes * *usual, kJitter)) : std::nullopt;
 }
 
 void Pool::set_alarm(Job& job, Instant when) {

@@ -4,10 +4,12 @@
 #include <list>
 #include <map>
 
+#include "base/recent.hpp"
 #include "model/pool_spec.hpp"
 #include "policy/breaker.hpp"
 #include "policy/gauge.hpp"
 #include "policy/ready_queue.hpp"
+#include "policy/standing.hpp"
 
 namespace bulkhead::policy {
 
@@ -68,6 +70,16 @@ class Pool {
   void join_batch(Job& job);
   void leave_batch(Job& job);
 
+  // A whole batch holds one place in the queue until it has begun.
+  void open_batch(Wait& wait);
+  void close_batch(Wait& wait);
+
+  // A hurried request has come, or has been turned away for a full queue. Whether the queue stands.
+  bool note_hurried(bool has_room, Instant now);
+
+  // The job's alarm has rung. Whether it may wait on, since the pool's work is slow or a reload has changed its limit.
+  bool extend_wait(Job& job, Instant now);
+
   void set_alarm(Job& job, Instant when);
   void change_needers(Job& job, int change);
   void pass_turn(Uid user) { ready_.pass_turn(user); }
@@ -92,6 +104,8 @@ class Pool {
   [[nodiscard]] unsigned active() const { return active_; }
   [[nodiscard]] unsigned waiting() const { return static_cast<unsigned>(running_.size()) - active_; }
   [[nodiscard]] unsigned fallbacks() const { return fallbacks_; }
+  [[nodiscard]] bool runs_only_leases() const { return leases_ == running_.size(); }
+  [[nodiscard]] unsigned expected() const { return expected_; }
   [[nodiscard]] unsigned queued() const { return queued_; }
   [[nodiscard]] unsigned bounded() const { return bounded_; }
   [[nodiscard]] unsigned jobs() const { return queued_ + static_cast<unsigned>(running_.size()) + fallbacks_; }
@@ -106,7 +120,10 @@ class Pool {
   [[nodiscard]] const ByAge& parked() const { return parked_; }
   [[nodiscard]] const ByAge& running() const { return running_; }
 
-  // The next job whose backoff ends or whose wait expires.
+  // A time after which a job of this pool has probably hung. None until some have succeeded.
+  [[nodiscard]] std::optional<Duration> well_past_usual() const;
+
+  // The next job whose backoff ends, whose wait expires or that becomes overdue.
   [[nodiscard]] Alarm next_alarm() const;
   [[nodiscard]] Duration oldest_wait(Instant now) const;
   [[nodiscard]] Activity activity_of(const Job& job, Instant now) const;
@@ -119,6 +136,8 @@ class Pool {
   bool has_lost_cpus = false;  // The kernel would run its jobs on others.
   Breaker breaker;
   Gauge gauge;
+  Standing standing;
+  Recent successes;  // How long they ran.
   WaitSet batches;
   Chores chores;
   Circuit announced_circuit = Circuit::closed;
@@ -127,9 +146,14 @@ class Pool {
  private:
   friend class Agenda;
 
-  void list_by_age(Job& job);
-  void unlist_by_age(Job& job);
-  void set_expiry(Job& job);
+  // For a hurried job that has no other limit.
+  static constexpr Duration kLongestWait = 5s;
+  static constexpr Duration kLongestWaitWhileStanding = 1s;
+
+  void list_ready(Job& job);
+  void unlist_ready(Job& job);
+  void set_expiry(Job& job, Duration longest_wait = kLongestWait);
+  void give_up_place(const Batch& batch);
   void begin(Batch& batch, Instant now);
 
   Agenda& agenda_;
@@ -138,6 +162,7 @@ class Pool {
   ReadyQueue ready_;
   ByAge unstarted_;  // The ready jobs that can starve,
   Tails tails_;      // and the others.
+  ByAge hurried_;
   ByAge parked_;
   ByAge running_;
   SortedList<Job*, EarliestAlarmFirst> alarms_;
@@ -145,9 +170,11 @@ class Pool {
 
   unsigned active_ = 0;
   unsigned roots_ = 0;
+  unsigned leases_ = 0;
   unsigned fallbacks_ = 0;
-  unsigned queued_ = 0;   // Not started,
-  unsigned bounded_ = 0;  // and of those, the ones that count against the bound.
+  unsigned queued_ = 0;    // Not started,
+  unsigned bounded_ = 0;   // and of those, the ones that count against the bound.
+  unsigned expected_ = 0;  // Whole batches that have not begun.
 
   // The agenda's.
   bool is_listed_ = false;

@@ -9,7 +9,8 @@
 namespace bulkhead::policy {
 
 // The jobs of one pool that want a slot, and the one place that orders them: users in turn, then priority, then
-// arrival. A job must be taken out while its priority, its arrival or whether it is needed changes.
+// requests with a deadline that have begun, then arrival. Hurried jobs that came while their queue stood go before the
+// other hurried ones, the newest first. A job must be taken out while any of that, or whether it is needed, changes.
 class ReadyQueue {
  public:
   void insert(Job& job);
@@ -29,18 +30,25 @@ class ReadyQueue {
 
  private:
   struct GoesFirst {
-    bool operator()(const Job* left, const Job* right) const {
-      return std::tie(right->record.terms.priority, left->arrived, left->sequence, left->record.id) <
-             std::tie(left->record.terms.priority, right->arrived, right->sequence, right->record.id);
-    }
+    bool operator()(const Job* left, const Job* right) const;
+  };
+
+  using List = SortedList<Job*, GoesFirst>;
+
+  // Hurried jobs are apart, since they pass only each other.
+  struct Line {
+    List needed;
+    List others;
+
+    [[nodiscard]] Job* next(bool roots_too) const;
   };
 
   struct Lane {
-    SortedList<Job*, GoesFirst> needed;
-    SortedList<Job*, GoesFirst> others;
+    Line hurried;
+    Line patient;
+    std::size_t size = 0;
 
-    [[nodiscard]] bool empty() const { return needed.empty() && others.empty(); }
-    SortedList<Job*, GoesFirst>& list_of(const Job& job) { return job.is_needed() ? needed : others; }
+    List& list_of(const Job& job);
   };
 
   std::list<Lane> turns_;

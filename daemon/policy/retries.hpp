@@ -8,7 +8,7 @@
 namespace bulkhead::policy {
 
 void tell_breaker(Job& job, const Ending& ending, Instant now);
-bool gets_retry(const Job& job, const Ending& ending);
+bool gets_retry(const Job& job, const Ending& ending, Instant now);
 bool gets_fallback(const Job& job, const Ending& ending);
 Duration backoff_after(unsigned attempts, std::minstd_rand& random);
 

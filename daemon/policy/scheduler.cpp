@@ -2,7 +2,6 @@
 
 #include <csignal>
 
-#include "policy/admission.hpp"
 #include "policy/retries.hpp"
 
 namespace bulkhead::policy {
@@ -23,20 +22,23 @@ std::optional<Refusal> Scheduler::submit(Job& job, const Entry& entry, Instant n
   }
   if (auto refusal = entry.owner != nullptr ? WaitGraph::check_depth(*entry.owner) : std::nullopt) return refusal;
 
-  // Earlier requests may have yet to take their slots, and must not count as queued.
-  while (pool.bounded() >= pool.queue() && agenda_.has_steps(pool) && dispatch(pool, now)) Agenda::count_step(pool);
   const Applicant applicant{.parent = entry.owner != nullptr ? entry.owner->parent : nullptr,
-                            .is_blocked = !entry.after.empty()};
-  const auto rejection = entry.was_accepted ? std::nullopt : judge(pools_, pool, applicant);
+                            .is_blocked = !entry.after.empty(),
+                            .is_hurried = job.executor != Executor::process};
+  const auto rejection = entry.was_accepted ? std::nullopt : judge_request(pool, applicant, now);
   if (!rejection) {
+    const Place place = find_place(pool, applicant, now);
     link(job, entry);
+    job.is_bounded = place.is_bounded;
+    job.is_hurried = place.is_hurried;
+    job.is_reversed = place.is_reversed;
     enqueue(job, now);
     return std::nullopt;
   }
 
   const Rejected rejected = reject(pool, *rejection, now);
   const bool could_start = job.record.terms.after.empty() && (pools_.can_store() || !job.is_detached);
-  if (!could_start || !falls_back(pools_, pool, *rejection)) return rejected;
+  if (!could_start || job.is_lease() || !falls_back(pools_, pool, *rejection)) return rejected;
   link(job, entry);
   pool.enter(job, Phase::blocked, now);
   fall_back(job, Ending::decided(Outcome::rejected, describe(rejected)), now);
@@ -47,18 +49,41 @@ std::optional<Refusal> Scheduler::make_batch(Wait& wait, const std::string& pool
                                              bool was_accepted, Instant now) {
   Pool& home = pools_.at(pool);
   if (auto refusal = WaitGraph::check_depth(wait)) return refusal;
-  const auto rejection = was_accepted ? std::nullopt : judge(pools_, home, {.parent = wait.parent});
-  const bool is_turned_away = rejection && rejection != Rejection::queue_full &&
-                              (rejection == Rejection::draining || !falls_back(pools_, home, *rejection));
-  if (is_turned_away) return reject(home, *rejection, now);
+  const Applicant applicant{.parent = wait.parent, .is_patient = !terms.is_whole, .is_hurried = terms.is_whole};
+  const auto rejection = was_accepted ? std::nullopt : judge_request(home, applicant, now);
+  if (rejection && (rejection == Rejection::draining || !falls_back(pools_, home, *rejection))) {
+    return reject(home, *rejection, now);
+  }
   wait.batch = Batch{.terms = terms, .pool = &home};
-  home.batches.insert(&wait);
+  if (terms.is_whole && rejection) wait.batch->turned_away = rejection;
+  if (terms.is_whole && !rejection) wait.batch->place = find_place(home, applicant, now);
+  home.open_batch(wait);
   return std::nullopt;
+}
+
+std::optional<Rejection> Scheduler::judge_request(Pool& pool, const Applicant& applicant, Instant now) {
+  // Earlier requests may have yet to take their slots, and must not count as queued.
+  while (pool.bounded() >= pool.queue() && agenda_.has_steps(pool) && dispatch(pool, now)) Agenda::count_step(pool);
+  const auto rejection = judge(pools_, pool, applicant);
+  if (applicant.is_hurried && rejection == Rejection::queue_full) pool.note_hurried(false, now);
+  return rejection;
+}
+
+// What a pool's own jobs wait for is part of work under way, so it is neither bounded nor hurried.
+Place Scheduler::find_place(Pool& pool, const Applicant& applicant, Instant now) {
+  Place place{.arrived = now, .sequence = ++last_sequence_, .is_bounded = !is_from_within(applicant.parent, pool)};
+  place.is_hurried = applicant.is_hurried && place.is_bounded && !pool.spec().waits_are_unbounded;
+  place.is_reversed = place.is_hurried && pool.note_hurried(true, now);
+  return place;
 }
 
 void Scheduler::restore(Job& job, const std::vector<Job*>& after, std::optional<Instant> started, Instant now) {
   link(job, {.after = after});
-  if (started) return job.pool->enter(job, job.progress->in_fallback ? Phase::fallback : Phase::running, *started);
+  job.is_bounded = job.record.batch == 0;
+  if (started) {
+    job.pool->enter(job, job.progress->in_fallback ? Phase::fallback : Phase::running, *started);
+    return limit_run(job);
+  }
   // How long a job that came after others, or after a failure, has been ready is not known.
   const bool was_always_ready = job.progress->attempts == 0 && job.record.terms.after.empty();
   enqueue(job, was_always_ready ? job.arrived : now);
@@ -69,7 +94,6 @@ void Scheduler::link(Job& job, const Entry& entry) {
   job.sequence = ++last_sequence_;
   for (Job* earlier : entry.after) WaitGraph::order_after(job, *earlier);
   if (entry.owner != nullptr) waits_.own(*entry.owner, job);
-  job.is_bounded = job.record.batch == 0 && !job.is_needed();
 }
 
 Rejected Scheduler::reject(Pool& pool, Rejection rejection, Instant now) {
@@ -94,22 +118,29 @@ void Scheduler::start(Job& job, Instant now) {
   if (progress.attempts == 0) progress.waited = now - job.arrived;
   ++progress.attempts;
   pool.enter(job, Phase::running, now);
+  limit_run(job);
   effects_.emplace_back(Start{&job});
 }
 
-void Scheduler::ended(Job& job, const Ending& ending, Instant now) {
+void Scheduler::ended(Job& job, Ending ending, Instant now) {
   INVARIANT(job.is_started());
   end_waits_of(job, now);
-  if (job.phase == Phase::fallback) return finish(job, *job.progress->previous, ending, now);
+  if (job.phase == Phase::fallback) return finish(job, *job.progress->previous, std::move(ending), now);
 
   // Its caller has stopped reading, as in `bulkhead run ... | head`.
   if (!job.record.terms.replayable && ending.status == exit_status::kSignalBase + SIGPIPE) job.is_unwanted = true;
-  tell_breaker(job, ending, now);
-  if (!gets_retry(job, ending)) return conclude(job, ending, now);
+  if (ending.outcome == Outcome::succeeded) job.pool->successes.add(now - job.since);
+  const bool has_been_counted = job.is_overdue && job.is_lease();
+  if (!has_been_counted) tell_breaker(job, ending, now);
+  if (job.is_overdue) ending = *job.progress->previous;
+  if (ending.outcome == Outcome::timed_out && now >= due_at(job)) {
+    ending.reason = Ending::missed_deadline(job.owner->deadline->length, true).reason;
+  }
+  if (!gets_retry(job, ending, now)) return conclude(job, std::move(ending), now);
 
-  job.progress.edit().previous = ending;
+  job.progress.edit().previous = std::move(ending);
   job.pool->move(job, Phase::backoff, now);
-  job.pool->set_alarm(job, now + backoff_after(job.progress->attempts, random_));
+  job.pool->set_alarm(job, std::min(now + backoff_after(job.progress->attempts, random_), due_at(job)));
   effects_.emplace_back(BackOff{&job});
 }
 
@@ -163,17 +194,21 @@ void Scheduler::finish(Job& job, Ending ending, std::optional<Ending> fallback, 
   while (!job.ties->after.empty()) WaitGraph::unorder(job, **job.ties->after.begin());
   pool.chores.changed_needs.erase(&job);
   pool.chores.to_stop.erase(&job);
+  leave_owner(job);
+  if (has_watchers || has_dependents) {
+    pool.chores.to_release.push_back(&job);
+  } else {
+    job.pool = nullptr;
+  }
+}
+
+void Scheduler::leave_owner(Job& job) {
   if (Batch* batch = batch_of(job)) {
     ++batch->done;
     batch->pool->chores.hungry_batches.insert(job.owner);
     batch->pool->touch();
   }
   if (job.owner != nullptr) waits_.untie(*job.owner, job);
-  if (has_watchers || has_dependents) {
-    pool.chores.to_release.push_back(&job);
-  } else {
-    job.pool = nullptr;
-  }
 }
 
 void Scheduler::call_off(Wait& wait, const Ending& ending, Instant now) {
@@ -201,6 +236,11 @@ void Scheduler::end_waits_of(Job& parent, Instant now) {
   const Ending ending = Ending::orphaned(parent.id());
   while (!parent.ties->waits.empty()) {
     Wait& wait = **parent.ties->waits.begin();
+    // Only its holder ends a lease, and what a holder has begun does not end with the lease.
+    if (parent.is_lease() || (wait.pending.size() == 1 && (*wait.pending.begin())->is_lease())) {
+      WaitGraph::unnest(wait);
+      continue;
+    }
     wait.is_sealed = true;
     abandon(wait, ending, now);
     waits_.end_if_done(wait);

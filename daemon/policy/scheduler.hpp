@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "policy/admission.hpp"
 #include "policy/agenda.hpp"
 #include "policy/pools.hpp"
 #include "policy/wait_graph.hpp"
@@ -29,7 +30,7 @@ class Scheduler {
   void restore(Job& job, const std::vector<Job*>& after, std::optional<Instant> started, Instant now);
 
   // The attempt of a started job is over.
-  void ended(Job& job, const Ending& ending, Instant now);
+  void ended(Job& job, Ending ending, Instant now);
 
   // The job's own command did not start after all. It goes back to its place in the queue.
   void unstart(Job& job);
@@ -64,17 +65,25 @@ class Scheduler {
  private:
   // scheduler.cpp: a job's way from admission to its outcome.
   void link(Job& job, const Entry& entry);
+  std::optional<Rejection> judge_request(Pool& pool, const Applicant& applicant, Instant now);
+  Place find_place(Pool& pool, const Applicant& applicant, Instant now);
   Rejected reject(Pool& pool, Rejection rejection, Instant now);
   void start(Job& job, Instant now);
   void conclude(Job& job, Ending ending, Instant now);
   void fall_back(Job& job, Ending ending, Instant now);
   void finish(Job& job, Ending ending, std::optional<Ending> fallback, Instant now);
+  void leave_owner(Job& job);
   void end_waits_of(Job& parent, Instant now);
+
+  // overdue.cpp: limits on running jobs that cannot, or need not, be ended.
+  static void limit_run(Job& job);
+  void become_overdue(Job& job, Instant now);
 
   // steps.cpp: what a pool does with its turn. Each step concerns one job.
   bool work(Pool& pool, Instant now);
   bool step(Pool& pool, Instant now);
   bool ring_alarm(Pool& pool, Instant now);
+  void expire(Job& job, Duration waited, Instant now);
   bool release_next(Pool& pool, Instant now);
   bool refill(Pool& pool, Instant now);
   bool dispatch(Pool& pool, Instant now);

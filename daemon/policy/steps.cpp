@@ -1,5 +1,4 @@
 // What a pool does with its turn.
-#include "policy/admission.hpp"
 #include "policy/scheduler.hpp"
 
 namespace bulkhead::policy {
@@ -64,15 +63,26 @@ bool Scheduler::step(Pool& pool, Instant now) {
 bool Scheduler::ring_alarm(Pool& pool, Instant now) {
   const auto [due, job] = pool.next_alarm();
   if (due > now || must_wait_for_store(*job)) return false;
-  if (job->phase == Phase::backoff && pool.breaker.circuit() != Circuit::open) {
+  if (job->phase == Phase::running) {
+    become_overdue(*job, now);
+  } else if (job->phase == Phase::backoff && pool.breaker.circuit() != Circuit::open && now < due_at(*job)) {
     pool.leave(*job);
     job->arrived = now;
     pool.enter(*job, Phase::ready, now);
-  } else {
-    // A retry that cannot start leaves the job with the outcome that it had.
-    conclude(*job, job->progress->previous.value_or(Ending::expired(due - job->since)), now);
+  } else if (!pool.extend_wait(*job, now)) {
+    expire(*job, due - job->since, now);
   }
   return true;
+}
+
+void Scheduler::expire(Job& job, Duration waited, Instant now) {
+  if (job.is_hurried) job.pool->standing.note_loss(now);
+  // A retry that cannot start leaves the job with the outcome that it had, unless the deadline is why.
+  const std::optional<Ending>& previous = job.progress->previous;
+  if (now < due_at(job)) return conclude(job, previous.value_or(Ending::expired(waited)), now);
+  Ending ending = Ending::missed_deadline(job.owner->deadline->length, previous.has_value());
+  if (previous) ending.reason += "; its last attempt " + describe(*previous);
+  conclude(job, std::move(ending), now);
 }
 
 bool Scheduler::release_next(Pool& pool, Instant now) {
@@ -104,7 +114,8 @@ bool Scheduler::refill(Pool& pool, Instant now) {
   if (hungry.empty()) return false;
   Wait& wait = **hungry.begin();
   Batch& batch = *wait.batch;
-  const auto rejection = judge(pools_, pool, {.parent = wait.parent, .is_item = true});
+  const Applicant applicant{.parent = wait.parent, .is_item = true, .is_patient = !batch.terms.is_whole};
+  const auto rejection = batch.turned_away ? batch.turned_away : judge(pools_, pool, applicant);
   const bool is_answered = rejection && falls_back(pools_, pool, *rejection);
   // An item waits for its own batch's probe or fallbacks, where a single job would be turned away.
   const bool is_probing = pool.breaker.circuit() == Circuit::half_open;
@@ -116,10 +127,15 @@ bool Scheduler::refill(Pool& pool, Instant now) {
   }
 
   Job& item = **(batch.awaited.empty() ? batch.backlog : batch.awaited).begin();
-  item.arrived = now;
-  item.sequence = ++last_sequence_;
+  // Without a deadline, a batch that has begun may be long, and each further item joins the back of the queue.
+  const bool keeps_place = batch.place && (!batch.begun || wait.deadline);
+  const Place place = keeps_place ? *batch.place : Place{now, ++last_sequence_};
+  item.arrived = place.arrived;
+  item.sequence = place.sequence;
+  item.is_hurried = place.is_hurried;
+  item.is_reversed = place.is_reversed;
   if (!rejection) {
-    pool.move(item, Phase::ready, now);
+    pool.move(item, Phase::ready, batch.begun ? now : place.arrived);
     return true;
   }
   Ending ending = Ending::decided(Outcome::rejected, describe(reject(pool, *rejection, now)));

@@ -20,6 +20,14 @@ void WaitGraph::nest(Wait& wait, Job& parent) {
   parent.ties.edit().waits.insert(&wait);
 }
 
+void WaitGraph::unnest(Wait& wait) {
+  for (Job* job : wait.pending) {
+    if (wait.needs_its_jobs) job->pool->change_needers(*job, -1);
+  }
+  wait.parent->ties.edit().waits.erase(&wait);
+  wait.parent = nullptr;
+}
+
 std::optional<Refusal> WaitGraph::check_depth(const Wait& wait) {
   if (wait.parent == nullptr || wait.parent->ties->depth + 1 < kDeepestNesting) return std::nullopt;
   return TooDeep{wait.parent->id()};
@@ -51,13 +59,17 @@ void WaitGraph::tie(Wait& wait, Job& job) {
   wait.pending.insert(&job);
   if (wait.parent == nullptr) return;
   job.ties.edit().depth = std::max(job.ties->depth, wait.parent->ties->depth + 1);
-  job.pool->change_needers(job, +1);
+  // A slot that a holder has lent is for those that holders wait for. If a server's leases could take it too, its
+  // threads would pass the limit. But where jobs run as well, one of them may be waiting for the server.
+  if (job.is_lease() && job.owner == &wait)
+    wait.needs_its_jobs = wait.parent->is_lease() || !job.pool->runs_only_leases();
+  if (wait.needs_its_jobs) job.pool->change_needers(job, +1);
   lend(wait);
 }
 
 void WaitGraph::untie(Wait& wait, Job& job) {
   wait.pending.erase(&job);
-  if (wait.parent != nullptr) job.pool->change_needers(job, -1);
+  if (wait.parent != nullptr && wait.needs_its_jobs) job.pool->change_needers(job, -1);
   if (job.owner == &wait) {
     if (!job.is_finished()) job.pool->leave_batch(job);
     job.owner = nullptr;
@@ -109,10 +121,7 @@ void WaitGraph::end_if_done(Wait& wait) {
   if (!wait.is_sealed || !wait.pending.empty() || wait.is_over) return;
   wait.is_over = true;
   if (wait.batch) {
-    Pool& pool = *wait.batch->pool;
-    pool.batches.erase(&wait);
-    pool.chores.hungry_batches.erase(&wait);
-    pool.touch();
+    wait.batch->pool->close_batch(wait);
     wait.batch.reset();
   }
   if (!wait.is_lending) return release(wait);

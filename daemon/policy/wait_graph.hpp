@@ -15,6 +15,9 @@ class WaitGraph {
   // The caller belongs to `parent`. It comes before the wait's first job.
   static void nest(Wait& wait, Job& parent);
 
+  // Its parent has ended, and it goes on alone.
+  static void unnest(Wait& wait);
+
   [[nodiscard]] static std::optional<Refusal> check_depth(const Wait& wait);
 
   // Waits for unfinished jobs of others.

@@ -9,8 +9,10 @@ namespace bulkhead::api {
 
 constexpr std::size_t kLongestCapture = std::size_t{4} << 20U;  // Of each stream that a reply carries.
 constexpr std::size_t kLongestCallData = std::size_t{4} << 20U;
-constexpr std::size_t kLongestName = 256;  // Of a key or a token.
-constexpr std::size_t kMostIds = 10'000;   // In one request.
+constexpr std::size_t kLongestName = 256;                        // Of a key or a token.
+constexpr std::size_t kMostIds = 10'000;                         // In one request.
+constexpr std::size_t kMostInputs = 10'000;                      // Of one CallMany,
+constexpr std::size_t kLongestOutputs = std::size_t{64} << 20U;  // and their outputs together.
 constexpr unsigned kMostRetries = 100;
 
 struct Nothing {
@@ -77,13 +79,15 @@ struct Run {
       "and a minimal environment. Up to 4 MiB of stdout and of stderr are captured, unless the message carries\n"
       "descriptors: stdin, stdout, stderr and, optionally, the working folder.\n"
       "A request that is sent again with the same token does not run twice. Set token_is_new the first time, and\n"
-      "first_sent_at after that. attach: the caller will answer replies that have attach set by calling Attach.";
+      "first_sent_at after that. attach: the caller will answer replies that have attach set by calling Attach.\n"
+      "deadline covers queueing, running and retries, from when the request was first sent.";
 
   struct In : JobRequest {
     static constexpr bool kTakesFds = true;
     Bytes stdin;
     bool attach = false;
-    BULKHEAD_JOB_REQUEST_FIELDS(stdin, attach)
+    std::optional<Duration> deadline;
+    BULKHEAD_JOB_REQUEST_FIELDS(stdin, attach, deadline)
   };
 
   struct Out {
@@ -128,7 +132,9 @@ struct Batch {
       "replaces each {}, {.}, {/}, {//} and {/.} in argv, and its number each {#}; without any, it is appended. With\n"
       "open, further items follow through Feed. The first reply gives the window: how many may be without a result,\n"
       "and jobs: how many the pool lets run. fail_fast cancels the rest when one does not succeed.\n"
-      "With attach, output goes to descriptors from Feed or Attach, and the message may carry the working folder.";
+      "With attach, output goes to descriptors from Feed or Attach, and the message may carry the working folder.\n"
+      "With a deadline it is admitted or refused whole, and fails at that time with TimedOut, or with Expired if no\n"
+      "item had started. held says, for people, why no item starts.";
 
   struct In : JobRequest {
     static constexpr bool kTakesFds = true;
@@ -137,7 +143,8 @@ struct Batch {
     bool open = false;
     bool fail_fast = false;
     bool attach = false;
-    BULKHEAD_JOB_REQUEST_FIELDS(items, jobs, open, fail_fast, attach)
+    std::optional<Duration> deadline;
+    BULKHEAD_JOB_REQUEST_FIELDS(items, jobs, open, fail_fast, attach, deadline)
   };
 
   struct Out {
@@ -147,7 +154,8 @@ struct Batch {
     std::optional<ItemResult> result;
     std::optional<std::uint64_t> attach;  // The index of an item that is about to start.
     bool spool = false;
-    BULKHEAD_FIELDS(batch, window, jobs, result, attach, spool)
+    std::optional<std::string> held;
+    BULKHEAD_FIELDS(batch, window, jobs, result, attach, spool, held)
   };
 };
 
@@ -203,26 +211,98 @@ struct Signal {
   using Out = Nothing;
 };
 
+// What Call and CallMany have in common.
+struct CallRequest {
+  std::optional<std::string> pool;
+  std::optional<Duration> timeout;
+  std::optional<Duration> queue_timeout;
+  std::optional<int> priority;
+  std::optional<Duration> deadline;
+  std::optional<JobId> parent;
+};
+
+#define BULKHEAD_CALL_REQUEST_FIELDS(...) \
+  BULKHEAD_FIELDS(pool, __VA_ARGS__, timeout, queue_timeout, priority, deadline, parent)
+
+struct CallResult {
+  static constexpr const char* kName = "CallResult";
+  static constexpr const char* kAbout = "The end of one call. If no worker answered, outcome and reason say why.";
+
+  Bytes output;
+  int exit_code = 0;
+  Outcome outcome = Outcome::succeeded;
+  std::optional<std::string> reason;
+  bool degraded = false;
+  BULKHEAD_FIELDS(output, exit_code, outcome, reason, degraded)
+};
+
 struct Call {
   static constexpr const char* kName = "Call";
   static constexpr const char* kAbout =
-      "Hands input, up to 4 MiB, to one of the pool's warm workers. If none answered, outcome and reason say why.";
+      "Hands input, up to 4 MiB, to one of the pool's warm workers. If none answered, outcome and reason say why.\n"
+      "deadline covers queueing and running. parent is a lease whose holder waits for the call.";
 
-  struct In {
-    std::optional<std::string> pool;
+  struct In : CallRequest {
     Bytes input;
-    std::optional<Duration> timeout;
-    BULKHEAD_FIELDS(pool, input, timeout)
+    BULKHEAD_CALL_REQUEST_FIELDS(input)
+  };
+
+  using Out = CallResult;
+};
+
+struct CallMany {
+  static constexpr const char* kName = "CallMany";
+  static constexpr const char* kAbout =
+      "A Call for each of up to 10,000 inputs, spread over the workers. It is admitted or refused whole, and takes "
+      "one\n"
+      "place in the queue. The results are in the order of the inputs.";
+
+  struct In : CallRequest {
+    std::vector<Bytes> inputs;
+    BULKHEAD_CALL_REQUEST_FIELDS(inputs)
   };
 
   struct Out {
-    Bytes output;
-    int exit_code = 0;
-    Outcome outcome = Outcome::succeeded;
-    std::optional<std::string> reason;
-    bool degraded = false;
-    BULKHEAD_FIELDS(output, exit_code, outcome, reason, degraded)
+    std::vector<CallResult> results;
+    BULKHEAD_FIELDS(results)
   };
+};
+
+struct Acquire {
+  static constexpr const char* kName = "Acquire";
+  static constexpr const char* kAbout =
+      "Takes a slot for the caller's own work, until Release or until this connection closes. parent is a lease whose\n"
+      "holder waits for this one, and lends its slot meanwhile. After a restart of the daemon, claim each lease again\n"
+      "with resume within 10 seconds.";
+
+  struct In {
+    std::optional<std::string> pool;
+    std::optional<Duration> queue_timeout;
+    std::optional<int> priority;
+    std::optional<JobId> parent;
+    std::optional<JobId> resume;
+    BULKHEAD_FIELDS(pool, queue_timeout, priority, parent, resume)
+  };
+
+  struct Out {
+    JobId lease = 0;
+    BULKHEAD_FIELDS(lease)
+  };
+};
+
+struct Release {
+  static constexpr const char* kName = "Release";
+  static constexpr const char* kAbout =
+      "Ends a lease; failed counts against the breaker. It may be oneway, and is served while an Acquire on the same\n"
+      "connection waits. The reply comes when the lease's parent has its slot back.";
+
+  struct In {
+    JobId lease = 0;
+    bool failed = false;
+    BULKHEAD_FIELDS(lease, failed)
+  };
+
+  using Out = Nothing;
 };
 
 struct Wait {
@@ -470,10 +550,10 @@ struct Reload {
   };
 };
 
-using Types = std::tuple<Job, ItemResult, Shortfall, Pool, Holder, Alert, PastAlert>;
-using Methods =
-    std::tuple<Run, Submit, Batch, Feed, Attach, Signal, Call, Wait, WaitAll, Logs, Cancel, Show, List, Why, Status,
-               Holders, Alerts, AlertHistory, Events, Pause, Drain, Degrade, Resume, Resize, Reload>;
+using Types = std::tuple<Job, ItemResult, CallResult, Shortfall, Pool, Holder, Alert, PastAlert>;
+using Methods = std::tuple<Run, Submit, Batch, Feed, Attach, Signal, Call, CallMany, Acquire, Release, Wait, WaitAll,
+                           Logs, Cancel, Show, List, Why, Status, Holders, Alerts, AlertHistory, Events, Pause, Drain,
+                           Degrade, Resume, Resize, Reload>;
 
 // The text that org.varlink.service.GetInterfaceDescription returns for `interface`.
 std::optional<std::string> describe_interface(std::string_view interface);

@@ -14,7 +14,8 @@ constexpr std::string_view kTwinSuffix = "_base64";
 std::string twin_of(std::string_view name) { return std::string(name).append(kTwinSuffix); }
 
 void write_list(std::string& out, std::string_view name, const std::vector<std::string_view>& words) {
-  const bool plain = std::ranges::all_of(words, is_utf8);
+  const bool plain = std::ranges::all_of(
+      words, [](std::string_view word) { return word.find('\0') == std::string::npos && is_utf8(word); });
   detail::write_key(out, plain ? std::string(name) : twin_of(name));
   out += '[';
   for (const std::string_view word : words) {
@@ -162,7 +163,7 @@ Verdict read_twinned(const Json& object, std::string_view name, Words& value) {
 Verdict read_twinned(const Json& object, std::string_view name, std::vector<Bytes>& value) {
   return read_strings(object, name, true, [&](std::string_view item) {
     value.push_back({std::string(item)});
-    return item.find('\0') == std::string::npos;
+    return true;
   });
 }
 

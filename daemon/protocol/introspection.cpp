@@ -14,10 +14,16 @@ constexpr const char* kErrors = R"(
 # The pool does not take the work now. No job was made.
 error Rejected(pool: string, reason: {}, message: string)
 
+# No slot came free in time, and nothing has started.
+error Expired(pool: string, message: string)
+
 error NoSuchPool(message: string)
 
 # There never was such a job, or it has left the history.
 error NoSuchJob(message: string)
+
+# It has been released or cancelled, or was not resumed in time.
+error NoSuchLease(message: string)
 
 error NotPermitted(message: string)
 

@@ -15,8 +15,10 @@ constexpr std::size_t kLongestReply = std::size_t{128} << 20U;
 
 namespace error {
 constexpr const char* kRejected = "io.bulkhead.Rejected";
+constexpr const char* kExpired = "io.bulkhead.Expired";
 constexpr const char* kNoSuchPool = "io.bulkhead.NoSuchPool";
 constexpr const char* kNoSuchJob = "io.bulkhead.NoSuchJob";
+constexpr const char* kNoSuchLease = "io.bulkhead.NoSuchLease";
 constexpr const char* kNotPermitted = "io.bulkhead.NotPermitted";
 constexpr const char* kInvalid = "io.bulkhead.Invalid";
 constexpr const char* kDeadlock = "io.bulkhead.Deadlock";

@@ -168,12 +168,21 @@ void Daemon::on_configured(const Result<ConfigReloader::Changes>& configured) {
     return give_up(configured.error());
   }
   if (stage_ == Stage::starting && !failure_) {
-    ids_.start(restore_jobs(store_, kept_jobs(keeper_.welcome()), dispatcher_));
+    restore();
     begin_serving();
   }
   if (failure_) return;
   processes_.go_on(stage_ == Stage::serving);
   if (stage_ == Stage::serving) workers_.reconfigure();
+}
+
+void Daemon::restore() {
+  JobId highest = restore_jobs(store_, kept_jobs(keeper_.welcome()), dispatcher_);
+  for (SavedLease& lease : setup_.leases.take_inherited()) {
+    highest = std::max(highest, lease.id);
+    dispatcher_.tell(lifecycle::RestoreLease{std::move(lease)});
+  }
+  ids_.start(highest);
 }
 
 void Daemon::begin_serving() {

@@ -22,6 +22,7 @@ class Daemon {
     std::string state_dir;
     Endpoint endpoint;
     store::IdFile ids;
+    store::LeaseFile leases;
     bool external_keeper = false;
   };
 
@@ -41,6 +42,7 @@ class Daemon {
   Result<> start_metrics();
   void on_welcome();
   void on_configured(const Result<ConfigReloader::Changes>& configured);
+  void restore();
   void begin_serving();
   void on_store_change();
   void give_up(const Error& error);
@@ -80,7 +82,8 @@ class Daemon {
   ProcessExecutor processes_{
       loop_, keeper_, dispatcher_, {setup_.state_dir, setup_.endpoint.path}, config_.settings.history};
   WorkerPools workers_;
-  Executors executors_{dispatcher_, keeper_, processes_, workers_, std::bind_front(&Requesters::find, &requesters_)};
+  Executors executors_{dispatcher_, keeper_,       processes_,
+                       workers_,    setup_.leases, std::bind_front(&Requesters::find, &requesters_)};
   ParentFinder parents_{lifecycle_, keeper_, workers_};
 
   Statistics statistics_{loop_, lifecycle_, dispatcher_, keeper_, workers_};

@@ -121,6 +121,7 @@ Result<> serve(std::span<char*> words) {
   static_cast<void>(std::signal(SIGCHLD, SIG_DFL));  // If it were ignored, we could not wait for the keeper.
 
   setup.endpoint = TRY(open_endpoint(arguments.has("socket") ? arguments.last("socket") : settings.socket));
+  setup.leases = TRY(store::LeaseFile::open(setup.endpoint.path + ".leases", this_boot()));
   os::lower_wakeup_latency();
   Daemon daemon(std::move(setup));
   leave(daemon.run());

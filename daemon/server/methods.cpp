@@ -31,7 +31,10 @@ void Daemon::add_methods() {
   router_.add<api::Attach>(bind_front(&Sessions::attach, &sessions_), Access::interjection);
   router_.add<api::Signal>(bind_front(&Sessions::signal, &sessions_), Access::interjection);
   router_.add<api::Submit>(prepare_submit, bind_front(submit, services, ref(store_)));
-  router_.add<api::Call>(prepare_call, bind_front(call_worker, services));
+  router_.add<api::Call>(prepare_call, bind_front(call_workers, services));
+  router_.add<api::CallMany>(prepare_many_calls, bind_front(call_workers, services));
+  router_.add<api::Acquire>(bind_front(acquire, services));
+  router_.add<api::Release>(bind_front(release, services), Access::overtaking);
   router_.add<api::Wait>(bind_front(wait_for_one, services));
   router_.add<api::WaitAll>(bind_front(wait_for_all, services));
   router_.add<api::Cancel>(bind_front(cancel, services));

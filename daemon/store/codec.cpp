@@ -16,6 +16,7 @@ v1::JobKind stored_as(JobKind value) {
     case JobKind::submit: return v1::JobKind::submit;
     case JobKind::batch: return v1::JobKind::batch;
     case JobKind::call: return v1::JobKind::call;
+    case JobKind::lease: return v1::JobKind::lease;
   }
   __builtin_unreachable();
 }

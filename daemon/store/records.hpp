@@ -12,7 +12,7 @@
 
 namespace bulkhead::store::v1 {
 
-BULKHEAD_ENUM(JobKind, run, submit, batch, call)
+BULKHEAD_ENUM(JobKind, run, submit, batch, call, lease)
 BULKHEAD_ENUM(Outcome, succeeded, failed, timed_out, out_of_memory, cancelled, not_started, expired, skipped, lost,
               rejected)
 BULKHEAD_ENUM(AlertKind, starvation, contention, pressure, saturation, circuit_open, isolation, worker, store)

@@ -59,6 +59,9 @@ std::string explain_running(const Job& job, Instant now) {
   if (job.ties->held != nullptr) return "has finished waiting for other jobs, and needs its slot back";
   if (!awaited.empty()) return text("has lent its slot while it waits for {}", awaited.to_string());
   if (job.has_lent) return "has lent its slot to a batch that waits for more input";
+  if (job.is_overdue)
+    return text("has timed out, and keeps its slot until it is done: it has had that for {}",
+                format_duration(now - job.since));
   const Activity activity = job.pool->activity_of(job, now);
   return text("has been running for {}{}{}", format_duration(now - job.since),
               activity == Activity::unknown ? "" : text(", and is {}", name_of(activity)),

@@ -12,9 +12,9 @@ constexpr Duration kBacklogPause = 1ms;
 
 lifecycle::Now now() { return {clock_now(), wall_now()}; }
 
-std::uint64_t this_boot() { return checksum(os::read_file("/proc/sys/kernel/random/boot_id").value_or("")); }
-
 }  // namespace
+
+std::uint64_t this_boot() { return checksum(os::read_file("/proc/sys/kernel/random/boot_id").value_or("")); }
 
 Dispatcher::Dispatcher(event::Loop& loop, lifecycle::IdSource& ids, Outlets outlets)
     : outlets_(std::move(outlets)),

@@ -6,6 +6,9 @@
 
 namespace bulkhead::server {
 
+// Tells this boot of the machine from others.
+std::uint64_t this_boot();
+
 // Runs the lifecycle on the loop: it gives it the time, and hands each effect to the part that carries it out.
 class Dispatcher : public Inbox {
  public:

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/overloaded.hpp"
+#include "lifecycle/saved_forms.hpp"
 #include "os/procfs.hpp"
 
 namespace bulkhead::server {
@@ -42,6 +43,8 @@ void Executors::carry_out(const lifecycle::ExecutorEffect& effect) {
                  [this](const lifecycle::Unclaimed& one) {
                    if (!has_a_stopped_client(*one.job)) inbox_.tell(lifecycle::Disclaim{one.job->id()});
                  },
+                 [this](const lifecycle::NoteLease& one) { check_noted(leases_.add(saved_lease(*one.job))); },
+                 [this](const lifecycle::ForgetLease& one) { check_noted(leases_.remove(one.job)); },
              },
              effect);
 }
@@ -61,6 +64,12 @@ Result<> Executors::launch(const lifecycle::Launch& launch) {
   TRY(check_allowed(job, command.program->context.identity));
   processes_.launch(launch, job.pool->spec(), std::move(command));
   return {};
+}
+
+// Refusing every lease would do more harm than a limit that a restart may pass for a moment.
+void Executors::check_noted(const Result<>& written) {
+  if (written || !lease_errors_.admit()) return;
+  sd::log(sd::Level::error, written.error().message + "; a restart would not know which are held");
 }
 
 void Executors::stop(const lifecycle::Stop& stop) {

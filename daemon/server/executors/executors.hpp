@@ -2,6 +2,7 @@
 
 #include "server/executors/process_executor.hpp"
 #include "server/executors/worker_pools.hpp"
+#include "store/lease_file.hpp"
 
 namespace bulkhead::server {
 
@@ -10,20 +11,29 @@ class Executors {
  public:
   using FindOwner = std::function<Owner*(lifecycle::RequestId)>;
 
-  Executors(Inbox& inbox, KeeperLink& keeper, ProcessExecutor& processes, WorkerPools& workers, FindOwner find_owner)
-      : inbox_(inbox), keeper_(keeper), processes_(processes), workers_(workers), find_owner_(std::move(find_owner)) {}
+  Executors(Inbox& inbox, KeeperLink& keeper, ProcessExecutor& processes, WorkerPools& workers,
+            store::LeaseFile& leases, FindOwner find_owner)
+      : inbox_(inbox),
+        keeper_(keeper),
+        processes_(processes),
+        workers_(workers),
+        leases_(leases),
+        find_owner_(std::move(find_owner)) {}
 
   void carry_out(const lifecycle::ExecutorEffect& effect);
 
  private:
   Result<> launch(const lifecycle::Launch& launch);
   void stop(const lifecycle::Stop& stop);
+  void check_noted(const Result<>& written);
 
   Inbox& inbox_;
   KeeperLink& keeper_;
   ProcessExecutor& processes_;
   WorkerPools& workers_;
+  store::LeaseFile& leases_;
   FindOwner find_owner_;
+  sd::Throttle lease_errors_{"the file of leases", 1, 10s};
 };
 
 }  // namespace bulkhead::server

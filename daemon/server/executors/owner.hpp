@@ -38,7 +38,7 @@ class Owner {
   virtual Result<Command> command_for(const lifecycle::Job& /*job*/) { return fail("its request has no command"); }
 
   // The line for the worker of a call.
-  [[nodiscard]] virtual Payload worker_request() const { return {}; }
+  [[nodiscard]] virtual Payload worker_request(const lifecycle::Job& /*job*/) const { return {}; }
 };
 
 // Root and the daemon's owner are on every allow list.

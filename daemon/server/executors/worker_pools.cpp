@@ -15,7 +15,7 @@ void WorkerPools::reconfigure() {
 void WorkerPools::launch(const lifecycle::Launch& launch, const Owner& owner) {
   const Instant now = clock_now();
   pools_.at(launch.job->record.pool)
-      .take({launch.job->id(), owner.worker_request(), owner.caller().privileged, now,
+      .take({launch.job->id(), owner.worker_request(*launch.job), owner.caller().privileged, now,
              launch.timeout ? now + *launch.timeout : kNever});
 }
 

@@ -23,7 +23,10 @@ std::size_t Batch::Items::bytes_of(const std::vector<Bytes>& words) {
 }
 
 Batch::Batch(const JobServices& services, RpcCallPtr call, Setup setup, Terms terms, Items items)
-    : Session(services, std::move(call), std::move(setup)), terms_(std::move(terms)), charge_(*caller().account) {
+    : Session(services, std::move(call), std::move(setup)),
+      terms_(std::move(terms)),
+      charge_(*caller().account),
+      deadline_timer_(services.loop, [this] { take_in(); }) {
   add(std::move(items));
 }
 
@@ -38,7 +41,9 @@ void Batch::begin() {
 
 void Batch::on(const lifecycle::BatchOpened& opened) {
   batch_ = opened.batch;
+  if (deadline_) deadline_timer_.set_no_later_than(deadline_->at);
   announce_window();
+  announce_hold();
   take_in();
 }
 
@@ -49,6 +54,21 @@ void Batch::announce_window() {
   share_ = share;
   window_ = share + std::min(share + 24, kMostReadAhead);
   call_->stream(api::Batch::Out{.batch = batch_, .window = window_, .jobs = share, .spool = spool_});
+}
+
+void Batch::announce_hold() {
+  const policy::Pool* pool = services_.rules.pools.find(setup_.spec.record.pool);
+  if (has_announced_hold_ || deadline_ || pool == nullptr || pool->breaker.circuit() != Circuit::open) return;
+  if ((tasks_.empty() && backlog_.empty() && has_all_items_) || pool->spec().falls_back_on(Outcome::rejected)) return;
+  has_announced_hold_ = true;
+  call_->stream(api::Batch::Out{
+      .held = text("the circuit of pool '{}' is open, and the batch waits until it is probed", pool->name())});
+}
+
+protocol::Fault Batch::missed_deadline() const {
+  return {has_started_an_item_ ? protocol::error::kTimedOut : protocol::error::kExpired,
+          "the batch " + Ending::missed_deadline(deadline_->length, has_started_an_item_).reason,
+          setup_.spec.record.pool};
 }
 
 void Batch::add(Items items) {
@@ -80,7 +100,9 @@ void Batch::take_in() {
   for (std::size_t offers = 0; batch_ && !is_sealed_ && !is_paused_; ++offers) {
     // What runs since before a restart must be claimed, also to be cancelled, and so cannot wait for room.
     const bool must_claim = has_backlog() && has_unclaimed_jobs();
-    if (!must_claim && (is_called_off_ || (backlog_.empty() && has_all_items_))) {
+    const bool has_offered_all = backlog_.empty() && has_all_items_;
+    if (!has_offered_all && !is_called_off_ && is_late()) has_missed_deadline_ = true;
+    if (!must_claim && (is_called_off_ || has_missed_deadline_ || has_offered_all)) {
       is_sealed_ = true;
       return tell(lifecycle::Seal{id()});
     }
@@ -188,6 +210,8 @@ void Batch::on(const lifecycle::Deliver& delivered) {
   charge_.subtract(bytes_of_word(tasks_.extract(delivered.index).mapped().word.size()));
   const JobId job = delivered.report->record.id;
   const JobResult& result = delivered.report->result;
+  if (result.attempts > 0) has_started_an_item_ = true;
+  if (result.answer().status != 0 && is_late()) has_missed_deadline_ = true;
   const api::ItemResult item{delivered.index,
                              job,
                              result.ending.outcome,
@@ -205,6 +229,7 @@ void Batch::on(const lifecycle::Deliver& delivered) {
                 {{"stdout", delivered.output.stdout}, {"stderr", delivered.output.stderr}}, haste);
   confirm_delivery(job);
   announce_window();
+  announce_hold();
   take_in();
 }
 
@@ -219,6 +244,8 @@ void Batch::on(const lifecycle::Release& release) {
     call_->fail(fault_for(*release.refusal));
   } else if (barred_) {
     call_->fail(*barred_);
+  } else if (has_missed_deadline_) {
+    call_->fail(missed_deadline());
   } else {
     call_->reply(api::Batch::Out{.batch = batch_});
   }

@@ -54,6 +54,8 @@ class Batch : public Session {
   void on(const lifecycle::Release& release) override;
 
   void announce_window();
+  void announce_hold();
+  [[nodiscard]] protocol::Fault missed_deadline() const;
   void take_in();
   void look_up_next();
   void offer_next(const lifecycle::History* history);
@@ -77,6 +79,10 @@ class Batch : public Session {
   bool awaits_reader_ = false;
   bool is_called_off_ = false;
   bool is_sealed_ = false;
+  bool has_announced_hold_ = false;
+  bool has_started_an_item_ = false;
+  bool has_missed_deadline_ = false;
+  event::Timer deadline_timer_;
   std::optional<protocol::Fault> barred_;  // It ends with this, once the items that have started are done.
 };
 

@@ -80,6 +80,20 @@ Checked<JobSpec> PoolRules::make_spec(const Caller& caller, JobKind kind, api::J
                  {request.token_is_new, request.first_sent_at}};
 }
 
+Checked<JobRecord> PoolRules::make_record(const Caller& caller, JobKind kind, const std::optional<std::string>& pool,
+                                          Terms terms) const {
+  auto name = choose(pool);
+  if (!name) return tl::unexpected(std::move(name.error()));
+  JobRecord record{.kind = kind,
+                   .user = caller.identity.uid,
+                   .pool = std::move(*name),
+                   .command = kind == JobKind::lease ? describe_lease(caller.pid) : "(a call)",
+                   .user_name = caller.user.name,
+                   .terms = std::move(terms)};
+  if (auto fault = check(caller, record)) return tl::unexpected(std::move(*fault));
+  return record;
+}
+
 Checked<std::string> PoolRules::choose(const std::optional<std::string>& named) const {
   if (const auto& name = named ? named : settings.default_pool) return *name;
   return tl::unexpected(no_default_pool(pools));

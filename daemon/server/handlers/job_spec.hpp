@@ -33,6 +33,10 @@ struct PoolRules {
 
   [[nodiscard]] Checked<JobSpec> make_spec(const Caller& caller, JobKind kind, api::JobRequest request) const;
 
+  // For a call or a lease. It has been checked.
+  [[nodiscard]] Checked<JobRecord> make_record(const Caller& caller, JobKind kind,
+                                               const std::optional<std::string>& pool, Terms terms) const;
+
   // The name of the pool that a request means.
   [[nodiscard]] Checked<std::string> choose(const std::optional<std::string>& named) const;
 

@@ -13,12 +13,22 @@ struct Submission : api::Submit::In {
 Checked<Submission> prepare_submit(api::Submit::In request);
 void submit(const JobServices& services, const AsyncStore& store, const RpcCallPtr& call, Submission request);
 
-struct PreparedCall : api::Call::In {
-  Payload line;
+struct PreparedCalls : api::CallRequest {
+  struct Input {
+    std::string bytes;  // For the fallback.
+    Payload line;
+  };
+
+  std::vector<Input> inputs;
+  bool is_many = false;
 };
 
-Checked<PreparedCall> prepare_call(api::Call::In request);
-void call_worker(const JobServices& services, const RpcCallPtr& call, PreparedCall request);
+Checked<PreparedCalls> prepare_call(api::Call::In request);
+Checked<PreparedCalls> prepare_many_calls(api::CallMany::In request);
+void call_workers(const JobServices& services, const RpcCallPtr& call, PreparedCalls request);
+
+void acquire(const JobServices& services, const RpcCallPtr& call, api::Acquire::In request);
+void release(const JobServices& services, const RpcCallPtr& call, const api::Release::In& request);
 
 void wait_for_one(const JobServices& services, const RpcCallPtr& call, const api::Wait::In& request);
 void wait_for_all(const JobServices& services, const RpcCallPtr& call, api::WaitAll::In request);

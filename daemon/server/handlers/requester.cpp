@@ -2,6 +2,18 @@
 
 namespace bulkhead::server {
 
+std::optional<Deadline> deadline_in(std::optional<Duration> length, std::optional<WallTime> first_sent) {
+  if (!length) return std::nullopt;
+  const lifecycle::Now now{clock_now(), wall_now()};
+  return Deadline{now.instant_of(first_sent.value_or(now.wall)) + *length, *length};
+}
+
+const lifecycle::Job* find_lease(const JobServices& services, const Caller& caller, JobId id) {
+  const lifecycle::Job* job = services.jobs.find(id);
+  const bool is_held = job != nullptr && job->in<lifecycle::Held>();
+  return is_held && job->record.user == caller.identity.uid ? job : nullptr;
+}
+
 bool Requester::is_open(const JobServices& services, lifecycle::RequestId id) {
   return services.requesters.find(id) != nullptr;
 }
@@ -39,7 +51,7 @@ lifecycle::RequestId Requesters::open(std::unique_ptr<Requester> requester) {
   const lifecycle::RequestId id = ++last_id_;
   Requester& opened = *(open_[id] = std::move(requester));
   opened.id_ = id;
-  inbox_.tell(lifecycle::Open{id});
+  inbox_.tell(lifecycle::Open{id, opened.deadline_});
   opened.begin();
   return id;
 }

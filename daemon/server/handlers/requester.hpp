@@ -21,10 +21,17 @@ struct JobServices {
   Requesters& requesters;
 };
 
+// A deadline runs from when its request was first sent, or else from now.
+std::optional<Deadline> deadline_in(std::optional<Duration> length, std::optional<WallTime> first_sent = {});
+
+// One that is held, and is the caller's own.
+const lifecycle::Job* find_lease(const JobServices& services, const Caller& caller, JobId id);
+
 // The caller's side of one request of the lifecycle: it turns a call into events, and effects into replies.
 class Requester : public Owner {
  public:
-  Requester(const JobServices& services, RpcCallPtr call) : services_(services), call_(std::move(call)) {}
+  Requester(const JobServices& services, RpcCallPtr call, std::optional<Deadline> deadline = {})
+      : services_(services), call_(std::move(call)), deadline_(deadline) {}
 
   [[nodiscard]] const Caller& caller() const override { return call_->caller(); }
   [[nodiscard]] lifecycle::RequestId id() const { return id_; }
@@ -37,6 +44,7 @@ class Requester : public Owner {
   virtual void on(const lifecycle::BatchOpened& /*opened*/) {}
   virtual void on(const lifecycle::Accepted& /*accepted*/) {}
   virtual void on(const lifecycle::AskForStreams& /*ask*/) {}
+  virtual void on(const lifecycle::Leased& /*leased*/) {}
   virtual void on(const lifecycle::Deliver& /*result*/) {}
   virtual void on(const lifecycle::CalledOff& /*called_off*/) {}
   virtual void on(const lifecycle::Release& release) = 0;
@@ -56,6 +64,16 @@ class Requester : public Owner {
                            }));
   }
 
+  // As that, unless the caller names a lease. One that has been released is no parent any more.
+  template <class Next>
+  void nest(std::optional<JobId> lease, Next next) {
+    if (!lease || find_lease(services_, caller(), *lease) == nullptr) return nest(next);
+    tell(lifecycle::Nest{id_, *lease});
+    next();
+  }
+
+  [[nodiscard]] bool is_late() const { return deadline_ && clock_now() >= deadline_->at; }
+
   // Goes on if all the jobs exist and are the caller's own, and else fails.
   void find_own(std::vector<JobId> ids, std::vector<std::string> tokens,
                 std::function<void(const lifecycle::History&)> next);
@@ -70,6 +88,7 @@ class Requester : public Owner {
 
   const JobServices& services_;
   RpcCallPtr call_;
+  std::optional<Deadline> deadline_;
 
  private:
   friend class Requesters;

@@ -5,7 +5,8 @@
 namespace bulkhead::server {
 
 Session::Session(const JobServices& services, RpcCallPtr call, Setup setup)
-    : Requester(services, std::move(call)), setup_(std::move(setup)) {
+    : Requester(services, std::move(call), deadline_in(setup.deadline, setup.spec.sending.first_at)),
+      setup_(std::move(setup)) {
   Terms& terms = setup_.spec.record.terms;
   const policy::Pool* pool = services.rules.pools.find(setup_.spec.record.pool);
   const bool fallback_follows = pool != nullptr && pool->spec().fallback && pool->spec().fallback->follows_a_start();

@@ -18,6 +18,7 @@ class Session : public Requester {
     JobSpec spec;
     Stdio stdio = Stdio::captured;
     os::SharedFd folder = {};
+    std::optional<Duration> deadline = {};
     os::Task on_destroy = {};
   };
 

@@ -31,6 +31,12 @@ std::optional<protocol::Fault> check_run(const RpcCall& call, const api::Run::In
   return std::nullopt;
 }
 
+std::optional<protocol::Fault> check_items(const std::vector<Bytes>& items) {
+  const auto has_a_nul = [](const Bytes& item) { return item.data.find('\0') != std::string::npos; };
+  if (std::ranges::none_of(items, has_a_nul)) return std::nullopt;
+  return invalid_parameter({"items", "cannot hold a NUL character"});
+}
+
 // A oneway call has no reply for the error, and the session must not go on without what it brought.
 void refuse(Session& session, RpcCall& call, const protocol::Fault& fault) {
   if (call.is_oneway()) return session.fail(fault);
@@ -40,15 +46,18 @@ void refuse(Session& session, RpcCall& call, const protocol::Fault& fault) {
 }  // namespace
 
 Checked<api::Run::In> Sessions::prepare_run(api::Run::In request) {
+  if (auto fault = check_timeout("deadline", request.deadline)) return tl::unexpected(std::move(*fault));
   if (auto fault = prepare_request(request)) return tl::unexpected(std::move(*fault));
   return request;
 }
 
 Checked<Sessions::PreparedBatch> Sessions::prepare_batch(api::Batch::In request) {
+  if (auto fault = check_timeout("deadline", request.deadline)) return tl::unexpected(std::move(*fault));
   if (request.jobs == 0U) return tl::unexpected(invalid_parameter({"jobs", "must be at least 1"}));
   if (request.open && !request.token)
     return tl::unexpected(invalid_parameter({"open", "needs a token, by which Feed finds the batch"}));
   if (auto fault = prepare_request(request)) return tl::unexpected(std::move(*fault));
+  if (auto fault = check_items(request.items)) return tl::unexpected(std::move(*fault));
   auto command = ItemCommand::parse(request.argv);
   if (!command) return tl::unexpected(invalid_parameter({"argv", command.error().message}));
   const std::size_t bytes = Batch::Items::bytes_of(request.items);
@@ -56,6 +65,7 @@ Checked<Sessions::PreparedBatch> Sessions::prepare_batch(api::Batch::In request)
 }
 
 Checked<Sessions::PreparedFeed> Sessions::prepare_feed(api::Feed::In request) {
+  if (auto fault = check_items(request.items)) return tl::unexpected(std::move(*fault));
   const std::size_t bytes = Batch::Items::bytes_of(request.items);
   return PreparedFeed{{std::move(request)}, bytes};
 }
@@ -92,7 +102,7 @@ void Sessions::run(const RpcCallPtr& call, api::Run::In request) {
   }
   const Stdio stdio = request.attach ? Stdio::attached : fds.empty() ? Stdio::captured : Stdio::fixed;
   if (request.attach && budget_.fds_are_scarce()) fds.clear();  // Thousands may be queued. It is asked when it starts.
-  open<Run>(call, {std::move(*spec), stdio, std::move(folder)}, std::move(fds));
+  open<Run>(call, {std::move(*spec), stdio, std::move(folder), request.deadline}, std::move(fds));
 }
 
 void Sessions::batch(const RpcCallPtr& call, PreparedBatch request) {
@@ -109,7 +119,7 @@ void Sessions::batch(const RpcCallPtr& call, PreparedBatch request) {
   Batch::Items items{std::move(request.items), request.bytes, 0, spec->sending, {}, !request.open};
   open<Batch>(call,
               {std::move(*spec), request.attach ? Stdio::attached : Stdio::captured,
-               fds.empty() ? os::SharedFd() : fds.front()},
+               fds.empty() ? os::SharedFd() : fds.front(), request.deadline},
               Batch::Terms{std::move(request.command), request.jobs, request.fail_fast}, std::move(items));
 }
 

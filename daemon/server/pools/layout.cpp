@@ -75,6 +75,8 @@ std::vector<std::string> describe_changes(const Config& before, const Config& af
     std::vector<std::string_view> keys;
     add_differing_fields(earlier->limits, pool.limits, keys);
     add_differing_fields(*earlier, pool, keys);
+    const bool has_new_default_wait = std::erase(keys, "waits_are_unbounded") > 0;
+    if (has_new_default_wait && earlier->queue_timeout == pool.queue_timeout) keys.emplace_back("queue_timeout");
     if (!keys.empty()) changes.push_back(text("pool '{}' has a new {}", pool.name, join(keys, ", ")));
   }
   for (const PoolSpec& pool : before.pools) {

@@ -6,6 +6,7 @@ namespace bulkhead::server {
 namespace {
 
 constexpr std::size_t kAlwaysServed = 1024;
+constexpr std::size_t kMostHeldReplies = 1000;
 constexpr std::size_t kFdsKeptForConnections = 8;  // So that `status` still answers when jobs have taken the rest.
 
 }  // namespace
@@ -43,8 +44,7 @@ void Connection::advance() {
     return;
   }
 
-  const bool interjects = incoming_->request.interjects();
-  if (!interjects && (call_ != nullptr || outbox_.unsent() > 0)) {
+  if (!may_interject(incoming_->request) && (call_ != nullptr || outbox_.unsent() > 0)) {
     link_.set_reading(false);
     if (call_ == nullptr) advance_next_turn();
     return;
@@ -92,8 +92,13 @@ bool Connection::take_message() {
   return false;
 }
 
+bool Connection::may_interject(const Router::Parsed& request) const {
+  if (request.interjects()) return true;
+  return request.has(Access::overtaking) && call_ != nullptr && held_replies_.size() < kMostHeldReplies;
+}
+
 void Connection::serve(Incoming incoming) {
-  const bool interjects = incoming.request.interjects();
+  const bool interjects = may_interject(incoming.request);
   const bool fds_refused = !incoming.fds.empty() && !interjects &&
                            !services_.budget.has_fds(account_, caller_->privileged, kFdsKeptForConnections);
   const auto call =
@@ -113,6 +118,8 @@ void Connection::end_call(const RpcCall* call) {
   if (call != call_) return;
   call_ = nullptr;
   call_size_ = 0;
+  for (std::string& reply : held_replies_) outbox_.send(std::move(reply));
+  held_replies_.clear();
   update_charge();
   services_.loop.discard(std::exchange(on_hangup_, nullptr));  // It may own the one who replies.
   if (incoming_ || link_.input_ended()) advance_next_turn();
@@ -156,6 +163,14 @@ void Connection::on_hangup(os::Task task) {
   if (has_hung_up_) services_.loop.later([self = shared_from_this()] { self->abandon_call(); });
 }
 
+void Connection::on_close(std::uint64_t key, os::Task task) {
+  if (task) {
+    on_close_[key] = std::move(task);
+  } else {
+    on_close_.erase(key);
+  }
+}
+
 void Connection::hang_up() {
   const auto self = shared_from_this();
   has_hung_up_ = true;
@@ -173,9 +188,11 @@ void Connection::abandon_call() {
 
 void Connection::close() {
   const os::Task on_hangup = std::exchange(on_hangup_, nullptr);
+  const auto on_close = std::exchange(on_close_, {});
   suspended_ = true;
   services_.forget(this);
   if (on_hangup) on_hangup();
+  for (const auto& [key, task] : on_close) task();
 }
 
 }  // namespace bulkhead::server

@@ -35,6 +35,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void on_hangup(os::Task task);
   [[nodiscard]] bool has_hung_up() const { return has_hung_up_; }
   void end_call(const RpcCall* call);
+  [[nodiscard]] bool is_overtaken_by(const RpcCall* call) const { return call_ != nullptr && call != call_; }
+  void hold_reply(std::string message) { held_replies_.push_back(std::move(message)); }
+
+  // Without a task, it forgets the one with this key.
+  void on_close(std::uint64_t key, os::Task task);
 
   // The error of a oneway request, which has no reply to go in.
   void log_unheard(const protocol::Fault& fault) const;
@@ -50,6 +55,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void advance();
   void advance_next_turn();
   bool take_message();
+  [[nodiscard]] bool may_interject(const Router::Parsed& request) const;
   void serve(Incoming incoming);
   void update_charge();
   [[nodiscard]] std::optional<protocol::Fault> check_budget();
@@ -65,8 +71,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
   event::Link link_;
   Outbox outbox_{services_.loop, link_, services_.encoder, account_};
   std::optional<Incoming> incoming_;
-  const RpcCall* call_ = nullptr;  // The one in progress.
+  const RpcCall* call_ = nullptr;          // The one in progress.
+  std::vector<std::string> held_replies_;  // To requests that overtook it.
   os::Task on_hangup_;
+  std::map<std::uint64_t, os::Task> on_close_;
   std::size_t call_size_ = 0;
   bool has_hung_up_ = false;
   bool suspended_ = true;  // Something else will call `advance`.

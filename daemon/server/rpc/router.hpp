@@ -11,6 +11,7 @@ enum class Access {
   anyone,
   streaming,     // It needs `more`.
   interjection,  // Sent oneway, it is served while another call is in progress.
+  overtaking,    // As that, and with a reply too, which then waits for its turn.
   privileged,    // For root and the daemon's owner.
 };
 
@@ -34,8 +35,9 @@ class Router {
     protocol::Replies replies = protocol::Replies::one;
     const std::pair<const std::string, Route>* route = nullptr;
 
+    [[nodiscard]] bool has(Access access) const { return route != nullptr && route->second.access == access; }
     [[nodiscard]] bool interjects() const {
-      return replies == protocol::Replies::none && route != nullptr && route->second.access == Access::interjection;
+      return replies == protocol::Replies::none && (has(Access::interjection) || has(Access::overtaking));
     }
   };
 

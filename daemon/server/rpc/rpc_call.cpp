@@ -30,6 +30,7 @@ std::shared_ptr<Connection> RpcCall::listener() const {
 void RpcCall::send(std::string message, Attachments attachments, Outbox::Haste haste) {
   const auto connection = listener();
   if (!connection) return;
+  if (connection->is_overtaken_by(this)) return connection->hold_reply(std::move(message));
   std::size_t weight = 0;
   for (const protocol::Attachment& attachment : attachments) weight += attachment.bytes.size();
   if (weight == 0) return connection->outbox().send(std::move(message), haste);
@@ -59,6 +60,15 @@ void RpcCall::conclude() {
 
 void RpcCall::on_hangup(os::Task task) {
   if (const auto connection = connection_.lock(); connection && !answered_) connection->on_hangup(std::move(task));
+}
+
+void RpcCall::on_close(std::uint64_t key, os::Task task) {
+  if (const auto connection = connection_.lock()) connection->on_close(key, std::move(task));
+}
+
+bool RpcCall::overtakes() const {
+  const auto connection = connection_.lock();
+  return connection && connection->is_overtaken_by(this);
 }
 
 void RpcCall::after_flush(Outbox::Flushed task) {

@@ -80,6 +80,12 @@ class RpcCall {
   // Runs if the caller goes away before the last reply, which ends the call. Without it, the call goes on regardless.
   void on_hangup(os::Task task);
 
+  // Runs when the connection closes, also after the last reply. Without a task, it forgets the one with this key.
+  void on_close(std::uint64_t key, os::Task task);
+
+  // Whether it is served while an earlier call is in progress. It must then be answered at once.
+  [[nodiscard]] bool overtakes() const;
+
   // As Outbox::after_flush. If the connection is gone already, it runs at once.
   void after_flush(Outbox::Flushed task);
   [[nodiscard]] std::size_t unsent() const;

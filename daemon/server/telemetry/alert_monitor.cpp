@@ -36,6 +36,7 @@ void AlertMonitor::take(const lifecycle::Notice& notice) {
   std::visit(Overloaded{
                  [this](const policy::PoolChanged& changed) { review(*changed.pool); },
                  [this](const Rejected& rejected) { board_.note_rejection(rejected, clock_now()); },
+                 [this](const lifecycle::JobFinished& finished) { board_.note_end(*finished.report, clock_now()); },
                  [this](const lifecycle::PoolMeasured& measured) {
                    board_.note_rates(*measured.pool, measured.taken);
                    review(*measured.pool);

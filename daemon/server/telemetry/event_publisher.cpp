@@ -11,6 +11,9 @@ namespace {
 
 constexpr std::size_t kFurthestBehind = std::size_t{4} << 20U;
 
+// Calls and leases come by the ten thousand, and are only counted.
+bool is_only_counted(const JobRecord& job) { return job.kind == JobKind::call || job.kind == JobKind::lease; }
+
 std::optional<protocol::Fault> check_reader(const RpcCall& call) {
   if (call.unsent() > kFurthestBehind) {
     return protocol::fault(protocol::error::kLimitExceeded, "the reader fell {} behind, and has missed events",
@@ -71,10 +74,9 @@ void EventPublisher::take(const lifecycle::Notice& notice) {
       notice);
 }
 
-// Calls come by the ten thousand, and are only counted.
 void EventPublisher::publish_job(api::EventKind kind, const lifecycle::Job& job) {
   const JobRecord& record = job.record;
-  if (subscribers_.empty() || record.kind == JobKind::call) return;
+  if (subscribers_.empty() || is_only_counted(record)) return;
   publish({.event = kind, .pool = record.pool}, [&](api::Events::Out& event, const wording::Reader& reader) {
     event.job = view_of(job, reader);
     event.message =
@@ -84,7 +86,7 @@ void EventPublisher::publish_job(api::EventKind kind, const lifecycle::Job& job)
 
 void EventPublisher::job_finished(const FinishedJob& job) {
   const JobRecord& record = job.record;
-  if (!subscribers_.empty() && record.kind != JobKind::call) {
+  if (!subscribers_.empty() && !is_only_counted(record)) {
     publish({.event = api::EventKind::job_finished, .pool = record.pool},
             [&](api::Events::Out& event, const wording::Reader& reader) {
               event.job = view_of(job, reader);
@@ -92,8 +94,7 @@ void EventPublisher::job_finished(const FinishedJob& job) {
             });
   }
   const Outcome outcome = job.result.ending.outcome;
-  const bool is_routine =
-      outcome == Outcome::succeeded && (record.kind == JobKind::batch || record.kind == JobKind::call);
+  const bool is_routine = outcome == Outcome::succeeded && (record.kind == JobKind::batch || is_only_counted(record));
   if (is_routine || !job_lines_.admit()) return;
   sd::log(sd::Level::info, text("pool '{}': {}", record.pool, wording::describe_end(job, wording::kAnyone)),
           {text("BULKHEAD_JOB_ID={}", record.id), "BULKHEAD_POOL=" + record.pool, "BULKHEAD_USER=" + record.user_name,

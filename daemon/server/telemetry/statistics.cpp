@@ -4,20 +4,6 @@
 
 namespace bulkhead::server {
 
-void Statistics::Recent::add(Duration value) {
-  constexpr std::size_t kKept = 256;
-  if (values_.size() < kKept) return values_.push_back(value);
-  values_[oldest_++ % kKept] = value;
-}
-
-std::optional<Duration> Statistics::Recent::percentile(std::size_t rank) const {
-  if (values_.empty()) return std::nullopt;
-  std::vector<Duration> values = values_;
-  const auto place = values.begin() + static_cast<std::ptrdiff_t>((values.size() * rank - 1) / 100);
-  std::ranges::nth_element(values, place);
-  return *place;
-}
-
 Statistics::Statistics(event::Loop& loop, const lifecycle::Lifecycle& lifecycle, Inbox& inbox, KeeperLink& keeper,
                        const WorkerPools& workers)
     : lifecycle_(lifecycle),
@@ -76,7 +62,7 @@ void Statistics::count(const FinishedJob& job) {
   figures.counters.finished[result.ending.outcome] += 1;
   figures.counters.degraded[result.ending.outcome] += result.fallback ? 1 : 0;
   figures.counters.calls += job.record.kind == JobKind::call ? 1 : 0;
-  if (result.attempts > 0) {
+  if (result.attempts > 0 || result.ending.outcome == Outcome::expired) {
     figures.counters.wait.observe(result.waited);
     figures.waits.add(result.waited);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/recent.hpp"
 #include "lifecycle/lifecycle.hpp"
 #include "metrics/snapshot.hpp"
 #include "server/executors/worker_pools.hpp"
@@ -9,17 +10,6 @@ namespace bulkhead::server {
 // Counts what happens in each pool, and has the keeper sample the kernel's counters while jobs run.
 class Statistics {
  public:
-  // The last few values.
-  class Recent {
-   public:
-    void add(Duration value);
-    [[nodiscard]] std::optional<Duration> percentile(std::size_t rank) const;
-
-   private:
-    std::vector<Duration> values_;
-    std::size_t oldest_ = 0;
-  };
-
   struct Figures {
     metrics::Counters counters;
     Recent waits;
