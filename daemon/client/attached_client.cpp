@@ -46,6 +46,7 @@ Result<> AttachedClient::pass_on_signals() {
   interruption_is_due_ = false;
   for (const int signal : signals::take()) {
     if (os::ends_a_program(signal)) {
+      if (makes_calls()) return Failure(Error{"interrupted", -signals::status_for(signal)});
       interruption_ = signal;
       heed_by_ = std::min(heed_by_, clock_now() + 2s);
     }
@@ -60,6 +61,7 @@ Result<> AttachedClient::pass_on_signals() {
 }
 
 Result<> AttachedClient::reconnect() {
+  if (makes_calls()) return fail("the daemon went away");
   auto reopened = connection_.reopen();
   for (; !reopened && reopened.error().number == EINTR; reopened = connection_.reopen()) {
     for (const int signal : signals::take()) {

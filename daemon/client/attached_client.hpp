@@ -23,6 +23,9 @@ class AttachedClient {
   // `first_sent` is given when it is sent again.
   virtual void send_request(std::optional<WallTime> first_sent) = 0;
 
+  // Calls do not outlive their daemon. Nor are they signalled: a hang-up ends them, and lets their workers live.
+  [[nodiscard]] virtual bool makes_calls() const { return false; }
+
   // The exit status, after the last reply.
   virtual Result<std::optional<int>> on_reply(const protocol::Reply& reply) = 0;
 

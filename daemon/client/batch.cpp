@@ -46,7 +46,7 @@ class Batcher : public AttachedClient {
   Batcher(Connection connection, api::Batch::In request, const Invocation& invocation)
       : AttachedClient(std::move(connection), *request.token),
         request_(std::move(request)),
-        has_fixed_program_(has_fixed_program(request_.argv)),
+        has_fixed_program_(!request_.call && has_fixed_program(request_.argv)),
         is_program_untried_(has_fixed_program_),
         most_open_(std::max<std::size_t>(os::raise_fd_limit() / kFdsForEachItem, 3) - 2),
         input_(invocation.arguments.has("null") ? '\0' : '\n'),
@@ -85,6 +85,8 @@ class Batcher : public AttachedClient {
     }
     sent_last_ = false;
   }
+
+  [[nodiscard]] bool makes_calls() const override { return request_.call; }
 
   Result<std::optional<Duration>> prepare(std::vector<pollfd>& fds) override {
     TRY(output_.write_some());
@@ -128,7 +130,8 @@ class Batcher : public AttachedClient {
         if (!word || !*word) break;
         if (const auto remark = input_.take_remark()) output_.add_remark(*remark);
         // Without descriptors the daemon asks before it starts the item, which can then still be called off.
-        if (!is_program_untried_) std::ranges::move(TRY(output_.begin_attempt(sent_)), std::back_inserter(fds));
+        if (request_.attach && !is_program_untried_)
+          std::ranges::move(TRY(output_.begin_attempt(sent_)), std::back_inserter(fds));
         message.items.push_back({**word});
         open_[sent_++] = {std::move(**word)};
       }
@@ -178,13 +181,14 @@ class Batcher : public AttachedClient {
   void finish_item(const api::ItemResult& result) {
     const Item item = std::move(open_.extract(result.index).mapped());
     output_.finish_item(result.index);
+    output_.add_to_stdout(result.stdout.data);
     if (has_fixed_program_ && result.bad_program) {
       bad_program_ = Error{*result.reason, -result.exit_code};
     } else if (result.outcome == Outcome::cancelled && stops()) {
       tally_.add_cancelled(1);
     } else {
       is_program_untried_ = false;
-      tally_.add_result(item.word, result);
+      tally_.add_result(item.word, result, request_.call);
     }
   }
 
@@ -270,7 +274,9 @@ Result<int> batch(const Invocation& invocation) {
   TRY(check_stdin());
   request.fail_fast = invocation.arguments.has("fail-fast");
   request.deadline = TRY(invocation.limit("deadline"));
-  request.open = request.attach = true;
+  request.open = true;
+  request.call = invocation.arguments.has("call");
+  request.attach = !request.call;
 
   // The jobs keep the limit that we started with.
   rlimit open_files{};

@@ -52,6 +52,12 @@ void BatchOutput::end_attempt(std::uint64_t index, Next next) {
   after_turn_.clear();
 }
 
+void BatchOutput::add_to_stdout(std::string_view bytes) {
+  Spool output;
+  output.append(bytes);
+  pass_on_between_items({STDOUT_FILENO, std::move(output)});
+}
+
 void BatchOutput::add_remark(std::string_view remark) {
   Spool line;
   line.append(text("bulkhead: {}\n", printable(remark)));

@@ -36,6 +36,9 @@ class BatchOutput {
   // Takes what the unfinished ones have written so far.
   void finish_items();
 
+  // The output of a call, which comes whole.
+  void add_to_stdout(std::string_view bytes);
+
   // Puts words of our own on stderr, between two items.
   void add_remark(std::string_view remark);
   void add_to_stderr(Spool lines);

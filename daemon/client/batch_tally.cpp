@@ -4,7 +4,7 @@
 
 namespace bulkhead::client {
 
-void BatchTally::add_result(std::string_view word, const api::ItemResult& result) {
+void BatchTally::add_result(std::string_view word, const api::ItemResult& result, bool is_a_call) {
   ++ended_;
   if (result.outcome != Outcome::expired && result.outcome != Outcome::rejected) ++ran_;
   if (result.degraded) ++degraded_;
@@ -13,7 +13,8 @@ void BatchTally::add_result(std::string_view word, const api::ItemResult& result
 
   ++failed_;
   const std::string why = result.reason.value_or(text("exited with status {}", result.exit_code));
-  failures_.append(text("  {}: {}\n", printable(word), printable(why)));
+  failures_.append(
+      text("  {}: {}{}\n", printable(word), is_a_call ? text("call {}: ", result.id) : "", printable(why)));
   if (!failures_.overflow()) return;
 
   output_.add_remark(*failures_.overflow() + "; these items have failed so far:");

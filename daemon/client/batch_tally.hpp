@@ -10,7 +10,7 @@ class BatchTally {
  public:
   explicit BatchTally(BatchOutput& output) : output_(output) {}
 
-  void add_result(std::string_view word, const api::ItemResult& result);
+  void add_result(std::string_view word, const api::ItemResult& result, bool is_a_call);
   void add_cancelled(std::uint64_t count) { cancelled_ += count; }
   void add_lost_retry() { ++lost_retries_; }
 

@@ -38,6 +38,7 @@ constexpr std::array kBatch{kPool,
                             kPriority,
                             kRetries,
                             Option{"jobs", 'j', "N", "at most this many at a time; the pool's concurrency by default"},
+                            Option{"call", 0, nullptr, "hand each item to a warm worker, in place of CMD"},
                             Option{"null", '0', nullptr, "items end with a NUL, not a newline"},
                             Option{"fail-fast", 0, nullptr, "cancel the rest when one fails"},
                             Option{"ungroup", 0, nullptr, "pass output on as it comes"}};
@@ -80,6 +81,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"degrade", "POOL", "send new work to the fallback", kReport, degrade},
     {"resume", "POOL", "end a pause, a drain or a degradation", kReport, resume},
     {"resize", "POOL", "change a pool's concurrency or queue", kResize, resize},
+    {"restart", "POOL", "replace a pool's workers, without failing a call", kReport, restart},
     {"reload", "", "apply the configuration file", kReport, reload},
 });
 
@@ -101,7 +103,9 @@ Result<const Command*> find_command(std::string_view name) {
   return fail("there is no command {}{}", in_quotes(name), hint.empty() ? "; see `bulkhead --help`" : hint);
 }
 
-Result<> check_operands(const Command& command, std::span<char*> operands) {
+Result<> check_operands(const Command& command, const Arguments& arguments) {
+  const std::span<char*> operands = arguments.operands();
+  if (arguments.has("call")) return operands.empty() ? Result<>() : fail("--call takes the place of a command");
   const std::size_t least = command.operands.empty() ? 0 : 1;
   if (operands.size() < least) return fail("usage: bulkhead {} [OPTION]... {}", command.name, command.operands);
   if (operands.size() > least && !command.operands.ends_with("...")) {
@@ -127,7 +131,7 @@ Result<int> interpret(std::span<char*> words, const std::function<Result<int>(co
     return succeed(print(text("Usage: bulkhead {} [OPTION]... {}\n\n{}\n\n{}", command.name, command.operands,
                               command.summary, describe_options(options))));
   }
-  TRY(check_operands(command, invocation.arguments.operands()));
+  TRY(check_operands(command, invocation.arguments));
   if (invocation.arguments.has("socket")) invocation.socket = invocation.arguments.last("socket");
   return command.handler != nullptr ? command.handler(invocation) : others(invocation);
 }

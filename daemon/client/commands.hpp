@@ -7,11 +7,11 @@ namespace bulkhead::client {
 
 using Handler = Result<int>(const Invocation&);
 
-Handler run, batch;                                     // run.cpp, batch.cpp
-Handler submit, call, wait, logs, cancel;               // jobs.cpp
-Handler show, list, why;                                // job_reports.cpp
-Handler status, alerts, events;                         // pool_reports.cpp
-Handler pause, resume, drain, degrade, resize, reload;  // control.cpp
+Handler run, batch, call;                                        // run.cpp, batch.cpp, call.cpp
+Handler submit, wait, logs, cancel;                              // jobs.cpp
+Handler show, list, why;                                         // job_reports.cpp
+Handler status, alerts, events;                                  // pool_reports.cpp
+Handler pause, resume, drain, degrade, resize, restart, reload;  // control.cpp
 
 // Runs the command that the words name. `others` serves those of the second program, bulkhead-inspect.
 int dispatch(std::span<char*> words, const std::function<Result<int>(const Invocation&)>& others);

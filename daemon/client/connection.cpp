@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -139,6 +140,26 @@ Result<std::optional<protocol::Reply>> Connection::receive(std::optional<Duratio
     }
     if (channel_->fill() == os::Channel::Intake::end) return std::nullopt;
   }
+}
+
+bool Connection::send_payload(std::string_view bytes) {
+  for (pollfd socket{channel_->fd(), POLLOUT}; !bytes.empty(); ::poll(&socket, 1, -1)) {
+    const ssize_t count = ::send(socket.fd, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    if (count < 0 && errno != EAGAIN) return false;
+    bytes.remove_prefix(std::max<ssize_t>(count, 0));
+  }
+  return true;
+}
+
+std::optional<std::string> Connection::receive_payload(std::size_t size) {
+  std::string bytes;
+  bytes.reserve(size);
+  pollfd socket{channel_->fd(), POLLIN};
+  for (bytes += channel_->take_bytes(size); bytes.size() < size; bytes += channel_->take_bytes(size - bytes.size())) {
+    ::poll(&socket, 1, -1);
+    if (channel_->fill() == os::Channel::Intake::end) return std::nullopt;
+  }
+  return bytes;
 }
 
 bool Connection::is_answered_within(Duration patience) {

@@ -47,6 +47,10 @@ class Connection {
   // Whether the daemon has yet to read something that was sent. Under systemd, connecting succeeds without a daemon.
   [[nodiscard]] bool is_ignored() const;
 
+  // The raw bytes that a reply has asked for or announced. Both fail if the connection breaks.
+  bool send_payload(std::string_view bytes);
+  std::optional<std::string> receive_payload(std::size_t size);
+
   // For requests that may be sent again. `before_resend` can amend this one.
   template <class Method>
   Result<typename Method::Out> call(typename Method::In request,

@@ -31,6 +31,20 @@ Result<int> resize(const Invocation& invocation) {
   return control<api::Resize>(invocation, request);
 }
 
+// It is not sent again, since the next daemon starts workers of its own.
+Result<int> restart(const Invocation& invocation) {
+  Connection connection = TRY(invocation.connect());
+  connection.channel().send(protocol::request_message<api::Restart>({invocation.arguments.operands().front()}));
+  const auto reply = TRY(connection.receive());
+  if (!reply) return fail("the daemon went away during the restart, and its workers with it");
+  const api::Pool pool = TRY(Connection::decode<api::Restart>(*reply)).pool;
+  const auto is_new = [](const api::Worker& worker) { return !worker.outdated; };
+  TRY(invocation.wants_json() ? print_json(pool)
+                              : print(text("pool '{}' has {}\n", printable(pool.name),
+                                           count_of(std::ranges::count_if(pool.worker_list, is_new), "new worker"))));
+  return 0;
+}
+
 Result<int> reload(const Invocation& invocation) {
   const api::Reload::Out reply = TRY(TRY(invocation.connect()).call<api::Reload>({}));
   std::string lines = reply.changes.empty() ? "nothing has changed\n" : "";

@@ -9,17 +9,6 @@
 
 namespace bulkhead::client {
 
-namespace {
-
-Result<Bytes> read_input(std::size_t limit, std::string_view taker) {
-  auto input = os::read_all(STDIN_FILENO, limit + 1);
-  if (!input) return fail("cannot read stdin: {}", describe_errno(input.error().number));
-  if (input->size() > limit) return fail("the input is past the size limit of {} for {}", format_size(limit), taker);
-  return Bytes{std::move(*input)};
-}
-
-}  // namespace
-
 Result<int> submit(const Invocation& invocation) {
   api::Submit::In request;
   TRY(describe_job(invocation, request));
@@ -40,25 +29,6 @@ Result<int> submit(const Invocation& invocation) {
   for (const std::string& warning : job.warnings) complain(warning);
   TRY(invocation.wants_json() ? print_json(api::OneJob{job.id}) : print(text("{}\n", job.id)));
   return 0;
-}
-
-Result<int> call(const Invocation& invocation) {
-  api::Call::In request;
-  request.pool = invocation.arguments.last("pool");
-  request.timeout = TRY(invocation.limit("timeout"));
-  request.queue_timeout = TRY(invocation.limit("queue-timeout"));
-  request.deadline = TRY(invocation.limit("deadline"));
-  request.priority = TRY(invocation.number<int>("priority", INT32_MIN, INT32_MAX));
-  request.input = TRY(read_input(api::kLongestCallData, "a call"));
-
-  Connection connection = TRY(invocation.connect());
-  connection.channel().send(protocol::request_message<api::Call>(request));
-  const auto reply = TRY(connection.receive());
-  if (!reply) return fail("the daemon went away during the call, which may or may not have been carried out");
-  const api::Call::Out answer = TRY(Connection::decode<api::Call>(*reply));
-  TRY(print(answer.output.data));
-  if (answer.reason) complain(*answer.reason);
-  return answer.exit_code;
 }
 
 Result<int> wait(const Invocation& invocation) {

@@ -17,6 +17,16 @@ std::string load_table(const std::vector<api::Pool>& pools) {
   return table.take();
 }
 
+void add_workers(Table& table, const std::vector<api::Worker>& workers) {
+  constexpr std::size_t kMostShown = 16;
+  table.add({"workers", count_workers(workers)});
+  for (const api::Worker& worker : std::span(workers).first(std::min(workers.size(), kMostShown))) {
+    table.add({"", text("  {} old, {} served: {}", format_duration(worker.age_seconds), count_of(worker.calls, "call"),
+                        describe_state(worker))});
+  }
+  if (workers.size() > kMostShown) table.add({"", text("  and {} more; see --json", workers.size() - kMostShown)});
+}
+
 std::string pool_notes(const api::Pool& pool) {
   Table table("  ");
   if (pool.held) table.add({"held", *pool.held});
@@ -30,7 +40,7 @@ std::string pool_notes(const api::Pool& pool) {
   if (pool.queue != pool.configured_queue) {
     table.add({"changed", text("queue is {}, and {} in the file", pool.queue, pool.configured_queue)});
   }
-  if (pool.workers) table.add({"workers", text("{}", *pool.workers)});
+  if (pool.workers) add_workers(table, pool.worker_list);
   table.add({"enforced", pool.enforced.empty() ? "nothing" : join(pool.enforced, ", ")});
   for (const std::string& missing : pool.not_enforced) table.add({"not enforced", missing});
   if (!pool.shares_cpus_with.empty()) table.add({"shares CPUs", "with " + join(pool.shares_cpus_with, ", ")});

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "base/units.hpp"
 #include "os/file.hpp"
 
 namespace bulkhead::client {
@@ -43,6 +44,19 @@ Result<> describe_job(const Invocation& invocation, api::JobRequest& request) {
   request.token = text("{:x}{:016x}", wall_now().time_since_epoch().count(), os::random_number());
   request.token_is_new = true;
   return {};
+}
+
+Result<Bytes> read_input(std::size_t limit, std::string_view taker) {
+  const auto too_long = [&] {
+    return fail("the input is past the size limit of {} for {}", format_size(limit), taker);
+  };
+  struct stat status {};
+  const bool is_a_file = ::fstat(STDIN_FILENO, &status) == 0 && S_ISREG(status.st_mode);
+  if (is_a_file && status.st_size - ::lseek(STDIN_FILENO, 0, SEEK_CUR) > static_cast<off_t>(limit)) return too_long();
+  auto input = os::read_all(STDIN_FILENO, limit + 1);
+  if (!input) return fail("cannot read stdin: {}", describe_errno(input.error().number));
+  if (input->size() > limit) return too_long();
+  return Bytes{std::move(*input)};
 }
 
 os::SharedFds working_folder() {

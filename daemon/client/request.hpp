@@ -11,4 +11,7 @@ Result<> describe_job(const Invocation& invocation, api::JobRequest& request);
 // Empty if it cannot be opened.
 os::SharedFds working_folder();
 
+// All of stdin. `taker` completes "past the size limit for ...".
+Result<Bytes> read_input(std::size_t limit, std::string_view taker);
+
 }  // namespace bulkhead::client

@@ -37,4 +37,18 @@ std::string holders_table(const std::vector<api::Holder>& holders) {
   return table.take();
 }
 
+std::string count_workers(const std::vector<api::Worker>& workers) {
+  std::vector<std::string> counts;
+  for (const api::WorkerState state : kValues<api::WorkerState>) {
+    const auto count = std::ranges::count(workers, state, &api::Worker::state);
+    if (count > 0) counts.push_back(text("{} {}", count, name_of(state)));
+  }
+  return counts.empty() ? "none" : join(counts, ", ");
+}
+
+std::string describe_state(const api::Worker& worker) {
+  return text("{}{}{}", name_of(worker.state), worker.call ? text(" with call {}", *worker.call) : "",
+              worker.outdated ? ", outdated" : "");
+}
+
 }  // namespace bulkhead::client

@@ -27,4 +27,10 @@ class Table {
 // Indented, under a heading; empty if there are none.
 std::string holders_table(const std::vector<api::Holder>& holders);
 
+// "1 starting, 2 idle, 1 busy".
+std::string count_workers(const std::vector<api::Worker>& workers);
+
+// "busy with call 17, outdated".
+std::string describe_state(const api::Worker& worker);
+
 }  // namespace bulkhead::client

@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "client/table.hpp"
 
 namespace bulkhead::client {
 namespace {
@@ -86,6 +87,7 @@ void add_pools(std::vector<Line>& lines, const Dashboard& board, std::size_t col
                          percent(pool.cpu_pressure), percent(pool.memory_pressure), percent(pool.io_pressure)),
                      alerting ? Tone::alarm : Tone::plain});
     if (!notes(pool).empty()) lines.push_back({"  " + printable(join(notes(pool), "; ")), Tone::notice});
+    if (!pool.worker_list.empty()) lines.push_back({"  workers: " + count_workers(pool.worker_list)});
   }
   if (hidden > 0) lines.push_back({count_of(hidden, "idle pool") + " not shown"});
 }
@@ -121,6 +123,18 @@ void add_jobs(std::vector<Line>& lines, const Dashboard& board) {
   }
 }
 
+void add_workers(std::vector<Line>& lines, const std::vector<api::Pool>& pools) {
+  if (std::ranges::all_of(pools, [](const api::Pool& pool) { return pool.worker_list.empty(); })) return;
+  const auto row = [](const auto&... cells) { return text("{:21} {:>6} {:>10}  {}", cells...); };
+  lines.insert(lines.end(), {{}, {row("WORKER OF", "AGE", "CALLS", "STATE"), Tone::heading}});
+  for (const api::Pool& pool : pools) {
+    for (const api::Worker& worker : pool.worker_list) {
+      lines.push_back(
+          {printable(row(abridge(pool.name, 21), brief(worker.age_seconds), worker.calls, describe_state(worker)))});
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<Line> Dashboard::draw(std::size_t columns, std::size_t rows) const {
@@ -131,6 +145,7 @@ std::vector<Line> Dashboard::draw(std::size_t columns, std::size_t rows) const {
   add_pools(lines, *this, columns, rows);
   add_alerts(lines, alerts, columns);
   add_jobs(lines, *this);
+  add_workers(lines, status.pools);
   return lines;
 }
 

@@ -103,7 +103,8 @@ struct Sample {
   std::optional<Stall> cpu_stall;
   std::optional<Stall> memory_stall;
   std::optional<Stall> io_stall;
-  std::vector<JobSample> jobs;  // Of its oldest jobs only.
+  std::vector<JobSample> jobs;                      // Of its oldest jobs only.
+  std::optional<std::uint64_t> reclaimable_memory;  // Where `memory` has a limit.
 };
 
 }  // namespace bulkhead

@@ -98,6 +98,12 @@ Channel::Message Channel::take(std::size_t start, std::size_t length, std::size_
   return message;
 }
 
+std::string_view Channel::take_bytes(std::size_t most) {
+  const std::string_view bytes = std::string_view(input_).substr(taken_, most);
+  taken_ += bytes.size();
+  return bytes;
+}
+
 void Channel::compact() {
   if (taken_ == 0) return;
   input_.erase(0, taken_);

@@ -30,12 +30,17 @@ class Channel {
       : socket_(std::move(socket)), framing_(framing), longest_(longest_message), meter_(std::move(meter)) {}
 
   [[nodiscard]] int fd() const { return socket_.get(); }
+  [[nodiscard]] const SharedFd& socket() const { return socket_; }
 
   // Reads once.
   Intake fill();
 
   // The next message that has arrived whole. Fails as soon as one is known to be too long.
   Result<std::optional<Message>> next();
+
+  // Bytes that have arrived and are no message. They last until the channel is used again.
+  std::string_view take_bytes(std::size_t most);
+
   [[nodiscard]] std::size_t unread() const { return input_.size() - taken_; }
   [[nodiscard]] bool holds_fds() const { return !arrivals_.empty(); }
 
@@ -77,7 +82,7 @@ class Channel {
   void compact();
   void forget_taken();
 
-  Fd socket_;
+  SharedFd socket_;
   Framing framing_;
   std::size_t longest_;
   FdMeter meter_;

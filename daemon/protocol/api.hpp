@@ -9,6 +9,7 @@ namespace bulkhead::api {
 
 constexpr std::size_t kLongestCapture = std::size_t{4} << 20U;  // Of each stream that a reply carries.
 constexpr std::size_t kLongestCallData = std::size_t{4} << 20U;
+constexpr std::size_t kLongestPayload = std::size_t{1} << 30U;
 constexpr std::size_t kLongestName = 256;                        // Of a key or a token.
 constexpr std::size_t kMostIds = 10'000;                         // In one request.
 constexpr std::size_t kMostInputs = 10'000;                      // Of one CallMany,
@@ -134,7 +135,8 @@ struct Batch {
       "and jobs: how many the pool lets run. fail_fast cancels the rest when one does not succeed.\n"
       "With attach, output goes to descriptors from Feed or Attach, and the message may carry the working folder.\n"
       "With a deadline it is admitted or refused whole, and fails at that time with TimedOut, or with Expired if no\n"
-      "item had started. held says, for people, why no item starts.";
+      "item had started. held says, for people, why no item starts.\n"
+      "With call, each item is the input of a call to the pool's workers, and there is no argv.";
 
   struct In : JobRequest {
     static constexpr bool kTakesFds = true;
@@ -144,7 +146,8 @@ struct Batch {
     bool fail_fast = false;
     bool attach = false;
     std::optional<Duration> deadline;
-    BULKHEAD_JOB_REQUEST_FIELDS(items, jobs, open, fail_fast, attach, deadline)
+    bool call = false;
+    BULKHEAD_JOB_REQUEST_FIELDS(items, jobs, open, fail_fast, attach, deadline, call)
   };
 
   struct Out {
@@ -226,14 +229,18 @@ struct CallRequest {
 
 struct CallResult {
   static constexpr const char* kName = "CallResult";
-  static constexpr const char* kAbout = "The end of one call. If no worker answered, outcome and reason say why.";
+  static constexpr const char* kAbout =
+      "The end of one call. If no worker answered, outcome and reason say why. The worker and the log show its id,\n"
+      "which is null if it never came to be queued. With output_size, the output is the payload that came for it.";
 
   Bytes output;
   int exit_code = 0;
   Outcome outcome = Outcome::succeeded;
   std::optional<std::string> reason;
   bool degraded = false;
-  BULKHEAD_FIELDS(output, exit_code, outcome, reason, degraded)
+  std::optional<JobId> id;
+  std::optional<std::uint64_t> output_size;
+  BULKHEAD_FIELDS(output, exit_code, outcome, reason, degraded, id, output_size)
 };
 
 struct Call {
@@ -255,16 +262,24 @@ struct CallMany {
   static constexpr const char* kAbout =
       "A Call for each of up to 10,000 inputs, spread over the workers. It is admitted or refused whole, and takes "
       "one\n"
-      "place in the queue. The results are in the order of the inputs.";
+      "place in the queue. The results are in the order of the inputs.\n"
+      "With payloads, which needs more, inputs and outputs of up to 1 GiB cross the connection as raw bytes. Such an\n"
+      "input is empty in inputs, and has its length in sizes. A reply with send asks for the input with that index:\n"
+      "write its bytes, and nothing else. After a reply with receive, size bytes of that call's output follow.";
 
   struct In : CallRequest {
     std::vector<Bytes> inputs;
-    BULKHEAD_CALL_REQUEST_FIELDS(inputs)
+    bool payloads = false;
+    std::vector<std::uint64_t> sizes;
+    BULKHEAD_CALL_REQUEST_FIELDS(inputs, payloads, sizes)
   };
 
   struct Out {
     std::vector<CallResult> results;
-    BULKHEAD_FIELDS(results)
+    std::optional<std::uint64_t> send;
+    std::optional<std::uint64_t> receive;
+    std::optional<std::uint64_t> size;
+    BULKHEAD_FIELDS(results, send, receive, size)
   };
 };
 
@@ -522,6 +537,13 @@ struct Resume : PoolOrder {
   static constexpr const char* kAbout = "Ends a pause, a drain or a degradation.";
 };
 
+struct Restart : PoolOrder {
+  static constexpr const char* kName = "Restart";
+  static constexpr const char* kAbout =
+      "Replaces the pool's workers without failing a call, and replies when the new ones have taken over. If they\n"
+      "cannot start, it fails with the reason, and the old ones stay.";
+};
+
 struct Resize {
   static constexpr const char* kName = "Resize";
   static constexpr const char* kAbout =
@@ -540,7 +562,10 @@ struct Resize {
 
 struct Reload {
   static constexpr const char* kName = "Reload";
-  static constexpr const char* kAbout = "Applies the configuration file whole, or fails and changes nothing.";
+  static constexpr const char* kAbout =
+      "Applies the configuration file whole, or fails with Invalid and changes nothing. If it replaces workers, it "
+      "then\n"
+      "replies as Restart does.";
 
   using In = Nothing;
 
@@ -550,10 +575,10 @@ struct Reload {
   };
 };
 
-using Types = std::tuple<Job, ItemResult, CallResult, Shortfall, Pool, Holder, Alert, PastAlert>;
+using Types = std::tuple<Job, ItemResult, CallResult, Shortfall, Worker, Pool, Holder, Alert, PastAlert>;
 using Methods = std::tuple<Run, Submit, Batch, Feed, Attach, Signal, Call, CallMany, Acquire, Release, Wait, WaitAll,
                            Logs, Cancel, Show, List, Why, Status, Holders, Alerts, AlertHistory, Events, Pause, Drain,
-                           Degrade, Resume, Resize, Reload>;
+                           Degrade, Resume, Restart, Resize, Reload>;
 
 // The text that org.varlink.service.GetInterfaceDescription returns for `interface`.
 std::optional<std::string> describe_interface(std::string_view interface);

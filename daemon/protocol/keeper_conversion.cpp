@@ -339,6 +339,7 @@ struct Mover {
     move(model.cpu_stall, wire.cpu_stall);
     move(model.memory_stall, wire.memory_stall);
     move(model.io_stall, wire.io_stall);
+    move(model.reclaimable_memory, wire.reclaimable_memory);
     move(model.jobs, wire.jobs);
   }
 

@@ -329,7 +329,8 @@ struct Sample {
   std::optional<Stall> memory_stall;
   std::optional<Stall> io_stall;
   std::vector<JobSample> jobs;
-  BULKHEAD_FIELDS(compartment, cpu, throttled, memory, cpu_stall, memory_stall, io_stall, jobs)
+  std::optional<Number> reclaimable_memory;
+  BULKHEAD_FIELDS(compartment, cpu, throttled, memory, cpu_stall, memory_stall, io_stall, jobs, reclaimable_memory)
 };
 
 struct Measured {

@@ -63,6 +63,22 @@ struct Shortfall {
   BULKHEAD_FIELDS(guarantee, request, cause, cure)
 };
 
+BULKHEAD_ENUM(WorkerState, starting, idle, busy, stopping)
+
+struct Worker {
+  static constexpr const char* kName = "Worker";
+  static constexpr const char* kAbout =
+      "A warm worker. It has served calls, and is busy with call. One that is outdated waits for its successor.";
+
+  WorkerState state = WorkerState::starting;
+  Duration age_seconds{};
+  std::uint64_t calls = 0;
+  std::optional<JobId> call;
+  bool outdated = false;
+
+  BULKHEAD_FIELDS(state, age_seconds, calls, call, outdated)
+};
+
 struct Pool {
   static constexpr const char* kName = "Pool";
   static constexpr const char* kAbout =
@@ -81,6 +97,7 @@ struct Pool {
   unsigned queued = 0;
   unsigned fallbacks = 0;
   std::optional<unsigned> workers;
+  std::vector<Worker> worker_list;
   PoolState state = PoolState::active;
   Circuit circuit = Circuit::closed;
   Tier tier = Tier::normal;
@@ -98,8 +115,8 @@ struct Pool {
   std::optional<double> io_pressure;
 
   BULKHEAD_FIELDS(name, cpus, shares_cpus_with, concurrency, queue, configured_concurrency, configured_queue, running,
-                  waiting, queued, fallbacks, workers, state, circuit, tier, held, enforced, not_enforced, shortfalls,
-                  oldest_wait_seconds, wait_p50_seconds, wait_p99_seconds, run_p50_seconds, run_p99_seconds,
+                  waiting, queued, fallbacks, workers, worker_list, state, circuit, tier, held, enforced, not_enforced,
+                  shortfalls, oldest_wait_seconds, wait_p50_seconds, wait_p99_seconds, run_p50_seconds, run_p99_seconds,
                   cpu_pressure, memory_pressure, io_pressure)
 };
 

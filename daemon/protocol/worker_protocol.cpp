@@ -14,27 +14,69 @@ struct AnswerLine {
   BULKHEAD_FIELDS(output, exit_code)
 };
 
+// A plain worker may use these names as it likes.
+struct PayloadFields {
+  std::uint64_t id = 0;
+  std::optional<std::uint64_t> output_size;
+  BULKHEAD_FIELDS(id, output_size)
+};
+
+struct Greeting {
+  bool payloads = false;
+  BULKHEAD_FIELDS(payloads)
+};
+
+template <class Fields>
+Result<Fields> read_answer_fields(const Json& json) {
+  auto fields = from_json<Fields>(json);
+  if (!fields) return fail("gave an answer in which {}", fields.error().message);
+  return fields;
+}
+
+Failure past_the_limit(std::uint64_t limit) {
+  return fail("gave an answer past the size limit of {}", format_size(limit));
+}
+
 }  // namespace
 
-std::string request_line(std::string_view input) {
+std::string request_line(std::uint64_t call, std::string_view input) {
   std::string line = "{";
   write_bytes(line, "input", input, is_utf8(input));
+  write_member(line, "id", call, Nulls::omitted);
   line += "}\n";
   return line;
 }
 
-Result<Answer> parse_answer(std::string_view line) {
+std::string payload_line(std::uint64_t call, std::uint64_t input_size) {
+  return text("{{\"input_size\":{},\"id\":{}}}\n", input_size, call);
+}
+
+bool is_greeting(std::string_view line) {
+  constexpr std::size_t kLongestGreeting = 1024;
+  if (line.size() > kLongestGreeting) return false;
+  const auto json = Document::parse(line);
+  if (!json || json->root().find("output") != nullptr) return false;
+  return from_json<Greeting>(json->root()).value_or(Greeting()).payloads;
+}
+
+Result<Answer> parse_answer(std::string_view line, Dialect dialect) {
   const auto json = Document::parse(line);
   const auto has = [&](std::string_view name) { return json->root().find(name) != nullptr; };
-  if (!json || !(has("output") || has("output_base64") || has("exit_code"))) {
+  const bool has_payload = json && dialect == Dialect::payloads && has("output_size");
+  if (!json || !(has("output") || has("output_base64") || has("exit_code") || has_payload)) {
     return fail(R"(printed {}, which is not an answer such as {{"output": "..."}})", in_quotes(line));
   }
-  auto reply = from_json<AnswerLine>(json->root());
-  if (!reply) return fail("gave an answer in which {}", reply.error().message);
-  if (reply->output.data.size() > api::kLongestCallData) {
-    return fail("gave an answer past the size limit of {}", format_size(api::kLongestCallData));
-  }
-  return Answer{std::move(reply->output.data), reply->exit_code.value_or(0)};
+  AnswerLine plain = TRY(read_answer_fields<AnswerLine>(json->root()));
+  if (plain.output.data.size() > api::kLongestCallData) return past_the_limit(api::kLongestCallData);
+  Answer answer{std::move(plain.output.data), plain.exit_code.value_or(0)};
+  if (dialect == Dialect::plain) return answer;
+
+  const PayloadFields fields = TRY(read_answer_fields<PayloadFields>(json->root()));
+  if (fields.output_size > api::kLongestPayload) return past_the_limit(api::kLongestPayload);
+  if (fields.output_size && !answer.output.empty()) return fail("gave an answer with both output and output_size");
+  answer.call = fields.id;
+  answer.output_size = fields.output_size;
+  return answer;
 }
 
 }  // namespace bulkhead::protocol

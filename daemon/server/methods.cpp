@@ -16,12 +16,6 @@ void Daemon::add_methods() {
       call->reply(reply);
     });
   };
-  const auto reload = [this](const RpcCallPtr& call, api::Nothing) {
-    reloader_.reload([call](const Result<ConfigReloader::Changes>& changes) {
-      changes ? call->reply(api::Reload::Out{*changes})
-              : call->fail({protocol::error::kInvalid, changes.error().message});
-    });
-  };
 
   const auto services = std::cref(services_);
   const auto board = std::cref(alerts_.board());
@@ -55,7 +49,8 @@ void Daemon::add_methods() {
   router_.add<api::Degrade>(set_state(PoolState::degraded), Access::privileged);
   router_.add<api::Resume>(set_state(PoolState::active), Access::privileged);
   router_.add<api::Resize>(bind_front(&Controls::resize, &controls_), Access::privileged);
-  router_.add<api::Reload>(reload, Access::privileged);
+  router_.add<api::Restart>(bind_front(&Controls::restart, &controls_), Access::privileged);
+  router_.add<api::Reload>(bind_front(&Controls::reload, &controls_), Access::privileged);
 }
 
 }  // namespace bulkhead::server

@@ -63,6 +63,18 @@ def daemon(start):
 
 
 @pytest.fixture
+def crew(folder):
+    """Makes the configuration of one of the tests' warm workers."""
+    for script in ("worker.py", "payload_worker.py"):
+        shutil.copy(harness.ROOT / "tests/e2e" / script, folder)
+    return lambda script="worker.py", **keys: {
+        "command": ["/usr/bin/python3", f"{folder}/{script}"],
+        "user": harness.USER,
+        **keys,
+    }
+
+
+@pytest.fixture
 def gates(folder):
     return (harness.Gate(folder / f"gate-{number}") for number in itertools.count())
 

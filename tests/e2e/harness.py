@@ -5,6 +5,7 @@ import fcntl
 import glob
 import json
 import os
+import pwd
 import re
 import select
 import signal
@@ -25,6 +26,7 @@ PATIENCE = float(os.environ.get("BULKHEAD_PATIENCE", 240 if IS_SANITIZED else 60
 CPUS = sorted(os.sched_getaffinity(0))
 IS_ROOT = os.geteuid() == 0
 HAS_CGROUPS = IS_ROOT and any(os.access(f"/sys/fs/cgroup/{v2}cgroup.procs", os.W_OK) for v2 in ("", "unified/"))
+USER = "nobody" if IS_ROOT else pwd.getpwuid(os.getuid()).pw_name  # Of warm workers.
 ALICE, BOB = 61001, 61002  # They need no accounts.
 
 needs_cgroups = pytest.mark.skipif(not HAS_CGROUPS, reason="needs root and writable cgroups; it runs in the guest")
@@ -59,6 +61,10 @@ def children_of(pid):
 def read_pid(path):
     """The pid that a job writes to a file, once it has."""
     return int(wait_until(lambda: path.exists() and path.read_text().endswith("\n") and path.read_text(), path))
+
+
+def pid_of_worker(daemon):
+    return int(daemon.ok("call", input="pid"))
 
 
 def free_port():

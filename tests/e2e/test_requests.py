@@ -81,7 +81,7 @@ def test_many_calls_come_back_in_order(start, worker):
     assert [result["output"] for result in results[:-1]] == inputs[:-1]
     assert (results[-1]["outcome"], results[-1]["exit_code"]) == ("failed", 3)
     assert daemon.pool()["workers"] == 3
-    assert daemon.call("CallMany", inputs=[]) == {"results": []}
+    assert daemon.call("CallMany", inputs=[])["results"] == []
     assert daemon.call("CallMany", inputs_base64=["AP8=", ""])["results"][0]["output_base64"] == "AP8="
     with daemon.connect() as connection, pytest.raises(VarlinkError, match="NUL"):
         connection.call("Batch", flags=["more"], argv=["true"], items_base64=["AP8="])

@@ -1,7 +1,7 @@
 """Warm workers, and the examples."""
 
 import os
-import pwd
+import re
 import shutil
 import signal
 import subprocess
@@ -10,25 +10,24 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import IS_ROOT, PATIENCE, ROOT, free_port, is_alive, loopback, needs_cgroups, read_pid, wait_until
-
-USER = "nobody" if IS_ROOT else pwd.getpwuid(os.getuid()).pw_name
-
-
-@pytest.fixture
-def crew(folder):
-    """The configuration of a pool with the test's worker."""
-    script = shutil.copy(ROOT / "tests/e2e/worker.py", folder)
-    return lambda **keys: {"command": ["/usr/bin/python3", script], "user": USER, **keys}
+from harness import (
+    PATIENCE,
+    ROOT,
+    USER,
+    Terminal,
+    free_port,
+    is_alive,
+    loopback,
+    needs_cgroups,
+    pid_of_worker,
+    read_pid,
+    wait_until,
+)
 
 
 @pytest.fixture
 def daemon(start, crew):
     return start({"main": {"concurrency": 2, "worker": crew()}}, metrics=loopback())
-
-
-def pid_of_worker(daemon):
-    return int(daemon.ok("call", input="pid"))
 
 
 @pytest.mark.parametrize("data", [b"", "héllo\n".encode(), b"\0\xff\n", b"x" * (4 << 20)], ids=len)
@@ -132,17 +131,110 @@ def test_a_worker_retires_after_max_calls(start, crew):
     assert pids[0] == pids[1] != pids[2] == pids[3]
 
 
-def test_a_reload_replaces_workers_without_failing_their_calls(daemon, crew, gate):
-    old = pid_of_worker(daemon)
-    with daemon.connect() as connection:
-        connection.send("Call", input=f"shell {gate.shell}; echo whole")
+def test_a_call_takes_the_first_worker_that_is_free_and_not_one_that_starts(start, crew, gates, folder):
+    first, second = next(gates), next(gates)
+    script = f"mkdir {folder}/first || {second.shell}; exec {' '.join(crew()['command'])}"
+    daemon = start({"main": {"concurrency": 2, "worker": {**crew(), "command": ["sh", "-c", script]}}})
+    worker = pid_of_worker(daemon)
+    with daemon.connect() as slow, daemon.connect() as quick:
+        slow.send("Call", input=f"shell {first.shell}")
         daemon.wait_for(running=1)
-        daemon.configure({"main": {"worker": {**crew(), "command": [*crew()["command"], "new"]}}})
-        daemon.ok("reload")
+        quick.send("Call", input="pid")
+        daemon.wait_for(workers=2)
+        first.open()
+        assert int(quick.receive()["output"]) == worker
+
+
+def hang_up_on(daemon, order, **parameters):
+    """Returns the call's id."""
+    with daemon.connect() as connection:
+        connection.send("Call", input=order, **parameters)
+        call = wait_until(lambda: daemon.pool()["worker_list"][0]["call"])
+    daemon.call("Status")
+    return call
+
+
+def test_after_a_hang_up_the_worker_finishes_and_its_answer_is_dropped(daemon, gate, folder):
+    worker = pid_of_worker(daemon)
+    hang_up_on(daemon, f"shell {gate.shell}; touch {folder}/done; echo secret")
+    assert daemon.pool()["running"] == 1
+    gate.open()
+    daemon.wait_for(running=0)
+    assert (folder / "done").exists() and pid_of_worker(daemon) == worker
+
+
+@pytest.mark.parametrize("end", ["timeout", "stop"])
+def test_after_a_hang_up_a_worker_that_hangs_is_still_ended(daemon, gate, end):
+    worker = pid_of_worker(daemon)
+    hang_up_on(daemon, f"shell {gate.shell}", timeout=2 if end == "timeout" else 600)
+    if end == "stop":
+        daemon.stop()
+    wait_until(lambda: not is_alive(worker))
+
+
+def test_cancelling_a_call_kills_its_worker(daemon, gate):
+    worker = pid_of_worker(daemon)
+    with daemon.connect() as connection:
+        connection.send("Call", input=f"shell {gate.shell}")
+        daemon.ok("cancel", wait_until(lambda: daemon.pool()["worker_list"][0]["call"]))
+        assert connection.receive()["outcome"] == "cancelled" and not is_alive(worker)
+
+
+def test_the_worker_the_caller_and_the_log_show_the_same_id(daemon):
+    reply = daemon.call("Call", input="id")
+    assert reply["output"] == str(reply["id"])
+    call = reply["id"] + 1
+    assert f"call {call}: the worker exited with status 3" in daemon.client("call", input="crash").stderr
+    daemon.client("call", input="shell echo trouble >&2; exit 1")
+    wait_until(lambda: f"call {call}: the worker exited" in daemon.log)
+    wait_until(lambda: f"call {call + 1}: worker: trouble" in daemon.log)
+
+
+def test_status_and_top_show_each_worker(daemon, gate, folder):
+    pid_of_worker(daemon)
+    call = hang_up_on(daemon, f"shell {gate.shell}")
+    pid_of_worker(daemon)
+    status = daemon.ok("status")
+    assert "1 idle, 1 busy" in status and f"1 call served: busy with call {call}" in status
+    with Terminal(folder / "tmux", daemon.env, "bulkhead", "top") as terminal:
+        terminal.wait_for("workers: 1 idle, 1 busy", "CALLS", f"busy with call {call}")
+
+
+def test_a_batch_of_calls_is_spread_over_the_workers(daemon, gate):
+    client = daemon.spawn("batch", "--call", stdin=subprocess.PIPE)
+    client.stdin.write("".join(f"shell {gate.shell}; echo {number}\n" for number in range(100)))
+    client.stdin.close()
+    wait_until(lambda: [worker["state"] for worker in daemon.pool()["worker_list"]] == ["busy", "busy"])
+    gate.open()
+    assert sorted(map(int, client.stdout)) == list(range(100)) and client.wait() == 0
+    assert daemon.metric("calls_total") == 100 and daemon.json("list", "--all") == []
+
+
+def test_a_batch_of_calls_retries_and_names_those_that_failed(daemon, folder):
+    items = f"shell ! mkdir {folder}/tried 2>&- && echo again\nshell exit 7\n"
+    result = daemon.client("batch", "--call", "--retries", "1", input=items)
+    assert (result.returncode, result.stdout) == (123, "again\n")
+    assert re.search(r"shell exit 7: call \d+: exited with status 7", result.stderr)
+
+
+def test_a_batch_of_calls_needs_workers_and_no_command(start):
+    daemon = start()
+    assert "has no worker to call" in daemon.client("batch", "--call", input="one\n").stderr
+    assert "the place of a command" in daemon.client("batch", "--call", "--", "echo", input="one\n").stderr
+
+
+@pytest.mark.parametrize("end", ["interrupt", "crash"])
+def test_a_batch_of_calls_that_is_cut_short_says_so(daemon, gate, end):
+    worker = pid_of_worker(daemon)
+    client = daemon.spawn("batch", "--call", stdin=subprocess.PIPE)
+    print(f"shell {gate.shell}", file=client.stdin, flush=True)
+    daemon.wait_for(running=1)
+    daemon.crash() if end == "crash" else client.send_signal(signal.SIGINT)
+    assert client.wait() != 0 and "1 more may have begun" in client.stderr.read()
+    if end == "interrupt":
         gate.open()
-        assert connection.receive()["output"] == "whole\n"
-    assert pid_of_worker(daemon) != old
-    wait_until(lambda: not is_alive(old))
+        daemon.wait_for(running=0)
+        assert pid_of_worker(daemon) == worker
 
 
 def test_a_worker_that_cannot_start_raises_an_alert_until_it_can(start, crew, folder):
@@ -161,7 +253,7 @@ def test_a_worker_that_starts_more_slowly_than_the_timeout_gets_there(start, cre
     results = [daemon.client("call", "--timeout", "100ms", input="stale") for _ in range(5)]
     assert {result.returncode for result in results} == {124} and "still starting" in results[-1].stderr
     gate.open()
-    assert daemon.ok("call", input="fresh") == "fresh" and daemon.metric("worker_starts_total") == 2
+    assert daemon.ok("call", input="fresh") == "fresh" and daemon.metric("worker_starts_total") == 1
 
 
 def test_stderr_goes_to_the_log_as_text_and_within_a_rate(daemon):

@@ -32,6 +32,10 @@ for line in objects() if "streaming" in sys.argv else sys.stdin:
     verb, _, rest = request["input"].partition(" ")
     if verb == "pid":
         answer(str(os.getpid()))
+    elif verb == "id":
+        answer(str(request["id"]))
+    elif verb == "version":
+        answer(os.environ["VERSION"])
     elif verb == "shell":
         done = subprocess.run(rest, shell=True, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
         answer(done.stdout, exit_code=done.returncode)

@@ -1,18 +1,23 @@
 // A worker's answer, and any bytes as a call's input.
 #include "base/invariant.hpp"
 #include "base/text.hpp"
-#include "protocol/json.hpp"
+#include "protocol/api.hpp"
 #include "protocol/worker_protocol.hpp"
 
 using namespace bulkhead;
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
-  const auto answer = protocol::parse_answer({data, size});
-  INVARIANT(answer ? answer->exit_code >= 0 && answer->exit_code <= 255 : is_utf8(answer.error().message));
+  for (const auto dialect : {protocol::Dialect::plain, protocol::Dialect::payloads}) {
+    const auto answer = protocol::parse_answer({data, size}, dialect);
+    INVARIANT(answer ? answer->exit_code >= 0 && answer->exit_code <= 255 : is_utf8(answer.error().message));
+    INVARIANT(!answer || answer->output_size.value_or(0) <= api::kLongestPayload);
+  }
+  static_cast<void>(protocol::is_greeting({data, size}));
 
-  std::string line = protocol::request_line({data, size});
+  std::string line = protocol::request_line(7, {data, size});
   INVARIANT(line.find('\n') == line.size() - 1);
-  INVARIANT(protocol::parse_answer(line.replace(line.find("input"), 5, "output"))->output ==
-            std::string_view(data, size));
+  line.replace(line.find("input"), 5, "output");
+  const auto echo = protocol::parse_answer(line, protocol::Dialect::payloads);
+  INVARIANT(echo->output == std::string_view(data, size) && echo->call == 7U);
   return 0;
 }

@@ -1,6 +1,7 @@
 #include "keeper/cgroups/pool_cgroup.hpp"
 
 #include "keeper/cgroups/cgroup.hpp"
+#include "keeper/cgroups/memory.hpp"
 
 namespace bulkhead::isolation {
 
@@ -12,6 +13,7 @@ Sample PoolCgroup::sample(const std::vector<std::pair<JobSample, std::string>>& 
   }
   if (const auto& memory = groups[Controller::memory]) {
     sample.memory = read_number(memory->file(memory->v2 ? "memory.current" : "memory.usage_in_bytes"));
+    if (spec.limits.memory) sample.reclaimable_memory = MemoryGroup{memory->path(), memory->v2}.use().reclaimable;
   }
   if (!tracking) return sample;
 

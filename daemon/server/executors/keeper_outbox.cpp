@@ -57,7 +57,7 @@ void KeeperOutbox::dispatch(Parcel parcel) {
   const std::optional<JobId> launched = launch != nullptr ? job : std::nullopt;
   if (launch != nullptr) {
     send_acknowledgements();  // One that came after this launch would drop its result.
-    if (capabilities_.enclosures) launch->enclosures.emplace();
+    if (capabilities_.enclosures && !launch->enclosures) launch->enclosures.emplace();
     if (is_large(*launch)) return start_packing(std::move(parcel));
   }
   transmit(keeper::encode_request(std::move(parcel.request)), std::move(parcel.fds), launched);

@@ -5,6 +5,7 @@
 #include "model/item_command.hpp"
 #include "model/saved_job.hpp"
 #include "protocol/keeper_protocol.hpp"
+#include "server/rpc/payload_port.hpp"
 #include "server/rpc/rpc_call.hpp"
 
 namespace bulkhead::server {
@@ -22,6 +23,18 @@ struct Command {
   keeper::Stdio stdio = keeper::Stdio::captured;
   os::SharedFds fds = {};
   os::SharedFd folder = {};
+
+  // Either takes the place of the program's own input.
+  Payload input_bytes = {};
+  os::SharedFd input_pipe = {};
+};
+
+// What a worker gets. It shares all that may be large, and outlives the request.
+struct CallInput {
+  Payload bytes = {};
+  std::shared_ptr<PayloadPort> port = {};  // If the caller takes payloads.
+  std::size_t index = 0;
+  std::uint64_t payload_size = 0;  // If the bytes are still with the caller.
 };
 
 // The request that owns an attached job, as its executor sees it.
@@ -37,8 +50,7 @@ class Owner {
   // With an error, the job ends as `not_started`.
   virtual Result<Command> command_for(const lifecycle::Job& /*job*/) { return fail("its request has no command"); }
 
-  // The line for the worker of a call.
-  [[nodiscard]] virtual Payload worker_request(const lifecycle::Job& /*job*/) const { return {}; }
+  [[nodiscard]] virtual CallInput input_for(const lifecycle::Job& /*job*/) const { return {}; }
 };
 
 // Root and the daemon's owner are on every allow list.

@@ -93,7 +93,7 @@ void ProcessExecutor::launch(const lifecycle::Launch& effect, const PoolSpec& po
       .linger = pool.linger,
       .stdio = command.stdio,
       .cwd_passed = static_cast<bool>(command.folder),
-      .input = Payload(command.program->input, command.program),
+      .input = command.input_bytes.empty() ? Payload(command.program->input, command.program) : command.input_bytes,
       .output_path = is_logged ? store::output_folder(places_.state_dir, id, number) : command.program->output_file,
       .output_limit = job.is_detached ? history_.job_output : api::kLongestCapture,
       .keep_earlier_output = command.stdio == keeper::Stdio::file && number > 1,
@@ -103,6 +103,10 @@ void ProcessExecutor::launch(const lifecycle::Launch& effect, const PoolSpec& po
   };
   if (job.progress->in_fallback) become_fallback(launch, pool, *job.progress->previous);
   if (command.folder) command.fds.push_back(std::move(command.folder));
+  if (command.input_pipe) {
+    launch.enclosures = {.input = true};
+    command.fds.push_back(std::move(command.input_pipe));
+  }
 
   Draft draft{std::move(launch), std::move(command.program), std::move(command.item)};
   Preparation preparation{++last_serial_, std::move(command.fds)};
@@ -118,6 +122,9 @@ void ProcessExecutor::launch(const lifecycle::Launch& effect, const PoolSpec& po
 }
 
 void ProcessExecutor::send_prepared(JobId job, Result<keeper::Launch> launch, Preparation preparation) {
+  if (launch && launch->enclosures && !keeper_.welcome().capabilities.enclosures) {
+    launch = fail("the keeper is of an earlier release, and cannot pass a payload to a fallback");
+  }
   if (!launch)
     return inbox_.tell(lifecycle::Declined{job, Ending::decided(Outcome::not_started, launch.error().message)});
   keeper_.send(std::move(*launch), std::move(preparation.fds));

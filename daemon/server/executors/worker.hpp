@@ -1,15 +1,17 @@
 #pragma once
 
-#include "protocol/worker_protocol.hpp"
+#include "protocol/views.hpp"
 #include "server/executors/keeper_link.hpp"
-#include "server/executors/worker_channel.hpp"
-#include "systemd/log.hpp"
+#include "server/executors/worker_exchange.hpp"
+#include "server/executors/worker_log.hpp"
+#include "server/executors/worker_stderr.hpp"
 
 namespace bulkhead::server {
 
-// One warm process. A worker that breaks the protocol is killed.
-class Worker : WorkerChannel::Listener, public std::enable_shared_from_this<Worker> {
+// One warm process, and the call that it serves. It is killed if it breaks the protocol or passes the call's timeout.
+class Worker : WorkerExchange::Listener, public std::enable_shared_from_this<Worker> {
  public:
+  // None of these is called from within a method of the worker.
   class Observer {
    public:
     Observer() = default;
@@ -17,72 +19,70 @@ class Worker : WorkerChannel::Listener, public std::enable_shared_from_this<Work
     Observer& operator=(const Observer&) = delete;
     virtual ~Observer() = default;
 
-    virtual void answered(Worker& worker, protocol::Answer answer) = 0;
-    virtual void alarm_rang(Worker& worker) = 0;
+    virtual void became_ready(Worker& worker) = 0;
+    virtual void served(Worker& worker, const WorkerCall& call, Ending ending, Payload output) = 0;
 
-    // Its whole tree is gone. `ending` is how a call that it had must end.
-    virtual void gone(Worker& worker, const Ending& ending) = 0;
-    virtual void wrote_to_stderr(std::string_view line) = 0;
+    // Its whole tree is gone. `ending` is how a call that it has must end.
+    virtual void gone(Worker& worker, const Ending& ending, const Usage& usage) = 0;
   };
 
-  struct Services {
-    event::Loop& loop;
+  struct Services : WorkerExchange::Services {
     KeeperLink& keeper;
-    os::Background& parser;  // For answers that would take the loop too long.
     std::string socket;
   };
 
-  Worker(const Services& services, Observer& observer);
+  Worker(const Services& services, const std::string& pool, WorkerLog& log, Observer& observer);
 
   Result<> start(const PoolSpec& pool, const WorkerSpec& spec);
 
-  // Whether it is fit for a call. One that has written while idle turns out not to be.
-  [[nodiscard]] bool is_ready();
-  void ask(Payload line) { channel_.ask(std::move(line)); }
-  [[nodiscard]] bool retract() { return !leaving_ && channel_.retract(); }
-  void set_alarm(Instant when);
+  // Before each call. An idle worker turns out not to be fit if it has written meanwhile.
+  [[nodiscard]] bool check_fitness();
+  void serve(WorkerCall call);
+
+  // Its caller has gone. It may finish the call until that times out, or for a while if that never would.
+  void abandon_call();
+  void cancel_call(Ending ending);
   void kill(Ending ending);
 
   // End of file first, and a moment later SIGTERM.
   void retire();
 
   [[nodiscard]] JobId id() const { return id_; }
-  [[nodiscard]] bool is_leaving() const { return leaving_; }
-  [[nodiscard]] std::uint64_t answers() const { return answers_; }
-  [[nodiscard]] bool has_taken_request() const { return channel_.has_taken_request(); }
-  [[nodiscard]] bool spoke_out_of_turn() const { return channel_.spoke_out_of_turn(); }
-  [[nodiscard]] const std::string& stderr_tail() const { return stderr_tail_; }
+  [[nodiscard]] api::WorkerState state() const;
+  [[nodiscard]] bool is(api::WorkerState wanted) const { return state() == wanted; }
+  [[nodiscard]] bool was_ever_ready() const { return is_ready_; }
+  [[nodiscard]] Instant started() const { return started_; }
+  [[nodiscard]] const std::optional<WorkerCall>& call() const { return call_; }
+  [[nodiscard]] std::uint64_t calls_served() const { return calls_served_; }
+  [[nodiscard]] const WorkerChannel& channel() const { return exchange_.channel(); }
+  [[nodiscard]] const std::string& stderr_tail() const { return stderr_.tail(); }
 
  private:
-  void heard(std::string line) override;
+  void became_ready() override;
+  void exchanged(Ending ending, Payload output) override;
   void breached(const std::string& what) override;
-  void closed_stdout() override;
+  void closed_a_pipe() override;
 
-  void take_answer(Result<protocol::Answer> answer);
-  bool read_stderr();
-  void pass_on_stderr_line();
+  void log(std::string_view line);
   void on_timer();
   void on_end(const keeper::Ended& ended);
-  void report_end();
+  [[nodiscard]] Ending ending_of_call(const Ending& own) const;
 
   const Services& services_;
+  WorkerLog& log_;
   Observer& observer_;
   JobId id_ = 0;
-  WorkerChannel channel_;
-  os::Fd stderr_;
-  std::unique_ptr<event::Watch> stderr_watch_;
+  Instant started_ = clock_now();
+  WorkerExchange exchange_;
+  WorkerStderr stderr_;
   event::Timer timer_;
-  event::Timer stderr_timer_;
-  Instant alarm_ = kNever;
   Instant farewell_ = kNever;
 
-  std::string stderr_line_;
-  std::string stderr_tail_;
-  std::uint64_t answers_ = 0;
+  std::optional<WorkerCall> call_;
+  std::uint64_t calls_served_ = 0;
   std::optional<Ending> verdict_;
-  std::optional<Ending> end_;  // It is told only after an answer that is still being parsed.
-  bool parsing_ = false;
-  bool leaving_ = false;
+  bool is_ready_ = false;
+  bool is_leaving_ = false;
 };
 
 }  // namespace bulkhead::server

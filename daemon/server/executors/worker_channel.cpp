@@ -1,7 +1,6 @@
 #include "server/executors/worker_channel.hpp"
 
 #include <fcntl.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <array>
@@ -9,13 +8,14 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "os/direct.hpp"
+#include "os/file.hpp"
 #include "protocol/api.hpp"
-#include "protocol/worker_protocol.hpp"
 
 namespace bulkhead::server {
 namespace {
 
 constexpr std::size_t kNarrowPipe = 4096;
+constexpr int kUsualPipe = 1 << 16;
 constexpr int kWidePipe = 1 << 18;
 constexpr std::size_t kLongestPacket = 65536;  // A page, of any size. A shorter read would drop the rest.
 constexpr int kMostPacketsInATurn = 16;
@@ -26,66 +26,99 @@ constexpr std::size_t kEndOfRequest = 2;  // The brace too, since a streaming pa
 Result<os::SharedFds> WorkerChannel::open() {
   os::Pipe input = TRY(os::make_pipe());
   os::Pipe output = TRY(os::make_pipe());
-  stdin_ = std::move(input.write_end);
-  stdout_ = std::move(output.read_end);
+  stdin_ = os::SharedFd(std::move(input.write_end));
+  stdout_ = os::SharedFd(std::move(output.read_end));
   os::set_nonblocking(stdin_.get());
   os::set_nonblocking(stdout_.get());
   if (::fcntl(output.write_end.get(), F_SETFL, O_DIRECT) != 0) return fail_errno("cannot make a packet pipe");
+
+  // One byte fills a pipe of one page, so it becomes writable again only when the worker has read that.
+  ::fcntl(stdin_.get(), F_SETPIPE_SZ, kNarrowPipe);
+  TRY(os::write_all(stdin_.get(), protocol::kReadinessProbe));
   probe_ = TRY(PipeOrderProbe::create(stdin_.get(), stdout_.get()));
+  stdin_watch_ = std::make_unique<event::Watch>(loop_, stdin_.get(), EPOLLOUT,
+                                                [this](std::uint32_t events) { take_readiness(events); });
+  watch_stdout();
+  return os::SharedFds{os::SharedFd(std::move(input.read_end)), os::SharedFd(std::move(output.write_end))};
+}
+
+void WorkerChannel::watch_stdout() {
   stdout_watch_ = std::make_unique<event::Watch>(loop_, stdout_.get(), EPOLLIN, [this](std::uint32_t) { listen(); });
-  their_stdin_ = os::SharedFd(std::move(input.read_end));
-  return os::SharedFds{their_stdin_, os::SharedFd(std::move(output.write_end))};
+}
+
+void WorkerChannel::take_readiness(std::uint32_t events) {
+  stdin_watch_.reset();
+  listen();  // It may have greeted, or printed something else.
+  if (events == EPOLLOUT && stdout_watch_) listener_.became_ready();
 }
 
 void WorkerChannel::prepare() {
   probe_.forget();
-  if (has_answered() && !stdin_is_wide_) return;
-  // To the probe, a pipe that is new, resized or emptied by `retract` looks as if the worker had read it.
+  has_payload_ = false;
+  if (!stdin_is_wide_) return;
+  // To the probe, a pipe that is resized looks as if the worker had read it.
   stdin_is_wide_ = false;
   ::fcntl(stdin_.get(), F_SETPIPE_SZ, kNarrowPipe);
   listen();
   probe_.forget();
 }
 
-void WorkerChannel::ask(Payload line) {
+void WorkerChannel::ask(std::string line) {
   request_ = std::move(line);
   written_ = 0;
   asked_ = true;
   write_request();
 }
 
-bool WorkerChannel::retract() {
-  if (has_answered() || probe_.ask().read || probe_.observation().has_output) return false;
-  std::array<char, kNarrowPipe> page;  // NOLINT(*-member-init)
-  const iovec space{page.data(), page.size()};
-  // Unlike read, this need not make the worker's own end non-blocking.
-  const ssize_t count = ::vmsplice(their_stdin_.get(), &space, 1, SPLICE_F_NONBLOCK);
-  if (count != static_cast<ssize_t>(written_)) return false;
-  written_ = 0;
-  asked_ = false;
-  stdin_watch_.reset();
-  return true;
+void WorkerChannel::widen_stdin() {
+  stdin_is_wide_ = true;
+  ::fcntl(stdin_.get(), F_SETPIPE_SZ, kWidePipe);
 }
 
 // At most a page goes in until the worker has read that. Then the pipe is widened for the rest.
 void WorkerChannel::write_request() {
   std::size_t size = request_.size() - written_;
   if (written_ == 0) {
-    if (packets_ > 1 || size > kNarrowPipe) size = std::min(size - kEndOfRequest, kNarrowPipe);
+    if ((packets_ > 1 && is_plain()) || size > kNarrowPipe) size = std::min(size - kEndOfRequest, kNarrowPipe);
   } else if (!stdin_is_wide_) {
-    if (probe_.ask().wrote_first) return static_cast<void>(listen());
-    stdin_is_wide_ = size > kNarrowPipe;
-    if (stdin_is_wide_) ::fcntl(stdin_.get(), F_SETPIPE_SZ, kWidePipe);
+    if (probe_.ask().wrote_first && is_plain()) return static_cast<void>(listen());
+    if (size > kNarrowPipe) widen_stdin();
   }
-  const ssize_t count = os::direct::write(stdin_.get(), request_.view().substr(written_, size));
+  const ssize_t count = os::direct::write(stdin_.get(), std::string_view(request_).substr(written_, size));
   written_ += std::max<ssize_t>(count, 0);
   if (written_ == request_.size() || (count < 0 && errno != EAGAIN)) {
     stdin_watch_.reset();
-    request_ = {};
+    std::string().swap(request_);
   } else if (!stdin_watch_) {
     stdin_watch_ =
         std::make_unique<event::Watch>(loop_, stdin_.get(), EPOLLOUT, [this](std::uint32_t) { write_request(); });
   }
+}
+
+// The line goes in at once, since the wide pipe has room for it whatever the narrow one held.
+os::SharedFd WorkerChannel::lend_stdin(std::string line) {
+  if (!stdin_) return {};
+  widen_stdin();
+  ask(std::move(line));
+  has_payload_ = stdin_is_lent_ = true;
+  return stdin_;
+}
+
+void WorkerChannel::take_back_stdin(std::string_view end) {
+  stdin_is_lent_ = false;
+  ask(std::string(end));
+}
+
+os::SharedFd WorkerChannel::lend_stdout() {
+  stdout_watch_.reset();
+  ::fcntl(stdout_.get(), F_SETPIPE_SZ, kWidePipe);
+  return stdout_;
+}
+
+// The kernel limits the room in all of a user's pipes together.
+void WorkerChannel::take_back_stdout() {
+  ::fcntl(stdout_.get(), F_SETPIPE_SZ, kUsualPipe);
+  watch_stdout();
 }
 
 bool WorkerChannel::listen() {
@@ -116,27 +149,41 @@ WorkerChannel::Flow WorkerChannel::read_packets() {
   }
 }
 
+// Behind a wrapper such as ssh, which reads at once, the greeting may come after the first request.
+bool WorkerChannel::take_greeting() {
+  if (has_answered_ || !is_plain()) return false;
+  const std::size_t newline = std::string_view(line_).substr(0, kNarrowPipe).find('\n');
+  if (newline == std::string::npos || !protocol::is_greeting(line_.substr(0, newline))) return false;
+  dialect_ = protocol::Dialect::payloads;
+  line_.erase(0, newline + 1);
+  return true;
+}
+
 // The first `checked` bytes hold no newline.
 void WorkerChannel::judge_line(std::size_t checked) {
-  if (!asked_ || !has_taken_request() || probe_.observation().wrote_first) {
+  if (checked == 0 && take_greeting() && line_.empty()) return;
+  if (!asked_ || (is_plain() && (!has_taken_request() || probe_.observation().wrote_first))) {
     // The bytes may be an earlier caller's, so they are shown only if there was none.
     out_of_turn_ = true;
-    return breach(has_answered() ? "wrote again after it had answered"
-                                 : text("printed {} before it read a request", in_quotes(trim(line_))));
+    return breach(has_answered_ ? "wrote again after it had answered"
+                                : text("printed {} before it read a request", in_quotes(trim(line_))));
   }
   if (line_.size() > protocol::kLongestAnswerLine) {
     return breach("gave an answer past the size limit of " + format_size(api::kLongestCallData));
   }
   const std::size_t newline = line_.find('\n', checked);
   if (newline == std::string::npos) return;
-  if (newline + 1 < line_.size()) {
-    const auto first = newline > kLongestPacket ? protocol::Answer() : protocol::parse_answer(line_.substr(0, newline));
+  if (is_plain() && newline + 1 < line_.size()) {
+    if (newline > kLongestPacket) return breach("answered twice");
+    const auto first = protocol::parse_answer(line_.substr(0, newline), dialect_);
     return breach(first ? "answered twice" : first.error().message);
   }
-  if (stdin_watch_) return breach("answered before it had read the whole request");
+  if (stdin_watch_ || stdin_is_lent_) return breach("answered before it had read the whole request");
   asked_ = false;
-  their_stdin_ = {};
-  listener_.heard(std::exchange(line_, {}));
+  has_answered_ = true;
+  std::string behind = line_.substr(newline + 1);
+  line_.resize(newline);
+  listener_.heard(std::exchange(line_, {}), std::move(behind));
 }
 
 void WorkerChannel::breach(const std::string& what) {
@@ -147,7 +194,7 @@ void WorkerChannel::breach(const std::string& what) {
 void WorkerChannel::close_stdin() {
   if (asked_) probe_.ask();
   stdin_watch_.reset();
-  stdin_.reset();
+  stdin_ = {};
 }
 
 void WorkerChannel::stop() {

@@ -2,11 +2,13 @@
 
 #include "base/payload.hpp"
 #include "event/loop.hpp"
+#include "protocol/worker_protocol.hpp"
 #include "server/executors/pipe_order_probe.hpp"
 
 namespace bulkhead::server {
 
-// A worker's stdin and stdout: one line goes in, and one comes out. It vouches that the one answers the other.
+// A worker's stdin and stdout: one line goes in, and one comes out. It vouches that the one answers the other, unless
+// the worker speaks with payloads, and so names the call that it answers.
 //
 // The kernel makes written bytes readable a moment before it tells the probe, so the end of one answer could be
 // reported as a write ahead of the next request. Hence an answer is read only once the probe has seen it begin, and
@@ -21,7 +23,11 @@ class WorkerChannel {
     Listener& operator=(const Listener&) = delete;
     virtual ~Listener() = default;
 
-    virtual void heard(std::string line) = 0;
+    // It has read its stdin for the first time.
+    virtual void became_ready() = 0;
+
+    // Only a worker that speaks with payloads may have written something `behind` the line.
+    virtual void heard(std::string line, std::string behind) = 0;
 
     // `what` completes "the worker ...". Nothing is heard after this.
     virtual void breached(const std::string& what) = 0;
@@ -35,10 +41,13 @@ class WorkerChannel {
 
   // Before each request. It may find that the worker has written while idle.
   void prepare();
-  void ask(Payload line);
+  void ask(std::string line);
 
-  // Takes the request back, if the worker has not read a byte of it or of any other.
-  [[nodiscard]] bool retract();
+  // Another thread moves the bytes of a payload. Those of an input go between `line` and `end`.
+  os::SharedFd lend_stdin(std::string line);
+  void take_back_stdin(std::string_view end);
+  os::SharedFd lend_stdout();
+  void take_back_stdout();
 
   // Takes in what the worker has written. Whether there was more than it takes in one turn.
   bool listen();
@@ -46,33 +55,43 @@ class WorkerChannel {
   void close_stdin();
   void stop();
 
+  [[nodiscard]] protocol::Dialect dialect() const { return dialect_; }
+  [[nodiscard]] bool has_stdin() const { return static_cast<bool>(stdin_); }
+
   // Whether it has begun to read the present request, or else could not have acted on it.
-  [[nodiscard]] bool has_taken_request() const { return written_ > 0 && probe_.observation().read; }
+  [[nodiscard]] bool has_taken_request() const { return has_payload_ || (written_ > 0 && probe_.observation().read); }
   [[nodiscard]] bool spoke_out_of_turn() const { return out_of_turn_; }
 
  private:
   enum class Flow { paused, goes_on, ended };
 
-  [[nodiscard]] bool has_answered() const { return !their_stdin_; }
+  [[nodiscard]] bool is_plain() const { return dialect_ == protocol::Dialect::plain; }
+  void take_readiness(std::uint32_t events);
+  void watch_stdout();
+  void widen_stdin();
   void write_request();
   Flow read_packets();
+  bool take_greeting();
   void judge_line(std::size_t checked);
   void breach(const std::string& what);
 
   event::Loop& loop_;
   Listener& listener_;
-  os::Fd stdin_;
-  os::SharedFd their_stdin_;  // Until its first answer.
-  os::Fd stdout_;
+  os::SharedFd stdin_;
+  os::SharedFd stdout_;
   PipeOrderProbe probe_;
   std::unique_ptr<event::Watch> stdin_watch_;
   std::unique_ptr<event::Watch> stdout_watch_;
 
-  Payload request_;
+  protocol::Dialect dialect_ = protocol::Dialect::plain;
+  std::string request_;
   std::size_t written_ = 0;
   std::string line_;
   std::size_t packets_ = 0;  // Of its latest answer.
   bool asked_ = false;
+  bool has_answered_ = false;
+  bool has_payload_ = false;  // The present request has.
+  bool stdin_is_lent_ = false;
   bool stdin_is_wide_ = false;
   bool out_of_turn_ = false;
 };

@@ -12,16 +12,42 @@ void WorkerPools::reconfigure() {
   });
 }
 
+void WorkerPools::restart(const std::string& pool, WorkerSuccession::Done done) {
+  const Instant now = clock_now();
+  pools_.at(pool).restart();
+  pools_.at(pool).await_deploy(now, std::move(done));
+}
+
+void WorkerPools::await_deploys(Instant since, WorkerSuccession::Done done) {
+  struct Tally {
+    std::size_t left = 0;
+    std::vector<std::string> errors = {};
+  };
+
+  const auto count = [tally = std::make_shared<Tally>(Tally{pools_.size() + 1}), done](const Result<>& deployed) {
+    if (!deployed) tally->errors.push_back(deployed.error().message);
+    if (--tally->left == 0) done(tally->errors.empty() ? Result<>() : fail("{}", join(tally->errors, "; ")));
+  };
+  for (auto& [name, workers] : pools_) workers.await_deploy(since, count);
+  count({});
+}
+
 void WorkerPools::launch(const lifecycle::Launch& launch, const Owner& owner) {
   const Instant now = clock_now();
   pools_.at(launch.job->record.pool)
-      .take({launch.job->id(), owner.worker_request(*launch.job), owner.caller().privileged, now,
+      .take({launch.job->id(), owner.input_for(*launch.job), owner.caller().privileged, now,
              launch.timeout ? now + *launch.timeout : kNever});
 }
 
 bool WorkerPools::stop(const lifecycle::Job& job, const Ending& ending) {
   const auto workers = pools_.find(job.record.pool);
-  return workers != pools_.end() && workers->second.stop(job.id(), ending);
+  if (workers == pools_.end()) return false;
+  const bool has_lost_its_caller = ending == Ending::hung_up() || ending == Ending::orphaned(job.record.parent);
+  return has_lost_its_caller ? workers->second.abandon(job.id()) : workers->second.cancel(job.id(), ending);
+}
+
+void WorkerPools::cancel_abandoned(const Ending& ending) {
+  for (auto& [name, workers] : pools_) workers.cancel_abandoned(ending);
 }
 
 JobId WorkerPools::job_for(JobId process_tree) const {

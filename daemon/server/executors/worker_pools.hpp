@@ -10,23 +10,33 @@ namespace bulkhead::server {
 class WorkerPools {
  public:
   WorkerPools(event::Loop& loop, KeeperLink& keeper, Inbox& inbox, const policy::Pools& pools, std::string socket,
-              WorkerPool::Services::Report report)
-      : services_{{loop, keeper, parser_, std::move(socket)}, inbox, pools, std::move(report)} {}
+              WorkerStarts::Report report)
+      : pump_(loop), services_{{{{loop, coder_, pump_}, keeper, std::move(socket)}, pools, std::move(report)}, inbox} {}
 
   // After the pools or the keeper have changed.
   void reconfigure();
 
+  // The pool must have a worker. Tells when its new workers have taken over, or why they cannot.
+  void restart(const std::string& pool, WorkerSuccession::Done done);
+
+  // Tells the same of all deploys that have begun since then.
+  void await_deploys(Instant since, WorkerSuccession::Done done);
+
   void launch(const lifecycle::Launch& launch, const Owner& owner);
 
-  // Whether a worker has the call. It then ends when that worker is gone.
+  // Whether a worker has the call. If the caller has only gone away, that worker may finish it.
   bool stop(const lifecycle::Job& job, const Ending& ending);
+
+  // Ends the calls that workers have been left to finish.
+  void cancel_abandoned(const Ending& ending);
 
   // A worker is no job, but stands for the call that it serves.
   [[nodiscard]] JobId job_for(JobId process_tree) const;
   [[nodiscard]] const WorkerPool* find(const std::string& pool) const;
 
  private:
-  os::Background parser_{"answers"};
+  os::Background coder_{"worker lines"};
+  event::Pump pump_;
   WorkerPool::Services services_;
   std::map<std::string, WorkerPool> pools_;
 };

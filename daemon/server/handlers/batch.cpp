@@ -81,7 +81,7 @@ void Batch::add(Items items) {
   take_in();
 }
 
-bool Batch::may_have_run() const { return !setup_.spec.token.empty() && !backlog_.front().sending.is_first; }
+bool Batch::may_have_run() const { return has_item_tokens() && !backlog_.front().sending.is_first; }
 
 bool Batch::has_unclaimed_jobs() const {
   return may_have_run() && services_.jobs.has_unclaimed(setup_.spec.token + "/");
@@ -92,7 +92,7 @@ bool Batch::is_reader_behind() const {
 }
 
 std::string Batch::token_of(std::uint64_t index) const {
-  return setup_.spec.token.empty() ? "" : text("{}/{}", setup_.spec.token, index);
+  return has_item_tokens() ? text("{}/{}", setup_.spec.token, index) : "";
 }
 
 // Makes jobs of as many items as the window allows.
@@ -145,8 +145,12 @@ void Batch::offer_next(const lifecycle::History* history) {
     backlog_.pop_front();
     taken_ = 0;
   }
-  offer.record.command =
-      shell_words(terms_.command->fill(task.word.view(), index + 1, kLongestShownCommand), kLongestShownCommand);
+  if (makes_calls()) {
+    offer.executor = lifecycle::Executor::worker;
+  } else {
+    offer.record.command =
+        shell_words(terms_.command->fill(task.word.view(), index + 1, kLongestShownCommand), kLongestShownCommand);
+  }
   // Captured output needs no descriptors, but room, which is asked for in the same way.
   offer.streams = task.stdio.empty() ? lifecycle::Streams::on_demand : lifecycle::Streams::ready_once;
   offer.index = index;
@@ -189,6 +193,8 @@ void Batch::attach(std::uint64_t index, os::SharedFds stdio) {
   tell(lifecycle::StreamsCame{job});
 }
 
+CallInput Batch::input_for(const lifecycle::Job& job) const { return {tasks_.at(job.life->index).word}; }
+
 Result<Command> Batch::command_for(const lifecycle::Job& job) {
   // A reload may have taken the caller off the pool's allow list. Items that run may finish.
   if (!barred_ && !is_allowed(caller().identity, job.pool->spec())) {
@@ -198,8 +204,9 @@ Result<Command> Batch::command_for(const lifecycle::Job& job) {
   }
   if (barred_) return Failure(Error{barred_->message});
 
-  // We keep no copy that we can ask for again: a pipe's reader sees its end only when all writers have closed it.
   Task& task = tasks_.at(job.life->index);
+  if (makes_calls()) return fallback_for_call(caller(), job, task.word);
+  // We keep no copy that we can ask for again: a pipe's reader sees its end only when all writers have closed it.
   Command command = make_command(std::exchange(task.stdio, {}));
   if (!command.fds.empty()) command.fds.emplace(command.fds.begin(), TRY(os::open_dev_null()));
   command.item = {terms_.command, task.word, job.life->index + 1};

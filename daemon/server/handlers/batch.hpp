@@ -6,7 +6,7 @@
 
 namespace bulkhead::server {
 
-// Batch: a job for each item. Only a window of them are jobs at a time.
+// Batch: a job or a call for each item. Only a window of them are jobs at a time.
 class Batch : public Session {
  public:
   // The items of one message.
@@ -22,7 +22,7 @@ class Batch : public Session {
   };
 
   struct Terms {
-    std::shared_ptr<const ItemCommand> command;
+    std::shared_ptr<const ItemCommand> command;  // Without it, the items are calls.
     std::optional<unsigned> share;
     bool fail_fast = false;
   };
@@ -48,6 +48,7 @@ class Batch : public Session {
   void begin() override;
   void on(const lifecycle::BatchOpened& opened) override;
   void on(const lifecycle::AskForStreams& ask) override;
+  [[nodiscard]] CallInput input_for(const lifecycle::Job& job) const override;
   Result<Command> command_for(const lifecycle::Job& job) override;
   void on(const lifecycle::Deliver& result) override;
   void on(const lifecycle::CalledOff& called_off) override;
@@ -60,6 +61,8 @@ class Batch : public Session {
   void look_up_next();
   void offer_next(const lifecycle::History* history);
   void await_reader();
+  [[nodiscard]] bool makes_calls() const { return !terms_.command; }
+  [[nodiscard]] bool has_item_tokens() const { return !setup_.spec.token.empty() && !makes_calls(); }
   [[nodiscard]] bool may_have_run() const;
   [[nodiscard]] bool has_unclaimed_jobs() const;
   [[nodiscard]] bool is_reader_behind() const;

@@ -1,6 +1,7 @@
 // Call and CallMany: jobs that warm workers run, and of which nothing is stored.
+#include <sys/stat.h>
+
 #include "base/units.hpp"
-#include "protocol/worker_protocol.hpp"
 #include "server/handlers/methods.hpp"
 #include "wording/results.hpp"
 
@@ -27,7 +28,17 @@ class Calls : public Requester {
       : Requester(services, std::move(call), deadline_in(request.deadline)),
         request_(std::move(request)),
         answers_(request_.inputs.size()),
-        charge_(*caller().account) {}
+        charge_(*caller().account) {
+    if (!request_.takes_payloads) return;
+    port_ = std::make_shared<PayloadPort>(services.loop, call_->connection(), *caller().account, answers_.size());
+  }
+
+  Calls(const Calls&) = delete;
+  Calls& operator=(const Calls&) = delete;
+
+  ~Calls() override {
+    if (port_) port_->close();
+  }
 
  private:
   void begin() override {
@@ -42,10 +53,6 @@ class Calls : public Requester {
     if (!record) return fail(record.error());
     record_ = std::move(*record);
     const policy::Pool& pool = *services_.rules.pools.find(record_.pool);
-    if (!pool.spec().worker) {
-      return fail(protocol::fault(protocol::error::kInvalid,
-                                  "pool '{}' has no worker to call; give it `worker:`, or use run", record_.pool));
-    }
     window_ = pool.concurrency() + kCallsAhead;
     if (answers_.size() <= 1) return offer_more();
     tell(lifecycle::OpenBatch{.request = id(), .pool = record_.pool, .is_whole = true});
@@ -63,16 +70,23 @@ class Calls : public Requester {
     if (offered_ < end) services_.loop.post(while_open([this] { offer_more(); }));
   }
 
-  [[nodiscard]] Payload worker_request(const lifecycle::Job& job) const override {
-    return request_.inputs.at(job.life->index).line;
+  [[nodiscard]] CallInput input_for(const lifecycle::Job& job) const override {
+    const PreparedCalls::Input& input = request_.inputs.at(job.life->index);
+    return {input.bytes, port_, job.life->index, input.payload_size};
   }
 
-  // For the fallback, which is its last launch.
   Result<Command> command_for(const lifecycle::Job& job) override {
-    const std::optional<WorkerSpec>& worker = job.pool->spec().worker;
-    std::string& input = request_.inputs.at(job.life->index).bytes;
-    Program program{worker ? worker->command : Words(), context_of(caller()), "", std::move(input)};
-    return Command{std::make_shared<const Program>(std::move(program))};
+    const PreparedCalls::Input& input = request_.inputs.at(job.life->index);
+    Command command = fallback_for_call(caller(), job, input.bytes);
+    if (input.payload_size == 0) return command;
+
+    os::Pipe pipe = TRY(os::make_pipe());
+    os::set_nonblocking(pipe.write_end.get());
+    ::fchmod(pipe.read_end.get(), 0644);  // For /dev/stdin. Only those who may trace its holders can reach a pipe.
+    command.input_pipe = os::SharedFd(std::move(pipe.read_end));
+    auto open = [end = os::SharedFd(std::move(pipe.write_end))] { return end; };
+    port_->add({.index = job.life->index, .size = input.payload_size, .open = std::move(open)});
+    return command;
   }
 
   void on(const lifecycle::Deliver& delivered) override {
@@ -81,9 +95,15 @@ class Calls : public Requester {
                                   format_size(api::kLongestCapture)));
     }
     const JobResult& result = delivered.report->result;
-    answers_.at(delivered.index) = {
-        {{}, result.answer().status, result.ending.outcome, wording::reason_for(result), result.fallback.has_value()},
-        delivered.output.stdout};
+    const auto output_size = port_ ? port_->settle(delivered.index) : std::nullopt;
+    const bool is_from_worker = !result.fallback && result.ending.reason.empty();
+    answers_.at(delivered.index) = {{.exit_code = result.answer().status,
+                                     .outcome = result.ending.outcome,
+                                     .reason = wording::reason_for(result),
+                                     .degraded = result.fallback.has_value(),
+                                     .id = delivered.report->record.id,
+                                     .output_size = is_from_worker ? output_size : std::nullopt},
+                                    delivered.output.stdout};
     ++answered_;
     output_bytes_ += delivered.output.stdout.size();
     charge_.set(output_bytes_);
@@ -129,6 +149,7 @@ class Calls : public Requester {
   std::size_t answered_ = 0;
   std::size_t output_bytes_ = 0;
   Budget::Charge charge_;
+  std::shared_ptr<PayloadPort> port_;
 };
 
 Checked<PreparedCalls> prepare_calls(api::CallRequest request, std::span<Bytes> inputs, bool is_many) {
@@ -144,10 +165,23 @@ Checked<PreparedCalls> prepare_calls(api::CallRequest request, std::span<Bytes> 
       return tl::unexpected(invalid_parameter(
           {is_many ? "inputs" : "input", which + "is past the size limit of " + format_size(api::kLongestCallData)}));
     }
-    Payload line(protocol::request_line(input.data));
-    prepared.inputs.push_back({std::move(input.data), std::move(line)});
+    prepared.inputs.push_back({Payload(std::move(input.data))});
   }
   return prepared;
+}
+
+std::optional<std::string> check_sizes(const api::CallMany::In& request) {
+  if (request.sizes.empty()) return std::nullopt;
+  if (!request.payloads) return "needs 'payloads'";
+  if (request.sizes.size() != request.inputs.size()) return "must have a number for each input";
+  for (std::size_t index = 0; index < request.sizes.size(); ++index) {
+    if (request.sizes[index] > api::kLongestPayload) {
+      return text("has an input, number {} from 0, that is past the size limit of {}", index,
+                  format_size(api::kLongestPayload));
+    }
+    if (request.sizes[index] > 0 && !request.inputs[index].data.empty()) return "must be 0 for an input that is given";
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -161,11 +195,20 @@ Checked<PreparedCalls> prepare_many_calls(api::CallMany::In request) {
     return tl::unexpected(
         invalid_parameter({"inputs", text("may be at most {}; use Batch for more", api::kMostInputs)}));
   }
-  return prepare_calls(std::move(static_cast<api::CallRequest&>(request)), request.inputs, true);
+  if (const auto bad = check_sizes(request)) return tl::unexpected(invalid_parameter({"sizes", *bad}));
+  auto prepared = prepare_calls(std::move(static_cast<api::CallRequest&>(request)), request.inputs, true);
+  if (!prepared) return prepared;
+  prepared->takes_payloads = request.payloads;
+  for (std::size_t index = 0; index < request.sizes.size(); ++index) {
+    prepared->inputs[index].payload_size = request.sizes[index];
+  }
+  return prepared;
 }
 
 void call_workers(const JobServices& services, const RpcCallPtr& call, PreparedCalls request) {
   if (call->caller().account->is_overdrawn()) return call->fail(over_budget());
+  if (request.takes_payloads && !call->takes_many())
+    return call->fail(invalid_parameter({"payloads", R"(needs "more")"}));
   start<Calls>(services, call, std::move(request));
 }
 

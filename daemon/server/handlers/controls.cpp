@@ -60,6 +60,29 @@ void Controls::resize(const RpcCallPtr& call, const api::Resize::In& request) {
   change(call, request.pool, control, text("resized to concurrency {} and queue {}", concurrency, queue), false);
 }
 
+void Controls::restart(const RpcCallPtr& call, const api::OnePool& request) {
+  const policy::Pool* pool = find(call, request.pool);
+  if (pool == nullptr) return;
+  if (!pool->spec().worker || pool->is_retiring) {
+    return call->fail(protocol::fault(protocol::error::kInvalid, "pool '{}' has no workers to restart", pool->name()));
+  }
+  publisher_.pool_changed(pool->name(), "is restarted, by " + call->caller().user.name);
+  workers_.restart(pool->name(), [this, call, name = pool->name()](const Result<>& deployed) {
+    if (!deployed) return call->fail(unavailable(deployed.error()));
+    reply(*call, name);
+  });
+}
+
+void Controls::reload(const RpcCallPtr& call, api::Nothing /*request*/) {
+  reloader_.reload([this, call, asked = clock_now()](const Result<ConfigReloader::Changes>& changes) {
+    if (!changes) return call->fail({protocol::error::kInvalid, changes.error().message});
+    workers_.await_deploys(asked, [call, reply = api::Reload::Out{*changes}](const Result<>& deployed) {
+      if (!deployed) return call->fail(unavailable({"the file has been applied, but " + deployed.error().message}));
+      call->reply(reply);
+    });
+  });
+}
+
 void Controls::change(const RpcCallPtr& call, const std::string& name, const PoolControl& control,
                       const std::string& what, bool drains) {
   services_.inbox.tell(lifecycle::Control{name, control});

@@ -5,7 +5,7 @@
 
 namespace bulkhead::server {
 
-// What an operator can do to one pool while it runs. Each change is on disk before it is confirmed.
+// What an operator can do to pools while they run. Each change is on disk before it is confirmed.
 class Controls {
  public:
   Controls(const JobServices& services, AsyncStore& store, ConfigReloader& reloader, EventPublisher& publisher,
@@ -20,6 +20,8 @@ class Controls {
   void set_state(const RpcCallPtr& call, const std::string& name, PoolState state);
   void drain(const RpcCallPtr& call, const api::OnePool& request);
   void resize(const RpcCallPtr& call, const api::Resize::In& request);
+  void restart(const RpcCallPtr& call, const api::OnePool& request);
+  void reload(const RpcCallPtr& call, api::Nothing request);
 
   void take(const lifecycle::Notice& notice);
 

@@ -10,10 +10,11 @@
 namespace bulkhead::server {
 namespace {
 
-std::optional<protocol::Fault> check_request(const api::JobRequest& request) {
+std::optional<protocol::Fault> check_request(const api::JobRequest& request, Runs runs) {
   const auto bad = [](const char* name, std::string problem) { return invalid_parameter({name, std::move(problem)}); };
   const auto is_signal = [](int signal) { return signal > 0 && signal < NSIG; };
-  if (request.argv.empty()) return bad("argv", "must name a command");
+  if (request.argv.empty() && runs == Runs::command) return bad("argv", "must name a command");
+  if (!request.argv.empty() && runs == Runs::calls) return bad("argv", "cannot stand beside 'call'");
   if (request.argv.joined.size() + request.env.joined.size() > kLongestCommandLine) {
     return bad("argv", text("and 'env' may take at most {} together", format_size(kLongestCommandLine)));
   }
@@ -45,8 +46,8 @@ ExecContext context_for(const Caller& caller, api::JobRequest& request) {
 
 }  // namespace
 
-std::optional<protocol::Fault> prepare_request(api::JobRequest& request) {
-  if (auto fault = check_request(request)) return fault;
+std::optional<protocol::Fault> prepare_request(api::JobRequest& request, Runs runs) {
+  if (auto fault = check_request(request, runs)) return fault;
   if (request.env.empty()) return std::nullopt;
   Words kept;
   kept.joined.reserve(request.env.joined.size());
@@ -87,7 +88,7 @@ Checked<JobRecord> PoolRules::make_record(const Caller& caller, JobKind kind, co
   JobRecord record{.kind = kind,
                    .user = caller.identity.uid,
                    .pool = std::move(*name),
-                   .command = kind == JobKind::lease ? describe_lease(caller.pid) : "(a call)",
+                   .command = kind == JobKind::lease ? describe_lease(caller.pid) : kShownForACall,
                    .user_name = caller.user.name,
                    .terms = std::move(terms)};
   if (auto fault = check(caller, record)) return tl::unexpected(std::move(*fault));
@@ -104,6 +105,10 @@ std::optional<protocol::Fault> PoolRules::check(const Caller& caller, const JobR
   if (pool == nullptr) return no_such_pool(pools, record.pool);
   const PoolSpec& spec = pool->spec();
   if (!is_allowed(caller.identity, spec)) return not_allowed(caller, spec);
+  if (record.kind == JobKind::call && !spec.worker) {
+    return protocol::fault(protocol::error::kInvalid, "pool '{}' has no worker to call; give it `worker:`, or use run",
+                           spec.name);
+  }
   for (const auto& [key, asked, limit] : {std::tuple("timeout", record.terms.timeout, spec.timeout),
                                           {"queue_timeout", record.terms.queue_timeout, spec.queue_timeout}}) {
     if (!limit || asked <= limit) continue;
@@ -119,6 +124,12 @@ ExecContext context_of(const Caller& caller) {
           .nice = caller.nice,
           .deference = caller.deference,
           .limits = caller.limits};
+}
+
+Command fallback_for_call(const Caller& caller, const lifecycle::Job& job, Payload input) {
+  const std::optional<WorkerSpec>& worker = job.pool->spec().worker;
+  Program program{worker ? worker->command : Words(), context_of(caller)};
+  return {.program = std::make_shared<const Program>(std::move(program)), .input_bytes = std::move(input)};
 }
 
 std::string scoped_token(const Caller& caller, JobKind kind, std::string_view token) {

@@ -3,11 +3,13 @@
 
 #include "model/config.hpp"
 #include "protocol/api.hpp"
+#include "server/executors/owner.hpp"
 #include "server/handlers/faults.hpp"
 
 namespace bulkhead::server {
 
 constexpr std::size_t kLongestShownCommand = 500;
+constexpr const char* kShownForACall = "(a call)";
 
 // What a caller says about earlier sendings of a request. It names a time and not an age, since the request may lie
 // unread for as long as a daemon takes to start.
@@ -23,8 +25,10 @@ struct JobSpec {
   Sending sending;
 };
 
+enum class Runs { command, calls };
+
 // The part that needs no caller, for a method's `prepare`. It also drops the variables that are bulkhead's own.
-std::optional<protocol::Fault> prepare_request(api::JobRequest& request);
+std::optional<protocol::Fault> prepare_request(api::JobRequest& request, Runs runs = Runs::command);
 
 // Which pools a caller may ask for what.
 struct PoolRules {
@@ -47,6 +51,8 @@ struct PoolRules {
 
 // The caller's identity, nice value and limits, as the kernel reports them, and a minimal environment.
 ExecContext context_of(const Caller& caller);
+
+Command fallback_for_call(const Caller& caller, const lifecycle::Job& job, Payload input);
 
 std::string scoped_token(const Caller& caller, JobKind kind, std::string_view token);
 

@@ -15,12 +15,13 @@ void submit(const JobServices& services, const AsyncStore& store, const RpcCallP
 
 struct PreparedCalls : api::CallRequest {
   struct Input {
-    std::string bytes;  // For the fallback.
-    Payload line;
+    Payload bytes;
+    std::uint64_t payload_size = 0;  // If the bytes are still with the caller.
   };
 
   std::vector<Input> inputs;
   bool is_many = false;
+  bool takes_payloads = false;
 };
 
 Checked<PreparedCalls> prepare_call(api::Call::In request);

@@ -56,11 +56,19 @@ Checked<Sessions::PreparedBatch> Sessions::prepare_batch(api::Batch::In request)
   if (request.jobs == 0U) return tl::unexpected(invalid_parameter({"jobs", "must be at least 1"}));
   if (request.open && !request.token)
     return tl::unexpected(invalid_parameter({"open", "needs a token, by which Feed finds the batch"}));
-  if (auto fault = prepare_request(request)) return tl::unexpected(std::move(*fault));
+  if (auto fault = prepare_request(request, request.call ? Runs::calls : Runs::command))
+    return tl::unexpected(std::move(*fault));
   if (auto fault = check_items(request.items)) return tl::unexpected(std::move(*fault));
+  const std::size_t bytes = Batch::Items::bytes_of(request.items);
+  if (request.call && request.attach)
+    return tl::unexpected(invalid_parameter({"attach", "cannot stand beside 'call'"}));
+  if (request.call && request.first_sent_at) {
+    return tl::unexpected(
+        invalid_parameter({"first_sent_at", "cannot stand beside 'call': nothing tells which calls were carried out"}));
+  }
+  if (request.call) return PreparedBatch{{std::move(request)}, nullptr, bytes};
   auto command = ItemCommand::parse(request.argv);
   if (!command) return tl::unexpected(invalid_parameter({"argv", command.error().message}));
-  const std::size_t bytes = Batch::Items::bytes_of(request.items);
   return PreparedBatch{{std::move(request)}, std::make_shared<const ItemCommand>(std::move(*command)), bytes};
 }
 
@@ -115,6 +123,10 @@ void Sessions::batch(const RpcCallPtr& call, PreparedBatch request) {
   if (!spec) return call->fail(spec.error());
   if (Session* same = find(spec->token); same != nullptr && !same->gives_way()) {
     return call->fail(invalid_parameter({"token", "is that of a batch that is under way"}));
+  }
+  if (request.call) {
+    spec->record.kind = JobKind::call;
+    spec->record.command = kShownForACall;
   }
   Batch::Items items{std::move(request.items), request.bytes, 0, spec->sending, {}, !request.open};
   open<Batch>(call,

@@ -37,7 +37,10 @@ api::Pool Overview::view_of(const policy::Pool& pool) const {
                  .wait_p99_seconds = figures.waits.percentile(99),
                  .run_p50_seconds = figures.runs.percentile(50),
                  .run_p99_seconds = figures.runs.percentile(99)};
-  if (const WorkerPool* workers = worker_pools.find(view.name)) view.workers = workers->size();
+  if (const WorkerPool* workers = worker_pools.find(view.name)) {
+    view.workers = workers->size();
+    view.worker_list = workers->views();
+  }
   if (const auto hold = wording::describe_hold(pools, pool, now)) view.held = hold->cause;
   if (const policy::Rates* rates = pool.gauge.rates(now)) {
     view.cpu_pressure = pressure(rates->cpu);

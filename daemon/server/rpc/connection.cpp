@@ -32,7 +32,7 @@ void Connection::welcome(User user) {
 }
 
 void Connection::advance() {
-  if (suspended_) return link_.set_reading(false);
+  if (suspended_ || is_lent_) return link_.set_reading(false);
   if (const auto fault = check_budget()) return dismiss(*fault);
   if (!incoming_ && !take_message()) {
     link_.set_reading(!suspended_);
@@ -151,6 +151,29 @@ void Connection::dismiss(const protocol::Fault& fault) {
   services_.loop.later([self = shared_from_this()] { self->close(); });
 }
 
+os::SharedFd Connection::lend() {
+  is_lent_ = true;
+  link_.set_reading(false);
+  return link_.channel().socket();
+}
+
+void Connection::take_back() {
+  is_lent_ = false;
+  advance_next_turn();
+}
+
+event::Pump& Connection::pump() {
+  return services_.pumps.try_emplace(caller_->identity.uid, services_.loop).first->second;
+}
+
+void Connection::cut_off(bool was_too_slow) {
+  if (was_too_slow && services_.unheard_errors.admit()) {
+    sd::log(sd::Level::warning, text("closing a connection of user {} (pid {}), which has held up a payload for {}",
+                                     caller_->user.name, caller_->pid, format_duration(event::Pump::kLongestStall)));
+  }
+  services_.loop.later([self = shared_from_this()] { self->close(); });
+}
+
 void Connection::log_unheard(const protocol::Fault& fault) const {
   if (!services_.unheard_errors.admit()) return;
   // The message may quote the request, and others read the log.
@@ -174,7 +197,8 @@ void Connection::on_close(std::uint64_t key, os::Task task) {
 void Connection::hang_up() {
   const auto self = shared_from_this();
   has_hung_up_ = true;
-  if (!incoming_ && link_.channel().unread() == 0) return close();
+  // The rest of a payload must never be taken for requests.
+  if (is_lent_ || (!incoming_ && link_.channel().unread() == 0)) return close();
   abandon_call();
   advance_next_turn();
 }

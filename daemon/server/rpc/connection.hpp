@@ -1,6 +1,7 @@
 #pragma once
 
 #include "event/link.hpp"
+#include "event/pump.hpp"
 #include "server/rpc/budget.hpp"
 #include "server/rpc/router.hpp"
 #include "server/rpc/rpc_call.hpp"
@@ -16,8 +17,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
     event::Loop& loop;
     const Router& router;
     Budget& budget;
-    os::Background& parser;   // For messages that would take the loop too long,
-    os::Background& encoder;  // and for such replies.
+    os::Background& parser;             // For messages that would take the loop too long,
+    os::Background& encoder;            // and for such replies.
+    std::map<Uid, event::Pump>& pumps;  // Dropping descriptors that a user has sent can block, so each has their own.
     sd::Throttle& unheard_errors;
     std::function<void(Connection*)> forget;
   };
@@ -40,6 +42,15 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   // Without a task, it forgets the one with this key.
   void on_close(std::uint64_t key, os::Task task);
+
+  // While a payload crosses the connection, the pump has its socket, and no request is read.
+  [[nodiscard]] bool can_lend() const { return !is_lent_ && !has_hung_up_; }
+  os::SharedFd lend();
+  void take_back();
+  event::Pump& pump();
+
+  // The payload has not crossed whole, so what follows could not be told from it.
+  void cut_off(bool was_too_slow);
 
   // The error of a oneway request, which has no reply to go in.
   void log_unheard(const protocol::Fault& fault) const;
@@ -77,6 +88,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::map<std::uint64_t, os::Task> on_close_;
   std::size_t call_size_ = 0;
   bool has_hung_up_ = false;
+  bool is_lent_ = false;
   bool suspended_ = true;  // Something else will call `advance`.
 };
 

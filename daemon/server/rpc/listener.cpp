@@ -70,13 +70,8 @@ void Endpoint::remove() {
 Listener::Listener(event::Loop& loop, const Router& router, Users& users, std::size_t fd_limit)
     : users_(users),
       budget_(fd_limit),
-      services_{loop,
-                router,
-                budget_,
-                parser_,
-                encoder_,
-                unheard_errors_,
-                [this](Connection* connection) { connections_.erase(connection); }},
+      services_{loop,     router, budget_,         parser_,
+                encoder_, pumps_, unheard_errors_, [this](Connection* connection) { connections_.erase(connection); }},
       pause_(loop, [this] {
         if (watch_) watch_->set_events(EPOLLIN);
       }) {}

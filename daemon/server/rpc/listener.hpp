@@ -34,7 +34,8 @@ class Listener {
   Budget budget_;
   os::Background parser_{"parser"};
   os::Background encoder_{"encoder"};
-  sd::Throttle unheard_errors_{"oneway requests", 100, 10s};
+  std::map<Uid, event::Pump> pumps_;
+  sd::Throttle unheard_errors_{"errors that no caller hears", 100, 10s};
   Connection::Services services_;
   std::unordered_map<Connection*, std::shared_ptr<Connection>> connections_;
   std::unique_ptr<event::Watch> watch_;

@@ -38,7 +38,7 @@ void Outbox::wait_in_line(Entry entry) {
 
 void Outbox::watch_link(Flushed task) {
   with_link_.push_back(std::move(task));
-  link_.after_flush(while_alive([this] {
+  link_.after_flush(lifetime_.guard([this] {
     const Flushed first = std::move(with_link_.front());
     with_link_.pop_front();
     first(!link_.has_lost_output());
@@ -48,7 +48,7 @@ void Outbox::watch_link(Flushed task) {
 void Outbox::encode_next_piece() {
   loop_.offload(
       thread_, [encoder = waiting_.front().encoder] { return (*encoder)(); },
-      while_alive([this](Piece piece) { take_piece(std::move(piece)); }));
+      lifetime_.guard([this](Piece piece) { take_piece(std::move(piece)); }));
 }
 
 void Outbox::take_piece(Piece piece) {
@@ -57,10 +57,10 @@ void Outbox::take_piece(Piece piece) {
     return go_on();
   }
   link_.send_part(std::move(piece.bytes));
-  link_.after_flush(while_alive([this] { encode_next_piece(); }));
+  link_.after_flush(lifetime_.guard([this] { encode_next_piece(); }));
 }
 
-// The first has been encoded.
+// The first has been encoded or released.
 void Outbox::go_on() {
   do {
     Entry entry = std::move(waiting_.front());
@@ -70,7 +70,7 @@ void Outbox::go_on() {
     if (entry.flushed) watch_link(std::move(entry.flushed));
   } while (!waiting_.empty() && !waiting_.front().encoder);
   update_charge();
-  if (!waiting_.empty()) link_.after_flush(while_alive([this] { encode_next_piece(); }));
+  if (!waiting_.empty()) link_.after_flush(lifetime_.guard([this] { encode_next_piece(); }));
 }
 
 }  // namespace bulkhead::server

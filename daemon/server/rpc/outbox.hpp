@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "base/lifetime.hpp"
 #include "event/link.hpp"
 #include "server/rpc/budget.hpp"
 
@@ -35,11 +36,15 @@ class Outbox {
   // Always runs `task`, though never before this returns: when the kernel has all replies so far, or never will.
   void after_flush(Flushed task);
 
+  // Later replies wait until `release`. None may be waiting yet.
+  void hold() { wait_in_line({}); }
+  void release() { go_on(); }
+
   [[nodiscard]] std::size_t unsent() const { return waiting_bytes_ + link_.channel().unsent(); }
   void update_charge() { charge_.set(unsent()); }
 
  private:
-  // One of a message, an encoder and a task.
+  // A message, an encoder or a task. With none, it is a hold.
   struct Entry {
     std::size_t weight = 0;
     std::string message = {};
@@ -53,22 +58,14 @@ class Outbox {
   void take_piece(Piece piece);
   void watch_link(Flushed task);
 
-  // It does nothing once the outbox is gone.
-  template <class Use>
-  auto while_alive(Use use) {
-    return [alive = std::weak_ptr(alive_), use](auto... arguments) {
-      if (!alive.expired()) use(std::move(arguments)...);
-    };
-  }
-
   event::Loop& loop_;
   event::Link& link_;
   os::Background& thread_;
   Budget::Charge charge_;
-  std::list<Entry> waiting_;  // The first is being encoded.
+  std::list<Entry> waiting_;  // The first is being encoded, or is a hold.
   std::size_t waiting_bytes_ = 0;
   std::list<Flushed> with_link_;
-  std::shared_ptr<char> alive_ = std::make_shared<char>();
+  Lifetime lifetime_;
 };
 
 }  // namespace bulkhead::server

@@ -86,6 +86,8 @@ class RpcCall {
   // Whether it is served while an earlier call is in progress. It must then be answered at once.
   [[nodiscard]] bool overtakes() const;
 
+  [[nodiscard]] const std::weak_ptr<Connection>& connection() const { return connection_; }
+
   // As Outbox::after_flush. If the connection is gone already, it runs at once.
   void after_flush(Outbox::Flushed task);
   [[nodiscard]] std::size_t unsent() const;

@@ -96,10 +96,21 @@ TEST(Packed, ASealedRecordShowsAnyDamage) {
 }
 
 TEST(WorkerProtocol, ReadsAnswersAndNamesWhatIsNone) {
-  EXPECT_EQ(parse_answer(R"({"output_base64": "/w==", "exit_code": 3})")->output, "\xff");
-  EXPECT_EQ(parse_answer(R"({"output": "a"})")->exit_code, 0);
+  EXPECT_EQ(parse_answer(R"({"output_base64": "/w==", "exit_code": 3})", Dialect::plain)->output, "\xff");
+  EXPECT_EQ(parse_answer(R"({"output": "a"})", Dialect::plain)->exit_code, 0);
   for (const char* line : {"", "hello", "[]", "{}", R"({"output": 1})", R"({"output": "", "exit_code": 256})"}) {
-    EXPECT_FALSE(parse_answer(line)) << line;
+    EXPECT_FALSE(parse_answer(line, Dialect::plain)) << line;
+  }
+}
+
+TEST(WorkerProtocol, OnlyAWorkerThatHasGreetedNamesItsCallAndSendsPayloads) {
+  EXPECT_TRUE(is_greeting(R"({"payloads": true})"));
+  EXPECT_FALSE(is_greeting(R"({"payloads": true, "output": ""})"));
+  EXPECT_FALSE(parse_answer(R"({"output": "", "id": "its own", "output_size": 9})", Dialect::plain)->output_size);
+  EXPECT_EQ(parse_answer(R"({"id": 7, "output_size": 1073741824})", Dialect::payloads)->call, 7);
+  for (const char* line : {R"({"output": "a"})", R"({"id": 7, "output_size": 1073741825})",
+                           R"({"id": 7, "output_size": -1})", R"({"id": 7, "output_size": 1, "output": "a"})"}) {
+    EXPECT_FALSE(parse_answer(line, Dialect::payloads)) << line;
   }
 }
 

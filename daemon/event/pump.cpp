@@ -1,0 +1,161 @@
+#include "event/pump.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <optional>
+
+namespace bulkhead::event {
+namespace {
+
+constexpr std::size_t kMostSpliced = std::size_t{1} << 20U;
+constexpr std::size_t kMostCopied = 65536;
+constexpr int kStepsInATurn = 16;
+
+bool is_writable(int fd) {
+  pollfd polled{fd, POLLOUT};
+  return ::poll(&polled, 1, 0) > 0;
+}
+
+}  // namespace
+
+// One transfer under way. Until it has ended, the loop touches only `is_stopped`.
+class Pump::Run {
+ public:
+  Run(Transfer transfer, Done done) : transfer_(std::move(transfer)), done_(std::move(done)) {}
+
+  [[nodiscard]] pollfd awaited() const {
+    return awaits_sink_ ? pollfd{transfer_.to.get(), POLLOUT} : pollfd{transfer_.from.get(), POLLIN};
+  }
+
+  [[nodiscard]] Duration patience() const { return awaited().fd == transfer_.paced ? credit_ : kLongestStall; }
+
+  std::optional<End> take_turn(bool is_ready, Duration waited) {
+    if (is_stopped) return End::stopped;
+    if (awaited().fd == transfer_.paced) credit_ -= waited;
+    for (int steps = 0; is_ready && steps < kStepsInATurn && !is_whole(); ++steps) {
+      const ssize_t count = transfer_.head.empty() ? move_some() : write_head();
+      if (count == 0 || (count < 0 && errno != EAGAIN)) return End::broken;
+      if (count < 0) {
+        // A splice does not say which of its ends would block.
+        awaits_sink_ = transfer_.to && (!transfer_.from || !transfer_.head.empty() || !is_writable(transfer_.to.get()));
+        break;
+      }
+      credit_ = std::min(kLongestStall, credit_ + Duration(1s) * count / static_cast<std::int64_t>(kSlowestPace));
+    }
+    if (is_whole()) return End::whole;
+    return credit_ <= 0s ? std::optional(End::too_slow) : std::nullopt;
+  }
+
+  void finish(End end) { std::exchange(done_, nullptr)(end, std::move(transfer_)); }
+
+  std::atomic<bool> is_stopped = false;
+
+ private:
+  [[nodiscard]] bool is_whole() const { return transfer_.left == 0 && transfer_.head.empty(); }
+
+  ssize_t write_head() {
+    const ssize_t count = ::write(transfer_.to.get(), transfer_.head.data(), transfer_.head.size());
+    if (count > 0) transfer_.head.erase(0, count);
+    return count;
+  }
+
+  ssize_t move_some() {
+    const int from = transfer_.from.get();
+    const int to = transfer_.to.get();
+    const ssize_t count = from >= 0 && to >= 0 ? ::splice(from, nullptr, to, nullptr,
+                                                          std::min(transfer_.left, kMostSpliced), SPLICE_F_NONBLOCK)
+                                               : copy_some(std::min(transfer_.left, kMostCopied));
+    if (count > 0) transfer_.left -= count;
+    return count;
+  }
+
+  ssize_t copy_some(std::size_t size) {
+    static const std::string zeros(kMostCopied, '\0');
+    if (transfer_.to) return ::write(transfer_.to.get(), zeros.data(), size);
+    std::array<char, kMostCopied> bytes;  // NOLINT(*-member-init)
+    const ssize_t count = ::read(transfer_.from.get(), bytes.data(), size);
+    if (count > 0 && transfer_.keeps) transfer_.kept.append(bytes.data(), count);
+    return count;
+  }
+
+  Transfer transfer_;
+  Done done_;
+  bool awaits_sink_ = static_cast<bool>(transfer_.to);
+  Duration credit_ = kLongestStall;
+};
+
+Pump::Pump(Loop& loop) : loop_(loop), doorbell_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
+
+Pump::~Pump() {
+  const std::lock_guard lock(mutex_);
+  is_closing_ = true;
+  ::eventfd_write(doorbell_.get(), 1);
+}
+
+std::shared_ptr<Pump::Run> Pump::start(Transfer transfer, Done done) {
+  const bool is_empty = transfer.left == 0 && transfer.head.empty();
+  auto run = std::make_shared<Run>(std::move(transfer), std::move(done));
+  if (is_empty) {
+    loop_.later([run] { run->finish(End::whole); });
+    return run;
+  }
+  std::unique_lock lock(mutex_);
+  new_.push_back(run);
+  const bool was_working = is_working_;
+  is_working_ = true;
+  lock.unlock();
+  if (was_working) {
+    ::eventfd_write(doorbell_.get(), 1);
+  } else {
+    thread_.post([this] { work(); });
+  }
+  return run;
+}
+
+void Pump::stop(Run& run) {
+  run.is_stopped = true;
+  ::eventfd_write(doorbell_.get(), 1);
+}
+
+// Whether there is work.
+bool Pump::take_new(std::vector<std::shared_ptr<Run>>& runs) {
+  const std::lock_guard lock(mutex_);
+  std::ranges::move(new_, std::back_inserter(runs));
+  new_.clear();
+  // What the callbacks hold belongs to the loop's thread.
+  if (is_closing_) runs.swap(new_);
+  is_working_ = !runs.empty();
+  return is_working_;
+}
+
+void Pump::work() {
+  std::vector<std::shared_ptr<Run>> runs;
+  std::vector<pollfd> polled;
+  while (take_new(runs)) {
+    Duration patience = kLongestStall;
+    polled.clear();
+    for (const auto& run : runs) {
+      polled.push_back(run->awaited());
+      patience = std::min(patience, run->is_stopped ? 0s : run->patience());
+    }
+    polled.push_back({doorbell_.get(), POLLIN});
+    const Instant before = clock_now();
+    ::poll(polled.data(), polled.size(), static_cast<int>(patience / 1ms) + (patience > 0s ? 1 : 0));
+    const Duration waited = clock_now() - before;
+    eventfd_t rings = 0;
+    if (polled.back().revents != 0) ::eventfd_read(doorbell_.get(), &rings);
+
+    for (std::size_t place = 0; place < runs.size(); ++place) {
+      const std::optional<End> end = runs[place]->take_turn(polled[place].revents != 0, waited);
+      if (end) loop_.post([run = std::move(runs[place]), end = *end] { run->finish(end); });
+    }
+    std::erase(runs, nullptr);
+  }
+}
+
+}  // namespace bulkhead::event

@@ -1,0 +1,34 @@
+"""A warm worker that speaks with payloads. It answers with its input, unless that is an order."""
+
+import base64
+import json
+import os
+import sys
+
+requests, answers = sys.stdin.buffer, sys.stdout.buffer
+
+
+def write(message, payload=b""):
+    answers.write(json.dumps(message).encode() + b"\n" + payload)
+    answers.flush()
+
+
+write({"payloads": True})
+for line in requests:
+    request = json.loads(line)
+    if "input_size" in request:
+        data = requests.read(request["input_size"])
+        if requests.read(1) != b"\n":
+            print("a broken input", file=sys.stderr, flush=True)
+            data = b""
+    else:
+        data = base64.b64decode(request["input_base64"]) if "input_base64" in request else request["input"].encode()
+    if data == b"pid":
+        write({"id": request["id"], "output": str(os.getpid())})
+    elif data == b"stranger":
+        write({"id": request["id"] + 1, "output": "secret"})
+    elif data == b"boast":
+        write({"id": request["id"], "output_size": 2 << 30})
+    else:
+        data = b"x" * int(data[5:]) if data.startswith(b"make ") else data
+        write({"id": request["id"], "output_size": len(data)}, data)
