@@ -1,0 +1,205 @@
+package io.bulkhead;
+
+import com.google.gson.JsonObject;
+import io.bulkhead.BulkheadException.Unavailable;
+import io.bulkhead.Connection.Broken;
+import java.io.IOException;
+import java.net.BindException;
+import java.net.ConnectException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.attribute.UserPrincipal;
+import java.util.Deque;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.LinkedBlockingDeque;
+
+/** Keeps connections to the daemon, and sees a request through its restart. Times are seconds. */
+final class Daemon {
+  /** The caller gives the connection back. */
+  record Answer(Connection connection, JsonObject parameters) {}
+
+  static final double NEVER = Double.POSITIVE_INFINITY;
+  static final double LONGEST_PATIENCE = 60;
+  private static final double PATIENCE = 5; // With a daemon that is away or silent, for a request that sets no time.
+  private static final double SHORTEST_SILENCE = 1;
+  private static final double RETRY_PAUSE = 0.05;
+  private static final int MOST_IDLE_CONNECTIONS = 64;
+  private static final List<String> LIMITS = List.of("queue_timeout", "deadline");
+  private static final byte[] PING = Connection.request("org.varlink.service.GetInfo", new JsonObject(), false);
+  private static final String NAMED_BY_ENVIRONMENT = Objects.toString(System.getenv("BULKHEAD_SOCKET"), "");
+  private static final Map<String, Daemon> ALL = new ConcurrentHashMap<>();
+
+  final Watcher watcher = new Watcher(this);
+  private final String named;
+  private final Deque<Connection> idle = new LinkedBlockingDeque<>(MOST_IDLE_CONNECTIONS);
+  private volatile Path path; // Set once a daemon is known to have been there. A job's own daemon has.
+  private volatile double awaySince = NEVER;
+
+  private Daemon(String named) {
+    this.named = named;
+    if (!named.isEmpty() && System.getenv("BULKHEAD_POOL") != null) {
+      path = Path.of(named);
+    }
+  }
+
+  static Daemon present() {
+    return ALL.computeIfAbsent(System.getProperty("bulkhead.socket", NAMED_BY_ENVIRONMENT), Daemon::new);
+  }
+
+  static double now() {
+    return System.nanoTime() / 1e9;
+  }
+
+  static void pause() {
+    try {
+      Thread.sleep((long) (RETRY_PAUSE * 1000));
+    } catch (InterruptedException interrupt) {
+      Thread.currentThread().interrupt();
+      throw new BulkheadException.Interrupted();
+    }
+  }
+
+  Connection connect() throws Broken {
+    Path tried = path;
+    try {
+      if (tried == null) {
+        tried = named.isEmpty() ? Sockets.usual() : Path.of(named);
+      }
+      Connection connection = new Connection(tried);
+      if (named.isEmpty()) {
+        checkOwner(connection, tried);
+      }
+      path = tried;
+      return connection;
+    } catch (IOException error) {
+      String message = "cannot connect to " + tried + ": " + error.getMessage();
+      if (error instanceof BindException) { // That is what the JDK makes of EACCES.
+        throw new Unavailable(message + "; a system daemon is open to root and the group bulkhead");
+      }
+      if (tried != null && (error instanceof ConnectException || !Files.exists(tried))) {
+        throw new Broken(message + "; is bulkheadd running?", false);
+      }
+      throw new Broken(message, false);
+    }
+  }
+
+  private static void checkOwner(Connection connection, Path socket) throws IOException {
+    UserPrincipal owner = connection.peer();
+    if (!Sockets.isTrusted(owner)) {
+      connection.close();
+      throw new Unavailable(socket + " is served by user " + owner.getName()
+          + ", who is neither root nor you; name it in BULKHEAD_SOCKET if you trust it");
+    }
+  }
+
+  Connection takeConnection() throws Broken {
+    for (Connection connection = idle.pollLast(); connection != null; connection = idle.pollLast()) {
+      if (connection.isOpen()) {
+        return connection;
+      }
+      connection.close();
+    }
+    return connect();
+  }
+
+  void giveBack(Connection connection) {
+    if (!idle.offerLast(connection)) {
+      connection.close();
+    }
+  }
+
+  /** Unless a reply comes it hangs up, which makes the daemon drop the request. */
+  JsonObject exchange(Connection connection, byte[] message, double end) throws Broken {
+    try {
+      JsonObject reply = connection.exchange(message, new WhileAlive(end));
+      awaySince = NEVER;
+      return reply;
+    } catch (Throwable thrown) {
+      connection.close();
+      throw thrown;
+    }
+  }
+
+  Answer ask(String method, JsonObject parameters, boolean mayRepeat) {
+    if (Thread.currentThread().isInterrupted()) {
+      throw new BulkheadException.Interrupted();
+    }
+    double triedAt = now();
+    double end = NEVER;
+    for (String limit : LIMITS) {
+      if (parameters.has(limit)) {
+        end = Math.min(end, triedAt + parameters.get(limit).getAsDouble());
+      }
+    }
+    while (true) {
+      try {
+        Connection connection = takeConnection();
+        JsonObject reply = exchange(connection, Connection.request(method, parameters, false), end);
+        if (reply.has("error")) {
+          giveBack(connection);
+          throw BulkheadException.of(reply);
+        }
+        return new Answer(connection, reply.getAsJsonObject("parameters"));
+      } catch (Broken broken) {
+        if (broken.wasSent && !mayRepeat) {
+          throw new Unavailable(broken.getMessage() + " during the call, which may have run");
+        }
+        if (!isWorthWaiting(triedAt, end)) {
+          throw new Unavailable(broken.getMessage());
+        }
+      }
+      pause();
+      double spent = now() - triedAt;
+      triedAt += spent;
+      shortenLimits(parameters, spent);
+    }
+  }
+
+  private static void shortenLimits(JsonObject parameters, double spent) {
+    for (String limit : LIMITS) {
+      if (parameters.has(limit)) {
+        parameters.addProperty(limit, Math.max(parameters.get(limit).getAsDouble() - spent, 0));
+      }
+    }
+  }
+
+  /** All requests count from the same moment, so that they do not pile up behind a daemon that stays away. */
+  private boolean isWorthWaiting(double triedAt, double end) {
+    double now = now();
+    boolean hasJustLeft = now - triedAt > RETRY_PAUSE;
+    double since = hasJustLeft ? now : Math.min(awaySince, now);
+    awaySince = since;
+    return path != null && now < Math.min(end, since + (end == NEVER ? PATIENCE : LONGEST_PATIENCE));
+  }
+
+  /** Only the daemon knows how long a request may take, but one that is frozen must not hold callers for ever. */
+  private class WhileAlive implements Connection.Patience {
+    private final double end;
+
+    WhileAlive(double end) {
+      this.end = end;
+    }
+
+    @Override
+    public long milliseconds() {
+      return (long) (1000 * Math.min(Math.max(end - now(), SHORTEST_SILENCE), PATIENCE));
+    }
+
+    @Override
+    public void runOut() {
+      try (Connection probe = connect()) {
+        probe.exchange(PING, new WhileAlive(end) {
+          @Override
+          public void runOut() {
+            throw new Unavailable("the daemon at " + path + " does not answer");
+          }
+        });
+      } catch (Broken broken) {
+        // If the daemon has gone, the request's own connection tells.
+      }
+    }
+  }
+}

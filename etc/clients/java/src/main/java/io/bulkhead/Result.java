@@ -1,0 +1,62 @@
+package io.bulkhead;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import com.google.gson.JsonElement;
+import com.google.gson.JsonObject;
+import java.util.Optional;
+
+/** What became of one input. Only those in {@link BulkheadException#results} can be without an output. */
+public final class Result {
+  private static final int LONGEST_QUOTE = 200;
+
+  private final byte[] output;
+  private final boolean isDegraded;
+  private final BulkheadException error;
+
+  Result(JsonObject reply) {
+    output = Payload.unpack("output", reply);
+    isDegraded = reply.get("degraded").getAsBoolean();
+    int exitCode = reply.get("exit_code").getAsInt();
+    error = exitCode == 0 ? null : errorOf(reply, exitCode, output);
+  }
+
+  /** Throws the {@link #error}, if there is one. */
+  public byte[] output() {
+    if (error != null) {
+      throw error;
+    }
+    return output;
+  }
+
+  /** The output, read as UTF-8. */
+  public String text() {
+    return new String(output(), UTF_8);
+  }
+
+  /** Whether the pool's fallback answered. */
+  public boolean isDegraded() {
+    return isDegraded;
+  }
+
+  public Optional<BulkheadException> error() {
+    return Optional.ofNullable(error);
+  }
+
+  private static BulkheadException errorOf(JsonObject reply, int exitCode, byte[] output) {
+    JsonElement reason = reply.get("reason");
+    boolean hasReason = reason != null && !reason.isJsonNull();
+    String message = hasReason ? reason.getAsString() : "the call ended with status " + exitCode;
+    String outcome = reply.get("outcome").getAsString();
+    if (outcome.equals("expired")) {
+      return new BulkheadException.Expired(message);
+    }
+    if (outcome.equals("timed_out")) {
+      return new BulkheadException.TimedOut(message);
+    }
+    if (output.length > 0) {
+      message += ": " + new String(output, 0, Math.min(output.length, LONGEST_QUOTE), UTF_8).replaceAll("\\p{Cc}", " ");
+    }
+    return new BulkheadException.Failed(message, exitCode, output);
+  }
+}

@@ -1,0 +1,129 @@
+"""One Varlink connection: JSON messages, each ended by a NUL."""
+
+import json
+import os
+import select
+import socket
+import struct
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from ._errors import Unavailable
+from ._steps import Steps, is_ready
+
+Message = dict[str, Any]
+# Waits until the descriptor is ready for the event.
+Waiter = Callable[[int, int], Steps[None]]
+
+to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
+_sockets: set[socket.socket] = set()
+_sockets_lock = threading.RLock()
+
+
+def _close_inherited_sockets() -> None:
+    """A child that kept them open would keep the slots of a parent that has died."""
+    while _sockets:
+        _sockets.pop().close()
+    _sockets_lock.release()
+
+
+os.register_at_fork(
+    before=_sockets_lock.acquire, after_in_parent=_sockets_lock.release, after_in_child=_close_inherited_sockets
+)
+
+
+class Broken(Exception):
+    """The daemon is not there, or no longer. It may be restarting."""
+
+    def __init__(self, message: str, was_sent: bool = False) -> None:
+        super().__init__(message)
+        self.was_sent = was_sent
+
+
+def request(method: str, parameters: Message, oneway: bool = False) -> bytes:
+    message: Message = {"method": method, "parameters": parameters}
+    if oneway:
+        message["oneway"] = True
+    return (to_json(message) + "\0").encode()
+
+
+def wait_for_ever(descriptor: int, event: int) -> Steps[None]:
+    yield descriptor, event, None
+
+
+class Connection:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        # Runs once the daemon is known to get all that has been sent so far.
+        self.on_delivery: Callable[[], None] | None = None
+        with _sockets_lock:
+            self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+            _sockets.add(self._socket)
+        try:
+            self._socket.setblocking(False)  # Overrides socket.setdefaulttimeout().
+            self._socket.connect(path)
+        except BaseException:
+            self.close()
+            raise
+
+    def peer_uid(self) -> int:
+        _, uid, _ = struct.unpack("iII", self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        return int(uid)
+
+    def is_open(self) -> bool:
+        """Poll reports a hang-up unasked."""
+        return self._socket.fileno() >= 0 and not is_ready(self._socket.fileno(), 0, 0)
+
+    def close(self) -> None:
+        if self.on_delivery and self.is_open():
+            self._note_delivery()
+        with _sockets_lock:
+            _sockets.discard(self._socket)
+            self._socket.close()
+
+    def send(self, message: bytes, wait: Waiter) -> Steps[None]:
+        rest = memoryview(message)
+        while rest:
+            try:
+                rest = rest[self._socket.send(rest, socket.MSG_NOSIGNAL) :]
+            except BlockingIOError:
+                yield from wait(self._socket.fileno(), select.POLLOUT)
+            except ConnectionError:
+                raise self._broken(was_sent=False) from None
+
+    def receive(self, wait: Waiter, was_sent: bool = True) -> Steps[Message]:
+        received = bytearray()
+        while not received.endswith(b"\0"):
+            yield from wait(self._socket.fileno(), select.POLLIN)
+            try:
+                piece = self._socket.recv(65536)
+            except ConnectionError:
+                piece = b""
+            if not piece:
+                raise self._broken(was_sent)
+            received += piece
+        self._note_delivery()
+        del received[-1]
+        try:
+            reply: Message = json.loads(received.decode())
+        except ValueError as error:
+            raise Unavailable(f"{self.path} does not speak Varlink: {error}") from None
+        return reply
+
+    def exchange(self, message: bytes, wait: Waiter) -> Steps[Message]:
+        try:
+            yield from self.send(message, wait)
+        except Broken:
+            # The daemon says why before it hangs up on a client that is past a limit.
+            return (yield from self.receive(wait, was_sent=False))
+        return (yield from self.receive(wait))
+
+    def _note_delivery(self) -> None:
+        action, self.on_delivery = self.on_delivery, None
+        if action:
+            action()
+
+    def _broken(self, was_sent: bool) -> Broken:
+        return Broken(f"the daemon at {self.path} went away", was_sent)

@@ -1,0 +1,110 @@
+"""Keeps the leases of this process over a restart of the daemon, while their holders are busy."""
+
+import contextlib
+import os
+import threading
+import time
+from dataclasses import dataclass
+
+from ._connection import Broken, Connection, request, wait_for_ever
+from ._daemon import LONGEST_PATIENCE, RETRY_PAUSE, Daemon
+from ._errors import Unavailable
+from ._steps import Steps, run
+
+
+@dataclass(eq=False, slots=True)
+class Slot:
+    """A lease that the daemon has granted.
+
+    Its holder sets `has_ended` and then reads `is_resumed`, and the watcher does the reverse. So at least one of them
+    releases a lease that ends during a restart, and neither waits for the other.
+    """
+
+    number: int
+    parent: "Slot | None"
+    connection: Connection
+    watcher: "Watcher"
+    has_failed: bool = False
+    has_ended: bool = False
+    is_resumed: bool = False
+
+    def release_request(self, oneway: bool) -> bytes:
+        return request("io.bulkhead.Release", {"lease": self.number, "failed": self.has_failed}, oneway)
+
+    def forget(self) -> None:
+        self.watcher.slots.pop(self.number, None)
+
+
+class Watcher:
+    """A thread that sleeps on a connection of its own. When that breaks, it resumes all leases on the next one."""
+
+    def __init__(self, daemon: Daemon) -> None:
+        self.daemon = daemon
+        # Also those that have ended, until the daemon is known to have heard so.
+        self.slots: dict[int, Slot] = {}
+        self.round = 0
+        self._is_running = False
+        self._lock = threading.RLock()
+
+    def add(self, slot: Slot, round_when_asked: int) -> bool:
+        """Refuses a lease of a daemon that has gone, if it may have missed its turn to be resumed."""
+        with self._lock:
+            if self.round != round_when_asked and not slot.connection.is_open():
+                return False
+            if not self._is_running:
+                threading.Thread(target=self._watch, name="bulkhead-watcher", daemon=True).start()
+                self._is_running = True
+            self.slots[slot.number] = slot
+        return True
+
+    def _watch(self) -> None:
+        left_at = time.monotonic()
+        while self._is_needed(left_at):
+            with contextlib.suppress(Broken, Unavailable), contextlib.closing(self.daemon.connect()) as connection:
+                try:
+                    run(self._resume_all(connection))
+                    run(connection.receive(wait_for_ever))
+                finally:
+                    left_at = time.monotonic()
+                    for slot in self.slots.copy().values():
+                        slot.is_resumed = False
+            time.sleep(RETRY_PAUSE)
+
+    def _is_needed(self, left_at: float) -> bool:
+        with self._lock:
+            if time.monotonic() - left_at > LONGEST_PATIENCE:
+                for slot in self.slots.copy().values():
+                    if slot.has_ended:
+                        slot.forget()
+            self._is_running = bool(self.slots)
+            return self._is_running
+
+    def _resume_all(self, connection: Connection) -> Steps[None]:
+        with self._lock:
+            self.round += 1
+            slots = self.slots.copy()  # Parents were added before their children.
+        for slot in slots.values():
+            parameters = {"resume": slot.number, "parent": slot.parent and slot.parent.number}
+            reply = yield from connection.exchange(request("io.bulkhead.Acquire", parameters), wait_for_ever)
+            slot.is_resumed = "error" not in reply
+            if slot.has_ended:
+                if slot.is_resumed:
+                    yield from connection.send(slot.release_request(oneway=True), wait_for_ever)
+                slot.forget()
+
+
+_watchers: dict[Daemon, Watcher] = {}
+
+
+def watcher_of(daemon: Daemon) -> Watcher:
+    return _watchers.get(daemon) or _watchers.setdefault(daemon, Watcher(daemon))
+
+
+def _disown_inherited_leases() -> None:
+    for watcher in _watchers.values():
+        for slot in watcher.slots.values():
+            slot.has_ended = True
+    _watchers.clear()
+
+
+os.register_at_fork(after_in_child=_disown_inherited_leases)
