@@ -10,3 +10,8 @@ install(DIRECTORY examples ../docs TYPE DOC PATTERN __pycache__ EXCLUDE)
 install(FILES bulkhead.yaml DESTINATION /etc/bulkhead COMPONENT conffiles EXCLUDE_FROM_ALL)
 install(FILES needrestart.conf DESTINATION /etc/needrestart/conf.d RENAME bulkhead.conf
         COMPONENT conffiles EXCLUDE_FROM_ALL)
+
+# Debian's folder for modules that suit every Python 3.
+install(DIRECTORY clients/python/bulkhead DESTINATION lib/python3/dist-packages PATTERN __pycache__ EXCLUDE)
+# As source, so that the package needs no JDK.
+install(DIRECTORY clients/java DESTINATION ${CMAKE_INSTALL_DATADIR}/bulkhead PATTERN target EXCLUDE)

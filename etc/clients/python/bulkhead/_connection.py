@@ -16,7 +16,8 @@ Message = dict[str, Any]
 # Waits until the descriptor is ready for the event.
 Waiter = Callable[[int, int], Steps[None]]
 
-to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+_from_json = json.JSONDecoder().raw_decode
 
 _sockets: set[socket.socket] = set()
 _sockets_lock = threading.RLock()
@@ -42,11 +43,8 @@ class Broken(Exception):
         self.was_sent = was_sent
 
 
-def request(method: str, parameters: Message, oneway: bool = False) -> bytes:
-    message: Message = {"method": method, "parameters": parameters}
-    if oneway:
-        message["oneway"] = True
-    return (to_json(message) + "\0").encode()
+def request(method: str, parameters: Message) -> bytes:
+    return f'{{"method":"{method}","parameters":{to_json(parameters)}}}\0'.encode()
 
 
 def wait_for_ever(descriptor: int, event: int) -> Steps[None]:
@@ -105,9 +103,8 @@ class Connection:
                 raise self._broken(was_sent)
             received += piece
         self._note_delivery()
-        del received[-1]
         try:
-            reply: Message = json.loads(received.decode())
+            reply: Message = _from_json(received.decode())[0]
         except ValueError as error:
             raise Unavailable(f"{self.path} does not speak Varlink: {error}") from None
         return reply

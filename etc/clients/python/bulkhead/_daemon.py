@@ -15,6 +15,7 @@ PATIENCE = 5.0  # With a daemon that is away or silent, for a request that sets 
 LONGEST_PATIENCE = 60.0
 SHORTEST_SILENCE = 1.0
 RETRY_PAUSE = 0.05
+SHORTEST_LIMIT = 0.001  # The daemon takes no limit of zero.
 
 _PING = request("org.varlink.service.GetInfo", {})
 
@@ -26,6 +27,18 @@ def _usual_socket() -> str:
         if os.path.isabs(folder) and os.access(path, os.W_OK) and os.stat(folder).st_uid in (0, os.geteuid()):
             return path
     return SYSTEM_SOCKET
+
+
+def _ends_of(parameters: Message, now: float) -> dict[str, float]:
+    """The limits that go on running while the daemon is away."""
+    ends = {}
+    for name in ("queue_timeout", "deadline"):
+        if name in parameters:
+            seconds = parameters[name]
+            if not isinstance(seconds, (int, float)) or not 0 <= seconds < math.inf:
+                raise ValueError(f"{name} must be a number of seconds, not {seconds!r}")
+            ends[name] = now + seconds
+    return ends
 
 
 def _silence_allowed(end: float) -> float:
@@ -91,13 +104,18 @@ class Daemon:
         """The caller gives the connection back. Parameters of None are left out."""
         parameters = {name: value for name, value in parameters.items() if value is not None}
         tried_at = time.monotonic()
-        ends = {name: tried_at + parameters[name] for name in ("queue_timeout", "deadline") if name in parameters}
+        ends = _ends_of(parameters, tried_at)
         end = min(ends.values()) if ends else math.inf
         while True:
+            for name, at in ends.items():
+                parameters[name] = max(at - tried_at, SHORTEST_LIMIT)
             message = request(method, parameters)
             try:
                 connection = self.take_connection()
                 reply = yield from self.exchange(connection, message, end)
+                if may_repeat and reply.get("error") == "io.bulkhead.Unavailable" and self._is_stopping(connection):
+                    connection.close()
+                    raise Broken(f"the daemon at {self._path} was stopped")
                 break
             except Broken as broken:
                 if broken.was_sent and not may_repeat:
@@ -106,11 +124,14 @@ class Daemon:
                     raise Unavailable(str(broken)) from None
             yield from pause(RETRY_PAUSE)
             tried_at = time.monotonic()
-            parameters |= {name: max(at - tried_at, 0) for name, at in ends.items()}
         if "error" in reply:
             self.give_back(connection)
             raise error_of(reply)
         return connection, reply["parameters"]
+
+    def _is_stopping(self, connection: Connection) -> bool:
+        """It then cancels what waits, as an operator might, but has first removed its socket."""
+        return not os.path.exists(self._path) or not connection.is_open()
 
     def _is_worth_waiting(self, tried_at: float, end: float) -> bool:
         """All requests count from the same moment, so that they do not pile up behind a daemon that stays away."""

@@ -7,9 +7,15 @@ import time
 from dataclasses import dataclass
 
 from ._connection import Broken, Connection, request, wait_for_ever
-from ._daemon import LONGEST_PATIENCE, RETRY_PAUSE, Daemon
+from ._daemon import RETRY_PAUSE, Daemon
 from ._errors import Unavailable
 from ._steps import Steps, run
+
+RELEASE_PATIENCE = 10.0  # A daemon that returns later frees by itself what nobody resumes.
+
+# The JSON encoder would add a tenth to the cost of a lease.
+_RELEASE = b'{"method":"io.bulkhead.Release","oneway":%b,"parameters":{"lease":%d,"failed":%b}}\0'
+_BOOLEANS = (b"false", b"true")
 
 
 @dataclass(eq=False, slots=True)
@@ -29,7 +35,7 @@ class Slot:
     is_resumed: bool = False
 
     def release_request(self, oneway: bool) -> bytes:
-        return request("io.bulkhead.Release", {"lease": self.number, "failed": self.has_failed}, oneway)
+        return _RELEASE % (_BOOLEANS[oneway], self.number, _BOOLEANS[self.has_failed])
 
     def forget(self) -> None:
         self.watcher.slots.pop(self.number, None)
@@ -72,7 +78,7 @@ class Watcher:
 
     def _is_needed(self, left_at: float) -> bool:
         with self._lock:
-            if time.monotonic() - left_at > LONGEST_PATIENCE:
+            if time.monotonic() - left_at > RELEASE_PATIENCE:
                 for slot in self.slots.copy().values():
                     if slot.has_ended:
                         slot.forget()

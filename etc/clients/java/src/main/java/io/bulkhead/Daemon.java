@@ -5,7 +5,6 @@ import io.bulkhead.BulkheadException.Unavailable;
 import io.bulkhead.Connection.Broken;
 import java.io.IOException;
 import java.net.BindException;
-import java.net.ConnectException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.UserPrincipal;
@@ -22,7 +21,7 @@ final class Daemon {
   record Answer(Connection connection, JsonObject parameters) {}
 
   static final double NEVER = Double.POSITIVE_INFINITY;
-  static final double LONGEST_PATIENCE = 60;
+  private static final double LONGEST_PATIENCE = 60;
   private static final double PATIENCE = 5; // With a daemon that is away or silent, for a request that sets no time.
   private static final double SHORTEST_SILENCE = 1;
   private static final double RETRY_PAUSE = 0.05;
@@ -79,10 +78,7 @@ final class Daemon {
       if (error instanceof BindException) { // That is what the JDK makes of EACCES.
         throw new Unavailable(message + "; a system daemon is open to root and the group bulkhead");
       }
-      if (tried != null && (error instanceof ConnectException || !Files.exists(tried))) {
-        throw new Broken(message + "; is bulkheadd running?", false);
-      }
-      throw new Broken(message, false);
+      throw new Broken(message + "; is bulkheadd running?", false);
     }
   }
 
@@ -138,11 +134,16 @@ final class Daemon {
       try {
         Connection connection = takeConnection();
         JsonObject reply = exchange(connection, Connection.request(method, parameters, false), end);
-        if (reply.has("error")) {
-          giveBack(connection);
-          throw BulkheadException.of(reply);
+        if (!reply.has("error")) {
+          return new Answer(connection, reply.getAsJsonObject("parameters"));
         }
-        return new Answer(connection, reply.getAsJsonObject("parameters"));
+        BulkheadException error = BulkheadException.of(reply);
+        if (mayRepeat && error instanceof Unavailable && isStopping(connection)) {
+          connection.close();
+          throw new Broken("the daemon at " + path + " was stopped", false);
+        }
+        giveBack(connection);
+        throw error;
       } catch (Broken broken) {
         if (broken.wasSent && !mayRepeat) {
           throw new Unavailable(broken.getMessage() + " during the call, which may have run");
@@ -158,10 +159,15 @@ final class Daemon {
     }
   }
 
+  /** It then cancels what waits, as an operator might, but has first removed its socket. */
+  private boolean isStopping(Connection connection) {
+    return !Files.exists(path) || !connection.isOpen();
+  }
+
   private static void shortenLimits(JsonObject parameters, double spent) {
     for (String limit : LIMITS) {
       if (parameters.has(limit)) {
-        parameters.addProperty(limit, Math.max(parameters.get(limit).getAsDouble() - spent, 0));
+        parameters.addProperty(limit, Math.max(parameters.get(limit).getAsDouble() - spent, Options.SHORTEST_LIMIT));
       }
     }
   }

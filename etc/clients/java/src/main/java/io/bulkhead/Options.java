@@ -8,6 +8,8 @@ public final class Options {
   /** Leaves everything to the pool. */
   public static final Options NONE = new Options(new JsonObject());
 
+  static final double SHORTEST_LIMIT = 0.001; // The daemon takes no limit of zero.
+
   private final JsonObject parameters;
 
   private Options(JsonObject parameters) {
@@ -48,6 +50,9 @@ public final class Options {
   }
 
   private static double seconds(Duration limit) {
-    return limit.getSeconds() + limit.getNano() / 1e9;
+    if (limit.isNegative()) {
+      throw new IllegalArgumentException("a limit cannot be negative, as " + limit + " is");
+    }
+    return Math.max(limit.getSeconds() + limit.getNano() / 1e9, SHORTEST_LIMIT);
   }
 }

@@ -8,6 +8,8 @@ import java.util.Set;
 
 /** A thread that sleeps on a connection of its own. When that breaks, it resumes all leases on the next one. */
 final class Watcher {
+  private static final double RELEASE_PATIENCE = 10; // A later daemon frees by itself what nobody resumes.
+
   private final Daemon daemon;
   // Parents come before their children. A lease that has ended stays until the daemon is known to have heard so.
   private final Set<Lease> leases = new LinkedHashSet<>();
@@ -61,7 +63,7 @@ final class Watcher {
   }
 
   private synchronized boolean isNeeded(double leftAt) {
-    if (Daemon.now() - leftAt > Daemon.LONGEST_PATIENCE) {
+    if (Daemon.now() - leftAt > RELEASE_PATIENCE) {
       leases.removeIf(Lease::hasEnded);
     }
     isRunning = !leases.isEmpty();
