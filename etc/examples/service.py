@@ -1,35 +1,43 @@
-#!/usr/bin/env python3
-"""A web service whose /fast keeps answering while the backend of /slow hangs. `service.py PORT` starts it."""
+"""A web service whose /catalog keeps answering while the dependency of /pay hangs.
 
-import sys
+    gunicorn --workers 2 --threads 8 service:application
+"""
+
+import time
+from collections.abc import Callable
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
 
-from client import BulkheadError, call
+import bulkhead
+
+
+def read_catalog() -> str:
+    time.sleep(0.005)  # It stands for a database that is well.
+    return "3 books"
+
+
+def charge_card() -> str:
+    time.sleep(2)  # It stands for a provider that hangs until its client gives up.
+    raise TimeoutError("the payment provider does not answer")
+
+
+ROUTES = {"/catalog": ("catalog", read_catalog), "/pay": ("payments", charge_card)}
 
 
 def answer(path: str) -> tuple[HTTPStatus, str]:
-    if path == "/slow":
-        reply = call("Run", pool="slow", argv=["sleep", "3600"])  # It stands for a backend that hangs.
-        job, output = reply["job"], reply["stdout"]
-    else:
-        job = call("Call", pool="fast", input=path)
-        output = job["output"]
-    if job["exit_code"] == 0:
-        return HTTPStatus.OK, output
-    return HTTPStatus.GATEWAY_TIMEOUT if job["outcome"] == "timed_out" else HTTPStatus.BAD_GATEWAY, job["outcome"]
+    if path not in ROUTES:
+        return HTTPStatus.NOT_FOUND, f"try {' or '.join(ROUTES)}"
+    pool, dependency = ROUTES[path]
+    try:
+        with bulkhead.lease(pool):
+            return HTTPStatus.OK, dependency()
+    except (bulkhead.Rejected, bulkhead.Expired, bulkhead.Unavailable) as error:
+        return HTTPStatus.SERVICE_UNAVAILABLE, str(error)
+    except TimeoutError as error:
+        return HTTPStatus.GATEWAY_TIMEOUT, str(error)
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self) -> None:
-        try:
-            status, text = answer(self.path)
-        except BulkheadError as error:  # A full queue rejects at once, so no thread piles up here.
-            status, text = HTTPStatus.SERVICE_UNAVAILABLE, str(error)
-        self.send_response(status)
-        self.send_header("Content-Type", "text/plain; charset=utf-8")
-        self.end_headers()
-        self.wfile.write(text.encode())
-
-
-ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
+def application(environment: dict[str, Any], start_response: Callable[..., object]) -> list[bytes]:
+    status, text = answer(environment["PATH_INFO"])
+    start_response(f"{status.value} {status.phrase}", [("Content-Type", "text/plain; charset=utf-8")])
+    return [f"{text}\n".encode()]

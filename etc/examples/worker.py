@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""A warm worker that answers each call with the SHA-256 of its input."""
+"""A warm worker without a library. It answers each call with the SHA-256 of its input."""
 
 import base64
 import hashlib

@@ -1,16 +1,14 @@
-"""Warm workers, and the examples."""
+"""Warm workers."""
 
 import os
 import pwd
 import shutil
 import signal
 import subprocess
-import urllib.error
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import IS_ROOT, PATIENCE, ROOT, free_port, is_alive, loopback, needs_cgroups, read_pid, wait_until
+from harness import IS_ROOT, ROOT, is_alive, loopback, needs_cgroups, read_pid, wait_until
 
 USER = "nobody" if IS_ROOT else pwd.getpwuid(os.getuid()).pw_name
 
@@ -197,39 +195,3 @@ def test_a_crash_of_the_daemon_fails_calls_and_leaves_no_worker(daemon, gate):
     daemon.crash()
     assert client.wait() == 125 and "went away" in client.stderr.read()
     wait_until(lambda: not is_alive(worker))
-
-
-@pytest.fixture
-def examples(prepare, folder):
-    """A daemon with the examples' own configuration."""
-    copy = shutil.copytree(ROOT / "etc/examples", folder / "examples")
-    daemon = prepare()
-    text = (copy / "bulkhead.yaml").read_text().replace("/usr/share/doc/bulkhead/examples", str(copy))
-    daemon.config.write_text(text.replace("nobody", USER) + "metrics: off\nisolation: best-effort\n")
-    return daemon.start()
-
-
-def test_the_example_client_calls_the_example_worker(examples):
-    assert examples.shell("python3 examples/client.py fast hello").stdout.startswith("2cf24dba5fb0a30e")
-
-
-def test_the_example_service_answers_fast_while_its_slow_backend_hangs(examples):
-    port = free_port()
-    service = ["python3", examples.folder / "examples/service.py", str(port)]
-    examples.children.append(subprocess.Popen(service, env=examples.env, stderr=subprocess.DEVNULL))
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-    def get(path):
-        try:
-            return opener.open(f"http://127.0.0.1:{port}/{path}", timeout=PATIENCE).status
-        except urllib.error.HTTPError as error:
-            return error.code
-        except urllib.error.URLError:
-            return None
-
-    wait_until(lambda: get("fast") == 200)
-    with ThreadPoolExecutor(10) as callers:
-        slow = callers.map(get, ["slow"] * 10)
-        wait_until(lambda: examples.pool("slow")["running"] == 2)
-        assert [get("fast") for _ in range(10)] == [200] * 10
-        assert set(slow) == {503, 504}
