@@ -58,3 +58,52 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: bulkhead, instance: stuck}
             exp_annotations: {summary: bulkhead on stuck answers scrapes without its series.}
+
+  - name: failures and refusals make an error rate, but cancels and a few errors in a quiet pool do not
+    interval: 1m
+    input_series:
+      - {series: 'bulkhead_jobs_finished_total{pool="failing",outcome="succeeded"}', values: 0+90x15}
+      - {series: 'bulkhead_jobs_finished_total{pool="failing",outcome="timed_out"}', values: 0+5x15}
+      - {series: 'bulkhead_jobs_finished_total{pool="failing",outcome="expired"}', values: 0+5x15}
+      - {series: 'bulkhead_jobs_rejected_total{pool="failing",reason="queue_full"}', values: 0x15}
+      - {series: 'bulkhead_jobs_finished_total{pool="refusing",outcome="succeeded"}', values: 0+75x15}
+      - {series: 'bulkhead_jobs_finished_total{pool="refusing",outcome="rejected"}', values: 0+25x15}
+      - {series: 'bulkhead_jobs_rejected_total{pool="refusing",reason="queue_full"}', values: 0+25x15}
+      - {series: 'bulkhead_jobs_finished_total{pool="well",outcome="succeeded"}', values: 0+98x15}
+      - {series: 'bulkhead_jobs_finished_total{pool="well",outcome="failed"}', values: 0+2x15}
+      - {series: 'bulkhead_jobs_finished_total{pool="well",outcome="cancelled"}', values: 0+50x15}
+      - {series: 'bulkhead_jobs_rejected_total{pool="well",reason="queue_full"}', values: 0x15}
+      - {series: 'bulkhead_jobs_finished_total{pool="quiet",outcome="succeeded"}', values: 0x15}
+      - {series: 'bulkhead_jobs_finished_total{pool="quiet",outcome="failed"}', values: 0+0.5x15}
+      - {series: 'bulkhead_jobs_rejected_total{pool="quiet",reason="queue_full"}', values: 0x15}
+    alert_rule_test:
+      - {alertname: BulkheadErrorRate, eval_time: 4m, exp_alerts: []}
+      - alertname: BulkheadErrorRate
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: failing}
+            exp_annotations: {summary: 10% of the requests to pool failing fail.}
+          - exp_labels: {severity: warning, pool: refusing}
+            exp_annotations: {summary: 25% of the requests to pool refusing fail.}
+
+  - name: a pool that becomes slow fires the latency rule, and one that always was does not
+    interval: 1m
+    input_series:
+      - {series: 'bulkhead_job_wait_seconds_bucket{pool="slower",le="0.01"}', values: 0+100x60}
+      - {series: 'bulkhead_job_wait_seconds_bucket{pool="slower",le="+Inf"}', values: 0+100x60}
+      - {series: 'bulkhead_job_run_seconds_bucket{pool="slower",le="0.05"}', values: 0+100x40 4000x19}
+      - {series: 'bulkhead_job_run_seconds_bucket{pool="slower",le="1"}', values: 0+100x60}
+      - {series: 'bulkhead_job_run_seconds_bucket{pool="slower",le="+Inf"}', values: 0+100x60}
+      - {series: 'bulkhead_job_run_seconds_count{pool="slower"}', values: 0+100x60}
+      - {series: 'bulkhead_job_wait_seconds_bucket{pool="slow",le="0.01"}', values: 0+100x60}
+      - {series: 'bulkhead_job_wait_seconds_bucket{pool="slow",le="+Inf"}', values: 0+100x60}
+      - {series: 'bulkhead_job_run_seconds_bucket{pool="slow",le="60"}', values: 0+100x60}
+      - {series: 'bulkhead_job_run_seconds_bucket{pool="slow",le="+Inf"}', values: 0+100x60}
+      - {series: 'bulkhead_job_run_seconds_count{pool="slow"}', values: 0+100x60}
+    alert_rule_test:
+      - {alertname: BulkheadLatency, eval_time: 45m, exp_alerts: []}
+      - alertname: BulkheadLatency
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: slower}
+            exp_annotations: {summary: "Pool slower takes 1s, over three times its usual."}
