@@ -18,6 +18,7 @@ from typing import Any
 
 import fairness
 import peers
+import services
 from measure import TOOL, at_least, at_most, interleave, load, megabytes, ratio, row, spread, tool, wakeups
 from rig import CLIENT, CPUS, Rig, free_port, percentile, running, three_parents, timed, wait_until
 
@@ -257,6 +258,9 @@ def workers() -> None:
 def main() -> None:
     benchmarks: dict[str, Callable[[], None]] = {
         one.__name__: one for one in (batch, run, submit, isolation, deadlines, scale, idle, backlog, parents, workers)
+    }
+    benchmarks |= {
+        one.__name__: one for one in (services.overload, services.leases, services.service, services.threads)
     }
     benchmarks["fairness"] = fairness.measure_all
     names = sys.argv[1:] or list(benchmarks)

@@ -1,4 +1,4 @@
-"""Other job runners, each set up for two slots."""
+"""Other job runners, each set up for two slots, and a semaphore in Redis."""
 
 import contextlib
 import os
@@ -6,8 +6,9 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 
+import redis
 from measure import tool
-from rig import free_port, timed, wait_until
+from rig import accepts, free_port, timed, wait_until
 
 
 def shell_rate(count: int, script: str, env: dict[str, str] | None = None) -> float:
@@ -47,3 +48,35 @@ def gearman() -> Iterator[Callable[[], float]]:
         for process in reversed(processes):
             process.kill()
             process.wait()
+
+
+class RedisSemaphore:
+    """Of ten slots. Holders are a set sorted by time, so that the slot of one that has died comes back."""
+
+    ACQUIRE = """
+        local now = tonumber(redis.call('TIME')[1])
+        redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now - 60)
+        if redis.call('ZCARD', KEYS[1]) >= 10 then return 0 end
+        return redis.call('ZADD', KEYS[1], now, ARGV[1])"""
+
+    def __init__(self, socket: str) -> None:
+        self.socket = socket
+        self.client = redis.Redis(unix_socket_path=socket, single_connection_client=True)
+        self.script = self.client.script_load(self.ACQUIRE)
+
+    def take(self, count: int) -> None:
+        for holder in range(count):
+            assert self.client.evalsha(self.script, 1, "main", holder) == 1
+            self.client.zrem("main", holder)
+
+
+@contextlib.contextmanager
+def redis_semaphore() -> Iterator[RedisSemaphore]:
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["redis-server", "--port", "0", "--unixsocket", f"{folder}/sock", "--save", "", "--dir", folder]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
+            try:
+                wait_until(lambda: accepts(f"{folder}/sock"))
+                yield RedisSemaphore(f"{folder}/sock")
+            finally:
+                server.terminate()

@@ -30,6 +30,11 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def accepts(path: str) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(path) == 0
+
+
 def percentile(values: Sequence[float], rank: int) -> float:
     return sorted(values)[(len(values) * rank - 1) // 100]
 
