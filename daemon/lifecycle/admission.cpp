@@ -132,7 +132,7 @@ void Admission::offer_attached(Request& request, Offer& offer) {
 void Admission::claim(Request& request, const Offer& offer, Job& job) {
   if (job.owner != nullptr) return requests_.refuse(request, TokenInUse());
   if (!job.is_finished()) {
-    if (const auto refusal = core_.scheduler.waits().adopt(request, job)) {
+    if (const auto refusal = core_.scheduler.adopt(request, job)) {
       return requests_.refuse(request, widen(*refusal));
     }
   }

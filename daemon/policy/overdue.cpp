@@ -21,7 +21,7 @@ void Scheduler::limit_run(Job& job) {
   Pool& pool = *job.pool;
   if (job.is_lease() && pool.spec().timeout) pool.set_alarm(job, job.since + *pool.spec().timeout);
   if (!deadline_of(job)) return;
-  const Duration left = due_at(job) - job.since;
+  const Duration left = std::max(due_at(job) - job.since, 1us);
   const Duration granted = std::max(left, time_to_finish(job));
   if (granted > left) pool.set_alarm(job, due_at(job));
   std::optional<Duration>& timeout = job.record.terms.timeout;

@@ -216,7 +216,7 @@ void Pool::change_needers(Job& job, int change) {
     touch();
   }
   if (job.is_needed() == was_needed) return;
-  if (!job.ties->after.empty()) chores.changed_needs.insert(&job);
+  if (!job.ties->after.empty() || !job.ties->waits.empty()) chores.changed_needs.insert(&job);
   touch();
 }
 

@@ -89,6 +89,15 @@ void Scheduler::restore(Job& job, const std::vector<Job*>& after, std::optional<
   enqueue(job, was_always_ready ? job.arrived : now);
 }
 
+std::optional<Refusal> Scheduler::adopt(Wait& wait, Job& job) {
+  if (auto refusal = waits_.adopt(wait, job)) return refusal;
+  if (!wait.deadline) return std::nullopt;
+  if (job.phase == Phase::running) limit_run(job);
+  if (!job.is_started()) job.pool->set_alarm(job, std::min(job.alarm, wait.deadline->at));
+  job.pool->touch();
+  return std::nullopt;
+}
+
 void Scheduler::link(Job& job, const Entry& entry) {
   job.pool = &pools_.at(job.record.pool);
   job.sequence = ++last_sequence_;

@@ -29,6 +29,9 @@ class Scheduler {
   // Takes over a job from an earlier daemon, whatever the bounds. It has a slot if `started` is given.
   void restore(Job& job, const std::vector<Job*>& after, std::optional<Instant> started, Instant now);
 
+  // Gives a job whose owner has gone a new one, and its deadline again.
+  [[nodiscard]] std::optional<Refusal> adopt(Wait& wait, Job& job);
+
   // The attempt of a started job is over.
   void ended(Job& job, Ending ending, Instant now);
 

@@ -12,6 +12,12 @@ std::optional<Refusal> check_wait(const Wait& wait, std::span<Job* const> jobs) 
   return find_cycle(*wait.parent, jobs);
 }
 
+// A slot that a holder has lent is for what holders wait for. If a server's leases could take it too, its threads would
+// pass the limit. They need not, as long as no holder can be waiting for the server or for its slot.
+bool is_a_server(const Job& parent, const Pool& leased) {
+  return !parent.is_lease() && !parent.is_needed() && leased.runs_only_leases();
+}
+
 }  // namespace
 
 void WaitGraph::nest(Wait& wait, Job& parent) {
@@ -59,10 +65,7 @@ void WaitGraph::tie(Wait& wait, Job& job) {
   wait.pending.insert(&job);
   if (wait.parent == nullptr) return;
   job.ties.edit().depth = std::max(job.ties->depth, wait.parent->ties->depth + 1);
-  // A slot that a holder has lent is for those that holders wait for. If a server's leases could take it too, its
-  // threads would pass the limit. But where jobs run as well, one of them may be waiting for the server.
-  if (job.is_lease() && job.owner == &wait)
-    wait.needs_its_jobs = wait.parent->is_lease() || !job.pool->runs_only_leases();
+  if (job.is_lease() && job.owner == &wait && is_a_server(*wait.parent, *job.pool)) wait.needs_its_jobs = false;
   if (wait.needs_its_jobs) job.pool->change_needers(job, +1);
   lend(wait);
 }
@@ -91,6 +94,11 @@ void WaitGraph::unorder(Job& job, Job& earlier) {
 }
 
 void WaitGraph::pass_need_on(Job& job) {
+  for (Wait* wait : job.ties->waits) {
+    if (wait->needs_its_jobs || !job.is_needed()) continue;
+    wait->needs_its_jobs = true;
+    for (Job* lease : wait->pending) lease->pool->change_needers(*lease, +1);
+  }
   if (job.ties->passes_need == job.is_needed()) return;
   job.ties.edit().passes_need = job.is_needed();
   for (Job* earlier : job.ties->after) earlier->pool->change_needers(*earlier, job.is_needed() ? +1 : -1);

@@ -34,7 +34,7 @@ class WaitGraph {
   static void order_after(Job& job, Job& earlier);
   static void unorder(Job& job, Job& earlier);
 
-  // One step of a need's way along `after`.
+  // One step of a need's way along `after`, and to a server's leases.
   static void pass_need_on(Job& job);
 
   // The job has its slot back, or needs none any more.

@@ -163,7 +163,7 @@ def test_promise_3_the_limit_holds_across_a_restart(start, connect, end):
     daemon.wait_for(running=2, queued=1)
     assert acquire(holder, resume=kept) == kept
     assert refusal(holder, "Acquire", resume=released).name == "io.bulkhead.NoSuchLease"
-    assert refusal(connect(daemon), "Acquire", resume=kept).parameters["parameter"] == "resume"
+    assert refusal(connect(daemon), "Acquire", resume=kept).name == "io.bulkhead.NoSuchLease"
     holder.call("Release", lease=given_up)
     assert newcomer.receive()["lease"] > given_up
 

@@ -32,7 +32,7 @@ void Clients::set_daemon(Daemon* daemon) {
     const bool is_late = time_.one_in(10);
     if (is_late) doom(client);
     // A call is not sent again.
-    if (client.method == Method::call) {
+    if (client.calls()) {
       end(id);
     } else {
       connect_in(id, is_late ? 12s : time_.latency());
@@ -48,7 +48,7 @@ void Clients::serve(ClientId id) {
   client.is_resent = client.first_sent.has_value();
   if (client.is_resent) ++tally_[Feat::resend];
   client.first_sent = client.first_sent.value_or(time_.wall());
-  daemon_->tell(lifecycle::Open{client.request});
+  daemon_->tell(lifecycle::Open{client.request, client.deadline});
   const bool waits = client.method != Method::submit && client.method != Method::cancel;
   if (client.parent && waits) daemon_->tell(lifecycle::Nest{client.request, *client.parent});
   if (client.method != Method::batch) return look_up(client);
@@ -57,7 +57,7 @@ void Clients::serve(ClientId id) {
   const std::string& pool = client.work.begin()->second.pool;
   if (daemon_->lifecycle().pools().find(pool) == nullptr) return daemon_->tell(lifecycle::Seal{client.request});
   daemon_->tell(lifecycle::OpenBatch{client.request, pool, client.share, client.fail_fast,
-                                     client.is_resent ? client.first_sent : std::nullopt});
+                                     client.is_resent ? client.first_sent : std::nullopt, client.is_call_many});
 }
 
 void Clients::look_up(Client& client) {
@@ -86,7 +86,7 @@ void Clients::offer(Client& client, const lifecycle::History& history) {
     lifecycle::Offer offer{client.request, record, record.command, client.is_resent ? client.first_sent : std::nullopt,
                            &history};
     if (client.method == Method::submit) offer.launch = std::make_shared<Program>();
-    if (client.method == Method::call) offer.executor = lifecycle::Executor::worker;
+    if (client.calls()) offer.executor = lifecycle::Executor::worker;
     if (client.passes_streams) offer.streams = lifecycle::Streams::on_demand;
     offer.index = work;
     daemon_->tell(std::move(offer));
@@ -185,7 +185,7 @@ void Clients::disturb_one() {
   const unsigned choice = time_.below(4);
   if (choice == 0 && client.method != Method::submit)
     return daemon_->tell(lifecycle::Signal{client.request, SIGINT, true});
-  if (choice == 1 || client.method == Method::call) return end(id);
+  if (choice == 1 || client.calls()) return end(id);
   hang_up(client);
   connect_in(id, time_.latency());
 }

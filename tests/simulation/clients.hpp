@@ -18,6 +18,10 @@ class Clients {
     std::optional<unsigned> share = {};
     bool fail_fast = false;
     bool passes_streams = false;
+    bool is_call_many = false;  // A batch on workers.
+    std::optional<Deadline> deadline = {};
+
+    [[nodiscard]] bool calls() const { return method == Method::call || is_call_many; }
   };
 
   Clients(Timeline& time, Oracle& oracle, Disk& disk, Keeper& keeper, Tally& tally)

@@ -36,6 +36,7 @@ void Daemon::start(lifecycle::Configure configuration, const std::map<std::strin
   for (const auto& [id, row] : around_.disk.pending()) {
     tell(lifecycle::RestoreStored{row.job, {row.after.begin(), row.after.end()}});
   }
+  for (const auto& [id, lease] : around_.leases) tell(lifecycle::RestoreLease{lease});
   tell(std::move(welcome.ready));
 }
 
@@ -77,6 +78,7 @@ void Daemon::after_callback() {
     }
   }
   lifecycle_.end_round();
+  order_.end_round();
   check_pools();
   schedule();
 }
@@ -134,6 +136,10 @@ void Daemon::carry_out(const lifecycle::ExecutorEffect& effect) {
             }
           },
           [this](const lifecycle::Unclaimed& unclaimed) { tell(lifecycle::Disclaim{unclaimed.job->id()}); },
+          [this](const lifecycle::NoteLease& note) { around_.leases[note.job->id()] = saved_lease(*note.job); },
+          [this](const lifecycle::ForgetLease& forget) {
+            expect(around_.leases.erase(forget.job) == 1, "that a lease is forgotten once");
+          },
       },
       effect);
 }
@@ -143,6 +149,8 @@ void Daemon::carry_out(const lifecycle::Notice& notice) {
   std::visit(Overloaded{
                  [&](const policy::PoolChanged& changed) { board_.review(*changed.pool, now); },
                  [&](const Rejected& rejected) { board_.note_rejection(rejected, now); },
+                 [this](const lifecycle::JobStarted& started) { order_.started(*started.job); },
+                 [&](const lifecycle::JobFinished& finished) { board_.note_end(*finished.report, now); },
                  [this](const policy::Emptied& emptied) {
                    if (emptied.is_removed) board_.forget(emptied.pool->name());
                  },
@@ -174,6 +182,9 @@ void Daemon::check_pools() {
     const bool could_start = !pools.hold_on(pool) && pool.ready().next(pool.takes_roots()) != nullptr;
     const bool is_idle = pool.has_free_slot() && (could_start || pool.has_jobs_to_resume());
     expect(!is_idle || lifecycle_.has_backlog(), "2: no free slot is left idle");
+    for (const policy::Job* job : pool.unstarted()) {
+      expect(lifecycle_.has_backlog() || due_at(*job) > around_.time.now(), "that nothing waits past its deadline");
+    }
   }
   if (!around_.time.one_in(50)) return;
   const Instant now = around_.time.now();

@@ -5,6 +5,7 @@
 #include "disk.hpp"
 #include "keeper.hpp"
 #include "lifecycle/lifecycle.hpp"
+#include "order.hpp"
 
 namespace bulkhead::simulation {
 
@@ -17,6 +18,7 @@ class Daemon : public std::enable_shared_from_this<Daemon> {
     Timeline& time;
     Disk& disk;
     Keeper& keeper;
+    std::map<JobId, SavedLease>& leases;
     lifecycle::IdSource& ids;
     Tally& tally;
     const bool& is_calm;
@@ -57,6 +59,7 @@ class Daemon : public std::enable_shared_from_this<Daemon> {
   const Surroundings& around_;
   lifecycle::Lifecycle lifecycle_;
   alerts::Board board_{lifecycle_.pools()};
+  OrderCheck order_{lifecycle_.jobs(), around_.tally};
   std::set<std::pair<std::string, AlertKind>> alerts_;
   std::set<lifecycle::RequestId> flushing_;
   Instant wakes_at_ = kNever;

@@ -82,9 +82,10 @@ void Keeper::move(Process& process) {
   exit(job, process.verdict.value_or(Ending::exited(time_.one_in(3) ? 1 : 0)));
 }
 
-void Keeper::go_on(JobId job) {
+void Keeper::go_on(JobId job, bool has_slot) {
   if (!runs(job)) return;
-  oracle_.goes_on(processes_.at(job).launch.work);
+  if (has_slot) oracle_.goes_on(processes_.at(job).launch.work);
+  if (!has_slot) processes_.at(job).moves = 0;  // The next reply would not show that it has one.
   later(job, time_.a_while(), [this](Process& process) { move(process); });
 }
 

@@ -44,7 +44,7 @@ class Keeper {
   // Runs `task` when all that was sent has arrived, unless the link is cut first.
   void after_flush(Task task) { orders_.send(std::move(task)); }
 
-  void go_on(JobId job);
+  void go_on(JobId job, bool has_slot = true);
 
   [[nodiscard]] bool is_connected() const { return on_exit_ != nullptr; }
   [[nodiscard]] bool runs(JobId job) const { return processes_.contains(job); }

@@ -39,7 +39,8 @@ void Oracle::started(WorkId work, bool is_fallback) {
   trace("work {} starts{}", work, is_fallback ? " its fallback" : "");
   Book& book = books_.at(work);
   expect(!book.is_running, "5: a job runs once at a time", work);
-  expect(!book.told && !book.must_not_start, "5: nothing starts after an outcome, a refusal or a cancel", work);
+  expect((!book.told || book.is_left_behind) && !book.must_not_start,
+         "5: nothing starts after an outcome, a refusal or a cancel", work);
   expect(!book.has_had_fallback, "5: a fallback is the last to run", work);
   expect(!book.last_run || is_failure(book.last_run->outcome), "5: only a failure is followed by another run", work);
   for (const WorkId earlier : book.work.after) {
@@ -93,13 +94,16 @@ void Oracle::keeper_died() {
 
 void Oracle::told(WorkId work, const JobResult& result) {
   Book& book = books_.at(work);
-  expect(!book.is_running, "4: a job ends after its processes", work);
+  const bool is_late = result.finished >= book.work.deadline;
+  if (is_late) ++tally_[Feat::missed_deadline];
+  book.is_left_behind = book.work.is_call && is_late && result.ending.outcome == Outcome::timed_out && !result.fallback;
+  expect(!book.is_running || book.is_left_behind, "4: a job ends after its processes", work);
   if (book.told) {
     expect(book.told->ending == result.ending && book.told->fallback == result.fallback, "5: a job has one outcome",
            work);
     return;
   }
-  check_truth(work, result);
+  if (!book.is_left_behind) check_truth(work, result);
   book.told = result;
   const Outcome outcome = result.ending.outcome;
   for (const auto& [which, feat] : {std::pair(Outcome::succeeded, Feat::success),
@@ -121,7 +125,12 @@ void Oracle::check_truth(WorkId work, const JobResult& result) const {
     const bool was_done = book.last_run && book.last_run->outcome == Outcome::succeeded;
     return is_true(book.may_be_cancelled && !was_done);
   }
-  is_true(book.runs > 0 ? book.last_run == result.ending : outcome != Outcome::succeeded && !is_failure(outcome));
+  if (result.ending.reason.find("deadline") != std::string::npos) {
+    const bool has_failed = book.last_run && is_failure(book.last_run->outcome);
+    is_true(result.finished >= book.work.deadline && (outcome == Outcome::expired ? book.runs == 0 : has_failed));
+  } else {
+    is_true(book.runs > 0 ? book.last_run == result.ending : outcome != Outcome::succeeded && !is_failure(outcome));
+  }
   expect(result.attempts == book.runs, "5: attempts are counted truly", work);
   if (outcome == Outcome::skipped) {
     const auto may_have_failed = [this](WorkId id) {

@@ -15,7 +15,8 @@ struct Broken : std::logic_error {
 
 // What happened in some worlds, to show that they proved something.
 BULKHEAD_ENUM(Feat, success, daemon_crash, keeper_crash, failed_commit, resend, nested_reply, cycle, retry, fallback,
-              loss, skip, expiry, confirmed_cancel, twin, circuit_opening, shedding, backlog)
+              loss, skip, expiry, confirmed_cancel, twin, circuit_opening, shedding, backlog, lease, resumed_lease,
+              missed_deadline, reversal, continuation)
 using Tally = EnumMap<Feat, std::uint64_t>;
 
 // One thing that a client wants done, however often it has to ask.
@@ -29,6 +30,7 @@ struct Work {
   bool is_detached = false;
   bool is_call = false;             // It is lost with the link to the keeper.
   bool is_owed_a_fallback = false;  // If it fails.
+  WallTime deadline = WallTime::max();
 };
 
 void expect(bool condition, std::string_view promise, std::optional<WorkId> work = std::nullopt);
@@ -71,6 +73,7 @@ class Oracle {
     bool must_not_start = false;
     bool may_be_cancelled = false;
     bool may_be_lost = false;
+    bool is_left_behind = false;  // Its caller was told at the deadline, and its worker may go on.
     std::optional<JobResult> told;
   };
 

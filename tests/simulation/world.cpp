@@ -20,14 +20,26 @@ World::World(std::uint64_t seed, Tally& tally)
       time_(seed),
       keeper_(time_, oracle_,
               {[this](JobId job, WorkId work) { return make_nested_requests(job, work); },
-               [this](JobId job) { clients_.kill_those_of(job); }}),
+               [this](JobId job) {
+                 clients_.kill_those_of(job);
+                 holders_.kill_those_of(job);
+               }}),
+      holders_(time_, oracle_, tally,
+               [this](WorkId holder) -> std::optional<JobRecord> {
+                 const unsigned depth = depths_.at(holder);
+                 return depth < kDeepest ? std::optional(want_lease(any_pool(), depth + 1)) : std::nullopt;
+               }),
       surroundings_{time_,
                     disk_,
                     keeper_,
+                    leases_,
                     *this,
                     tally,
                     is_calm_,
-                    [this](const lifecycle::ForRequest& reply) { clients_.on_reply(reply); },
+                    [this](const lifecycle::ForRequest& reply) {
+                      clients_.on_reply(reply);
+                      holders_.on_reply(reply);
+                    },
                     [this] {
                       const bool crashes = !is_calm_ && time_.one_in(crash_odds_);
                       if (crashes) crash_daemon();
@@ -68,7 +80,7 @@ void World::come_to_rest() {
     trace("job {} {}", job->id(),
           wording::explain(daemon_->lifecycle().pools(), *job, wording::kOperator, time_.now()).text);
   }
-  expect(clients_.empty(), "6: every request is answered");
+  expect(clients_.empty() && holders_.empty(), "6: every request is answered");
 
   clients_.start({.method = Method::wait, .jobs = oracle_.open_jobs()});
   keeper_.disconnect();  // The next welcome makes up for lost acknowledgements.
@@ -78,10 +90,15 @@ void World::come_to_rest() {
   const lifecycle::Lifecycle& lifecycle = daemon_->lifecycle();
   expect(lifecycle.jobs().all().empty() && lifecycle.requests() == 0, "that the daemon forgets what is over");
   expect(keeper_.holds_nothing() && disk_.pending().empty(), "that keeper and store forget what is over");
+  expect(leases_.empty(), "that every lease is given back");
 }
 
 void World::disturb() {
+  if (is_calm_) return;
   const unsigned choice = time_.below(100);
+  if (choice < 2) return flood();
+  if (choice < 8) return holders_.start({want_lease(any_pool(), time_.below(kDeepest + 1))});
+  if (choice == 8) return holders_.kill_one();
   if (choice < 60) return make_request(std::nullopt, time_.below(kDeepest + 1));
   if (choice < 64) return fail_disk();
   if (choice < 68) return fail_keeper();
@@ -94,7 +111,7 @@ void World::disturb() {
   if (choice >= 93 && choice < 96) return crash_daemon();
   if (choice == 96) return stop_daemon();
   if (choice == 97) return reboot();
-  if (choice == 98) return submit_many();
+  if (choice >= 98) return submit_many();
 }
 
 PoolSpec World::make_pool(const std::string& name) {
@@ -103,6 +120,7 @@ PoolSpec World::make_pool(const std::string& name) {
   spec.tier = kValues<Tier>.at(time_.below(3));
   if (time_.one_in(4)) spec.timeout = 1s + 3 * time_.a_while();
   if (time_.one_in(4)) spec.queue_timeout = 1s + time_.a_while();
+  spec.waits_are_unbounded = !spec.queue_timeout && time_.one_in(3);
   if (time_.one_in(4)) {
     spec.breaker = {.min_jobs = 1 + time_.below(5), .open_for = 1s + time_.a_while(), .probes = 1 + time_.below(3)};
   }
@@ -144,13 +162,13 @@ const lifecycle::Job* World::any_job(bool detached_only) {
   auto chosen = jobs.begin();
   for (unsigned skipped = time_.below(jobs.size()); skipped > 0; --skipped) ++chosen;
   const lifecycle::Job& job = **chosen;
-  const bool fits = job.is_detached ? disk_.pending().contains(job.id()) : !detached_only;
+  const bool fits = job.is_detached ? disk_.pending().contains(job.id()) : !detached_only && !job.is_lease();
   return fits ? &job : nullptr;
 }
 
 void World::add_work(Clients::Request& request, JobKind kind, const std::string& pool, unsigned depth) {
-  JobRecord record{.kind = kind, .user = time_.below(3), .pool = pool};
-  record.terms.priority = static_cast<int>(time_.below(3));
+  JobRecord record{.kind = kind, .user = time_.one_in(2) ? 0 : time_.below(3), .pool = pool};
+  record.terms.priority = time_.one_in(2) ? 0 : static_cast<int>(time_.below(3));
   record.terms.retries = kind != JobKind::call && time_.one_in(3) ? time_.below(3) : 0;
   if (time_.one_in(6)) record.terms.timeout = 1s + time_.a_while();
   if (time_.one_in(10)) record.terms.queue_timeout = 1s + time_.a_while();
@@ -158,6 +176,7 @@ void World::add_work(Clients::Request& request, JobKind kind, const std::string&
             .retries = record.terms.retries,
             .is_detached = kind == JobKind::submit,
             .is_call = kind == JobKind::call};
+  if (request.deadline) work.deadline = time_.wall() + request.deadline->length;
   if (work.is_detached && time_.one_in(4)) work.key = record.key = text("{}/{}", record.user, time_.below(2));
   for (const JobId id : request.jobs) {
     record.terms.after.push_back(id);
@@ -174,25 +193,28 @@ void World::add_work(Clients::Request& request, JobKind kind, const std::string&
 }
 
 void World::make_request(std::optional<JobId> parent, unsigned depth) {
-  const std::string& pool = configuration_.pools.at(time_.below(configuration_.pools.size())).name;
-  Clients::Request request{.parent = parent, .passes_streams = time_.one_in(3)};
+  const std::string& pool = any_pool();
+  const Duration time_allowed = 100ms + 2 * time_.a_while();
+  const auto deadline =
+      time_.one_in(3) ? std::optional(Deadline{time_.now() + time_allowed, time_allowed}) : std::nullopt;
+  Clients::Request request{.parent = parent, .passes_streams = time_.one_in(3), .deadline = deadline};
   const unsigned choice = time_.below(parent ? 5 : 10);
   if (choice < 2) {
     add_work(request, JobKind::run, pool, depth);
   } else if (choice == 2) {
-    request = {.method = Method::batch,
-               .parent = parent,
-               .fail_fast = time_.one_in(4),
-               .passes_streams = request.passes_streams};
+    request.method = Method::batch;
+    request.fail_fast = time_.one_in(4);
+    request.is_call_many = !parent && !request.passes_streams && time_.one_in(3);
+    const JobKind kind = request.is_call_many ? JobKind::call : JobKind::batch;
     if (time_.one_in(2)) request.share = 1 + time_.below(3);
-    for (unsigned items = 1 + time_.below(5); items > 0; --items) add_work(request, JobKind::batch, pool, depth);
+    for (unsigned items = 1 + time_.below(5); items > 0; --items) add_work(request, kind, pool, depth);
   } else if (choice < 5) {
-    request.method = Method::wait;
+    request = {.method = Method::wait, .parent = parent};
     for (unsigned tries = 0; tries < 3; ++tries) {
       if (const lifecycle::Job* job = any_job(true)) request.jobs.push_back(job->id());
     }
   } else if (choice == 5) {
-    request = {.method = Method::call};
+    request = {.method = Method::call, .deadline = deadline};
     add_work(request, JobKind::call, pool, depth);
   } else {
     request = {.method = Method::submit};
@@ -201,6 +223,22 @@ void World::make_request(std::optional<JobId> parent, unsigned depth) {
     add_work(request, JobKind::submit, pool, depth);
   }
   clients_.start(std::move(request));
+}
+
+const std::string& World::any_pool() { return configuration_.pools.at(time_.below(configuration_.pools.size())).name; }
+
+JobRecord World::want_lease(const std::string& pool, unsigned depth) {
+  const WorkId work = oracle_.wanted({.pool = pool});
+  depths_.push_back(depth);
+  return {.kind = JobKind::lease, .user = 0, .pool = pool, .command = std::to_string(work)};
+}
+
+// Enough for a queue to stand.
+void World::flood() {
+  for (unsigned count = 0; count < 12; ++count) {
+    time_.after(100ms * count,
+                [this, pool = configuration_.pools.front().name] { holders_.start({want_lease(pool, kDeepest)}); });
+  }
 }
 
 // More than a pool releases in one round.
@@ -223,6 +261,10 @@ void World::cancel_one() {
 bool World::make_nested_requests(JobId parent, WorkId work) {
   const unsigned depth = depths_.at(work);
   if (depth >= kDeepest) return false;
+  if (time_.one_in(6)) {
+    holders_.start({want_lease(any_pool(), depth + 1), parent, std::bind_front(&Keeper::go_on, &keeper_, parent)});
+    return true;
+  }
   for (unsigned count = time_.one_in(5) ? 2 : 1; count > 0; --count) make_request(parent, depth + 1);
   return true;
 }
@@ -232,6 +274,7 @@ void World::start_daemon() {
   daemon_ = std::make_shared<Daemon>(surroundings_, boot_);
   daemon_->start(configuration_, known_);
   clients_.set_daemon(daemon_.get());
+  holders_.set_daemon(daemon_.get());
 }
 
 void World::crash_daemon() {
@@ -239,6 +282,7 @@ void World::crash_daemon() {
   ++tally_[Feat::daemon_crash];
   daemon_.reset();
   clients_.set_daemon(nullptr);
+  holders_.set_daemon(nullptr);
   disk_.disconnect();
   keeper_.disconnect();
   next_id_ += 10;
@@ -257,6 +301,8 @@ void World::stop_daemon() {
 void World::reboot() {
   crash_daemon();
   keeper_.crash();
+  holders_.kill_all();
+  leases_.clear();
   ++boot_;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "clients.hpp"
+#include "holders.hpp"
 
 namespace bulkhead::simulation {
 
@@ -31,7 +32,10 @@ class World : lifecycle::IdSource {
   [[nodiscard]] const lifecycle::Job* any_job(bool detached_only);
   void add_work(Clients::Request& request, JobKind kind, const std::string& pool, unsigned depth);
   void make_request(std::optional<JobId> parent, unsigned depth);
+  JobRecord want_lease(const std::string& pool, unsigned depth);
+  [[nodiscard]] const std::string& any_pool();
   void submit_many();
+  void flood();
   void cancel_one();
   bool make_nested_requests(JobId parent, WorkId work);
 
@@ -49,6 +53,8 @@ class World : lifecycle::IdSource {
   Disk disk_{time_, tally_};
   Keeper keeper_;
   Clients clients_{time_, oracle_, disk_, keeper_, tally_};
+  Holders holders_;
+  std::map<JobId, SavedLease> leases_;
   Daemon::Surroundings surroundings_;
   std::shared_ptr<Daemon> daemon_;
 

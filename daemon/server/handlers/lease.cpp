@@ -46,8 +46,10 @@ class Lease : public Requester {
   void resume(JobId lease) {
     const lifecycle::Job* job = find_lease(services_, caller(), lease);
     if (job == nullptr) return fail(no_such_lease(lease));
-    if (!job->life->is_unclaimed)
-      return fail(invalid_parameter({"resume", "is a lease that a connection still holds"}));
+    if (!job->life->is_unclaimed) {
+      return fail(
+          protocol::fault(protocol::error::kNoSuchLease, "lease {} needs no resume: a connection holds it", lease));
+    }
     tell(lifecycle::ResumeLease{id(), lease});
     tell(lifecycle::Seal{id()});
   }

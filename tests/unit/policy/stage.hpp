@@ -29,8 +29,9 @@ class Stage : public testing::Test {
     return id;
   }
 
-  Wait& open_wait(std::optional<JobId> parent) {
+  Wait& open_wait(std::optional<JobId> parent, std::optional<Duration> deadline = {}) {
     Wait& wait = waits_.emplace_back(Wait{.id = ++last_wait});
+    if (deadline) wait.deadline = {now + *deadline, *deadline};
     if (parent) WaitGraph::nest(wait, job(*parent));
     return wait;
   }
@@ -46,6 +47,27 @@ class Stage : public testing::Test {
     scheduler.waits().seal(wait);
     settle();
     return id;
+  }
+
+  // A call or a lease.
+  JobId ask(Executor executor, std::optional<Duration> deadline = {}, std::optional<JobId> parent = {},
+            JobRecord record = {}) {
+    Wait& wait = open_wait(parent, deadline);
+    const JobId id = enter(std::move(record), &wait, executor);
+    scheduler.waits().seal(wait);
+    settle();
+    return id;
+  }
+
+  // A CallMany. It has no items if it is refused.
+  std::vector<JobId> fan_out(std::size_t items, std::optional<Duration> deadline = {}) {
+    Wait& wait = open_wait({}, deadline);
+    refusal = scheduler.make_batch(wait, "main", {.is_whole = true}, false, now);
+    std::vector<JobId> ids(refusal ? 0 : items);
+    for (JobId& id : ids) id = enter({.batch = 1}, &wait, Executor::worker);
+    scheduler.waits().seal(wait);
+    settle();
+    return ids;
   }
 
   std::vector<JobId> batch(std::size_t items, BatchTerms terms = {}, std::optional<JobId> parent = {},
@@ -88,6 +110,7 @@ class Stage : public testing::Test {
         },
         [&](const Stop& stop) { stopped.push_back(stop.job->id()); },
         [&](const Finished& end) { outcomes[end.job->id()] = end.ending.outcome; },
+        [&](const LeftBehind& left) { outcomes[left.job->id()] = left.ending.outcome; },
         [&](const Release& release) { released.push_back(release.wait->id); },
         [](const auto&) {},
     };
@@ -122,12 +145,12 @@ class Stage : public testing::Test {
   std::vector<std::uint64_t> released;
 
  private:
-  JobId enter(JobRecord record, Wait* owner) {
+  JobId enter(JobRecord record, Wait* owner, Executor executor = Executor::process) {
     record.id = last_id_ + 1;
     if (record.pool.empty()) record.pool = "main";
     Entry entry{owner};
     for (const JobId earlier : record.terms.after) entry.after.push_back(&job(earlier));
-    Job& made = job(record.id) = {.record = record, .arrived = now};
+    Job& made = job(record.id) = {.record = record, .arrived = now, .executor = executor};
     refusal = scheduler.submit(made, entry, now);
     return refusal ? 0 : ++last_id_;
   }

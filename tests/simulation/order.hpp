@@ -1,0 +1,25 @@
+// Checks each start against the order of the queue in docs/scheduling.md, by comparing it with every job that it
+// passed.
+#pragma once
+
+#include "lifecycle/job_table.hpp"
+#include "oracle.hpp"
+
+namespace bulkhead::simulation {
+
+class OrderCheck {
+ public:
+  OrderCheck(const lifecycle::JobTable& jobs, Tally& tally) : jobs_(jobs), tally_(tally) {}
+
+  void started(const policy::Job& job);
+  void end_round();
+
+ private:
+  void compare(const policy::Job& first, const policy::Job& passed);
+
+  const lifecycle::JobTable& jobs_;
+  Tally& tally_;
+  std::map<JobId, bool> ready_;  // Before this round, and whether its batch had begun then.
+};
+
+}  // namespace bulkhead::simulation
