@@ -7,7 +7,7 @@ pools:
   a: {<<: *base, cpus: 2-3, memory: 512m, cpu_quota: 150%, tier: critical, allow: {users: [0]}}
   b:
     cpu_count: 3
-    breaker: {failure_rate: 50%, probes: 2}
+    breaker: {failure_rate: 50%, probes: 2, ignore: [64]}
     fallback: {command: [cat], when: [failed]}
     worker: {command: [cat], user: 0, min: 1}
   c: {}

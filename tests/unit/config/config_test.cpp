@@ -116,7 +116,7 @@ TEST(Keys, Pool) {
     cpu_weight: 50
     allow: {users: [root, 4242], groups: root}
     tier: sheddable
-    breaker: {failure_rate: 25%, min_jobs: 4, window: 10s, open_for: 1min, probes: 2}
+    breaker: {failure_rate: 25%, min_jobs: 4, window: 10s, open_for: 1min, probes: 2, ignore: [2, 3]}
     fallback: {command: [echo, hi], when: [failed, out_of_memory, failed], concurrency: 2, timeout: 1s})");
   EXPECT_EQ(pool.limits, (Limits{CpuSet({2, 3}), true, 64, 150, 50, 1 << 30, 512 << 20}));
   EXPECT_EQ(pool.concurrency, 4);
@@ -128,7 +128,7 @@ TEST(Keys, Pool) {
   EXPECT_THAT(pool.allow.value().users, ElementsAre(0, 4242));
   EXPECT_THAT(pool.allow.value().groups, ElementsAre(0));
   EXPECT_EQ(pool.tier, Tier::sheddable);
-  EXPECT_EQ(pool.breaker, (BreakerSpec{25, 4, 10s, 60s, 2}));
+  EXPECT_EQ(pool.breaker, (BreakerSpec{25, 4, 10s, 60s, 2, {2, 3}}));
   EXPECT_EQ(pool.fallback.value().command, (Words{"echo", "hi"}));
   EXPECT_THAT(pool.fallback.value().when, ElementsAre(Outcome::failed, Outcome::out_of_memory));
   EXPECT_EQ(pool.fallback.value().concurrency, 2);
@@ -179,6 +179,7 @@ TEST(Keys, PoolErrorsNameTheLineTheKeyAndWhatIsAllowed) {
       {"allow: {users: [no-such-one]}", "allow.users: there is no user 'no-such-one'"},
       {"allow: {users: [4294967295]}", "allow.users: there is no user"},
       {"allow: {groups: [no-such-one]}", "allow.groups: there is no group 'no-such-one'"},
+      {"breaker: {ignore: [0]}", "breaker.ignore"},
       {"breaker:", "breaker: has no value; it must be on, off or a map"},
       {"breaker: {failure_rate: 101%}", "breaker.failure_rate: '101%' is not a whole percentage from 1% to 100%"},
       {"fallback: {timeout: 1s}", "fallback: needs a command"},
