@@ -6,23 +6,21 @@
 namespace bulkhead::client {
 namespace {
 
-Failure daemon_went_away() {
-  return fail("the daemon went away during the call, which may or may not have been carried out");
-}
-
 // Sends the input whenever it is asked for. The output counts only once the last reply vouches for it.
 Result<api::CallResult> await_result(Connection& connection, std::string_view input) {
   std::optional<std::string> payload;
   while (const auto reply = TRY(connection.receive())) {
     api::CallMany::Out out = TRY(Connection::decode<api::CallMany>(*reply));
-    if (out.send && !connection.send_payload(input)) break;
     if (out.receive) payload = connection.receive_payload(out.size.value_or(0));
+    if ((out.receive && !payload) || (out.send && !connection.send_payload(input))) {
+      return fail("the daemon went away in the middle of a payload, or closed the connection since that had stalled");
+    }
     if (out.results.empty()) continue;
     api::CallResult& result = out.results.front();
     if (result.output_size && payload) result.output.data = std::move(*payload);
     return std::move(result);
   }
-  return daemon_went_away();
+  return fail("the daemon went away during the call, which may or may not have been carried out");
 }
 
 }  // namespace

@@ -97,7 +97,7 @@ Pump::~Pump() {
   ::eventfd_write(doorbell_.get(), 1);
 }
 
-std::shared_ptr<Pump::Run> Pump::start(Transfer transfer, Done done) {
+std::weak_ptr<Pump::Run> Pump::start(Transfer transfer, Done done) {
   const bool is_empty = transfer.left == 0 && transfer.head.empty();
   auto run = std::make_shared<Run>(std::move(transfer), std::move(done));
   if (is_empty) {
@@ -117,8 +117,10 @@ std::shared_ptr<Pump::Run> Pump::start(Transfer transfer, Done done) {
   return run;
 }
 
-void Pump::stop(Run& run) {
-  run.is_stopped = true;
+void Pump::stop(const std::weak_ptr<Run>& run) {
+  const auto under_way = run.lock();
+  if (!under_way) return;
+  under_way->is_stopped = true;
   ::eventfd_write(doorbell_.get(), 1);
 }
 

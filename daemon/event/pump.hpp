@@ -37,8 +37,8 @@ class Pump {
   Pump& operator=(const Pump&) = delete;
   ~Pump();
 
-  std::shared_ptr<Run> start(Transfer transfer, Done done);
-  void stop(Run& run);
+  std::weak_ptr<Run> start(Transfer transfer, Done done);
+  void stop(const std::weak_ptr<Run>& run);
 
  private:
   void work();

@@ -17,7 +17,7 @@ _bulkhead() {
     :*:-*) words='--socket --help --version' ;;
     :*) words=$(bulkhead --help | awk '/^  [a-z]/ { print $1 }') ;;
     *:*:-*) words=$(bulkhead "$command" --help 2>/dev/null | grep '^  ' | grep -oE -- '--[a-z-]+') ;;
-    *:-p:* | *:--pool:* | pause:* | resume:* | drain:* | degrade:* | resize:resize:*)
+    *:-p:* | *:--pool:* | pause:* | resume:* | drain:* | degrade:* | restart:* | resize:resize:*)
       words=$("${client[@]}" status 2>/dev/null | awk '/^POOL /, /^$/ { if (seen++) print $1 }') ;;
     *:--after:* | wait:* | logs:* | cancel:* | show:* | why:*)
       words=$("${client[@]}" list 2>/dev/null | awk 'NR > 1 { print $1 } NR > 500 { exit }') ;;

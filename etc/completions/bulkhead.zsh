@@ -19,7 +19,7 @@ case $command:$words[CURRENT-1]:$PREFIX in
   :*:-*) found=(--socket --help --version) ;;
   :*) found=(${(f)"$(bulkhead --help | sed -nE 's/^  ([a-z]+) +/\1:/p')"}) ;;
   *:*:-*) found=(${(f)"$(bulkhead $command --help 2>/dev/null | sed -nE 's/^ +(-., )?(--[a-z-]+)( [A-Z]+)? +/\2:/p')"}) ;;
-  *:-p:* | *:--pool:* | pause:* | resume:* | drain:* | degrade:* | resize:resize:*)
+  *:-p:* | *:--pool:* | pause:* | resume:* | drain:* | degrade:* | restart:* | resize:resize:*)
     found=(${(f)"$($client status 2>/dev/null | awk '/^POOL /, /^$/ { if (seen++) print $1 }')"}) ;;
   *:--after:* | wait:* | logs:* | cancel:* | show:* | why:*)
     found=(${(f)"$($client list 2>/dev/null | awk 'NR > 1 { print $1 ":" $4 " in " $2 } NR > 500 { exit }')"}) ;;

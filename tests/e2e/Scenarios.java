@@ -12,7 +12,9 @@ import java.lang.reflect.Field;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.List;
+import java.util.Random;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
@@ -34,7 +36,7 @@ final class Scenarios {
       System.out.println("printed by the handler");
       kept.println("printed by a logger");
       if (text.equals("raise")) {
-        throw new IOException("lost");
+        throw new IOException("lost in " + Bulkhead.callId().getAsLong());
       }
       if (text.equals("bad")) {
         throw new BadInput("not a picture");
@@ -73,7 +75,7 @@ final class Scenarios {
     report(() -> Bulkhead.lease("nowhere"));
     report(() -> Bulkhead.lease("one", Options.NONE.deadline(Duration.ofSeconds(1))));
     report(() -> Options.NONE.timeout(Duration.ofSeconds(-1)));
-    report(() -> Bulkhead.call("work", new byte[5 << 20]));
+    report(() -> Bulkhead.map("work", Collections.nCopies(10_001, new byte[0])));
     report(() -> Bulkhead.call("work", null));
   }
 
@@ -129,9 +131,9 @@ final class Scenarios {
   }
 
   static void calls() {
-    byte[] large = new byte[4 << 20];
-    Arrays.fill(large, 0, 1000, (byte) 0xff);
-    List<byte[]> inputs = List.of(new byte[0], bytes("\u00e9\n\0"), large);
+    byte[] large = new byte[(24 << 20) + 1];
+    new Random(1).nextBytes(large);
+    List<byte[]> inputs = List.of(new byte[0], bytes("\u00e9\n\0"), large, Arrays.copyOf(large, 7000));
     Object[] outputs = Bulkhead.mapAsync("work", inputs).join().stream().map(Result::output).toArray();
     System.out.println(Arrays.deepEquals(outputs, inputs.toArray()));
 
@@ -140,7 +142,7 @@ final class Scenarios {
     try {
       Bulkhead.map("work", List.of(bytes("good"), bytes("bad")));
     } catch (BulkheadException.Failed failed) {
-      System.out.println(failed.exitCode() + " " + failed.results().get(0).text());
+      System.out.println(failed.exitCode() + " " + failed.callId().isPresent() + " " + failed.results().get(0).text());
     }
     System.out.println(pid.equals(Bulkhead.call("work", bytes("pid")).text()));
     report(() -> Bulkhead.call("work", bytes("hang"), Options.NONE.timeout(Duration.ofMillis(100))));

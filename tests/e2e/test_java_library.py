@@ -91,7 +91,7 @@ def test_refusals_and_bad_requests_name_their_cause(daemon, play):
         "BulkheadException: .*nowhere",
         "IllegalArgumentException: a lease takes no",
         "IllegalArgumentException: .*negative",
-        "BulkheadException: .*4 MiB",
+        "BulkheadException: .*10000 inputs",
         "NullPointerException: an input",
     )
 
@@ -143,8 +143,19 @@ def test_a_lease_that_ends_while_the_daemon_is_away_is_released_at_its_return(da
 
 def test_calls_reach_a_worker_that_survives_prints_and_exceptions(daemon, play):
     daemon.ok("degrade", "backed")
-    check(play("calls").rest(), "true", "Failed: .*IOException: lost", "65 good", "true", "TimedOut: ", "true")
+    failure = r"Failed: call (\d+): .*IOException: lost in \1$"
+    check(play("calls").rest(), "true", failure, "65 true good", "true", "TimedOut: ", "true")
     assert "printed by the handler" in daemon.log
+
+
+def test_the_handler_never_sees_an_input_that_was_cut_short(daemon):
+    pid = daemon.call("Call", pool="work", input="pid")["output"]
+    with daemon.connect() as connection:
+        connection.send("CallMany", ["more"], pool="work", inputs=[""], sizes=[1 << 20], payloads=True)
+        connection.receive()
+    assert daemon.call("Call", pool="work", input="pid")["output"] == pid
+    wait_until(lambda: daemon.log.count("printed by the handler") >= 2)
+    assert daemon.log.count("printed by the handler") == 2
 
 
 def test_a_call_is_never_sent_twice_but_a_dead_idle_connection_fails_none(daemon, play):

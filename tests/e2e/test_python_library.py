@@ -32,9 +32,11 @@ def answer(data):
         raise KeyError(rest.decode())
     if verb == b"bad":
         raise bulkhead.BadInput("not a picture")
+    if verb == b"huge":
+        return bytes((1 << 30) + 1)
     if verb == b"crash":
         os._exit(3)
-    return {b"pid": str(os.getpid()), b"none": None, b"huge": bytes(5 << 20)}.get(verb, data)
+    return {b"pid": str(os.getpid()), b"none": None, b"id": str(bulkhead.call_id())}.get(verb, data)
 
 bulkhead.serve(answer)
 """
@@ -128,7 +130,7 @@ def test_bad_requests_name_their_fault(daemon):
         (lambda: take("one", priority="high"), bulkhead.Error, "priority"),
         (lambda: bulkhead.call("one", b""), bulkhead.Error, "no worker"),
         (lambda: bulkhead.call("work", 5), TypeError, "not int"),
-        (lambda: bulkhead.call("work", bytes(5 << 20)), bulkhead.Error, "4 MiB"),
+        (lambda: bulkhead.call("work", bytes((1 << 30) + 1)), bulkhead.Error, "1 GiB"),
         (lambda: bulkhead.map("work", "text"), TypeError, "list of inputs"),
         (lambda: bulkhead.map("work", iter(bytes, None)), bulkhead.Error, "10,000"),
         (lambda: bulkhead.map("work", [bytes(4 << 20)] * 8), bulkhead.Error, "together"),
@@ -323,7 +325,8 @@ with bulkhead.lease("one"):
 
 
 def test_any_bytes_travel_both_ways(daemon):
-    inputs = [b"", "é\n\u2028".encode(), b"\0", bytes(range(256)) * 16384]
+    inputs = [b"", "é\n\u2028".encode(), b"\0", bytes(range(256)) * 25, bytes(range(255)) * 100_000]
+    assert bulkhead.call("work", memoryview(inputs[3]).cast("I")) == inputs[3]
     assert [bulkhead.call("work", data) for data in inputs] == inputs
     assert bulkhead.map("work", iter(inputs)) == asyncio.run(bulkhead.map_async("work", inputs)) == inputs
     assert bulkhead.map("work", []) == []
@@ -336,7 +339,7 @@ def test_a_worker_survives_prints_and_exceptions(daemon):
         ("raise lost", 1, "KeyError: 'lost'"),
         ("bad", 65, "not a picture"),
         ("none", 1, "not NoneType"),
-        ("huge", 1, "4 MiB"),
+        ("huge", 1, "1 GiB"),
     ):
         with pytest.raises(bulkhead.Failed, match=words) as failure:
             bulkhead.call("work", data)
@@ -344,6 +347,30 @@ def test_a_worker_survives_prints_and_exceptions(daemon):
     assert bulkhead.call("work", "pid") == pid
     for words in ("loading the model", "printed by the function", "printed by a child", "Traceback"):
         wait_until(lambda: words in daemon.log, words)
+
+
+def test_the_worker_the_error_and_the_log_show_the_calls_id(daemon):
+    call = int(bulkhead.call("work", "id")) + 1
+    with pytest.raises(bulkhead.Failed, match=f"^call {call}: ") as failure:
+        bulkhead.call("work", "raise lost")
+    assert failure.value.call_id == call
+    wait_until(lambda: f"call {call}: worker: KeyError" in daemon.log)
+
+
+def test_a_map_may_be_larger_than_a_message_and_outlasts_a_crash_among_its_payloads(daemon):
+    inputs = [bytes([number % 256]) * 6000 for number in range(2900)] + [b"crash " + bytes(1 << 20), bytes(1 << 20)]
+    with pytest.raises(bulkhead.Failed, match="status 3") as failure:
+        bulkhead.map("work", inputs)
+    assert failure.value.results == [*inputs[:-2], failure.value, inputs[-1]]
+
+
+def test_the_function_never_sees_an_input_that_was_cut_short(daemon):
+    pid = bulkhead.call("work", "pid")
+    with daemon.connect() as connection:
+        connection.send("CallMany", ["more"], pool="work", inputs=[""], sizes=[1 << 20], payloads=True)
+        connection.receive()
+        connection.socket.sendall(b"crash ")
+    assert bulkhead.call("work", "pid") == pid
 
 
 def test_each_end_of_a_call_has_its_own_error(daemon, gate):

@@ -7,7 +7,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import Terminal, is_alive, loopback, needs_cgroups, pid_of_worker, read_pid, wait_until
+from harness import USER, Terminal, is_alive, loopback, needs_cgroups, pid_of_worker, read_pid, wait_until
 
 
 @pytest.fixture

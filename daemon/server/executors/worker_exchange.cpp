@@ -109,14 +109,13 @@ void WorkerExchange::pump(event::Pump::Transfer transfer, std::function<void(std
 
 void WorkerExchange::end(Ending ending, Payload output) {
   input_ = {};
-  pumping_.reset();
   listener_.exchanged(std::move(ending), std::move(output));
 }
 
 void WorkerExchange::stop() {
   channel_.stop();
   lifetime_.end();
-  if (pumping_) services_.pump.stop(*pumping_);
+  services_.pump.stop(pumping_);
   if (after_parsing_) services_.loop.later(std::exchange(after_parsing_, nullptr));
   is_parsing_ = false;
 }

@@ -71,7 +71,7 @@ class WorkerExchange : WorkerChannel::Listener {
   JobId job_ = 0;
   CallInput input_;
   os::SharedFd lent_stdin_;
-  std::shared_ptr<event::Pump::Run> pumping_;
+  std::weak_ptr<event::Pump::Run> pumping_;
   bool is_input_broken_ = false;
   bool is_parsing_ = false;
   os::Task after_parsing_;

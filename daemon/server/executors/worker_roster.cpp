@@ -109,16 +109,23 @@ void WorkerRoster::retire_surplus() {
 void WorkerRoster::retire_unused() {
   if (starts_.failure()) return;  // They could not be replaced.
   unsigned spare = strength() - std::min(least(), strength());
+  const auto expiry_of = [this](const Entry& entry) {
+    return entry.worker->call() ? kNever : entry.idle_since + spec_.idle_timeout;
+  };
+  const Instant now = clock_now();
   for (const JobId id : std::vector(idle_)) {
     Entry& entry = entries_.at(id);
-    const Instant expiry = entry.idle_since + spec_.idle_timeout;
-    const bool is_half_of_a_pair = is_staying(entry.successor) || is_staying(entry.predecessor);
-    if (clock_now() < expiry) {
-      tend_at(expiry);
-    } else if (spare > 0 && !is_half_of_a_pair) {
-      --spare;
+    if (now < expiry_of(entry)) {
+      tend_at(expiry_of(entry));
+    } else if (is_staying(entry.successor)) {
+      if (entries_.at(entry.successor).is_serving()) dismiss(entry);
+    } else if (is_staying(entry.predecessor)) {
+      Entry& worn = entries_.at(entry.predecessor);
+      if (now >= expiry_of(worn)) continue;  // That one goes.
+      worn.is_worn = false;                  // Its calls have slowed down, and its successor came too early.
       dismiss(entry);
-    } else if (is_staying(entry.successor) && entries_.at(entry.successor).is_serving()) {
+    } else if (spare > 0) {
+      --spare;
       dismiss(entry);
     }
   }

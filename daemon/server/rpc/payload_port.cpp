@@ -14,7 +14,7 @@ void PayloadPort::add(Passage passage) {
 }
 
 void PayloadPort::begin_next() {
-  while (!run_ && !waiting_.empty()) {
+  while (pump_ == nullptr && !waiting_.empty()) {
     Passage passage = std::move(waiting_.front());
     waiting_.pop_front();
     const auto connection = connection_.lock();
@@ -70,7 +70,7 @@ void PayloadPort::take_result(Pump::End end, Pump::Transfer transfer) {
 }
 
 void PayloadPort::end_turn(Pump::End end) {
-  run_.reset();
+  pump_ = nullptr;
   const auto connection = connection_.lock();
   if (connection && end == Pump::End::whole) {
     connection->outbox().release();
@@ -95,7 +95,7 @@ void PayloadPort::close() {
 }
 
 void PayloadPort::call_off_unwanted() {
-  if (current_ && !is_wanted(*current_)) pump_->stop(*run_);
+  if (current_ && !is_wanted(*current_)) pump_->stop(run_);
   for (auto passage = waiting_.begin(); passage != waiting_.end();) {
     if (is_wanted(*passage)) {
       ++passage;

@@ -67,8 +67,8 @@ class PayloadPort : public std::enable_shared_from_this<PayloadPort> {
   std::vector<Call> calls_;
   std::list<Passage> waiting_;
   std::optional<Passage> current_;
-  event::Pump* pump_ = nullptr;
-  std::shared_ptr<event::Pump::Run> run_;  // While the connection is lent.
+  event::Pump* pump_ = nullptr;  // While the connection is lent.
+  std::weak_ptr<event::Pump::Run> run_;
 };
 
 }  // namespace bulkhead::server

@@ -11,7 +11,7 @@ Durations are seconds. A pool of None is the daemon's default pool. BULKHEAD_SOC
 from ._calls import Degraded, call, call_async, map, map_async
 from ._errors import BadInput, Error, Expired, Failed, Rejected, TimedOut, Unavailable
 from ._leases import Lease, carry, lease
-from ._worker import serve
+from ._worker import call_id, serve
 
 __all__ = [
     "BadInput",
@@ -25,6 +25,7 @@ __all__ = [
     "Unavailable",
     "call",
     "call_async",
+    "call_id",
     "carry",
     "lease",
     "map",

@@ -6,7 +6,7 @@ from ._connection import Message
 from ._daemon import present_daemon
 from ._errors import Error, Expired, Failed, TimedOut
 from ._leases import innermost_slot
-from ._payload import Data, pack, pack_inputs, unpack
+from ._payload import Data, Payloads
 from ._steps import Steps, run, run_async
 
 LONGEST_QUOTE = 200
@@ -16,40 +16,49 @@ class Degraded(bytes):
     """An output that came from the pool's fallback."""
 
 
-def _result_of(reply: Message) -> bytes | Error:
-    output, exit_code, reason = unpack("output", reply), reply["exit_code"], reply.get("reason")
-    if exit_code == 0:
-        return Degraded(output) if reply["degraded"] else output
-    if reply["outcome"] == "expired":
-        return Expired(reason or "the call got no slot in time")
-    if reply["outcome"] == "timed_out":
-        return TimedOut(reason or "the call timed out")
-    quote = output[:LONGEST_QUOTE].decode(errors="replace")
-    error = Failed((reason or f"the call failed with status {exit_code}") + (f": {quote!r}" if quote else ""))
-    error.exit_code, error.output = exit_code, output
+def _error_of(result: Message, output: bytes) -> Error:
+    exit_code, call = result["exit_code"], result["id"]
+    message = ("" if call is None else f"call {call}: ") + (result["reason"] or f"exited with status {exit_code}")
+    error: Error
+    if result["outcome"] == "expired":
+        error = Expired(message)
+    elif result["outcome"] == "timed_out":
+        error = TimedOut(message)
+    else:
+        quote = output[:LONGEST_QUOTE].decode(errors="replace")
+        error = Failed(message + (f": {quote!r}" if quote else ""))
+        error.exit_code, error.output = exit_code, output
+    error.call_id = call
     return error
 
 
-def _ask(method: str, parameters: Message) -> Steps[Message]:
+def _result_of(result: Message, output: bytes) -> bytes | Error:
+    if result["exit_code"] != 0:
+        return _error_of(result, output)
+    return Degraded(output) if result["degraded"] else output
+
+
+def _ask(inputs: Iterable[Data], options: Message) -> Steps[list[bytes | Error]]:
+    payloads = Payloads(inputs)
     daemon = present_daemon()
     parent = innermost_slot(daemon)
-    connection, reply = yield from daemon.ask(
-        method, {**parameters, "parent": parent and parent.number}, may_repeat=False
-    )
+    parameters = {**options, **payloads.parameters, "parent": parent and parent.number}
+    connection, reply = yield from daemon.ask("io.bulkhead.CallMany", parameters, False, payloads.transfer)
     daemon.give_back(connection)
-    return reply
+    return [_result_of(result, payloads.output_of(index, result)) for index, result in enumerate(reply["results"])]
 
 
 def _call(input: Data, **options: object) -> Steps[bytes]:
-    result = _result_of((yield from _ask("io.bulkhead.Call", options | pack("input", input))))
+    (result,) = yield from _ask([input], options)
     if isinstance(result, Error):
         raise result
     return result
 
 
 def _map(inputs: Iterable[Data], **options: object) -> Steps[list[bytes]]:
-    reply = yield from _ask("io.bulkhead.CallMany", options | pack_inputs(inputs))
-    results = [_result_of(one) for one in reply["results"]]
+    if isinstance(inputs, (bytes, str)):
+        raise TypeError("map takes a list of inputs; use call for one")
+    results = yield from _ask(inputs, options)
     outputs = []
     for result in results:
         if isinstance(result, Error):

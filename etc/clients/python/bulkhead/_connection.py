@@ -1,5 +1,6 @@
 """One Varlink connection: JSON messages, each ended by a NUL."""
 
+import io
 import json
 import os
 import select
@@ -15,6 +16,8 @@ from ._steps import Steps, is_ready
 Message = dict[str, Any]
 # Waits until the descriptor is ready for the event.
 Waiter = Callable[[int, int], Steps[None]]
+# Passes the payload that a reply asks for or announces.
+Transfer = Callable[[Message, "Connection", Waiter], Steps[None]]
 
 to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 _from_json = json.JSONDecoder().raw_decode
@@ -43,8 +46,9 @@ class Broken(Exception):
         self.was_sent = was_sent
 
 
-def request(method: str, parameters: Message) -> bytes:
-    return f'{{"method":"{method}","parameters":{to_json(parameters)}}}\0'.encode()
+def request(method: str, parameters: Message, more: bool = False) -> bytes:
+    flags = '"more":true,' if more else ""
+    return f'{{"method":"{method}",{flags}"parameters":{to_json(parameters)}}}\0'.encode()
 
 
 def wait_for_ever(descriptor: int, event: int) -> Steps[None]:
@@ -56,6 +60,7 @@ class Connection:
         self.path = path
         # Runs once the daemon is known to get all that has been sent so far.
         self.on_delivery: Callable[[], None] | None = None
+        self._unread = bytearray()
         with _sockets_lock:
             self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
             _sockets.add(self._socket)
@@ -81,7 +86,7 @@ class Connection:
             _sockets.discard(self._socket)
             self._socket.close()
 
-    def send(self, message: bytes, wait: Waiter) -> Steps[None]:
+    def send(self, message: bytes | memoryview, wait: Waiter, was_sent: bool = False) -> Steps[None]:
         rest = memoryview(message)
         while rest:
             try:
@@ -89,11 +94,12 @@ class Connection:
             except BlockingIOError:
                 yield from wait(self._socket.fileno(), select.POLLOUT)
             except ConnectionError:
-                raise self._broken(was_sent=False) from None
+                raise self._broken(was_sent) from None
 
     def receive(self, wait: Waiter, was_sent: bool = True) -> Steps[Message]:
-        received = bytearray()
-        while not received.endswith(b"\0"):
+        unread, searched = self._unread, 0
+        while (end := unread.find(0, searched)) < 0:
+            searched = len(unread)
             yield from wait(self._socket.fileno(), select.POLLIN)
             try:
                 piece = self._socket.recv(65536)
@@ -101,7 +107,9 @@ class Connection:
                 piece = b""
             if not piece:
                 raise self._broken(was_sent)
-            received += piece
+            unread += piece
+        received = unread[:end]
+        del unread[: end + 1]
         self._note_delivery()
         try:
             reply: Message = _from_json(received.decode())[0]
@@ -109,13 +117,33 @@ class Connection:
             raise Unavailable(f"{self.path} does not speak Varlink: {error}") from None
         return reply
 
-    def exchange(self, message: bytes, wait: Waiter) -> Steps[Message]:
+    def receive_bytes(self, size: int, wait: Waiter) -> Steps[bytes]:
+        buffer = io.BytesIO(bytes(size))  # Unlike a bytearray, it becomes bytes without a copy.
+        filled = buffer.write(self._unread[:size])
+        del self._unread[:size]
+        with buffer.getbuffer() as space:
+            while filled < size:
+                yield from wait(self._socket.fileno(), select.POLLIN)
+                try:
+                    count = self._socket.recv_into(space[filled:])
+                except ConnectionError:
+                    count = 0
+                if not count:
+                    raise self._broken(was_sent=True)
+                filled += count
+        return buffer.getvalue()
+
+    def exchange(self, message: bytes, wait: Waiter, transfer: Transfer | None = None) -> Steps[Message]:
         try:
             yield from self.send(message, wait)
         except Broken:
             # The daemon says why before it hangs up on a client that is past a limit.
             return (yield from self.receive(wait, was_sent=False))
-        return (yield from self.receive(wait))
+        reply = yield from self.receive(wait)
+        while transfer and reply.get("continues"):
+            yield from transfer(reply["parameters"], self, wait)
+            reply = yield from self.receive(wait)
+        return reply
 
     def _note_delivery(self) -> None:
         action, self.on_delivery = self.on_delivery, None

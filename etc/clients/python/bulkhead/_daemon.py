@@ -5,7 +5,7 @@ import os
 import time
 from functools import partial
 
-from ._connection import Broken, Connection, Message, request
+from ._connection import Broken, Connection, Message, Transfer, request
 from ._errors import Unavailable, error_of
 from ._steps import Steps, pause
 
@@ -90,17 +90,21 @@ class Daemon:
         else:
             connection.close()
 
-    def exchange(self, connection: Connection, message: bytes, end: float = math.inf) -> Steps[Message]:
+    def exchange(
+        self, connection: Connection, message: bytes, end: float = math.inf, transfer: Transfer | None = None
+    ) -> Steps[Message]:
         """Unless a reply comes it hangs up, which makes the daemon drop the request."""
         try:
-            reply = yield from connection.exchange(message, partial(self._wait_while_alive, end))
+            reply = yield from connection.exchange(message, partial(self._wait_while_alive, end), transfer)
         except BaseException:
             connection.close()
             raise
         self._away_since = None
         return reply
 
-    def ask(self, method: str, parameters: Message, may_repeat: bool) -> Steps[tuple[Connection, Message]]:
+    def ask(
+        self, method: str, parameters: Message, may_repeat: bool, transfer: Transfer | None = None
+    ) -> Steps[tuple[Connection, Message]]:
         """The caller gives the connection back. Parameters of None are left out."""
         parameters = {name: value for name, value in parameters.items() if value is not None}
         tried_at = time.monotonic()
@@ -109,10 +113,10 @@ class Daemon:
         while True:
             for name, at in ends.items():
                 parameters[name] = max(at - tried_at, SHORTEST_LIMIT)
-            message = request(method, parameters)
+            message = request(method, parameters, more=transfer is not None)
             try:
                 connection = self.take_connection()
-                reply = yield from self.exchange(connection, message, end)
+                reply = yield from self.exchange(connection, message, end, transfer)
                 if may_repeat and reply.get("error") == "io.bulkhead.Unavailable" and self._is_stopping(connection):
                     connection.close()
                     raise Broken(f"the daemon at {self._path} was stopped")

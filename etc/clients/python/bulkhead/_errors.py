@@ -10,6 +10,9 @@ class Error(Exception):
     name: str | None = None
     """The daemon's name for the error, such as io.bulkhead.NoSuchPool."""
 
+    call_id: int | None = None
+    """The id of the call that failed, which its worker and the daemon's log show too."""
+
     results: Sequence["bytes | Error"] = ()
     """From a `map` that was admitted: the output or the error of each input."""
 

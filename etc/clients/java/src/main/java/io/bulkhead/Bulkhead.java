@@ -2,6 +2,7 @@ package io.bulkhead;
 
 import java.io.IOException;
 import java.util.List;
+import java.util.OptionalLong;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 
@@ -78,7 +79,7 @@ public final class Bulkhead {
     return call(pool, input, Options.NONE);
   }
 
-  /** Hands the input to one of the pool's workers, at most once. */
+  /** Hands the input to one of the pool's workers, at most once. It must not change meanwhile. */
   public static Result call(String pool, byte[] input, Options options) {
     return Calls.call(pool, input, options);
   }
@@ -119,5 +120,10 @@ public final class Bulkhead {
    */
   public static void serve(Handler handler) throws IOException {
     Worker.serve(handler);
+  }
+
+  /** In a worker, the id of the call that it is answering. The caller's error and the daemon's log show the same. */
+  public static OptionalLong callId() {
+    return Worker.callId();
   }
 }

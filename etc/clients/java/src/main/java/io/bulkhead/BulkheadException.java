@@ -2,6 +2,7 @@ package io.bulkhead;
 
 import com.google.gson.JsonObject;
 import java.util.List;
+import java.util.OptionalLong;
 
 /** The base of all errors. A request that is wrong in itself, as for an unknown pool, throws just this. */
 public class BulkheadException extends RuntimeException {
@@ -81,6 +82,7 @@ public class BulkheadException extends RuntimeException {
   }
 
   private String name;
+  private Long callId;
   private transient List<Result> results;
 
   BulkheadException(String message) {
@@ -108,6 +110,16 @@ public class BulkheadException extends RuntimeException {
   /** The daemon's name for the error, such as io.bulkhead.NoSuchPool, or null. */
   public String name() {
     return name;
+  }
+
+  /** The id of the call that failed, which its worker and the daemon's log show too. */
+  public OptionalLong callId() {
+    return callId == null ? OptionalLong.empty() : OptionalLong.of(callId);
+  }
+
+  BulkheadException ofCall(Long id) {
+    callId = id;
+    return this;
   }
 
   /** From a map that was admitted: the result of each input. */

@@ -3,6 +3,7 @@ package io.bulkhead;
 import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 
 /** Calls to a pool's warm workers. */
@@ -10,9 +11,7 @@ final class Calls {
   private Calls() {}
 
   static Result call(String pool, byte[] input, Options options) {
-    JsonObject parameters = options.parametersFor(pool);
-    Payload.pack("input", input, parameters);
-    Result result = new Result(ask("io.bulkhead.Call", parameters));
+    Result result = ask(pool, Collections.singletonList(input), options).get(0);
     if (result.error().isPresent()) {
       throw result.error().get();
     }
@@ -20,12 +19,7 @@ final class Calls {
   }
 
   static List<Result> map(String pool, List<byte[]> inputs, Options options) {
-    JsonObject parameters = options.parametersFor(pool);
-    Payload.packInputs(inputs, parameters);
-    List<Result> results = new ArrayList<>();
-    for (JsonElement reply : ask("io.bulkhead.CallMany", parameters).getAsJsonArray("results")) {
-      results.add(new Result(reply.getAsJsonObject()));
-    }
+    List<Result> results = ask(pool, inputs, options);
     for (Result result : results) {
       if (result.error().isPresent()) {
         throw result.error().get().among(results);
@@ -34,11 +28,20 @@ final class Calls {
     return results;
   }
 
-  private static JsonObject ask(String method, JsonObject parameters) {
+  private static List<Result> ask(String pool, List<byte[]> inputs, Options options) {
+    JsonObject parameters = options.parametersFor(pool);
+    Payloads payloads = new Payloads(inputs);
+    payloads.addTo(parameters);
     Daemon daemon = Daemon.present();
     Lease.nameParent(Lease.innermost(daemon), parameters);
-    Daemon.Answer answer = daemon.ask(method, parameters, false);
+    Daemon.Answer answer = daemon.ask("io.bulkhead.CallMany", parameters, payloads);
     daemon.giveBack(answer.connection());
-    return answer.parameters();
+
+    List<Result> results = new ArrayList<>();
+    for (JsonElement element : answer.parameters().getAsJsonArray("results")) {
+      JsonObject result = element.getAsJsonObject();
+      results.add(new Result(result, payloads.outputOf(results.size(), result)));
+    }
+    return results;
   }
 }

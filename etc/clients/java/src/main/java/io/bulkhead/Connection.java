@@ -42,13 +42,15 @@ final class Connection implements AutoCloseable {
     default void runOut() {}
   }
 
+  enum Replies { NONE, ONE, MANY }
+
   static final Patience FOR_EVER = () -> 0;
 
-  // The JDK copies all that a write is given, however little the socket takes.
-  private static final int LONGEST_WRITE = 128 << 10;
+  // The JDK makes a copy as long as each read or write, however little the socket has or takes.
+  private static final int LONGEST_PIECE = 128 << 10;
 
   private final Path path;
-  private final ByteBuffer piece = ByteBuffer.allocate(16 << 10);
+  private final ByteBuffer unread = ByteBuffer.allocate(16 << 10).flip();
   private SocketChannel channel;
   private Selector selector;
   private SelectionKey key;
@@ -67,8 +69,8 @@ final class Connection implements AutoCloseable {
     }
   }
 
-  static byte[] request(String method, JsonObject parameters, boolean isOneway) {
-    String flags = isOneway ? "\"oneway\":true," : "";
+  static byte[] request(String method, JsonObject parameters, Replies replies) {
+    String flags = replies == Replies.NONE ? "\"oneway\":true," : replies == Replies.MANY ? "\"more\":true," : "";
     return ("{\"method\":\"" + method + "\"," + flags + "\"parameters\":" + parameters + "}\0").getBytes(UTF_8);
   }
 
@@ -104,32 +106,30 @@ final class Connection implements AutoCloseable {
   }
 
   void send(byte[] message, Patience patience) throws Broken {
+    send(message, patience, false);
+  }
+
+  void send(byte[] message, Patience patience, boolean wasSent) throws Broken {
     try {
       for (int sent = 0; sent < message.length;) {
-        int count = channel.write(ByteBuffer.wrap(message, sent, Math.min(message.length - sent, LONGEST_WRITE)));
+        int count = channel.write(ByteBuffer.wrap(message, sent, Math.min(message.length - sent, LONGEST_PIECE)));
         if (count == 0) {
           await(SelectionKey.OP_WRITE, patience);
         }
         sent += count;
       }
     } catch (IOException error) {
-      throw broken(false);
+      throw broken(wasSent);
     }
   }
 
   JsonObject receive(Patience patience, boolean wasSent) throws Broken {
     ByteArrayOutputStream received = new ByteArrayOutputStream();
-    while (true) {
+    while (!takeUpToItsEnd(received)) {
       await(SelectionKey.OP_READ, patience);
-      int count = read();
-      if (count < 0) {
+      if (read() < 0) {
         throw broken(wasSent);
       }
-      if (count > 0 && piece.get(count - 1) == 0) {
-        received.write(piece.array(), 0, count - 1);
-        break;
-      }
-      received.write(piece.array(), 0, count);
     }
     noteDelivery();
     try {
@@ -139,19 +139,58 @@ final class Connection implements AutoCloseable {
     }
   }
 
-  JsonObject exchange(byte[] message, Patience patience) throws Broken {
+  byte[] receiveBytes(int size, Patience patience) throws Broken {
+    byte[] bytes = new byte[size];
+    int filled = Math.min(unread.remaining(), size);
+    unread.get(bytes, 0, filled);
+    while (filled < size) {
+      await(SelectionKey.OP_READ, patience);
+      int count = read(ByteBuffer.wrap(bytes, filled, Math.min(size - filled, LONGEST_PIECE)));
+      if (count < 0) {
+        throw broken(true);
+      }
+      filled += count;
+    }
+    return bytes;
+  }
+
+  /** Only a request with payloads has more replies than one. */
+  JsonObject exchange(byte[] message, Patience patience, Payloads payloads) throws Broken {
     try {
       send(message, patience);
     } catch (Broken broken) {
       return receive(patience, false); // The daemon says why before it hangs up on a client that is past a limit.
     }
-    return receive(patience, true);
+    JsonObject reply = receive(patience, true);
+    while (payloads != null && reply.has("continues")) {
+      payloads.transfer(reply.getAsJsonObject("parameters"), this, patience);
+      reply = receive(patience, true);
+    }
+    return reply;
+  }
+
+  /** Whether the message is whole now. */
+  private boolean takeUpToItsEnd(ByteArrayOutputStream message) {
+    int start = unread.position();
+    int end = start;
+    while (end < unread.limit() && unread.get(end) != 0) {
+      end++;
+    }
+    message.write(unread.array(), start, end - start);
+    unread.position(Math.min(end + 1, unread.limit()));
+    return end < unread.limit();
+  }
+
+  private int read() {
+    int count = read(unread.clear());
+    unread.flip();
+    return count;
   }
 
   /** Negative at the end. */
-  private int read() {
+  private int read(ByteBuffer space) {
     try {
-      return channel.read(piece.clear());
+      return channel.read(space);
     } catch (IOException error) {
       return -1;
     }

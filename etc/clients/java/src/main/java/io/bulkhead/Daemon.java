@@ -3,6 +3,7 @@ package io.bulkhead;
 import com.google.gson.JsonObject;
 import io.bulkhead.BulkheadException.Unavailable;
 import io.bulkhead.Connection.Broken;
+import io.bulkhead.Connection.Replies;
 import java.io.IOException;
 import java.net.BindException;
 import java.nio.file.Files;
@@ -27,7 +28,7 @@ final class Daemon {
   private static final double RETRY_PAUSE = 0.05;
   private static final int MOST_IDLE_CONNECTIONS = 64;
   private static final List<String> LIMITS = List.of("queue_timeout", "deadline");
-  private static final byte[] PING = Connection.request("org.varlink.service.GetInfo", new JsonObject(), false);
+  private static final byte[] PING = Connection.request("org.varlink.service.GetInfo", new JsonObject(), Replies.ONE);
   private static final String NAMED_BY_ENVIRONMENT = Objects.toString(System.getenv("BULKHEAD_SOCKET"), "");
   private static final Map<String, Daemon> ALL = new ConcurrentHashMap<>();
 
@@ -108,9 +109,9 @@ final class Daemon {
   }
 
   /** Unless a reply comes it hangs up, which makes the daemon drop the request. */
-  JsonObject exchange(Connection connection, byte[] message, double end) throws Broken {
+  JsonObject exchange(Connection connection, byte[] message, double end, Payloads payloads) throws Broken {
     try {
-      JsonObject reply = connection.exchange(message, new WhileAlive(end));
+      JsonObject reply = connection.exchange(message, new WhileAlive(end), payloads);
       awaySince = NEVER;
       return reply;
     } catch (Throwable thrown) {
@@ -119,7 +120,10 @@ final class Daemon {
     }
   }
 
-  Answer ask(String method, JsonObject parameters, boolean mayRepeat) {
+  /** A request with payloads makes calls, and is never sent twice. */
+  Answer ask(String method, JsonObject parameters, Payloads payloads) {
+    boolean mayRepeat = payloads == null;
+    Replies replies = payloads == null ? Replies.ONE : Replies.MANY;
     if (Thread.currentThread().isInterrupted()) {
       throw new BulkheadException.Interrupted();
     }
@@ -133,7 +137,7 @@ final class Daemon {
     while (true) {
       try {
         Connection connection = takeConnection();
-        JsonObject reply = exchange(connection, Connection.request(method, parameters, false), end);
+        JsonObject reply = exchange(connection, Connection.request(method, parameters, replies), end, payloads);
         if (!reply.has("error")) {
           return new Answer(connection, reply.getAsJsonObject("parameters"));
         }
@@ -197,12 +201,13 @@ final class Daemon {
     @Override
     public void runOut() {
       try (Connection probe = connect()) {
-        probe.exchange(PING, new WhileAlive(end) {
+        Connection.Patience once = new WhileAlive(end) {
           @Override
           public void runOut() {
             throw new Unavailable("the daemon at " + path + " does not answer");
           }
-        });
+        };
+        probe.exchange(PING, once, null);
       } catch (Broken broken) {
         // If the daemon has gone, the request's own connection tells.
       }

@@ -2,6 +2,7 @@ package io.bulkhead;
 
 import com.google.gson.JsonObject;
 import io.bulkhead.Connection.Broken;
+import io.bulkhead.Connection.Replies;
 import java.util.concurrent.Callable;
 import java.util.concurrent.atomic.AtomicBoolean;
 
@@ -64,7 +65,7 @@ public final class Lease implements AutoCloseable {
     while (true) {
       int round = daemon.watcher.round();
       try {
-        Lease lease = new Lease(daemon, parent, daemon.ask(ACQUIRE, parameters, true));
+        Lease lease = new Lease(daemon, parent, daemon.ask(ACQUIRE, parameters, null));
         if (daemon.watcher.add(lease, lease.connection, round)) {
           LATEST.set(lease);
           return lease;
@@ -125,10 +126,11 @@ public final class Lease implements AutoCloseable {
   }
 
   void resume(Connection watching) throws Broken {
-    isResumed = !watching.exchange(Connection.request(ACQUIRE, resumption(), false), Connection.FOR_EVER).has("error");
+    byte[] request = Connection.request(ACQUIRE, resumption(), Replies.ONE);
+    isResumed = !watching.exchange(request, Connection.FOR_EVER, null).has("error");
     if (hasEnded()) {
       if (isResumed) {
-        watching.send(releaseRequest(true), Connection.FOR_EVER);
+        watching.send(releaseRequest(Replies.NONE), Connection.FOR_EVER);
       }
       forget();
     }
@@ -142,12 +144,12 @@ public final class Lease implements AutoCloseable {
     }
     connection.onDelivery(this::forget);
     if (parent != null) {
-      daemon.exchange(connection, releaseRequest(false), Daemon.NEVER);
+      daemon.exchange(connection, releaseRequest(Replies.ONE), Daemon.NEVER, null);
     } else if (isCancelled && !wasResumed) {
       connection.close(); // The breaker counts a hang-up as neither a success nor a failure.
       return;
     } else {
-      connection.send(releaseRequest(true), Connection.FOR_EVER);
+      connection.send(releaseRequest(Replies.NONE), Connection.FOR_EVER);
     }
     daemon.giveBack(connection);
   }
@@ -163,10 +165,10 @@ public final class Lease implements AutoCloseable {
     return parameters;
   }
 
-  private byte[] releaseRequest(boolean isOneway) {
+  private byte[] releaseRequest(Replies replies) {
     JsonObject parameters = new JsonObject();
     parameters.addProperty("lease", id);
     parameters.addProperty("failed", hasFailed);
-    return Connection.request("io.bulkhead.Release", parameters, isOneway);
+    return Connection.request("io.bulkhead.Release", parameters, replies);
   }
 }

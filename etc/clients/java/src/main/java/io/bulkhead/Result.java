@@ -2,8 +2,8 @@ package io.bulkhead;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
+import com.google.gson.JsonPrimitive;
 import java.util.Optional;
 
 /** What became of one input. Only those in {@link BulkheadException#results} can be without an output. */
@@ -14,11 +14,12 @@ public final class Result {
   private final boolean isDegraded;
   private final BulkheadException error;
 
-  Result(JsonObject reply) {
-    output = Payload.unpack("output", reply);
+  Result(JsonObject reply, byte[] output) {
+    this.output = output;
     isDegraded = reply.get("degraded").getAsBoolean();
     int exitCode = reply.get("exit_code").getAsInt();
-    error = exitCode == 0 ? null : errorOf(reply, exitCode, output);
+    Long id = reply.get("id") instanceof JsonPrimitive number ? number.getAsLong() : null;
+    error = exitCode == 0 ? null : errorOf(reply, id, exitCode, output).ofCall(id);
   }
 
   /** Throws the {@link #error}, if there is one. */
@@ -43,10 +44,10 @@ public final class Result {
     return Optional.ofNullable(error);
   }
 
-  private static BulkheadException errorOf(JsonObject reply, int exitCode, byte[] output) {
-    JsonElement reason = reply.get("reason");
-    boolean hasReason = reason != null && !reason.isJsonNull();
-    String message = hasReason ? reason.getAsString() : "the call ended with status " + exitCode;
+  private static BulkheadException errorOf(JsonObject reply, Long id, int exitCode, byte[] output) {
+    String message = id == null ? "" : "call " + id + ": ";
+    message +=
+        reply.get("reason") instanceof JsonPrimitive reason ? reason.getAsString() : "exited with status " + exitCode;
     String outcome = reply.get("outcome").getAsString();
     if (outcome.equals("expired")) {
       return new BulkheadException.Expired(message);

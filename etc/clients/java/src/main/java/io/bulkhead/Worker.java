@@ -4,40 +4,68 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.google.gson.JsonObject;
 import com.google.gson.JsonParser;
-import java.io.BufferedReader;
+import java.io.ByteArrayOutputStream;
 import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.InputStream;
-import java.io.InputStreamReader;
 import java.io.OutputStream;
+import java.util.Base64;
+import java.util.OptionalLong;
 
 /** The worker's side of a call. */
 final class Worker {
+  private record Answer(int exitCode, byte[] output) {}
+
   private static final int EX_DATAERR = 65;
   private static final int LONGEST_COMPLAINT = 4096;
+  private static final int LONGEST_PIECE = 128 << 10; // The JDK makes a copy as long as each read or write.
 
-  private Worker() {}
+  private static volatile OptionalLong presentCall = OptionalLong.empty();
+
+  private final InputStream requests;
+  private final OutputStream answers;
+  private final byte[] ahead = new byte[8192];
+  private int taken;
+  private int filled;
+
+  private Worker(InputStream requests, OutputStream answers) {
+    this.requests = requests;
+    this.answers = answers;
+  }
+
+  static OptionalLong callId() {
+    return presentCall;
+  }
 
   static void serve(Bulkhead.Handler handler) throws IOException {
-    try (BufferedReader requests = new BufferedReader(new InputStreamReader(System.in, UTF_8));
-         OutputStream answers = new FileOutputStream("/dev/stdout", true)) {
+    try (InputStream requests = System.in; OutputStream answers = new FileOutputStream("/dev/stdout", true)) {
       // Closing points descriptor 1 at /dev/null, for loggers that have kept the stream and for native code.
       System.out.close();
       System.setOut(System.err);
       System.setIn(InputStream.nullInputStream());
-      for (String line = requests.readLine(); line != null; line = requests.readLine()) {
-        if (!line.isBlank()) {
-          answers.write((answer(handler, JsonParser.parseString(line).getAsJsonObject()) + "\n").getBytes(UTF_8));
-        }
-      }
+      new Worker(requests, answers).answerAll(handler);
     }
   }
 
-  private static JsonObject answer(Bulkhead.Handler handler, JsonObject request) {
+  private void answerAll(Bulkhead.Handler handler) throws IOException {
+    JsonObject greeting = new JsonObject();
+    greeting.addProperty("payloads", true);
+    writeLine(greeting);
+    for (String line = readLine(); line != null; line = readLine()) {
+      JsonObject request = JsonParser.parseString(line).getAsJsonObject();
+      long call = request.get("id").getAsLong();
+      presentCall = OptionalLong.of(call);
+      writeAnswer(call, answer(handler, readInput(request)));
+      presentCall = OptionalLong.empty();
+    }
+  }
+
+  private static Answer answer(Bulkhead.Handler handler, byte[] input) {
+    if (input == null) {
+      return failure(EX_DATAERR, "the input was cut short");
+    }
     try {
-      JsonObject answer = new JsonObject();
-      Payload.pack("output", handler.answer(Payload.unpack("input", request)), answer);
-      return answer;
+      return new Answer(0, Payloads.checked("output", handler.answer(input)));
     } catch (BadInput error) {
       return failure(EX_DATAERR, String.valueOf(error.getMessage()));
     } catch (Exception error) {
@@ -46,11 +74,69 @@ final class Worker {
     }
   }
 
-  private static JsonObject failure(int exitCode, String complaint) {
-    JsonObject answer = new JsonObject();
-    answer.addProperty("exit_code", exitCode);
+  private static Answer failure(int exitCode, String complaint) {
     String start = complaint.substring(0, Math.min(complaint.length(), LONGEST_COMPLAINT));
-    Payload.pack("output", start.getBytes(UTF_8), answer);
-    return answer;
+    return new Answer(exitCode, start.getBytes(UTF_8));
+  }
+
+  private boolean hasMore() throws IOException {
+    if (taken == filled) {
+      taken = 0;
+      filled = Math.max(requests.read(ahead), 0);
+    }
+    return taken < filled;
+  }
+
+  /** Null at the end. */
+  private String readLine() throws IOException {
+    ByteArrayOutputStream line = new ByteArrayOutputStream();
+    while (hasMore()) {
+      int start = taken;
+      while (taken < filled && ahead[taken] != '\n') {
+        taken++;
+      }
+      line.write(ahead, start, taken - start);
+      if (taken < filled) {
+        taken++;
+        return line.toString(UTF_8);
+      }
+    }
+    return null;
+  }
+
+  /** Null if its caller broke off. */
+  private byte[] readInput(JsonObject request) throws IOException {
+    if (!request.has("input_size")) {
+      return Payloads.unpack("input", request);
+    }
+    byte[] input = new byte[request.get("input_size").getAsInt()];
+    int size = Math.min(filled - taken, input.length);
+    System.arraycopy(ahead, taken, input, 0, size);
+    taken += size;
+    for (int count = 1; size < input.length && count > 0; size += count) {
+      count = requests.readNBytes(input, size, Math.min(input.length - size, LONGEST_PIECE));
+    }
+    return hasMore() && ahead[taken++] == '\n' ? input : null;
+  }
+
+  private void writeAnswer(long call, Answer answer) throws IOException {
+    JsonObject line = new JsonObject();
+    line.addProperty("id", call);
+    line.addProperty("exit_code", answer.exitCode());
+    byte[] output = answer.output();
+    if (output.length <= Payloads.LONGEST_IN_JSON) {
+      line.addProperty("output_base64", Base64.getEncoder().encodeToString(output));
+      writeLine(line);
+      return;
+    }
+    line.addProperty("output_size", output.length);
+    writeLine(line);
+    for (int sent = 0; sent < output.length; sent += LONGEST_PIECE) {
+      answers.write(output, sent, Math.min(output.length - sent, LONGEST_PIECE));
+    }
+  }
+
+  private void writeLine(JsonObject line) throws IOException {
+    answers.write((line + "\n").getBytes(UTF_8));
   }
 }
