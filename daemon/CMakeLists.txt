@@ -65,7 +65,7 @@ bulkhead_program(bulkhead-keeper keeper static_cxx_runtime)
 add_dependencies(bulkhead-keeper bulkhead-spawner)
 
 # The clients.
-bulkhead_library(client PUBLIC bulkhead::protocol bulkhead::os)
+bulkhead_library(client PUBLIC bulkhead::protocol bulkhead::os PRIVATE bulkhead::spawner)
 bulkhead_library(inspect PUBLIC bulkhead::client PRIVATE bulkhead::config bulkhead::cgroups bulkhead::systemd PkgConfig::ncurses)
 bulkhead_program(bulkhead client static_runtime)
 bulkhead_program(bulkhead-inspect inspect)

@@ -45,19 +45,30 @@ Result<> AttachedClient::pass_on_signals() {
   if (interruption_is_due_) tell<api::Signal>({token_, *interruption_});
   interruption_is_due_ = false;
   for (const int signal : signals::take()) {
+    const bool is_delivered = deliver_in_place(signal);
     if (os::ends_a_program(signal)) {
       if (makes_calls()) return Failure(Error{"interrupted", -signals::status_for(signal)});
       interruption_ = signal;
-      heed_by_ = std::min(heed_by_, clock_now() + 2s);
+      if (!is_delivered) heed_by_ = std::min(heed_by_, clock_now() + 2s);
+    } else if (is_delivered) {
+      continue;
     }
-    // The job's process group has no parent in its session, and the kernel would discard SIGTSTP for it.
-    tell<api::Signal>({token_, signal == SIGTSTP ? SIGSTOP : signal});
-    if (signal != SIGTSTP) continue;
-    connection_.flush();
-    signals::suspend();
-    tell<api::Signal>({token_, SIGCONT});
+    if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU) {
+      suspend(signal);
+    } else {
+      tell<api::Signal>({token_, signal});
+    }
   }
   return {};
+}
+
+void AttachedClient::suspend(int signal) {
+  if (!connection_.is_open()) return signals::suspend(signal);
+  // A spawned job's process group has no parent in its session, and the kernel would discard SIGTSTP for it.
+  tell<api::Signal>({token_, SIGSTOP});
+  connection_.flush();
+  signals::suspend(signal);
+  tell<api::Signal>({token_, SIGCONT});
 }
 
 Result<> AttachedClient::reconnect() {
@@ -65,7 +76,10 @@ Result<> AttachedClient::reconnect() {
   auto reopened = connection_.reopen();
   for (; !reopened && reopened.error().number == EINTR; reopened = connection_.reopen()) {
     for (const int signal : signals::take()) {
+      const bool is_delivered = deliver_in_place(signal);
       if (!os::ends_a_program(signal)) continue;
+      interruption_ = signal;
+      if (is_delivered) continue;
       return Failure(
           Error{"the daemon is away, so the job goes on until 10s after it is back", -signals::status_for(signal)});
     }

@@ -33,6 +33,12 @@ class AttachedClient {
   virtual Result<std::optional<Duration>> prepare(std::vector<pollfd>& fds) = 0;
   virtual Result<> on_ready(std::span<const pollfd> fds) = 0;
 
+  // Whether a child of this process is the job, and has dealt with the signal.
+  virtual bool deliver_in_place(int /*signal*/) { return false; }
+
+  // Stops this process, and has the daemon know that of the jobs until it is continued.
+  void suspend(int signal);
+
   template <class Method>
   void tell(const typename Method::In& request, os::SharedFds fds = {}) {
     connection_.channel().send(protocol::request_message<Method>(request, protocol::Replies::none), std::move(fds));

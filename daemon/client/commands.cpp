@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "base/version.hpp"
+#include "client/batch_options.hpp"
 
 namespace bulkhead::client {
 namespace {
@@ -10,13 +11,7 @@ constexpr Option kSocket{"socket", 0, "PATH", "the daemon's socket"};
 constexpr Option kHelp{"help", 'h', nullptr, "show this text"};
 constexpr Option kVersion{"version", 0, nullptr, "show the version"};
 constexpr Option kJson{"json", 0, nullptr, "print JSON"};
-constexpr Option kPool{"pool", 'p', "POOL", "the pool; default_pool if left out"};
 constexpr Option kOnlyPool{"pool", 'p', "POOL", "only this pool"};
-constexpr Option kTimeout{"timeout", 0, "D", "end it this long after its start"};
-constexpr Option kQueueTimeout{"queue-timeout", 0, "D", "give up if it gets no slot in this time"};
-constexpr Option kDeadline{"deadline", 0, "D", "end it all by then, with the time in the queue"};
-constexpr Option kPriority{"priority", 0, "N", "higher goes before your other jobs; 0 by default"};
-constexpr Option kRetries{"retries", 0, "N", "try again this often after a failure"};
 
 constexpr std::array kGeneral{kSocket, kHelp, kVersion};
 constexpr std::array kReport{kJson};
@@ -28,24 +23,24 @@ constexpr std::array kSubmit{kPool,
                              kRetries,
                              Option{"key", 0, "K", "return your unfinished job with this key, if there is one"},
                              Option{"after", 0, "ID", "start when this job has succeeded; may be repeated"},
+                             Option{"after-any", 0, "ID", "start when this job has ended, however that was"},
+                             Option{"after-failure", 0, "ID", "start when this job has ended without success"},
                              Option{"output", 0, "FILE", "write all output to this file instead of the log"},
+                             Option{"append", 0, nullptr, "add to that file, and do not empty it"},
                              Option{"stdin", 0, nullptr, "read stdin now, up to 4M, and give it to the job"},
                              kJson};
-constexpr std::array kBatch{kPool,
-                            kTimeout,
-                            kQueueTimeout,
-                            kDeadline,
-                            kPriority,
-                            kRetries,
-                            Option{"jobs", 'j', "N", "at most this many at a time; the pool's concurrency by default"},
-                            Option{"call", 0, nullptr, "hand each item to a warm worker, in place of CMD"},
-                            Option{"null", '0', nullptr, "items end with a NUL, not a newline"},
-                            Option{"fail-fast", 0, nullptr, "cancel the rest when one fails"},
-                            Option{"ungroup", 0, nullptr, "pass output on as it comes"}};
 constexpr std::array kCall{kPool, kTimeout, kQueueTimeout, kDeadline, kPriority};
 constexpr std::array kWait{Option{"timeout", 0, "D", "give up after this time; the jobs go on"}, kJson};
 constexpr std::array kLogs{Option{"follow", 'f', nullptr, "go on until the job has finished"}};
-constexpr std::array kList{kOnlyPool, Option{"all", 'a', nullptr, "finished jobs too"}, kJson};
+constexpr std::array kList{kOnlyPool,
+                           Option{"all", 'a', nullptr, "finished jobs too"},
+                           Option{"state", 0, "S", "only jobs that are queued, running or finished"},
+                           Option{"outcome", 0, "O", "only jobs that ended so, such as failed"},
+                           Option{"user", 0, "U", "only this user's jobs"},
+                           Option{"key", 0, "K", "only jobs with this key"},
+                           Option{"batch", 0, "ID", "only the items of this batch"},
+                           kJson};
+constexpr std::array kCancel{Option{"pool", 'p', "POOL", "all your jobs in this pool; as root, everybody's"}, kJson};
 constexpr std::array kTimeline{kOnlyPool, Option{"since", 0, "D", "how far back to look; 1h by default"}, kJson};
 constexpr std::array kResize{Option{"concurrency", 0, "N", "the number of slots"},
                              Option{"queue", 0, "N", "the bound of the queue"},
@@ -53,7 +48,7 @@ constexpr std::array kResize{Option{"concurrency", 0, "N", "the number of slots"
 
 struct Command {
   std::string_view name;
-  std::string_view operands;  // "X" is one, "X..." one or more, and "-- CMD..." a command line.
+  std::string_view operands;  // "X" is one, "[X]" may be left out, "..." repeats, and "-- CMD..." a command line.
   std::string_view summary;
   std::span<const Option> options;
   Handler* handler;  // nullptr: it is in the second program.
@@ -65,9 +60,11 @@ constexpr auto kCommands = std::to_array<Command>({
     {"batch", "-- CMD...", "run a job for each line of stdin; {} is the line, or it is appended", kBatch, batch},
     {"call", "", "hand stdin to a warm worker, and print its answer", kCall, call},
     {"wait", "ID...", "wait for jobs, and exit with their status", kWait, wait},
-    {"logs", "ID", "print a submitted job's output", kLogs, logs},
-    {"cancel", "ID...", "end jobs, with all their processes", kReport, cancel},
-    {"show", "ID", "describe a job", kReport, show},
+    {"logs", "[ID]", "print a submitted job's output; by default that of your latest", kLogs, logs},
+    {"cancel", "[ID]...", "end jobs or batches, with all their processes", kCancel, cancel},
+    {"rerun", "ID...", "submit finished jobs again, in the present environment", kReport, rerun},
+    {"priority", "ID N", "change the priority of a queued job", kReport, priority},
+    {"show", "[ID]", "describe a job; by default your latest submitted one", kReport, show},
     {"list", "", "list the unfinished jobs", kList, list},
     {"why", "ID", "say why a job is not running, or why it ended as it did", kReport, why},
     {"status", "", "show the pools, and the isolation that holds", kReport, status},
@@ -106,10 +103,12 @@ Result<const Command*> find_command(std::string_view name) {
 Result<> check_operands(const Command& command, const Arguments& arguments) {
   const std::span<char*> operands = arguments.operands();
   if (arguments.has("call")) return operands.empty() ? Result<>() : fail("--call takes the place of a command");
-  const std::size_t least = command.operands.empty() ? 0 : 1;
+  const bool is_a_command_line = command.operands.starts_with("--");
+  const std::size_t named = is_a_command_line ? 1 : split(command.operands, ' ').size();
+  const std::size_t least = command.operands.starts_with('[') ? 0 : named;
   if (operands.size() < least) return fail("usage: bulkhead {} [OPTION]... {}", command.name, command.operands);
-  if (operands.size() > least && !command.operands.ends_with("...")) {
-    return fail("{} does not take the argument {}", command.name, in_quotes(operands[least]));
+  if (operands.size() > named && !command.operands.ends_with("...")) {
+    return fail("{} does not take the argument {}", command.name, in_quotes(operands[named]));
   }
   return {};
 }
@@ -125,7 +124,10 @@ Result<int> interpret(std::span<char*> words, const std::function<Result<int>(co
   const Command& command = *TRY(find_command(rest.front()));
   std::vector<Option> options(command.options.begin(), command.options.end());
   options.insert(options.end(), {kSocket, kHelp});
-  const OptionPlace place = command.operands.starts_with("--") ? OptionPlace::before_operands : OptionPlace::anywhere;
+  // A priority may be negative, and would be taken for an option.
+  const OptionPlace place = command.operands.starts_with("--") || command.operands.ends_with(" N")
+                                ? OptionPlace::before_operands
+                                : OptionPlace::anywhere;
   Invocation invocation{command.name, TRY(Arguments::parse(rest, options, place)), general.last("socket")};
   if (invocation.arguments.has("help")) {
     return succeed(print(text("Usage: bulkhead {} [OPTION]... {}\n\n{}\n\n{}", command.name, command.operands,

@@ -8,7 +8,8 @@ namespace bulkhead::client {
 using Handler = Result<int>(const Invocation&);
 
 Handler run, batch, call;                                        // run.cpp, batch.cpp, call.cpp
-Handler submit, wait, logs, cancel;                              // jobs.cpp
+Handler submit, rerun;                                           // submit.cpp
+Handler wait, logs, cancel, priority;                            // jobs.cpp
 Handler show, list, why;                                         // job_reports.cpp
 Handler status, alerts, events;                                  // pool_reports.cpp
 Handler pause, resume, drain, degrade, resize, restart, reload;  // control.cpp

@@ -13,7 +13,8 @@ Failure failure_for(const protocol::Fault& fault);
 template <class Method, class... Others>
 constexpr bool kIsOneOf = (std::is_same_v<Method, Others> || ...);
 template <class Method>
-constexpr bool kOnlyLooks = kIsOneOf<Method, api::Status, api::Alerts, api::Holders, api::List, api::Show, api::Why>;
+constexpr bool kOnlyLooks =
+    kIsOneOf<Method, api::Status, api::Alerts, api::Holders, api::List, api::Show, api::Latest, api::Why>;
 constexpr Duration kPatienceForALook = 8s;
 
 // A connection to the daemon, which outlasts a restart of it.
@@ -26,6 +27,7 @@ class Connection {
   Result<> reopen();
 
   void close() { channel_.reset(); }
+  [[nodiscard]] bool is_open() const { return channel_.has_value(); }
 
   // From then on, waiting for the daemon to come back fails with the status of a timeout.
   void give_up_at(Instant deadline) { deadline_ = deadline; }

@@ -45,6 +45,11 @@ Result<std::vector<JobId>> Invocation::job_ids() const {
   return ids;
 }
 
+Result<JobId> Invocation::job_or_latest(Connection& connection) const {
+  if (!arguments.operands().empty()) return parse_job_id(arguments.operands().front());
+  return TRY(connection.call<api::Latest>({})).id;
+}
+
 Result<> print(std::string_view output) {
   if (const auto written = os::write_all(STDOUT_FILENO, output); !written) {
     return fail("cannot write to stdout: {}", describe_errno(written.error().number));

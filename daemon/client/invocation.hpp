@@ -27,6 +27,9 @@ struct Invocation {
   }
 
   [[nodiscard]] Result<std::vector<JobId>> job_ids() const;
+
+  // The one that is named, or else the latest that the caller has submitted.
+  [[nodiscard]] Result<JobId> job_or_latest(Connection& connection) const;
 };
 
 Result<JobId> parse_job_id(std::string_view word);

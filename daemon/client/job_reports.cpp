@@ -9,6 +9,7 @@ namespace {
 constexpr std::size_t kRowsAtOnce = 1000;
 
 std::string state_of(const api::Job& job) {
+  if (job.stopped) return "stopped";
   const std::string_view state = job.outcome ? name_of(*job.outcome) : name_of(job.state);
   const bool own_status = job.outcome == Outcome::failed && !job.degraded;
   return text("{}{}{}", state, own_status ? text(" ({})", job.exit_code.value_or(0)) : "",
@@ -34,6 +35,8 @@ std::string describe(const api::Job& job) {
   add("parent", job.parent, plain);
   if (job.priority != 0) table.add({"priority", plain(job.priority)});
   if (!job.after.empty()) table.add({"after", join(job.after, ", ")});
+  if (!job.after_any.empty()) table.add({"after any", join(job.after_any, ", ")});
+  if (!job.after_failure.empty()) table.add({"after failure", join(job.after_failure, ", ")});
   if (job.attempts > 1) table.add({"attempts", plain(job.attempts)});
   table.add({"submitted", format_time(job.submitted_at)});
   add("started", job.started_at, format_time);
@@ -47,6 +50,15 @@ std::string describe(const api::Job& job) {
     return format_size(bytes) + (dropped > 0 ? text(", of which {} were dropped", format_size(dropped)) : "");
   });
   return table.take();
+}
+
+template <NamedEnum E>
+Result<std::optional<E>> choice(const Arguments& options, std::string_view option) {
+  const auto word = options.last(option);
+  if (!word) return std::nullopt;
+  const auto* found = std::ranges::find(kValues<E>, *word, name_of<E>);
+  if (found == kValues<E>.end()) return fail("--{}: {} is none of {}", option, in_quotes(*word), join(kNames<E>, ", "));
+  return *found;
 }
 
 Result<> list_as_json(Connection& connection, const api::List::In& request) {
@@ -73,14 +85,22 @@ Result<> list_as_table(Connection& connection, const api::List::In& request) {
 }  // namespace
 
 Result<int> show(const Invocation& invocation) {
-  const JobId id = TRY(invocation.job_ids()).front();
-  const api::Job job = TRY(TRY(invocation.connect()).call<api::Show>({id})).job;
+  Connection connection = TRY(invocation.connect());
+  const JobId id = TRY(invocation.job_or_latest(connection));
+  const api::Job job = TRY(connection.call<api::Show>({id})).job;
   TRY(invocation.wants_json() ? print_json(job) : print(describe(job)));
   return 0;
 }
 
 Result<int> list(const Invocation& invocation) {
-  const api::List::In request{.pool = invocation.arguments.last("pool"), .all = invocation.arguments.has("all")};
+  const Arguments& options = invocation.arguments;
+  api::List::In request{.pool = options.last("pool"),
+                        .all = options.has("all"),
+                        .state = TRY(choice<JobState>(options, "state")),
+                        .outcome = TRY(choice<Outcome>(options, "outcome")),
+                        .user = options.last("user"),
+                        .key = options.last("key")};
+  if (const auto batch = options.last("batch")) request.batch = TRY(parse_job_id(*batch));
   Connection connection = TRY(invocation.connect());
   TRY(invocation.wants_json() ? list_as_json(connection, request) : list_as_table(connection, request));
   return 0;

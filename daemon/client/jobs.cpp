@@ -1,35 +1,9 @@
-// The commands that hand a job over or act on one, and need not stay with it.
-#include <unistd.h>
-
+// The commands that act on jobs that exist.
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "client/commands.hpp"
-#include "client/request.hpp"
-#include "os/file.hpp"
 
 namespace bulkhead::client {
-
-Result<int> submit(const Invocation& invocation) {
-  api::Submit::In request;
-  TRY(describe_job(invocation, request));
-  if (request.cwd.data.empty()) return fail("the working folder has been removed, and the job could not run there");
-  request.key = invocation.arguments.last("key");
-  if (request.key && !is_utf8(*request.key)) return fail("--key must be UTF-8");
-  for (const std::string& id : invocation.arguments.all("after")) request.after.push_back(TRY(parse_job_id(id)));
-  if (const auto file = invocation.arguments.last("output")) {
-    if (file->empty()) return fail("--output needs the name of a file");
-    request.output.data = *file;
-  }
-  if (invocation.arguments.has("stdin")) {
-    request.stdin = TRY(read_input(api::kLongestCapture, "--stdin; save it, and have the job read the file"));
-  }
-
-  const auto amend = [first_sent = wall_now()](api::Submit::In& again) { again.mark_as_resent(first_sent); };
-  const api::Submit::Out job = TRY(TRY(invocation.connect()).call<api::Submit>(std::move(request), amend));
-  for (const std::string& warning : job.warnings) complain(warning);
-  TRY(invocation.wants_json() ? print_json(api::OneJob{job.id}) : print(text("{}\n", job.id)));
-  return 0;
-}
 
 Result<int> wait(const Invocation& invocation) {
   const std::vector<JobId> ids = TRY(invocation.job_ids());
@@ -60,9 +34,26 @@ Result<int> wait(const Invocation& invocation) {
   return status;
 }
 
+Result<int> priority(const Invocation& invocation) {
+  const std::span<char*> words = invocation.arguments.operands();
+  const JobId id = TRY(parse_job_id(words[0]));
+  const auto priority = parse_integer<int>(trim(words[1]));
+  if (!priority) return fail("the priority {} is not a whole number", in_quotes(words[1]));
+  const api::JobReply reply = TRY(TRY(invocation.connect()).call<api::SetPriority>({id, *priority}));
+  if (invocation.wants_json()) TRY(print_json(reply.job));
+  return 0;
+}
+
 Result<int> cancel(const Invocation& invocation) {
   const std::vector<JobId> ids = TRY(invocation.job_ids());
+  const auto pool = invocation.arguments.last("pool");
+  if (pool.has_value() != ids.empty()) return fail("name the jobs to cancel, or a pool with -p, but not both");
   Connection connection = TRY(invocation.connect());
+  if (pool) {
+    const api::CancelAll::Out reply = TRY(connection.call<api::CancelAll>({*pool}));
+    TRY(invocation.wants_json() ? print_json(reply) : print(text("cancelled {}\n", count_of(reply.jobs, "job"))));
+    return 0;
+  }
   std::vector<api::Job> jobs;
   for (const JobId id : ids) {
     auto reply = connection.call<api::Cancel>({id});

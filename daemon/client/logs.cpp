@@ -32,8 +32,8 @@ class LogPrinter {
 
 // It is one request from start to end, because a job that follows another lends its slot while that request is open.
 Result<int> logs(const Invocation& invocation) {
-  api::Logs::In request{.id = TRY(invocation.job_ids()).front(), .follow = invocation.arguments.has("follow")};
   Connection connection = TRY(invocation.connect());
+  api::Logs::In request{.id = TRY(invocation.job_or_latest(connection)), .follow = invocation.arguments.has("follow")};
   LogPrinter printer;
   while (true) {
     connection.channel().send(protocol::request_message<api::Logs>(request, protocol::Replies::many));

@@ -56,7 +56,7 @@ Result<> Outbox::finish() {
     std::array ready{pollfd{next_fd(), POLLOUT}};
     signals::poll(ready, std::nullopt);
     for (const int signal : signals::take()) {
-      if (signal == SIGTSTP) signals::suspend();
+      if (signal == SIGTSTP) signals::suspend(signal);
       if (os::ends_a_program(signal)) return cut_short_by(signal);
     }
   }

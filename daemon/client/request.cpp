@@ -31,7 +31,11 @@ Result<> describe_job(const Invocation& invocation, api::JobRequest& request) {
   request.priority = TRY(invocation.number<int>("priority", INT32_MIN, INT32_MAX));
   request.retries = TRY(invocation.number<unsigned>("retries", 0, api::kMostRetries));
   for (const char* word : invocation.arguments.operands()) request.argv.add(word);
+  describe_caller(request);
+  return {};
+}
 
+void describe_caller(api::JobRequest& request) {
   for (char** entry = ::environ; *entry != nullptr; ++entry) request.env.add(*entry);
   request.empty_env = request.env.empty();
   if (const std::unique_ptr<char, decltype(&::free)> cwd(::getcwd(nullptr, 0), ::free); cwd)
@@ -43,7 +47,6 @@ Result<> describe_job(const Invocation& invocation, api::JobRequest& request) {
   // The time comes first so that the store's index of tokens grows at one end.
   request.token = text("{:x}{:016x}", wall_now().time_since_epoch().count(), os::random_number());
   request.token_is_new = true;
-  return {};
 }
 
 Result<Bytes> read_input(std::size_t limit, std::string_view taker) {

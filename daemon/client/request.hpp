@@ -8,6 +8,9 @@ namespace bulkhead::client {
 Result<> describe_job(const Invocation& invocation, api::JobRequest& request);
 
 // The working folder as a descriptor, which stays right if the folder is renamed or is in another mount namespace.
+// The part of that which comes from this process, and a new token.
+void describe_caller(api::JobRequest& request);
+
 // Empty if it cannot be opened.
 os::SharedFds working_folder();
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <csignal>
@@ -12,31 +13,56 @@ namespace bulkhead::client::signals {
 namespace {
 
 constexpr std::array kPassedOn{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH, SIGTSTP};
+constexpr std::array kOfAParent{SIGTTIN, SIGTTOU, SIGCHLD};
+constexpr pid_t kKernel = -1;
 
 // A handler can reach nothing but globals.
 std::atomic<unsigned> pending = 0;
-std::atomic<bool> ctrl_c = false;
+std::array<std::atomic<pid_t>, SIGSYS> senders;
+
+sigset_t caught;
+sigset_t first_mask;
+bool was_sigchld_ignored = false;
 
 constexpr unsigned bit(int signal) { return 1U << static_cast<unsigned>(signal); }
 
 void note(int signal, siginfo_t* info, void* /*context*/) {
   pending |= bit(signal);
-  if (signal == SIGINT) ctrl_c = info->si_code == SI_KERNEL;
+  senders[signal] = info->si_code == SI_KERNEL ? kKernel : info->si_pid;
 }
 
-void set_blocked(int how) {
-  sigset_t set;
-  ::sigemptyset(&set);
-  for (const int signal : kPassedOn) ::sigaddset(&set, signal);
-  ::sigprocmask(how, &set, nullptr);
+void set_blocked(int how) { ::sigprocmask(how, &caught, nullptr); }
+
+void catch_these(std::span<const int> signals) {
+  sigset_t all;
+  ::sigemptyset(&all);
+  for (const int signal : signals) ::sigaddset(&all, signal);
+  ::sigprocmask(SIG_BLOCK, &all, nullptr);
+  struct sigaction action {};
+  action.sa_sigaction = note;
+  action.sa_flags = SA_SIGINFO;
+  for (const int signal : signals) {
+    if (::sigismember(&caught, signal) == 1) continue;
+    struct sigaction before {};
+    ::sigaction(signal, &action, &before);
+    if (signal == SIGCHLD) was_sigchld_ignored = before.sa_handler == SIG_IGN;
+    if (before.sa_handler == SIG_IGN && signal != SIGCHLD) {
+      ::sigaction(signal, &before, nullptr);
+    } else {
+      ::sigaddset(&caught, signal);
+    }
+  }
 }
 
 void take_default_action(int signal) {
   struct sigaction by_default {};
   struct sigaction ours {};
+  sigset_t only;
+  ::sigemptyset(&only);
+  ::sigaddset(&only, signal);
   ::sigaction(signal, &by_default, &ours);
-  set_blocked(SIG_UNBLOCK);
   static_cast<void>(::raise(signal));
+  ::sigprocmask(SIG_UNBLOCK, &only, nullptr);
   set_blocked(SIG_BLOCK);
   ::sigaction(signal, &ours, nullptr);
 }
@@ -44,24 +70,32 @@ void take_default_action(int signal) {
 }  // namespace
 
 void catch_all() {
-  set_blocked(SIG_BLOCK);
-  struct sigaction action {};
-  action.sa_sigaction = note;
-  action.sa_flags = SA_SIGINFO;
-  for (const int signal : kPassedOn) {
-    struct sigaction before {};
-    ::sigaction(signal, &action, &before);
-    if (before.sa_handler == SIG_IGN) ::sigaction(signal, &before, nullptr);
+  ::sigprocmask(SIG_BLOCK, nullptr, &first_mask);
+  catch_these(kPassedOn);
+}
+
+void catch_for_a_child() { catch_these(kOfAParent); }
+
+void restore() {
+  for (int signal = 1; signal < SIGSYS; ++signal) {
+    if (::sigismember(&caught, signal) == 1) static_cast<void>(std::signal(signal, SIG_DFL));
   }
+  if (was_sigchld_ignored) static_cast<void>(std::signal(SIGCHLD, SIG_IGN));
+  ::sigprocmask(SIG_SETMASK, &first_mask, nullptr);
 }
 
 std::vector<int> take() {
   const unsigned bits = pending.exchange(0);
+  const auto has_come = [bits](int signal) { return (bits & bit(signal)) != 0; };
   std::vector<int> signals;
-  for (const int signal : kPassedOn) {
-    if ((bits & bit(signal)) != 0) signals.push_back(signal);
-  }
+  std::ranges::copy_if(kPassedOn, std::back_inserter(signals), has_come);
+  std::ranges::copy_if(kOfAParent, std::back_inserter(signals), has_come);
   return signals;
+}
+
+std::optional<pid_t> sender_of(int signal) {
+  const pid_t sender = senders.at(signal);
+  return sender == kKernel ? std::nullopt : std::optional(sender);
 }
 
 void poll(std::span<pollfd> fds, std::optional<Duration> timeout) {
@@ -77,10 +111,10 @@ void poll(std::span<pollfd> fds, std::optional<Duration> timeout) {
   }
 }
 
-void suspend() { take_default_action(SIGTSTP); }
+void suspend(int signal) { take_default_action(signal); }
 
 int status_for(int signal) {
-  if (signal == SIGINT && ctrl_c) take_default_action(SIGINT);
+  if (signal == SIGINT && !sender_of(SIGINT)) take_default_action(SIGINT);
   return exit_status::kSignalBase + signal;
 }
 

@@ -143,6 +143,7 @@ constexpr auto kPoolKeys = std::to_array<Key<PoolDraft>>({
     {"cpu_weight", into<or_none<read_count<1, kHighestWeight>>, &PoolSpec::limits, &Limits::cpu_weight>},
     {"allow", into<read_allow, &PoolSpec::allow>},
     {"tier", into<read_tier, &PoolSpec::tier>},
+    {"setuid", into<read_flag, &PoolSpec::setuid>},
     {"breaker", into<read_breaker, &PoolSpec::breaker>},
     {"fallback", into<or_none<read_fallback>, &PoolSpec::fallback>},
     {"worker", into<or_none<read_worker>, &PoolSpec::worker>},

@@ -85,6 +85,10 @@ void Jobs::start_next() {
 void Jobs::start(Job& job) {
   const auto is_stop = [](const Command& command) { return std::holds_alternative<Stop>(command); };
   if (std::ranges::any_of(job.commands, is_stop)) return obey_commands(job);
+  if (job.unstarted->order.stdio == Stdio::in_place) {
+    if (const auto asked = move_in(job); !asked) give_up(job, not_started(asked.error()));
+    return;
+  }
   const bool needs_writer = job.unstarted->order.stdio == Stdio::file && !job.unstarted->to_writer;
   const auto asked = needs_writer ? start_file_writer(job) : start_process(job);
   if (!asked) return give_up(job, not_started(asked.error()));
@@ -120,18 +124,43 @@ Result<> Jobs::start_process(Job& job) {
                                    .folder = passed.folder.get(),
                                    .output_file = order.stdio == Stdio::file ? order.output_path : std::string_view(),
                                    .keep_earlier_output = order.keep_earlier_output,
-                                   .words = words_of(order, passed)};
+                                   .words = words_of(order, passed),
+                                   .append_output = order.append_output,
+                                   .setuid = order.setuid};
   job.started = clock_now();
   job.result.ended.started = wall_now();
   const auto on_success = [this, &job, capture = streams.capture](Handle tree) {
-    job.unstarted.reset();
-    job.tree = tree;
-    owners_[tree] = job.result.ended.id;
+    note_start(job, tree);
     if (capture) read_output(job, capture);
   };
   const os::SharedFds in_flight{passed.stdio[0], passed.stdio[1], passed.stdio[2], passed.folder};
   return supervisor_.launch({job.cgroup, spawn, order.timeout, order.kill_grace, order.linger, order.measure_memory},
                             after_fork(job, in_flight, on_success), on_tree_end(job));
+}
+
+// It needs no fork, so other launches go on meanwhile.
+Result<> Jobs::move_in(Job& job) {
+  const auto& [order, passed, to_writer] = *job.unstarted;
+  const isolation::SpawnSpec spawn{.argv = order.argv, .context = order.context, .words = words_of(order, passed)};
+  const auto on_start = [this, &job](const Result<Handle>& tree) {
+    job.is_moving_in = false;
+    if (!tree) return give_up(job, not_started(tree.error()));
+    note_start(job, *tree);
+    obey_commands(job);
+  };
+  TRY(supervisor_.take_in({job.cgroup, spawn, order.timeout, order.kill_grace, order.linger},
+                          {passed.socket, passed.pidfd, order.context.identity.uid, order.client.value_or(0)}, on_start,
+                          on_tree_end(job)));
+  job.is_moving_in = true;
+  job.started = clock_now();
+  job.result.ended.started = wall_now();
+  return {};
+}
+
+void Jobs::note_start(Job& job, Handle tree) {
+  job.unstarted.reset();
+  job.tree = tree;
+  owners_[tree] = job.result.ended.id;
 }
 
 // The supervisor calls it in the midst of other work, so all that may end a job or start one is left to the loop.
@@ -178,7 +207,7 @@ void Jobs::enqueue(JobId id, Command command) {
 }
 
 void Jobs::obey_commands(Job& job) {
-  if (&job == forking_) return;
+  if (&job == forking_ || job.is_moving_in) return;
   if (job.unstarted) {
     for (const Command& command : job.commands) {
       if (const auto* stop = std::get_if<Stop>(&command)) return give_up(job, stop->ending);

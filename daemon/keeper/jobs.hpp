@@ -68,6 +68,7 @@ class Jobs {
     std::string cgroup;
     bool tethered = false;
     std::unique_ptr<Unstarted> unstarted;  // Until its first process exists, or never will.
+    bool is_moving_in = false;
     std::vector<Command> commands;
     std::unique_ptr<Alarm> commands_due;
     std::optional<Handle> tree;
@@ -81,6 +82,8 @@ class Jobs {
   void start(Job& job);
   Result<> start_file_writer(Job& job);
   Result<> start_process(Job& job);
+  Result<> move_in(Job& job);
+  void note_start(Job& job, Handle tree);
   ProcessSupervisor::OnStart after_fork(Job& job, os::SharedFds in_flight, std::function<void(Handle)> on_success);
   void give_up(Job& job, const Ending& ending);
   void read_output(Job& job, std::shared_ptr<Capture> capture);

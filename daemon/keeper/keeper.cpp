@@ -8,6 +8,7 @@
 
 #include "os/file.hpp"
 #include "os/socket.hpp"
+#include "os/surroundings.hpp"
 #include "systemd/log.hpp"
 #include "systemd/login.hpp"
 #include "systemd/manager.hpp"
@@ -17,7 +18,8 @@ namespace {
 
 constexpr Duration kDaemonPatience = 30s;
 constexpr Duration kSettlePeriod = 2ms;
-constexpr Capabilities kCapabilities{.answers = true, .enclosures = true, .renew_while_busy = true};
+constexpr Capabilities kCapabilities{
+    .answers = true, .enclosures = true, .renew_while_busy = true, .in_place = true, .append_output = true};
 
 }  // namespace
 
@@ -86,7 +88,8 @@ void Keeper::welcome() {
                   .cpus = cgroups_.withdrawn().cpus,
                   .avoided_cpus = avoided_cpus_,
                   .running = jobs_.untethered(),
-                  .capabilities = kCapabilities};
+                  .capabilities = kCapabilities,
+                  .namespaces = os::name_own_namespaces()};
   for (const auto& [id, result] : results_.all()) {
     if (result.files.empty()) welcome.ended.push_back(result.ended);
   }

@@ -39,6 +39,7 @@ Result<PassedFds> PassedFds::sort(const Launch& order, const os::SharedFds& fds)
   if (order.stdio == Stdio::passed) {
     for (os::SharedFd& stream : passed.stdio) uses.push_back(&stream);
   }
+  if (order.stdio == Stdio::in_place) uses = {&passed.socket, &passed.pidfd};
   if (order.cwd_passed) uses.push_back(&passed.folder);
   if (order.enclosures && order.enclosures->input) uses.push_back(&passed.input);
   if (order.enclosures && order.enclosures->words) uses.push_back(&passed.words);

@@ -10,6 +10,8 @@ namespace bulkhead::keeper {
 // Those that came with a launch, by their use.
 struct PassedFds {
   std::array<os::SharedFd, 3> stdio;
+  os::SharedFd socket;
+  os::SharedFd pidfd;
   os::SharedFd folder;
   os::SharedFd input;
   os::SharedFd words;

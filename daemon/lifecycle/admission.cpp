@@ -39,9 +39,9 @@ Prerequisites find_prerequisites(JobTable& jobs, const Offer& offer) {
       continue;
     }
     const Outcome outcome = (job != nullptr ? job->in<Ended>()->report : *report)->result.ending.outcome;
-    if (outcome == Outcome::succeeded) continue;
-    found.unmet.push_back(id);
-    if (!found.skip) found.skip = Ending::skipped(id, outcome);
+    const bool has_succeeded = outcome == Outcome::succeeded;
+    if (!has_succeeded) found.unmet.push_back(id);
+    if (!found.skip && !offer.record.terms.starts_after(id, has_succeeded)) found.skip = Ending::skipped(id, outcome);
   }
   return found;
 }
@@ -63,7 +63,7 @@ void Admission::on(const OpenBatch& event) {
   if (request == nullptr) return;
   const Result<JobId> id = ids_.peek();
   if (!id) return requests_.refuse(*request, NoId{id.error().message});
-  const policy::BatchTerms terms{*id, event.share, event.is_whole || request->deadline};
+  const policy::BatchTerms terms{*id, event.share, event.is_whole || request->deadline, request->user};
   const auto refusal =
       core_.scheduler.make_batch(*request, event.pool, terms, was_accepted(event.first_sent), core_.now.instant);
   if (refusal) return requests_.refuse(*request, widen(*refusal));

@@ -2,6 +2,8 @@
 
 #include <csignal>
 
+#include "lifecycle/saved_forms.hpp"
+
 namespace bulkhead::lifecycle {
 
 void Callers::on(const Nest& event) {
@@ -42,7 +44,9 @@ void Callers::on(const Signal& event) {
   if (event.signal == SIGSTOP || event.signal == SIGCONT) request->is_suspended = event.signal == SIGSTOP;
   std::vector<Job*> launched;
   for (policy::Job* job : request->pending) {
-    if (job->owner == request && from(*job).in<Launched>()) launched.push_back(&from(*job));
+    if (job->owner != request) continue;
+    job->is_stopped = request->is_suspended;
+    if (from(*job).in<Launched>()) launched.push_back(&from(*job));
   }
   if (event.ends_programs && (request->batch || launched.empty())) {
     return requests_.call_off(*request, Ending::cancelled_by(event.signal));
@@ -70,15 +74,31 @@ void Callers::on(const Delivered& event) {
 }
 
 void Callers::on(const Cancel& event) {
-  if (Request* request = requests_.find(event.request)) request->cancels = event.job;
-  if (Job* job = core_.jobs.find(event.job)) core_.scheduler.cancel(*job, event.ending, core_.now.instant);
+  if (Request* request = requests_.find(event.request)) request->cancels = event.jobs;
+  for (const JobId id : event.jobs) {
+    if (Job* job = core_.jobs.find(id)) core_.scheduler.cancel(*job, event.ending, core_.now.instant);
+  }
+}
+
+void Callers::on(const CallOff& event) {
+  if (Request* batch = requests_.find(event.batch)) requests_.call_off(*batch, event.ending);
+}
+
+void Callers::on(const SetPriority& event) {
+  if (Job* job = core_.jobs.find(event.job); job != nullptr && !job->is_started() && !job->is_finished()) {
+    job->pool->set_priority(*job, event.priority);
+    if (job->is_detached) core_.to_store(Save{pending_form(*job, core_.boot)});
+  }
+  core_.to_store(Sync{event.request});
 }
 
 void Callers::on(const Synced& event) {
   Request* request = requests_.find_unsealed(event.request);
-  if (request == nullptr || !request->cancels) return;
-  const Job* job = core_.jobs.find(*request->cancels);
-  if (job != nullptr && !stays_cancelled(*job)) request->refusal = NotDurable();
+  if (request == nullptr) return;
+  for (const JobId id : request->cancels) {
+    const Job* job = core_.jobs.find(id);
+    if (job != nullptr && !stays_cancelled(*job)) request->refusal = NotDurable();
+  }
   requests_.seal(*request);
 }
 

@@ -19,6 +19,8 @@ class Callers {
   void on(const Close& event);
   void on(const Delivered& event);
   void on(const Cancel& event);
+  void on(const CallOff& event);
+  void on(const SetPriority& event);
   void on(const Synced& event);
 
  private:

@@ -28,6 +28,7 @@ struct History {
 struct Open {
   RequestId request = 0;
   std::optional<Deadline> deadline = {};
+  Uid user = 0;
 };
 
 // The caller belongs to that job. It comes before the request's first job.
@@ -101,8 +102,21 @@ struct Close {
 // The request is released when a crash could no longer undo this.
 struct Cancel {
   RequestId request = 0;
-  JobId job = 0;
+  std::vector<JobId> jobs;
   Ending ending;
+};
+
+// Cancels the jobs of another request, which is a batch, and those that it still offers.
+struct CallOff {
+  RequestId batch = 0;
+  Ending ending;
+};
+
+// For a job that has not started. The request is released when the store has been told.
+struct SetPriority {
+  RequestId request = 0;
+  JobId job = 0;
+  int priority = 0;
 };
 
 struct StreamsCame {
@@ -243,8 +257,8 @@ struct Shutdown {
 
 using Event =
     std::variant<Open, Nest, OpenBatch, Offer, ResumeLease, ReturnLease, Watch, Seal, Signal, GiveUp, Close, Cancel,
-                 StreamsCame, Delivered, Disclaim, Exited, Declined, NotLaunched, KeeperReady, HoldLaunches,
-                 StoreChanged, Inserted, StartCommitted, StopSaved, Recorded, Synced, RestoreKept, RestoreStored,
-                 RestoreLease, Configure, Control, SetLostCpus, Sampled, Shutdown>;
+                 CallOff, SetPriority, StreamsCame, Delivered, Disclaim, Exited, Declined, NotLaunched, KeeperReady,
+                 HoldLaunches, StoreChanged, Inserted, StartCommitted, StopSaved, Recorded, Synced, RestoreKept,
+                 RestoreStored, RestoreLease, Configure, Control, SetLostCpus, Sampled, Shutdown>;
 
 }  // namespace bulkhead::lifecycle

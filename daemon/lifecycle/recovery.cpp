@@ -41,14 +41,19 @@ void Recovery::on(RestoreStored event) {
   }
 
   std::vector<policy::Job*> after;
-  std::optional<JobId> gone;
-  for (const JobId id : event.after) {
-    Job* earlier = core_.jobs.find(id);
-    if (earlier == nullptr || earlier->is_finished()) gone = gone.value_or(id);
-    if (!gone) after.push_back(earlier);
+  std::optional<Ending> skip;
+  std::ranges::sort(event.after);
+  for (const JobId id : job.record.terms.after) {
+    const bool has_succeeded = !std::ranges::binary_search(event.after, id);
+    Job* earlier = has_succeeded ? nullptr : core_.jobs.find(id);
+    if (earlier != nullptr && !earlier->is_finished()) {
+      after.push_back(earlier);
+    } else if (!skip && !job.record.terms.starts_after(id, has_succeeded)) {
+      skip = Ending::skipped(id, has_succeeded ? std::optional(Outcome::succeeded) : std::nullopt);
+    }
   }
   core_.scheduler.restore(job, after, std::nullopt, now);
-  if (gone) core_.scheduler.cancel(job, Ending::skipped(*gone, std::nullopt), now);
+  if (skip) core_.scheduler.cancel(job, *skip, now);
 }
 
 void Recovery::complete() { restore_kept_below(UINT64_MAX); }

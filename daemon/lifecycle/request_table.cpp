@@ -6,6 +6,7 @@ void RequestTable::open(const Open& event) {
   Request& request = requests_[event.request];
   request.id = event.request;
   request.deadline = event.deadline;
+  request.user = event.user;
 }
 
 Request* RequestTable::find(RequestId id) {

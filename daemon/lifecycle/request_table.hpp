@@ -8,7 +8,8 @@ namespace bulkhead::lifecycle {
 struct Request : policy::Wait {
   std::optional<Refusal> refusal;
   std::optional<Ending> called_off;
-  std::optional<JobId> cancels;
+  std::vector<JobId> cancels;
+  Uid user = 0;
   std::set<JobId> delivering;
   unsigned untold = 0;  // Jobs that it watches, and that have finished but are not final.
   bool fails_fast = false;

@@ -11,7 +11,7 @@ namespace bulkhead {
 BULKHEAD_ENUM(AlertKind, starvation, contention, pressure, saturation, circuit_open, isolation, worker, store)
 
 // What a job that holds a slot is doing. `stalled` wants a CPU and gets little; `lending` waits for other jobs.
-BULKHEAD_ENUM(Activity, unknown, computing, stalled, blocked, lending)
+BULKHEAD_ENUM(Activity, unknown, computing, stalled, blocked, lending, stopped)
 
 // Something that is wrong, and what to do about it.
 struct Finding {

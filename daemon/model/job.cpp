@@ -1,10 +1,30 @@
 #include "model/job.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 #include "base/text.hpp"
 
 namespace bulkhead {
+
+std::span<const JobId> Terms::earlier_jobs(Condition condition) const {
+  const std::span all(after);
+  const std::size_t successes = all.size() - after_any - after_failure;
+  if (condition == Condition::success) return all.first(successes);
+  return condition == Condition::any ? all.subspan(successes, after_any) : all.last(after_failure);
+}
+
+bool Terms::starts_after(JobId earlier, bool has_succeeded) const {
+  if (std::ranges::binary_search(earlier_jobs(Condition::any), earlier)) return true;
+  return has_succeeded != std::ranges::binary_search(earlier_jobs(Condition::failure), earlier);
+}
+
+bool is_own_variable(std::string_view entry) {
+  constexpr std::string_view kPrefix = "BULKHEAD_";
+  if (!entry.starts_with(kPrefix)) return false;
+  const auto is_next = [rest = entry.substr(kPrefix.size())](std::string_view name) { return rest.starts_with(name); };
+  return std::ranges::any_of(std::array{"SOCKET=", "POOL=", "JOB_ID=", "TREE=", "FALLBACK_"}, is_next);
+}
 
 void Usage::add_log(unsigned launch, const Usage& other) {
   while (earlier_logs.size() + 1 < launch)

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -23,14 +24,22 @@ struct Deadline {
   Duration length{};
 };
 
+// How an earlier job must end for one that comes after it to start. All but success is failure.
+enum class Condition { success, any, failure };
+
 // What a request asks of the scheduler.
 struct Terms {
   std::optional<Duration> timeout;
   std::optional<Duration> queue_timeout;
   int priority = 0;
   unsigned retries = 0;
-  std::vector<JobId> after;
-  bool replayable = true;  // Its input and output allow another attempt after one has started.
+  std::vector<JobId> after;  // By their conditions, and for each in order. A million jobs have no room for three lists.
+  bool replayable = true;    // Its input and output allow another attempt after one has started.
+  std::uint16_t after_any = 0;
+  std::uint16_t after_failure = 0;
+
+  [[nodiscard]] std::span<const JobId> earlier_jobs(Condition condition) const;
+  [[nodiscard]] bool starts_after(JobId earlier, bool has_succeeded) const;
 };
 
 struct JobRecord {
@@ -102,6 +111,9 @@ struct JobResult {
   // What the caller gets.
   [[nodiscard]] const Ending& answer() const { return fallback ? *fallback : ending; }
 };
+
+// Whether an entry of an environment is one that bulkhead sets for a job, and so never takes from the caller.
+bool is_own_variable(std::string_view entry);
 
 struct FinishedJob {
   JobRecord record;

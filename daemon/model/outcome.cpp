@@ -56,6 +56,8 @@ Ending Ending::lost(std::string_view cause) { return decided(Outcome::lost, text
 Ending Ending::orphaned(std::uint64_t parent_job) { return cancelled(text("its parent, job {}, ended", parent_job)); }
 
 Ending Ending::skipped(std::uint64_t earlier_job, std::optional<Outcome> its_outcome) {
+  if (its_outcome == Outcome::succeeded)
+    return decided(Outcome::skipped, text("skipped: job {} succeeded", earlier_job));
   return decided(Outcome::skipped, text("skipped: job {} did not succeed{}", earlier_job,
                                         its_outcome ? text(" ({})", name_of(*its_outcome)) : ""));
 }

@@ -103,6 +103,7 @@ struct PoolSpec {
   Duration alert_after = 30s;
   std::optional<AllowList> allow;
   Tier tier = Tier::normal;
+  bool setuid = false;
   std::optional<BreakerSpec> breaker;
   std::optional<FallbackSpec> fallback;
   std::optional<WorkerSpec> worker;
@@ -110,7 +111,7 @@ struct PoolSpec {
   [[nodiscard]] bool falls_back_on(Outcome outcome) const { return fallback && fallback->covers(outcome); }
 
   BULKHEAD_FIELDS(name, limits, concurrency, queue, timeout, queue_timeout, waits_are_unbounded, kill_grace, linger,
-                  alert_after, allow, tier, breaker, fallback, worker)
+                  alert_after, allow, tier, setuid, breaker, fallback, worker)
 };
 
 // `retiring` is a pool that left the configuration and finishes its jobs.

@@ -23,6 +23,7 @@ struct Program {
   ExecContext context;
   std::string output_file;
   std::string input;
+  bool append_output = false;
 };
 
 // What the keeper holds beside each launch, so that the next daemon can take the job over even without the store.

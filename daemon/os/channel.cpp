@@ -44,7 +44,7 @@ Channel::Intake Channel::fill() {
   ControlBuffer control;              // NOLINT(*-member-init)
   iovec data{bytes.data(), bytes.size()};
   msghdr header{.msg_iov = &data, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
-  const ssize_t count = direct::recvmsg(fd(), header, MSG_CMSG_CLOEXEC);
+  const ssize_t count = direct::recvmsg(fd(), header, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
   if (count < 0 && (errno == EAGAIN || errno == EINTR)) return Intake::nothing;
   if (count <= 0) return Intake::end;
 

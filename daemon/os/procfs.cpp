@@ -86,8 +86,25 @@ bool descends_from(pid_t process, pid_t ancestor) {
   return false;
 }
 
+bool may_gain_privileges(pid_t process) {
+  return read_file(text("/proc/{}/status", process)).value_or("").find("\nNoNewPrivs:\t0\n") != std::string::npos;
+}
+
+Fd open_pidfd(pid_t process) { return Fd(static_cast<int>(::syscall(SYS_pidfd_open, process, 0))); }
+
+std::optional<pid_t> pid_of(int pidfd) {
+  if (::syscall(SYS_pidfd_send_signal, pidfd, 0, nullptr, 0) != 0) return std::nullopt;
+  constexpr std::string_view kKey = "\nPid:\t";
+  const std::string facts = read_file(text("/proc/self/fdinfo/{}", pidfd)).value_or("");
+  const std::size_t key = facts.find(kKey);
+  if (key == std::string::npos) return std::nullopt;
+  const std::string_view rest = std::string_view(facts).substr(key + kKey.size());
+  const pid_t pid = parse_integer<pid_t>(rest.substr(0, rest.find('\n'))).value_or(0);
+  return pid > 0 ? std::optional(pid) : std::nullopt;
+}
+
 void signal_process(pid_t process, std::span<const int> signals, const std::function<bool()>& is_meant) {
-  const Fd pidfd(static_cast<int>(::syscall(SYS_pidfd_open, process, 0)));
+  const Fd pidfd = open_pidfd(process);
   if (!pidfd || !is_meant()) return;
   for (const int signal : signals) ::syscall(SYS_pidfd_send_signal, pidfd.get(), signal, nullptr, 0);
 }

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "base/time.hpp"
+#include "os/fd.hpp"
 
 namespace bulkhead::os {
 
@@ -38,6 +39,14 @@ std::optional<ProcessActivity> activity_of(pid_t process);
 // The effective one.
 std::optional<uid_t> user_of(pid_t process);
 bool descends_from(pid_t process, pid_t ancestor);
+
+// False also if that cannot be told.
+bool may_gain_privileges(pid_t process);
+
+Fd open_pidfd(pid_t process);
+
+// Nothing once the process has been reaped.
+std::optional<pid_t> pid_of(int pidfd);
 
 // A pid may have gone to a stranger since it was learnt. `is_meant` is asked while a pidfd holds on to the process.
 void signal_process(pid_t process, std::span<const int> signals, const std::function<bool()>& is_meant);

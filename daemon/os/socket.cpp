@@ -95,7 +95,8 @@ Result<std::pair<Fd, Fd>> make_packet_pair() {
 }
 
 ssize_t send_with_fds(int socket, std::string_view bytes, std::span<const int> fds) {
-  if (fds.empty()) return direct::send(socket, bytes, MSG_NOSIGNAL);
+  constexpr int kFlags = MSG_NOSIGNAL | MSG_DONTWAIT;  // The socket may be one whose mode a user can change.
+  if (fds.empty()) return direct::send(socket, bytes, kFlags);
   iovec data{const_cast<char*>(bytes.data()), bytes.size()};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(kMostFdsInAMessage * sizeof(int))> control{};
   const cmsghdr rights{CMSG_LEN(fds.size_bytes()), SOL_SOCKET, SCM_RIGHTS};
@@ -103,7 +104,7 @@ ssize_t send_with_fds(int socket, std::string_view bytes, std::span<const int> f
   std::memcpy(&control.at(CMSG_LEN(0)), fds.data(), fds.size_bytes());
   const msghdr header{
       .msg_iov = &data, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = CMSG_SPACE(fds.size_bytes())};
-  return ::sendmsg(socket, &header, MSG_NOSIGNAL);
+  return ::sendmsg(socket, &header, kFlags);
 }
 
 Result<Peer> peer_of(int socket) {

@@ -31,7 +31,7 @@ Result<Fd> connect_to(const std::string& path);
 Result<std::pair<Fd, Fd>> make_packet_pair();
 
 constexpr std::size_t kMostFdsInAMessage = 253;  // The kernel's limit.
-// Returns as sendmsg does.
+// Returns as sendmsg does, and never waits.
 ssize_t send_with_fds(int socket, std::string_view bytes, std::span<const int> fds);
 
 // As of the connect.

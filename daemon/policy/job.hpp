@@ -76,6 +76,7 @@ struct Job {
   bool is_reversed : 1 = false;    // It is hurried, and came while the queue stood.
   bool is_continuing : 1 = false;  // It is ready, in a request with a deadline that has begun.
   bool is_overdue : 1 = false;     // It has timed out, and keeps its slot because it goes on.
+  bool is_stopped : 1 = false;     // By its caller, as with Ctrl-Z.
   bool has_lent : 1 = false;       // It waits for other jobs, and does not count as active.
   // Its caller has cancelled or interrupted it. It gets no retry or fallback, and the breaker ignores its failure.
   bool is_unwanted : 1 = false;
@@ -91,6 +92,7 @@ struct BatchTerms {
   JobId id = 0;
   std::optional<unsigned> share;  // Its -j.
   bool is_whole = false;          // It is one request: admitted or refused whole, with one place in the queue.
+  Uid user = 0;
 };
 
 // A request's place in its pool's queue.

@@ -220,6 +220,12 @@ void Pool::change_needers(Job& job, int change) {
   touch();
 }
 
+void Pool::set_priority(Job& job, int priority) {
+  if (job.phase == Phase::ready) ready_.erase(job);
+  job.record.terms.priority = priority;
+  if (job.phase == Phase::ready) ready_.insert(job);
+}
+
 void Pool::lend(Job& job) {
   if (!job.has_lent) --active_;
   job.has_lent = true;
@@ -245,6 +251,7 @@ Duration Pool::oldest_wait(Instant now) const {
 }
 
 Activity Pool::activity_of(const Job& job, Instant now) const {
+  if (job.is_stopped) return Activity::stopped;
   if (job.has_lent) return Activity::lending;
   const Rates* rates = gauge.rates(now);
   if (rates == nullptr || !rates->activities.contains(job.id())) return Activity::unknown;

@@ -82,6 +82,7 @@ class Pool {
 
   void set_alarm(Job& job, Instant when);
   void change_needers(Job& job, int change);
+  void set_priority(Job& job, int priority);
   void pass_turn(Uid user) { ready_.pass_turn(user); }
 
   void lend(Job& job);

@@ -98,7 +98,8 @@ bool Scheduler::release_next(Pool& pool, Instant now) {
     finished.pop_front();
     job.pool = nullptr;
     effects_.emplace_back(Untied{&job});
-  } else if (Job& dependent = **ties.dependents.begin(); ties.outcome == Outcome::succeeded) {
+  } else if (Job& dependent = **ties.dependents.begin();
+             dependent.record.terms.starts_after(job.id(), ties.outcome == Outcome::succeeded)) {
     WaitGraph::unorder(dependent, job);
     if (dependent.ties->after.empty()) dependent.pool->move(dependent, Phase::ready, now);
   } else {

@@ -3,22 +3,9 @@
 
 #include <tuple>
 
-#include "protocol/views.hpp"
+#include "protocol/batch_api.hpp"
 
 namespace bulkhead::api {
-
-constexpr std::size_t kLongestCapture = std::size_t{4} << 20U;  // Of each stream that a reply carries.
-constexpr std::size_t kLongestCallData = std::size_t{4} << 20U;
-constexpr std::size_t kLongestPayload = std::size_t{1} << 30U;
-constexpr std::size_t kLongestName = 256;                        // Of a key or a token.
-constexpr std::size_t kMostIds = 10'000;                         // In one request.
-constexpr std::size_t kMostInputs = 10'000;                      // Of one CallMany,
-constexpr std::size_t kLongestOutputs = std::size_t{64} << 20U;  // and their outputs together.
-constexpr unsigned kMostRetries = 100;
-
-struct Nothing {
-  BULKHEAD_FIELDS()
-};
 
 struct OneJob {
   JobId id = 0;
@@ -45,34 +32,6 @@ struct PoolReply {
   BULKHEAD_FIELDS(pool)
 };
 
-// What Run, Submit and Batch have in common.
-struct JobRequest {
-  std::optional<std::string> pool;
-  Words argv;
-  Bytes cwd;
-  Words env;
-  bool empty_env = false;  // An empty `env` is meant, not left out.
-  std::optional<unsigned> umask;
-  std::vector<int> ignored_signals;
-  std::optional<std::uint64_t> open_files;  // Lowers the soft limit, which is otherwise the caller's.
-  std::optional<Duration> timeout;
-  std::optional<Duration> queue_timeout;
-  std::optional<int> priority;
-  std::optional<unsigned> retries;
-  std::optional<std::string> token;
-  bool token_is_new = false;
-  std::optional<WallTime> first_sent_at;
-
-  void mark_as_resent(WallTime first) {
-    token_is_new = false;
-    first_sent_at = first;
-  }
-};
-
-#define BULKHEAD_JOB_REQUEST_FIELDS(...)                                                                       \
-  BULKHEAD_FIELDS(pool, argv, cwd, env, empty_env, umask, ignored_signals, open_files, timeout, queue_timeout, \
-                  priority, retries, token, token_is_new, first_sent_at, __VA_ARGS__)
-
 struct Run {
   static constexpr const char* kName = "Run";
   static constexpr const char* kAbout =
@@ -81,14 +40,17 @@ struct Run {
       "descriptors: stdin, stdout, stderr and, optionally, the working folder.\n"
       "A request that is sent again with the same token does not run twice. Set token_is_new the first time, and\n"
       "first_sent_at after that. attach: the caller will answer replies that have attach set by calling Attach.\n"
-      "deadline covers queueing, running and retries, from when the request was first sent.";
+      "deadline covers queueing, running and retries, from when the request was first sent.\n"
+      "in_place, and namespaces unless they are the keeper's, offer to fork the job: see docs/architecture.md.";
 
   struct In : JobRequest {
     static constexpr bool kTakesFds = true;
     Bytes stdin;
     bool attach = false;
     std::optional<Duration> deadline;
-    BULKHEAD_JOB_REQUEST_FIELDS(stdin, attach, deadline)
+    bool in_place = false;
+    std::optional<std::string> namespaces;
+    BULKHEAD_JOB_REQUEST_FIELDS(stdin, attach, deadline, in_place, namespaces)
   };
 
   struct Out {
@@ -98,25 +60,33 @@ struct Run {
     bool truncated = false;
     bool attach = false;
     bool spool = false;  // Another attempt may follow this one.
-    BULKHEAD_FIELDS(job, stdout, stderr, truncated, attach, spool)
+    bool in_place = false;
+    BULKHEAD_FIELDS(job, stdout, stderr, truncated, attach, spool, in_place)
   };
+};
+
+// The jobs that a detached one comes after.
+struct Prerequisites {
+  std::vector<JobId> after;
+  std::vector<JobId> after_any;
+  std::vector<JobId> after_failure;
 };
 
 struct Submit {
   static constexpr const char* kName = "Submit";
   static constexpr const char* kAbout =
       "Stores a detached job, and replies when it is on disk. If the caller has an unfinished job with this key, that\n"
-      "is returned instead, unless its pool or after differs, which is an error. It starts after all jobs in after "
+      "is returned instead, unless its pool or after differs, which is an error. It starts when all jobs in after "
       "have\n"
-      "succeeded. It reads stdin, up to 4 MiB. Its output goes to Logs, or to the file output. warnings are for "
-      "people.";
+      "succeeded, all in after_any have ended, and all in after_failure have ended without success. It reads stdin,\n"
+      "up to 4 MiB. Its output goes to Logs, or to the file output, which append keeps. warnings are for people.";
 
-  struct In : JobRequest {
+  struct In : JobRequest, Prerequisites {
     std::optional<std::string> key;
-    std::vector<JobId> after;
     Bytes output;
+    bool append = false;
     Bytes stdin;
-    BULKHEAD_JOB_REQUEST_FIELDS(key, after, output, stdin)
+    BULKHEAD_JOB_REQUEST_FIELDS(key, after, after_any, after_failure, output, append, stdin)
   };
 
   struct Out {
@@ -126,60 +96,19 @@ struct Submit {
   };
 };
 
-struct Batch {
-  static constexpr const char* kName = "Batch";
+struct Rerun {
+  static constexpr const char* kName = "Rerun";
   static constexpr const char* kAbout =
-      "Runs one job for each item, at most jobs at a time, and streams their results; call it with more. An item\n"
-      "replaces each {}, {.}, {/}, {//} and {/.} in argv, and its number each {#}; without any, it is appended. With\n"
-      "open, further items follow through Feed. The first reply gives the window: how many may be without a result,\n"
-      "and jobs: how many the pool lets run. fail_fast cancels the rest when one does not succeed.\n"
-      "With attach, output goes to descriptors from Feed or Attach, and the message may carry the working folder.\n"
-      "With a deadline it is admitted or refused whole, and fails at that time with TimedOut, or with Expired if no\n"
-      "item had started. held says, for people, why no item starts.\n"
-      "With call, each item is the input of a call to the pool's workers, and there is no argv.";
+      "Submits a finished detached job of the caller's again, with its command, folder, input, pool, key and options.\n"
+      "The rest is as for Submit, and comes from this request.";
 
-  struct In : JobRequest {
-    static constexpr bool kTakesFds = true;
-    std::vector<Bytes> items;
-    std::optional<unsigned> jobs;
-    bool open = false;
-    bool fail_fast = false;
-    bool attach = false;
-    std::optional<Duration> deadline;
-    bool call = false;
-    BULKHEAD_JOB_REQUEST_FIELDS(items, jobs, open, fail_fast, attach, deadline, call)
+  struct In : JobRequest, Prerequisites {
+    JobId id = 0;
+    BULKHEAD_FIELDS(id, env, empty_env, umask, ignored_signals, token, token_is_new, first_sent_at, after, after_any,
+                    after_failure)
   };
 
-  struct Out {
-    std::optional<JobId> batch;
-    std::optional<unsigned> window;
-    std::optional<unsigned> jobs;
-    std::optional<ItemResult> result;
-    std::optional<std::uint64_t> attach;  // The index of an item that is about to start.
-    bool spool = false;
-    std::optional<std::string> held;
-    BULKHEAD_FIELDS(batch, window, jobs, result, attach, spool, held)
-  };
-};
-
-struct Feed {
-  static constexpr const char* kName = "Feed";
-  static constexpr const char* kAbout =
-      "Adds items to the open batch with this token; last ends its input. The items are numbered on from the last\n"
-      "ones, or from first. The message may carry a stdout and a stderr for each.\n"
-      "Sent oneway, this and the next two methods are served even while a call on the same connection is unanswered.";
-
-  struct In {
-    static constexpr bool kTakesFds = true;
-    std::string token;
-    std::vector<Bytes> items;
-    std::optional<std::uint64_t> first;
-    bool last = false;
-    std::optional<WallTime> first_sent_at;  // The items were sent before, and may have run.
-    BULKHEAD_FIELDS(token, items, first, last, first_sent_at)
-  };
-
-  using Out = Nothing;
+  using Out = Submit::Out;
 };
 
 struct Attach {
@@ -209,6 +138,22 @@ struct Signal {
     std::string token;
     int signal = 0;
     BULKHEAD_FIELDS(token, signal)
+  };
+
+  using Out = Nothing;
+};
+
+struct Join {
+  static constexpr const char* kName = "Join";
+  static constexpr const char* kAbout =
+      "Names the pipes, by their inodes, that the job of the Run with this token reads and writes. Of jobs that pipes\n"
+      "join, those that run lend their slots to those that are queued. Send it oneway.";
+
+  struct In {
+    std::string token;
+    std::vector<std::uint64_t> reads;
+    std::optional<std::uint64_t> writes;
+    BULKHEAD_FIELDS(token, reads, writes)
   };
 
   using Out = Nothing;
@@ -380,9 +325,44 @@ struct Logs {
 struct Cancel {
   static constexpr const char* kName = "Cancel";
   static constexpr const char* kAbout =
-      "Cancels a job. One that runs gets SIGTERM now and SIGKILL after the pool's kill_grace.";
+      "Cancels a job, or a batch. One that runs gets SIGTERM now and SIGKILL after the pool's kill_grace.";
   using In = OneJob;
   using Out = JobReply;
+};
+
+struct CancelAll {
+  static constexpr const char* kName = "CancelAll";
+  static constexpr const char* kAbout =
+      "Cancels the caller's jobs and batches in a pool, or for root and the daemon's owner everybody's. Leases that "
+      "are\n"
+      "held stay. jobs says how many there were.";
+
+  using In = OnePool;
+
+  struct Out {
+    std::uint64_t jobs = 0;
+    BULKHEAD_FIELDS(jobs)
+  };
+};
+
+struct SetPriority {
+  static constexpr const char* kName = "SetPriority";
+  static constexpr const char* kAbout = "Gives a job that is queued another priority.";
+
+  struct In {
+    JobId id = 0;
+    int priority = 0;
+    BULKHEAD_FIELDS(id, priority)
+  };
+
+  using Out = JobReply;
+};
+
+struct Latest {
+  static constexpr const char* kName = "Latest";
+  static constexpr const char* kAbout = "The id of the detached job that the caller has submitted last.";
+  using In = Nothing;
+  using Out = OneJob;
 };
 
 struct Show {
@@ -396,14 +376,20 @@ struct List {
   static constexpr const char* kName = "List";
   static constexpr const char* kAbout =
       "Unfinished jobs by id, or with all also those that finished (since that time). A reply holds up to 500; if it\n"
-      "has next, ask again with that as from.";
+      "has next, ask again with that as from.\n"
+      "The other parameters filter; user is a name, and outcome implies all.";
 
   struct In {
     std::optional<std::string> pool;
     bool all = false;
     std::optional<WallTime> since;
     std::optional<JobId> from;
-    BULKHEAD_FIELDS(pool, all, since, from)
+    std::optional<JobState> state;
+    std::optional<Outcome> outcome;
+    std::optional<std::string> user;
+    std::optional<std::string> key;
+    std::optional<JobId> batch;
+    BULKHEAD_FIELDS(pool, all, since, from, state, outcome, user, key, batch)
   };
 
   struct Out {
@@ -576,9 +562,10 @@ struct Reload {
 };
 
 using Types = std::tuple<Job, ItemResult, CallResult, Shortfall, Worker, Pool, Holder, Alert, PastAlert>;
-using Methods = std::tuple<Run, Submit, Batch, Feed, Attach, Signal, Call, CallMany, Acquire, Release, Wait, WaitAll,
-                           Logs, Cancel, Show, List, Why, Status, Holders, Alerts, AlertHistory, Events, Pause, Drain,
-                           Degrade, Resume, Restart, Resize, Reload>;
+using Methods =
+    std::tuple<Run, Submit, Rerun, Batch, Feed, Attach, Signal, Join, Call, CallMany, Acquire, Release, Wait, WaitAll,
+               Logs, Cancel, CancelAll, SetPriority, Show, Latest, List, Why, Status, Holders, Alerts, AlertHistory,
+               Events, Pause, Drain, Degrade, Resume, Restart, Resize, Reload>;
 
 // The text that org.varlink.service.GetInterfaceDescription returns for `interface`.
 std::optional<std::string> describe_interface(std::string_view interface);

@@ -29,6 +29,7 @@ constexpr auto kStdios = std::to_array<std::pair<Stdio, schema::Stdio>>({
     {Stdio::captured, schema::Stdio::captured},
     {Stdio::logged, schema::Stdio::logged},
     {Stdio::file, schema::Stdio::file},
+    {Stdio::in_place, schema::Stdio::in_place},
 });
 static_assert(kStdios.size() == kValues<Stdio>.size());
 
@@ -68,6 +69,13 @@ struct Mover {
     if (!model) model.emplace(Model{});
     if (!wire) wire.emplace(Wire{});
     move(*model, *wire);
+  }
+
+  // A later field is absent while it has its default.
+  template <class T>
+  static void move(T& model, std::optional<T>& wire) {
+    if (ToWire && model != T()) wire = std::move(model);
+    if (!ToWire) model = std::move(wire).value_or(T());
   }
 
   template <class Model, class Wire>
@@ -218,6 +226,9 @@ struct Mover {
     move(model.tethered, wire.tethered);
     move(model.note, wire.note);
     move(model.enclosures, wire.enclosures);
+    move(model.client, wire.client);
+    move(model.append_output, wire.append_output);
+    move(model.setuid, wire.setuid);
   }
 
   static void move(Signal& model, schema::Signal& wire) {
@@ -279,6 +290,8 @@ struct Mover {
     move(model.answers, wire.answers);
     move(model.enclosures, wire.enclosures);
     move(model.renew_while_busy, wire.renew_while_busy);
+    move(model.in_place, wire.in_place);
+    move(model.append_output, wire.append_output);
   }
 
   static void move(Welcome& model, schema::Welcome& wire) {
@@ -291,6 +304,7 @@ struct Mover {
     move(model.ended, wire.ended);
     move(model.results_to_follow, wire.results_to_follow);
     move(model.capabilities, wire.capabilities);
+    move(model.namespaces, wire.namespaces);
   }
 
   static void move(Claim& model, schema::Claim& wire) {

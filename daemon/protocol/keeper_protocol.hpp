@@ -16,8 +16,9 @@ constexpr std::size_t kLongestMessage = std::size_t{256} << 20U;
 
 inline std::string socket_path(const std::string& state_dir) { return state_dir + "/keeper.sock"; }
 
-// Where a process's output goes. `passed` takes stdin, stdout and stderr from the message's descriptors.
-BULKHEAD_ENUM(Stdio, passed, captured, logged, file)
+// Where a process's output goes. `passed` takes stdin, stdout and stderr from the message's descriptors. With
+// `in_place` the caller has made the process, and passes a socket and a pidfd in their stead: see in_place.hpp.
+BULKHEAD_ENUM(Stdio, passed, captured, logged, file, in_place)
 
 struct Configure {
   Layout layout;
@@ -54,6 +55,9 @@ struct Launch {
   bool tethered = false;  // It serves this daemon, which passed pipes of its own: it is killed when the daemon goes.
   std::string note;       // For the next daemon; the keeper does not read it.
   std::optional<Enclosures> enclosures;  // The link sets it. With it, the result may enclose its output too.
+  std::optional<int> client;             // With `in_place`, the pid of the process's parent.
+  bool append_output = false;            // The user's file is neither emptied nor renamed.
+  bool setuid = false;                   // It gains from setuid programs.
 };
 
 struct Signal {
@@ -121,6 +125,8 @@ struct Capabilities {
       false;  // It takes ids, and refuses what it does not know. Else it answers each kind of request in order.
   bool enclosures = false;
   bool renew_while_busy = false;
+  bool in_place = false;
+  bool append_output = false;
 };
 
 // The first message to each daemon. By then the keeper has read all that the last one sent. A launch that waits for its
@@ -136,6 +142,7 @@ struct Welcome {
   std::uint64_t results_to_follow =
       0;  // Those with enclosures come as the next messages. The link adds them to `ended`.
   Capabilities capabilities;
+  std::string namespaces;  // Those of the jobs that it spawns.
 };
 
 struct Configured {

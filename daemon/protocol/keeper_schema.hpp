@@ -30,7 +30,7 @@ struct Envelope {
 BULKHEAD_ENUM(Outcome, succeeded, failed, timed_out, out_of_memory, cancelled, not_started, expired, skipped, lost,
               rejected)
 BULKHEAD_ENUM(Tier, critical, normal, sheddable)
-BULKHEAD_ENUM(Stdio, passed, captured, logged, file)
+BULKHEAD_ENUM(Stdio, passed, captured, logged, file, in_place)
 
 struct Cpus {
   std::vector<unsigned> cpus;
@@ -146,8 +146,12 @@ struct Launch {
   bool tethered = false;
   std::string note;
   std::optional<Enclosures> enclosures;
+  std::optional<int> client;
+  std::optional<bool> append_output;
+  std::optional<bool> setuid;
   BULKHEAD_FIELDS(id, compartment, argv, surroundings, timeout, kill_grace, linger, stdio, cwd_passed, input,
-                  output_path, output_limit, keep_earlier_output, measure_memory, tethered, note, enclosures)
+                  output_path, output_limit, keep_earlier_output, measure_memory, tethered, note, enclosures, client,
+                  append_output, setuid)
 };
 
 struct Signal {
@@ -244,7 +248,9 @@ struct Capabilities {
   bool answers = false;
   bool enclosures = false;
   bool renew_while_busy = false;
-  BULKHEAD_FIELDS(answers, enclosures, renew_while_busy)
+  std::optional<bool> in_place;
+  std::optional<bool> append_output;
+  BULKHEAD_FIELDS(answers, enclosures, renew_while_busy, in_place, append_output)
 };
 
 struct Welcome {
@@ -258,7 +264,9 @@ struct Welcome {
   std::vector<Ended> ended;
   Number results_to_follow = 0;
   Capabilities capabilities;
-  BULKHEAD_FIELDS(pid, lineage, outdated, cpus, avoided_cpus, running, ended, results_to_follow, capabilities)
+  std::optional<std::string> namespaces;
+  BULKHEAD_FIELDS(pid, lineage, outdated, cpus, avoided_cpus, running, ended, results_to_follow, capabilities,
+                  namespaces)
 };
 
 // A guarantee is a string, so that one which the daemon does not know spoils no report.

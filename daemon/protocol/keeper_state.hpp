@@ -24,6 +24,12 @@ struct CgroupTree {
   BULKHEAD_FIELDS(roots, controllers, moved_in, layout)
 };
 
+struct Mark {
+  std::string variable;
+  Duration leader_started{};
+  BULKHEAD_FIELDS(variable, leader_started)
+};
+
 struct JobCgroup {
   Number number = 0;
   Instant made;
@@ -38,8 +44,9 @@ struct JobCgroup {
   Number inherited_shared = 0;
   Number inherited_peak = 0;
   Duration cpu_time{};
+  std::optional<Mark> mark;
   BULKHEAD_FIELDS(number, made, path, name, memory_path, memory_is_v2, own_memory, own_limit, own_limit_is_the_pools,
-                  inherited_total, inherited_shared, inherited_peak, cpu_time)
+                  inherited_total, inherited_shared, inherited_peak, cpu_time, mark)
 };
 
 struct Activity {
@@ -78,6 +85,13 @@ struct Linger {
   BULKHEAD_FIELDS(deadline, gauge, daemons, ended, named)
 };
 
+struct Guest {
+  Descriptor socket;
+  Descriptor pidfd;
+  int session = 0;
+  BULKHEAD_FIELDS(socket, pidfd, session)
+};
+
 struct ProcessTree {
   JobCgroup cgroup;
   int leader = 0;
@@ -97,9 +111,10 @@ struct ProcessTree {
   std::optional<int> wait_status;
   Duration timeout{};
   std::optional<Instant> deadline;
+  std::optional<Guest> guest;
   BULKHEAD_FIELDS(cgroup, leader, kill_grace, longest_linger, program, folder, output_file, terminating, killed,
                   verdict, interruption, suspended, linger, has_reported, launch_failure, wait_status, timeout,
-                  deadline)
+                  deadline, guest)
 };
 
 struct Tap {

@@ -27,6 +27,8 @@ struct Job {
   std::optional<JobId> parent;
   int priority = 0;
   std::vector<JobId> after;
+  std::vector<JobId> after_any;
+  std::vector<JobId> after_failure;
   unsigned attempts = 0;
   std::optional<Outcome> outcome;
   std::optional<int> exit_code;
@@ -35,6 +37,7 @@ struct Job {
   std::optional<std::string> note;
   std::optional<unsigned> leftovers;
   bool degraded = false;
+  bool stopped = false;  // By its caller, as with Ctrl-Z.
   WallTime submitted_at;
   std::optional<WallTime> started_at;
   std::optional<WallTime> finished_at;
@@ -45,9 +48,10 @@ struct Job {
   std::optional<std::uint64_t> output_bytes;
   std::optional<std::uint64_t> output_dropped_bytes;
 
-  BULKHEAD_FIELDS(id, pool, state, kind, user, command, key, batch, parent, priority, after, attempts, outcome,
-                  exit_code, signal, reason, note, leftovers, degraded, submitted_at, started_at, finished_at,
-                  wait_seconds, run_seconds, cpu_seconds, peak_memory_bytes, output_bytes, output_dropped_bytes)
+  BULKHEAD_FIELDS(id, pool, state, kind, user, command, key, batch, parent, priority, after, after_any, after_failure,
+                  attempts, outcome, exit_code, signal, reason, note, leftovers, degraded, stopped, submitted_at,
+                  started_at, finished_at, wait_seconds, run_seconds, cpu_seconds, peak_memory_bytes, output_bytes,
+                  output_dropped_bytes)
 };
 
 struct Shortfall {
@@ -155,27 +159,6 @@ struct Alert {
 struct PastAlert : AlertSpan {
   static constexpr const char* kName = "PastAlert";
   static constexpr const char* kAbout = "until is null while it lasts.";
-};
-
-struct ItemResult {
-  static constexpr const char* kName = "ItemResult";
-  static constexpr const char* kAbout =
-      "The end of one item of a batch; index counts from 0. The output is empty where the caller passed descriptors.\n"
-      "bad_program: it did not start for a fault of the program's file, whatever its arguments.";
-
-  std::uint64_t index = 0;
-  JobId id = 0;
-  Outcome outcome = Outcome::lost;
-  int exit_code = 0;
-  std::optional<std::string> reason;
-  std::optional<std::string> note;
-  bool bad_program = false;
-  bool degraded = false;
-  Bytes stdout;
-  Bytes stderr;
-  bool truncated = false;
-
-  BULKHEAD_FIELDS(index, id, outcome, exit_code, reason, note, bad_program, degraded, stdout, stderr, truncated)
 };
 
 BULKHEAD_ENUM(EventKind, subscribed, job_queued, job_started, job_finished, job_rejected, alert_raised, alert_cleared,

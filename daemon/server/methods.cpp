@@ -24,6 +24,8 @@ void Daemon::add_methods() {
   router_.add<api::Feed>(Sessions::prepare_feed, bind_front(&Sessions::feed, &sessions_), Access::interjection);
   router_.add<api::Attach>(bind_front(&Sessions::attach, &sessions_), Access::interjection);
   router_.add<api::Signal>(bind_front(&Sessions::signal, &sessions_), Access::interjection);
+  router_.add<api::Join>(bind_front(&Sessions::join, &sessions_), Access::interjection);
+  router_.add<api::Rerun>(bind_front(rerun, services, ref(store_)));
   router_.add<api::Submit>(prepare_submit, bind_front(submit, services, ref(store_)));
   router_.add<api::Call>(prepare_call, bind_front(call_workers, services));
   router_.add<api::CallMany>(prepare_many_calls, bind_front(call_workers, services));
@@ -32,9 +34,12 @@ void Daemon::add_methods() {
   router_.add<api::Wait>(bind_front(wait_for_one, services));
   router_.add<api::WaitAll>(bind_front(wait_for_all, services));
   router_.add<api::Cancel>(bind_front(cancel, services));
+  router_.add<api::CancelAll>(bind_front(cancel_all, services));
+  router_.add<api::SetPriority>(bind_front(set_priority, services));
   router_.add<api::Logs>(bind_front(logs, services, ref(log_files_)));
 
   router_.add<api::Show>(bind_front(show, services));
+  router_.add<api::Latest>(bind_front(latest, ref(store_)));
   router_.add<api::List>(bind_front(list, services, ref(store_)));
   router_.add<api::Why>(bind_front(why, services));
   router_.add<api::Status>(status);

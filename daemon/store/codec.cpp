@@ -80,6 +80,8 @@ void match(v1::Terms& stored, auto& model, auto copy) {
   copy(stored.retries, model.retries);
   copy(stored.after, model.after);
   copy(stored.replayable, model.replayable);
+  copy(stored.after_any, model.after_any);
+  copy(stored.after_failure, model.after_failure);
 }
 
 void match(v1::JobRecord& stored, auto& model, auto copy) {
@@ -193,6 +195,7 @@ void match(v1::ExecContext& stored, auto& model, auto copy) {
   copy(stored.deference, model.deference);
   copy(stored.limits, model.limits);
   copy(stored.ignored_signals, model.ignored_signals);
+  copy(stored.may_gain_privileges, model.may_gain_privileges);
 }
 
 void match(v1::Launch& stored, auto& model, auto copy) {
@@ -200,6 +203,7 @@ void match(v1::Launch& stored, auto& model, auto copy) {
   copy(stored.surroundings, model.context);
   copy(stored.output_file, model.output_file);
   copy(stored.input, model.input);
+  copy(stored.append_output, model.append_output);
 }
 
 void match(v1::AlertSpan& stored, auto& model, auto copy) {
@@ -263,6 +267,7 @@ void match(v1::PoolSpec& stored, auto& model, auto copy) {
   copy(stored.alert_after, model.alert_after);
   copy(stored.allow, model.allow);
   copy(stored.tier, model.tier);
+  copy(stored.setuid, model.setuid);
   copy(stored.breaker, model.breaker);
   copy(stored.fallback, model.fallback);
   copy(stored.worker, model.worker);
@@ -290,6 +295,8 @@ struct Save {
       stored.cpus = model.numbers();
     } else if constexpr (NamedEnum<Stored>) {
       stored = stored_as(model);
+    } else if constexpr (kIsOptional<Stored> && !kIsOptional<Model>) {
+      if (model != Model()) stored = model;
     } else if constexpr (kIsOptional<Stored>) {
       if (model) (*this)(stored.emplace(), *model);
     } else if constexpr (kIsVector<Stored>) {
@@ -313,6 +320,8 @@ struct Load {
       const auto* found = std::ranges::find(kValues<Model>, stored, [](Model value) { return stored_as(value); });
       INVARIANT(found != kValues<Model>.end());
       model = *found;
+    } else if constexpr (kIsOptional<Stored> && !kIsOptional<Model>) {
+      model = static_cast<Model>(stored.value_or(Model()));
     } else if constexpr (kIsOptional<Stored>) {
       model.reset();
       if (stored) (*this)(*stored, model.emplace());

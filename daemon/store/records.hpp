@@ -28,7 +28,9 @@ struct Terms {
   unsigned retries = 0;
   std::vector<std::uint64_t> after;
   bool replayable = true;
-  BULKHEAD_FIELDS(timeout, queue_timeout, priority, retries, after, replayable)
+  std::optional<unsigned> after_any;  // How many of `after`, before the last `after_failure`.
+  std::optional<unsigned> after_failure;
+  BULKHEAD_FIELDS(timeout, queue_timeout, priority, retries, after, replayable, after_any, after_failure)
 };
 
 struct JobRecord {
@@ -161,16 +163,18 @@ struct ExecContext {
   Deference deference;
   std::vector<ResourceLimit> limits;
   std::uint64_t ignored_signals = 0;
-  BULKHEAD_FIELDS(identity, cwd, env, umask, nice, deference, limits, ignored_signals)
+  std::optional<bool> may_gain_privileges;
+  BULKHEAD_FIELDS(identity, cwd, env, umask, nice, deference, limits, ignored_signals, may_gain_privileges)
 };
 
-// A row of `launches`.
+// A row of `launches`. That of a finished job has no environment.
 struct Launch {
   Words argv;
   ExecContext surroundings;
   std::string output_file;
   std::string input;
-  BULKHEAD_FIELDS(argv, surroundings, output_file, input)
+  std::optional<bool> append_output;
+  BULKHEAD_FIELDS(argv, surroundings, output_file, input, append_output)
 };
 
 // Alerts.
@@ -257,8 +261,9 @@ struct PoolSpec {
   std::optional<Breaker> breaker;
   std::optional<Fallback> fallback;
   std::optional<Worker> worker;
+  std::optional<bool> setuid;
   BULKHEAD_FIELDS(name, limits, concurrency, queue, timeout, queue_timeout, kill_grace, linger, alert_after, allow,
-                  tier, breaker, fallback, worker)
+                  tier, breaker, fallback, worker, setuid)
 };
 
 struct PoolControl {

@@ -94,7 +94,11 @@ Result<> Store::transact(const Writes& writes, Space space) {
 
 Result<> Store::try_to_commit(const Writes& writes) {
   TRY(database_.run("BEGIN"));
+  latest_jobs_.clear();
   auto result = writes();
+  for (const auto& [user, id] : latest_jobs_) {
+    if (result) result = database_.run("REPLACE INTO settings VALUES ('latest/' || ?, ?)", {std::int64_t{user}, id});
+  }
   if (result) result = tally_.commit(database_);
   needs_scrubbing_ = needs_scrubbing_ || tally_.has_changed();
   if (!result) {
@@ -123,6 +127,7 @@ Result<> Store::insert(const PendingJob& job, const std::string& token, const Pr
   const JobId id = job.record.id;
   TRY(database_.run("INSERT INTO pending VALUES (?, ?, ?, ?)",
                     {id, text_or_null(job.record.pool), text_or_null(token), Blob{pack(job)}}));
+  latest_jobs_[job.record.user] = id;
   TRY(database_.run("INSERT INTO launches VALUES (?, ?)", {id, Blob{pack(launch)}}));
   for (const JobId earlier : after)
     TRY(database_.run("INSERT OR IGNORE INTO dependencies VALUES (?, ?)", {earlier, id}));
@@ -141,6 +146,7 @@ Result<> Store::finish(const FinishedJob& job, const std::string& token) {
   for (unsigned launch = 1; job.record.logged && launch <= job.result.launches(); ++launch) {
     size += os::measure_log(output_folder(state_dir_, id, launch)).kept;
   }
+  if (detached) size += TRY(keep_for_rerun(id));
   Totals* sums = TRY(totals());
   TRY(
       database_.run("INSERT OR IGNORE INTO finished VALUES (?1, ?2, "
@@ -157,8 +163,20 @@ Result<> Store::finish(const FinishedJob& job, const std::string& token) {
   for (const JobId earlier : job.record.terms.after) {
     TRY(database_.run("DELETE FROM dependencies WHERE earlier = ? AND job = ?", {earlier, id}));
   }
-  TRY(database_.run("DELETE FROM launches WHERE id = ?", {id}));
   return database_.run("DELETE FROM pending WHERE id = ?", {id});
+}
+
+// Erases the environment, and returns the size of the rest.
+Result<std::uint64_t> Store::keep_for_rerun(JobId id) {
+  std::optional<Program> launch = launch_of(id).value_or(std::nullopt);
+  if (!launch) {
+    TRY(database_.run("DELETE FROM launches WHERE id = ?", {id}));  // It may be damaged.
+    return 0;
+  }
+  launch->context = {.cwd = std::move(launch->context.cwd)};
+  const std::string blob = pack(*launch);
+  TRY(database_.run("UPDATE launches SET launch = ? WHERE id = ?", {Blob{blob}, id}));
+  return blob.size();
 }
 
 Result<> Store::add_alert(const AlertSpan& alert) {
@@ -241,6 +259,7 @@ Result<bool> Store::drop_oldest_output() {
       select_one<FinishedJob>(database_, "SELECT job FROM finished WHERE size > length(job) ORDER BY time LIMIT 1"));
   if (!job) return false;
   remove_output(*job);
+  TRY(database_.run("DELETE FROM launches WHERE id = ?", {job->record.id}));
   job->result.usage.output_dropped = job->result.usage.output_bytes;
   const std::string blob = pack(*job);
   totals_->size += blob.size() - TRY(database_.number("SELECT size FROM finished WHERE id = ?", {job->record.id}));
@@ -252,6 +271,7 @@ Result<> Store::forget(const Oldest& job, bool detached) {
   if (const auto found = detached ? TRY(find(job.id)) : std::nullopt) remove_output(*found);
   totals_->jobs.at(detached ? 1 : 0) -= 1;
   totals_->size -= job.size;
+  if (detached) TRY(database_.run("DELETE FROM launches WHERE id = ?", {job.id}));
   return database_.run("DELETE FROM finished WHERE id = ?", {job.id});
 }
 
@@ -272,6 +292,10 @@ Result<std::optional<Program>> Store::launch_of(JobId id) {
 
 Result<std::optional<FinishedJob>> Store::find(JobId id) {
   return select_one<FinishedJob>(database_, "SELECT job FROM finished WHERE id = ?", {id});
+}
+
+Result<JobId> Store::latest_job_of(Uid user) {
+  return TRY(database_.number("SELECT value FROM settings WHERE name = 'latest/' || ?", {std::int64_t{user}}));
 }
 
 Result<std::optional<JobId>> Store::find_token(const std::string& token) {

@@ -1,6 +1,7 @@
 // What outlasts the daemon: detached jobs, history, and the pools as the operator left them. Every method may block.
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "model/alert.hpp"
@@ -59,7 +60,7 @@ class Store {
   Result<> probe();
 
   // Deletes the oldest history past the bounds, and returns when there will be more to delete. For space, all output
-  // goes before any record does.
+  // and all that `rerun` needs go before any record does.
   Result<std::optional<WallTime>> prune(const HistorySpec& bounds, WallTime now);
 
   // Empties SQLite's log, in which environments of finished jobs linger, and which is less sturdy than the store.
@@ -76,6 +77,7 @@ class Store {
   Result<std::vector<SavedPool>> saved_pools();
   Result<std::set<std::string>> pools_with_pending_jobs();
   Result<JobId> highest_id();
+  Result<JobId> latest_job_of(Uid user);  // Of those that are detached. Zero if there is none.
 
   // In the order of their ids, each with the jobs that it comes after and that have yet to succeed.
   Result<> each_pending(const std::function<void(PendingJob, std::vector<JobId>)>& use);
@@ -99,6 +101,7 @@ class Store {
         ballast_(state_dir_) {}
 
   Result<> try_to_commit(const Writes& writes);
+  Result<std::uint64_t> keep_for_rerun(JobId id);
   bool regain_room();
   Result<> rewind_log();
   Result<> truncate_log();
@@ -115,6 +118,7 @@ class Store {
   Ballast ballast_;
   bool is_full_ = false;
   std::optional<Totals> totals_;
+  std::map<Uid, JobId> latest_jobs_;  // Of this transaction.
   bool needs_scrubbing_ = true;
 };
 

@@ -167,6 +167,13 @@ Result<> enter_delegated_scope(const std::string& scope, const std::string& slic
   return {};
 }
 
+Result<> attach_to_unit(const std::string& unit, const std::string& cgroup, pid_t process) {
+  const Bus bus = TRY(connect());
+  return call_manager(bus.get(), "AttachProcessesToUnit", [&](sd_bus_message* request) {
+    return ::sd_bus_message_append(request, "ssau", unit.c_str(), cgroup.c_str(), 1, process);
+  });
+}
+
 Result<> set_allowed_cpus(const std::string& unit, const std::vector<unsigned>& cpus) {
   std::vector<std::uint8_t> bits(cpus.empty() ? 0 : cpus.back() / 8 + 1);
   for (const unsigned cpu : cpus) bits[cpu / 8] |= static_cast<std::uint8_t>(1U << cpu % 8);

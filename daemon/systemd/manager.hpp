@@ -34,6 +34,9 @@ os::Fd stored_listener(const std::string& path);
 // `slice`; another user's comes from their own manager.
 Result<> enter_delegated_scope(const std::string& scope, const std::string& slice, const std::vector<pid_t>& processes);
 
+// Moves a process of this user's from another of their units to `cgroup`, a path below a delegated one.
+Result<> attach_to_unit(const std::string& unit, const std::string& cgroup, pid_t process);
+
 // Sets AllowedCPUs= until the next boot. None lifts the restriction.
 Result<> set_allowed_cpus(const std::string& unit, const std::vector<unsigned>& cpus);
 

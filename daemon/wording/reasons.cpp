@@ -44,7 +44,9 @@ Explanation explain_backlog(const Job& job) {
 std::string explain_blocked(const Job& job) {
   JobNames earlier;
   earlier.add(job.ties->after);
-  return text("comes after {}, which must succeed first", earlier.to_string());
+  const Terms& terms = job.record.terms;
+  return text("comes after {}, which must {} first", earlier.to_string(),
+              terms.after_any + terms.after_failure > 0 ? "end" : "succeed");
 }
 
 std::string explain_backoff(const Job& job, const Reader& reader, Instant now) {

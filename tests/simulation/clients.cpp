@@ -76,7 +76,7 @@ void Clients::look_up(Client& client) {
 void Clients::offer(Client& client, const lifecycle::History& history) {
   const lifecycle::Lifecycle& lifecycle = daemon_->lifecycle();
   if (client.method == Method::cancel) {
-    return daemon_->tell(lifecycle::Cancel{client.request, client.jobs.front(), Ending::cancelled("by a user")});
+    return daemon_->tell(lifecycle::Cancel{client.request, client.jobs, Ending::cancelled("by a user")});
   }
   if (client.method == Method::wait) daemon_->tell(lifecycle::Watch{client.request, client.jobs, &history});
   bool is_offered = false;

@@ -49,7 +49,8 @@ keeper::saved::JobCgroup JobCgroup::save() const {
           .inherited_total = inherited_.total,
           .inherited_shared = inherited_.shared,
           .inherited_peak = inherited_peak_,
-          .cpu_time = cpu_time_};
+          .cpu_time = cpu_time_,
+          .mark = mark_};
 }
 
 JobCgroup JobCgroup::restore(const keeper::saved::JobCgroup& saved) {
@@ -65,6 +66,7 @@ JobCgroup JobCgroup::restore(const keeper::saved::JobCgroup& saved) {
   slot.inherited_ = {.total = saved.inherited_total, .shared = saved.inherited_shared};
   slot.inherited_peak_ = saved.inherited_peak;
   slot.cpu_time_ = saved.cpu_time;
+  slot.mark_ = saved.mark;
   return slot;
 }
 
@@ -97,6 +99,7 @@ void JobCgroup::note_inherited_memory() {
 }
 
 bool JobCgroup::is_empty(pid_t leader) const {
+  if (mark_) return false;  // Only a look at every process tells.
   if (!path_) return ::kill(-leader, 0) != 0 && errno == ESRCH;
   const auto events = os::read_file(*path_ + "/cgroup.events");
   return events ? events->starts_with("populated 0") : events.error().number == ENOENT;
@@ -130,8 +133,19 @@ std::optional<Duration> JobCgroup::take_cpu_time() {
 
 // Without cgroups, the leader's session stands in. Once that is empty, a stranger may begin one with the same number.
 bool JobCgroup::holds(pid_t leader, pid_t process) const {
+  if (mark_) return bears_mark(leader, process);
   if (!path_) return ::getsid(process) == leader && os::descends_from(process, ::getpid());
   return (unified_cgroup_of(process).value_or("") + '/').starts_with(name_ + '/');
+}
+
+bool JobCgroup::bears_mark(pid_t leader, pid_t process) const {
+  auto status = os::status_of(process);
+  if (!status || status->started < mark_->leader_started) return false;
+  for (; status && status->started >= mark_->leader_started; status = os::status_of(status->parent)) {
+    if (status->pid == leader && status->started == mark_->leader_started) return true;
+  }
+  const std::string environment = '\0' + os::read_file(text("/proc/{}/environ", process)).value_or("");
+  return environment.find('\0' + mark_->variable + '\0') != std::string::npos;
 }
 
 std::vector<pid_t> JobCgroup::members(pid_t leader) const {

@@ -24,6 +24,14 @@ class JobCgroup {
   [[nodiscard]] Instant made() const { return made_; }
   [[nodiscard]] const std::optional<std::string>& path() const { return path_; }
 
+  [[nodiscard]] const std::string& name() const { return name_; }
+
+  // Without cgroups, a job that runs in place has no session of its own either. Its processes are then the first, those
+  // below it, and those that have this variable.
+  void set_mark(keeper::saved::Mark mark) { mark_ = std::move(mark); }
+  [[nodiscard]] bool is_marked() const { return mark_.has_value(); }
+  [[nodiscard]] bool holds(pid_t leader, pid_t process) const;
+
   // The job joins this instead of the cgroup's v1 memory group.
   [[nodiscard]] std::optional<std::string> legacy_memory() const;
   [[nodiscard]] bool has_own_memory() const { return own_memory_ && memory_; }
@@ -56,7 +64,7 @@ class JobCgroup {
 
  private:
   Result<> build(const PoolCgroup& pool_cgroup);
-  [[nodiscard]] bool holds(pid_t leader, pid_t process) const;
+  [[nodiscard]] bool bears_mark(pid_t leader, pid_t process) const;
 
   std::uint64_t number_ = 0;
   Instant made_ = clock_now();
@@ -69,6 +77,7 @@ class JobCgroup {
   MemoryUse inherited_;
   std::uint64_t inherited_peak_ = 0;
   Duration cpu_time_{};
+  std::optional<keeper::saved::Mark> mark_;
 };
 
 // The numbers and paths of the slots that a cgroup has, in all hierarchies.

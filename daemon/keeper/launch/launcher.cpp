@@ -110,6 +110,8 @@ spawner::Plan Launcher::plan_for(const SpawnSpec& order, const PoolCgroup& pool_
       .umask = context.umask,
       .nice = std::max({context.nice, inheritance_.nice, 0}),
       .keep_earlier_output = order.keep_earlier_output,
+      .append_output = order.append_output,
+      .setuid = order.setuid,
       .change_user = inheritance_.identity.uid == 0 && who != inheritance_.identity,
       .uid = who.uid,
       .gid = who.gid,

@@ -26,6 +26,8 @@ struct SpawnSpec {
   std::string_view output_file = {};    // It is created or emptied first, with the user's rights.
   bool keep_earlier_output = false;     // It is renamed before that.
   std::optional<WordsFile> words = {};  // In place of `argv` and `context.env`.
+  bool append_output = false;           // The output file is not emptied.
+  bool setuid = false;
 
   // The first argument, for messages.
   [[nodiscard]] std::string program() const;

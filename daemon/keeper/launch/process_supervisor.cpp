@@ -27,14 +27,17 @@ Duration cpu_time_of(const rusage& usage) {
          Duration(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
 }
 
-// The next child that has exited, which is left unreaped, or 0.
+// The next child that has exited, which is left unreaped, or 0. It leaves alone what another thread holds by tracing
+// it.
 pid_t peek_exited(idtype_t kind, pid_t pid) {
   siginfo_t exited{};
-  ::waitid(kind, pid, &exited, WEXITED | WNOHANG | WNOWAIT);
+  ::waitid(kind, pid, &exited, WEXITED | WNOHANG | WNOWAIT | __WNOTHREAD);
   return exited.si_pid;
 }
 
-bool leader_has_exited(const ProcessTree& tree) { return tree.wait_status || peek_exited(P_PID, tree.leader) != 0; }
+bool leader_has_exited(const ProcessTree& tree) {
+  return tree.wait_status || (tree.holds_leader() && peek_exited(P_PID, tree.leader) != 0);
+}
 
 }  // namespace
 
@@ -44,22 +47,26 @@ ProcessSupervisor::ProcessSupervisor(event::Loop& loop, isolation::Spawner::Part
       child_watch_(loop, SIGCHLD, [this] { reap(); }),
       reap_timer_(loop, [this] { reap(); }) {}
 
-Result<> ProcessSupervisor::launch(const Order& order, OnStart on_start, OnEnd on_end) {
-  if (++launches_ % kMostUnreadReports == 0) take_reports();
+Result<std::shared_ptr<ProcessTree>> ProcessSupervisor::plan_tree(const Order& order, OnEnd on_end) {
   const auto found = pool_cgroups_.find(order.pool);
   if (found == pool_cgroups_.end()) return fail("the keeper has no cgroup {}", order.pool);
   const isolation::PoolCgroup& pool_cgroup = *found->second;
   const bool own_memory = pool_cgroup.groups[isolation::Controller::memory] &&
                           (order.measure_memory || pool_cgroup.spec.limits.limit_memory());
   isolation::JobCgroup slot = TRY(cgroup_cache_.take(pool_cgroup, own_memory));
-  const auto unborn = std::make_shared<Tree>(
+  return std::make_shared<Tree>(
       Tree{.pool_cgroup = found->second,
            .slot = std::move(slot),
            .kill_grace = order.kill_grace,
            .on_end = std::move(on_end),
            .names = {order.spawn.program(), order.spawn.context.cwd, std::string(order.spawn.output_file)},
            .longest_linger = order.linger});
+}
 
+Result<> ProcessSupervisor::launch(const Order& order, OnStart on_start, OnEnd on_end) {
+  if (++launches_ % kMostUnreadReports == 0) take_reports();
+  const std::shared_ptr<Tree> unborn = TRY(plan_tree(order, std::move(on_end)));
+  const isolation::PoolCgroup& pool_cgroup = *unborn->pool_cgroup;
   const auto done = [this, unborn, timeout = order.timeout, on_start = std::move(on_start)](Result<pid_t> leader) {
     if (!leader) {
       cgroup_cache_.give_back(*unborn->pool_cgroup, std::move(unborn->slot), false);
@@ -67,6 +74,7 @@ Result<> ProcessSupervisor::launch(const Order& order, OnStart on_start, OnEnd o
     }
     unborn->leader = *leader;
     Tree& tree = enrol(std::move(*unborn));
+    note_leader(tree);
     follow_pool_cgroup(tree);
     starting_[tree.pool()].emplace_back(tree.slot.number(), clock_now());
     if (has_reaping_backlog_) reaping_turns_.push_back(tree.pool(), tree.slot.number());
@@ -100,14 +108,17 @@ bool ProcessSupervisor::is_behind(const std::string& pool) {
 
 ProcessTree& ProcessSupervisor::enrol(Tree tree) {
   const Handle handle = tree.slot.number();
-  // Without cgroups a tree outlives its first process under that number, which a newer one may have by now.
-  if (!tree.wait_status || !leaders_.contains(tree.leader)) leaders_[tree.leader] = handle;
   Tree& held = trees_[handle] = std::move(tree);
   const std::shared_ptr<Agenda> agenda = agenda_of(held.pool());
   held.deadline = std::make_unique<Alarm>(agenda, [this, &held] { on_deadline(held); });
   held.inspection = std::make_unique<Alarm>(agenda, [this, &held] { inspect(held); });
   if (held.slot.legacy_memory()) held.inspection->set_after(kSlowestInspection);
   return held;
+}
+
+// Without cgroups a tree outlives its first process under that number, which a newer one may have by now.
+void ProcessSupervisor::note_leader(const Tree& tree) {
+  if (!tree.wait_status || !leaders_.contains(tree.leader)) leaders_[tree.leader] = tree.slot.number();
 }
 
 std::shared_ptr<Agenda> ProcessSupervisor::agenda_of(const std::string& pool) {
@@ -119,6 +130,7 @@ std::shared_ptr<Agenda> ProcessSupervisor::agenda_of(const std::string& pool) {
 void ProcessSupervisor::signal(Handle handle, int signal) {
   Tree& tree = trees_.at(handle);
   if (signal == SIGSTOP || signal == SIGCONT) tree.circumstances.suspended = signal == SIGSTOP;
+  if (tree.guest) return;  // Its client has delivered it.
   // No process is left whose status could tell that the others were interrupted.
   if (os::ends_a_program(signal) && leader_has_exited(tree)) return stop(handle, Ending::cancelled_by(signal), false);
   // The user signals mean something only to the program that asked for them, and would kill its children.
@@ -129,7 +141,7 @@ void ProcessSupervisor::signal(Handle handle, int signal) {
 // To the first process's group or, with `to_all` or once that process is reaped, to every process.
 void ProcessSupervisor::send(const Tree& tree, std::vector<int> signals, bool to_all) {
   std::optional<pid_t> signalled_group;
-  if (!tree.wait_status) {
+  if (tree.holds_leader()) {
     for (const int signal : signals) {
       // A child that has only just been forked has no group of its own yet.
       if (::kill(-tree.leader, signal) != 0) ::kill(tree.leader, signal);
@@ -175,15 +187,16 @@ void ProcessSupervisor::terminate(Tree& tree) {
   tree.stage = Stage::terminating;
   send(tree, {SIGTERM, SIGCONT}, true);  // A stopped process would not act on the first.
   tree.deadline->set_after(tree.kill_grace);
+  if (tree.guest) tree.inspection->set_after(0s);
 }
 
 void ProcessSupervisor::kill(Tree& tree) {
   if (tree.stage == Stage::killed) return;
   tree.stage = Stage::killed;
-  if (!tree.wait_status) send(tree, {SIGKILL}, false);
+  if (tree.holds_leader()) send(tree, {SIGKILL}, false);
   chores_.post(tree.pool(), [slot = tree.slot, leader = tree.leader] { slot.kill(leader); });
   tree.deadline->set_after(kSlowestDeath);
-  if (tree.wait_status) tree.inspection->set_no_later_than(clock_now() + kSlowestInspection);
+  if (!tree.holds_leader()) tree.inspection->set_no_later_than(clock_now() + kSlowestInspection);
 }
 
 void ProcessSupervisor::take_reports() {
@@ -235,7 +248,7 @@ void ProcessSupervisor::reap_by_turns(std::vector<Handle>& stirred) {
   for (std::size_t looks = 0; looks < kMostReapedInATurn && !reaping_turns_.empty(); ++looks) {
     const Handle handle = reaping_turns_.pop();
     const auto tree = trees_.find(handle);
-    if (tree == trees_.end() || tree->second.wait_status) continue;
+    if (tree == trees_.end() || !tree->second.holds_leader()) continue;
     if (leader_has_exited(tree->second)) {
       reap_child(tree->second.leader);
       stirred.push_back(handle);
@@ -266,6 +279,8 @@ std::optional<ProcessSupervisor::Handle> ProcessSupervisor::reap_child(pid_t pid
 }
 
 void ProcessSupervisor::inspect(Tree& tree) {
+  // Its client may be stopped or gone, and the status matters no more.
+  if (tree.guest && tree.guest->has_died() && tree.verdict && !tree.wait_status) tree.wait_status = SIGKILL;
   if (tree.wait_status && tree.slot.is_empty(tree.leader)) return finish(tree);
   // Under cgroup v1 the kernel kills one process, and leaves the rest of the job to us.
   if (tree.slot.legacy_memory() && tree.slot.saw_oom_kill()) kill(tree);
@@ -273,14 +288,14 @@ void ProcessSupervisor::inspect(Tree& tree) {
   // A cgroup may count a process for a moment after it was reaped, and is slow to announce that it is empty.
   if (tree.inspection_delay > 0s) survey(tree);
   // In its grace there is nothing to decide, and its last process is our child, whose death we hear of.
-  const Duration slowest = tree.stage == Stage::terminating ? kSlowestDeath : kSlowestInspection;
+  const Duration slowest = tree.stage == Stage::terminating && !tree.guest ? kSlowestDeath : kSlowestInspection;
   tree.inspection_delay = std::clamp(2 * tree.inspection_delay, kFirstInspection, slowest);
   tree.inspection->set_after(tree.inspection_delay);
 }
 
 // Looks at the processes that have outlived the first.
 void ProcessSupervisor::survey(Tree& tree) {
-  if (tree.stage != Stage::running || tree.is_being_surveyed) return;
+  if ((tree.stage != Stage::running && !tree.slot.is_marked()) || tree.is_being_surveyed) return;
   if (!tree.linger) tree.linger = std::make_shared<Linger>(tree.linger_terms(), clock_now());
   tree.is_being_surveyed = true;
   surveys_.post(tree.pool(), [this, &tree, slot = tree.slot, leader = tree.leader, alive = std::weak_ptr(tree.linger)] {
@@ -296,8 +311,8 @@ void ProcessSupervisor::survey(Tree& tree) {
 
 void ProcessSupervisor::review(Tree& tree, const Processes& processes) {
   tree.is_being_surveyed = false;
+  if (processes.empty() && !tree.slot.path()) return finish(tree);  // Any group with its number is a stranger's.
   if (tree.stage != Stage::running) return;
-  if (processes.empty() && !tree.slot.path()) return finish(tree);  // The group with its number is a stranger's.
   const Linger::Orders orders = tree.linger->review(processes, tree.circumstances, clock_now());
   if (orders.end_all) {
     tree.verdict = orders.verdict;
@@ -329,10 +344,12 @@ void ProcessSupervisor::finish(Tree& tree) {
   const OnEnd on_end = std::move(tree.on_end);
 
   // Chores may still be aimed at a slot that was signalled, and some kernels kill every later child of a killed cgroup.
-  const bool untouched = tree.stage == Stage::running && !tree.linger && !WIFSIGNALED(*tree.wait_status) &&
-                         ending.outcome != Outcome::out_of_memory;
+  const bool untouched = tree.stage == Stage::running && !tree.linger && !tree.guest &&
+                         !WIFSIGNALED(*tree.wait_status) && ending.outcome != Outcome::out_of_memory;
   cgroup_cache_.give_back(*tree.pool_cgroup, std::move(tree.slot), untouched);
-  if (leaders_[tree.leader] == handle) leaders_.erase(tree.leader);
+  if (const auto leader = leaders_.find(tree.leader); leader != leaders_.end() && leader->second == handle) {
+    leaders_.erase(leader);
+  }
   trees_.erase(handle);
   on_end(ending, usage);
 }
@@ -385,6 +402,13 @@ ProcessSupervisor::Handle ProcessSupervisor::restore(const saved::ProcessTree& s
                              : std::make_shared<isolation::PoolCgroup>(isolation::PoolCgroup{{pool}});
   restored.on_end = std::move(on_end);
   Tree& tree = enrol(std::move(restored));
+  if (const auto& guest = saved.guest) {
+    const auto take = [](saved::Descriptor fd) { return os::SharedFd::foreign(os::Fd(fd.number), nullptr); };
+    host(tree, take(guest->socket), take(guest->pidfd), guest->session);
+  } else {
+    note_leader(tree);
+  }
+  if (saved.linger) tree.linger = std::make_shared<Linger>(tree.linger_terms(), *saved.linger);
   if (saved.deadline) tree.deadline->set(*saved.deadline);
   if (tree.wait_status) tree.inspection->set_after(0s);
   return tree.slot.number();
@@ -406,6 +430,7 @@ void ProcessSupervisor::restore(const saved::Supervisor& saved) {
 std::optional<ProcessSupervisor::Handle> ProcessSupervisor::tree_of(pid_t pid) {
   spawner_.notice_child();
   if (!cgroup_root_) {
+    if (const auto marked = marked_tree_of(pid)) return marked;
     const auto leader = leaders_.find(::getsid(pid));
     return leader == leaders_.end() ? std::nullopt : std::optional(leader->second);
   }

@@ -7,6 +7,7 @@
 #include "base/round_robin.hpp"
 #include "keeper/launch/cgroup_cache.hpp"
 #include "keeper/launch/launcher.hpp"
+#include "keeper/launch/move_in.hpp"
 #include "keeper/launch/process_tree.hpp"
 
 namespace bulkhead::keeper {
@@ -35,6 +36,9 @@ class ProcessSupervisor {
 
   // One launch at a time. Unless it fails here, `on_start` is called later, in the midst of other work.
   Result<> launch(const Order& order, OnStart on_start, OnEnd on_end);
+
+  // For a process that its client has made. Any number may be under way. `on_start` is called from the loop.
+  Result<> take_in(const Order& order, const isolation::Applicant& applicant, OnStart on_start, OnEnd on_end);
 
   // Whether the pool's CPUs have yet to bring its latest children as far as exec. More would start no sooner, and a
   // crowd of them, waiting for a CPU with the kernel's locks in their hands, stalls the jobs of other pools.
@@ -69,7 +73,13 @@ class ProcessSupervisor {
   using Tree = ProcessTree;
   using Stage = ProcessTree::Stage;
 
+  // supervised_guests.cpp
+  void host(Tree& tree, os::SharedFd socket, os::SharedFd pidfd, pid_t session);
+  [[nodiscard]] std::optional<Handle> marked_tree_of(pid_t pid) const;
+
+  Result<std::shared_ptr<Tree>> plan_tree(const Order& order, OnEnd on_end);
   Tree& enrol(Tree tree);
+  void note_leader(const Tree& tree);
   void follow_pool_cgroup(Tree& tree);
   void on_deadline(Tree& tree);
   void send(const Tree& tree, std::vector<int> signals, bool to_all);
@@ -99,8 +109,9 @@ class ProcessSupervisor {
   std::optional<std::string> cgroup_root_;
 
   std::map<std::string, Duration> reaped_cpu_time_;
-  os::Background chores_{"chores"};  // Each pool has a lane on these two.
+  os::Background chores_{"chores"};  // Each pool has a lane on these three.
   os::Background surveys_{"surveys"};
+  os::Background moves_{"moves"};
   CgroupCache cgroup_cache_{loop_, chores_};
   event::SignalWatch child_watch_;
   event::Timer reap_timer_;

@@ -72,7 +72,8 @@ saved::ProcessTree ProcessTree::save() const {
           .launch_failure = save_ending(launch_failure),
           .wait_status = wait_status,
           .timeout = timeout,
-          .deadline = deadline->when()};
+          .deadline = deadline->when(),
+          .guest = guest ? std::optional(guest->save()) : std::nullopt};
 }
 
 ProcessTree ProcessTree::restore(const saved::ProcessTree& saved) {
@@ -89,7 +90,6 @@ ProcessTree ProcessTree::restore(const saved::ProcessTree& saved) {
                    .timeout = saved.timeout};
   if (saved.terminating) tree.stage = Stage::terminating;
   if (saved.killed) tree.stage = Stage::killed;
-  if (saved.linger) tree.linger = std::make_shared<Linger>(tree.linger_terms(), *saved.linger);
   return tree;
 }
 

@@ -3,6 +3,7 @@
 
 #include "keeper/cgroups/job_cgroup.hpp"
 #include "keeper/launch/agenda.hpp"
+#include "keeper/launch/guest.hpp"
 #include "keeper/launch/launch_failure.hpp"
 #include "keeper/launch/linger.hpp"
 
@@ -32,15 +33,21 @@ struct ProcessTree {
   std::unique_ptr<Alarm> deadline;
   std::unique_ptr<Alarm> inspection;
   Duration inspection_delay{};
+  std::unique_ptr<Guest> guest;  // If it runs in place.
 
   [[nodiscard]] const std::string& pool() const { return pool_cgroup->spec.name; }
-  [[nodiscard]] Linger::Terms linger_terms() const { return {leader, longest_linger, kill_grace}; }
+  [[nodiscard]] Linger::Terms linger_terms() const {
+    return {guest ? guest->session() : leader, longest_linger, kill_grace};
+  }
+
+  // Its first process is our child and has not been reaped, so its number and its group's are still its own.
+  [[nodiscard]] bool holds_leader() const { return !guest && !wait_status; }
 
   // Once its first process is reaped. Nothing if it ran out of memory, which takes its pool's other jobs to explain.
   [[nodiscard]] std::optional<Ending> ending() const;
 
   [[nodiscard]] saved::ProcessTree save() const;
-  // Without its cgroup, its alarms and `on_end`.
+  // Without its cgroup, its alarms, its guest and `on_end`.
   static ProcessTree restore(const saved::ProcessTree& saved);
 };
 

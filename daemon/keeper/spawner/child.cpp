@@ -167,8 +167,8 @@ bool drop_capabilities(Child& child) {
 
 // Until it execs, this process holds descriptors that its user must not get at. The signal comes after the change of
 // user, which would clear it.
-bool give_up_privileges(Child& /*child*/) {
-  return ::prctl(PR_SET_DUMPABLE, 0) == 0 && ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+bool give_up_privileges(Child& child) {
+  return ::prctl(PR_SET_DUMPABLE, 0) == 0 && (child.plan.setuid || ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0) &&
          ::prctl(PR_SET_PDEATHSIG, SIGKILL) == 0;
 }
 
@@ -215,8 +215,8 @@ bool keep_earlier_output(Child& child) {
 bool open_output(Child& child) {
   if (*child.output_file == '\0') return true;
   const bool file_writer = child.plan.argument_count == 0;
-  const int fd =
-      ::open(child.output_file, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | (file_writer ? O_APPEND : O_TRUNC), 0666);
+  const int mode = file_writer || child.plan.append_output ? O_APPEND : O_TRUNC;
+  const int fd = ::open(child.output_file, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | mode, 0666);
   return fd >= 0 && (!file_writer || ::dup2(fd, STDOUT_FILENO) >= 0);
 }
 

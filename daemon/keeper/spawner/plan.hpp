@@ -69,6 +69,8 @@ struct Plan {
   std::optional<int> io_priority;
   std::optional<int> oom_score;
   bool keep_earlier_output = false;
+  bool append_output = false;
+  bool setuid = false;
   bool change_user = false;
   uid_t uid = 0;
   gid_t gid = 0;

@@ -24,6 +24,8 @@ struct Command {
   os::SharedFds fds = {};
   os::SharedFd folder = {};
 
+  std::optional<int> client = {};  // In place.
+
   // Either takes the place of the program's own input.
   Payload input_bytes = {};
   os::SharedFd input_pipe = {};

@@ -62,12 +62,6 @@ lifecycle::Exited as_event(keeper::Ended ended) {
 
 }  // namespace
 
-bool is_own_variable(std::string_view entry) {
-  return entry.starts_with("BULKHEAD_") &&
-         (entry.starts_with("BULKHEAD_SOCKET=") || entry.starts_with("BULKHEAD_POOL=") ||
-          entry.starts_with("BULKHEAD_JOB_ID=") || entry.starts_with("BULKHEAD_FALLBACK_"));
-}
-
 std::map<JobId, lifecycle::KeptJob> kept_jobs(const keeper::Welcome& welcome) {
   std::map<JobId, lifecycle::KeptJob> kept;
   const auto add = [&](JobId id, const std::string& note, Instant since) {
@@ -96,10 +90,13 @@ void ProcessExecutor::launch(const lifecycle::Launch& effect, const PoolSpec& po
       .input = command.input_bytes.empty() ? Payload(command.program->input, command.program) : command.input_bytes,
       .output_path = is_logged ? store::output_folder(places_.state_dir, id, number) : command.program->output_file,
       .output_limit = job.is_detached ? history_.job_output : api::kLongestCapture,
-      .keep_earlier_output = command.stdio == keeper::Stdio::file && number > 1,
+      .keep_earlier_output = command.stdio == keeper::Stdio::file && number > 1 && !command.program->append_output,
       .measure_memory = job.is_detached,
       .tethered = job.is_fleeting(),
       .note = job.is_fleeting() ? "" : store::pack_note(note_on(job)),
+      .client = command.client,
+      .append_output = command.program->append_output,
+      .setuid = pool.setuid && command.program->context.may_gain_privileges,
   };
   if (job.progress->in_fallback) become_fallback(launch, pool, *job.progress->previous);
   if (command.folder) command.fds.push_back(std::move(command.folder));
@@ -124,6 +121,9 @@ void ProcessExecutor::launch(const lifecycle::Launch& effect, const PoolSpec& po
 void ProcessExecutor::send_prepared(JobId job, Result<keeper::Launch> launch, Preparation preparation) {
   if (launch && launch->enclosures && !keeper_.welcome().capabilities.enclosures) {
     launch = fail("the keeper is of an earlier release, and cannot pass a payload to a fallback");
+  }
+  if (launch && launch->append_output && !keeper_.welcome().capabilities.append_output) {
+    launch = fail("the keeper is of an earlier release until it is next idle, and would empty the output file");
   }
   if (!launch)
     return inbox_.tell(lifecycle::Declined{job, Ending::decided(Outcome::not_started, launch.error().message)});

@@ -8,9 +8,6 @@
 
 namespace bulkhead::server {
 
-// The names of the variables that bulkhead sets for a job, which it never takes from the caller.
-bool is_own_variable(std::string_view entry);
-
 // The jobs that a keeper has, by their notes.
 std::map<JobId, lifecycle::KeptJob> kept_jobs(const keeper::Welcome& welcome);
 

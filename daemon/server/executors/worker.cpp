@@ -30,7 +30,8 @@ Result<> Worker::start(const PoolSpec& pool, const WorkerSpec& spec) {
       {.cgroup = cgroup_of_pool(pool.name),
        .argv = spec.command,
        .context = std::move(context),
-       .kill_grace = pool.kill_grace},
+       .kill_grace = pool.kill_grace,
+       .setuid = pool.setuid},
       std::move(theirs), [self = shared_from_this()](const keeper::Ended& ended) { self->on_end(ended); });
   return {};
 }

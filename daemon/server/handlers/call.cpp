@@ -47,6 +47,8 @@ class Calls : public Requester {
   }
 
   void ask_for_admission() {
+    const policy::Pool* home = parents_pool_ ? services_.rules.pools.find(*parents_pool_) : nullptr;
+    if (!request_.pool && home != nullptr && home->spec().worker) request_.pool = home->name();
     auto record =
         services_.rules.make_record(caller(), JobKind::call, request_.pool,
                                     {request_.timeout, request_.queue_timeout, request_.priority.value_or(0)});

@@ -1,9 +1,27 @@
-// Cancel. Once the caller is told, a crash does not undo it.
+// Cancel and CancelAll. Once the caller is told, a crash does not undo it.
 #include "server/handlers/methods.hpp"
 #include "server/telemetry/views.hpp"
 
 namespace bulkhead::server {
 namespace {
+
+constexpr std::size_t kMostSearchedInATurn = 2000;
+constexpr std::size_t kMostCancelledInATurn = 128;
+
+Ending cancelled_by(const Caller& caller) {
+  return Ending::decided(Outcome::cancelled, "cancelled by " + caller.user.name);
+}
+
+bool may_cancel(const Caller& caller, Uid owner) { return caller.privileged || caller.identity.uid == owner; }
+
+const policy::Wait* find_batch(const policy::Pools& pools, JobId id) {
+  for (const auto& [name, pool] : pools) {
+    for (const policy::Wait* wait : pool.batches) {
+      if (wait->batch->terms.id == id) return wait;
+    }
+  }
+  return nullptr;
+}
 
 class Cancel : public Requester {
  public:
@@ -11,6 +29,8 @@ class Cancel : public Requester {
 
  private:
   void begin() override {
+    const bool is_a_job = services_.jobs.find(job_) != nullptr;
+    if (const policy::Wait* batch = is_a_job ? nullptr : find_batch(services_.rules.pools, job_)) return cancel(*batch);
     find_own({job_}, {}, [this](const lifecycle::History& history) {
       if (!history.jobs.contains(job_)) return cancel(*services_.jobs.find(job_));
       call_->reply(api::JobReply{view_of(*history.jobs.at(job_), wording::kOperator)});
@@ -19,9 +39,25 @@ class Cancel : public Requester {
   }
 
   void cancel(const lifecycle::Job& job) {
-    tell(lifecycle::Cancel{id(), job_, Ending::decided(Outcome::cancelled, "cancelled by " + caller().user.name)});
+    tell(lifecycle::Cancel{id(), {job_}, cancelled_by(caller())});
     const auto* ended = job.in<lifecycle::Ended>();
     view_ = ended != nullptr ? view_of(*ended->report, wording::kOperator) : view_of(job, wording::kOperator);
+  }
+
+  void cancel(const policy::Wait& wait) {
+    const policy::Batch& batch = *wait.batch;
+    if (!may_cancel(caller(), batch.terms.user)) {
+      return fail(protocol::fault(protocol::error::kNotPermitted, "batch {} is another user's", job_));
+    }
+    const Requester* owner = services_.requesters.find(wait.id);
+    view_ = {.id = job_,
+             .pool = batch.pool->name(),
+             .state = batch.begun ? JobState::running : JobState::queued,
+             .kind = JobKind::batch,
+             .user = owner != nullptr ? owner->caller().user.name : "",
+             .batch = job_};
+    tell(lifecycle::CallOff{wait.id, cancelled_by(caller())});
+    tell(lifecycle::Cancel{.request = id()});
   }
 
   void on(const lifecycle::Release& release) override {
@@ -34,10 +70,84 @@ class Cancel : public Requester {
   api::Job view_;
 };
 
+// The jobs of one CancelAll, the oldest first.
+struct Sweep {
+  std::string pool;
+  std::vector<JobId> jobs = {};
+  JobId searched_to = 0;
+  bool is_complete = false;
+  std::uint64_t count = 0;
+};
+
+// Cancels some of a sweep's jobs, and leaves the rest to the next. It begins with the newest, so that no slot comes
+// free for a job that is about to be cancelled, and no job starts for the failure of an earlier one.
+class CancelSome : public Requester {
+ public:
+  CancelSome(const JobServices& services, RpcCallPtr call, Sweep sweep)
+      : Requester(services, std::move(call)), sweep_(std::move(sweep)) {}
+
+ private:
+  void begin() override { sweep_.is_complete ? cancel() : search(); }
+
+  void search() {
+    const lifecycle::JobTable::List& all = services_.jobs.all();
+    auto entry = all.lower_bound(sweep_.searched_to);
+    for (std::size_t searched = 0; entry != all.end() && searched < kMostSearchedInATurn; ++entry, ++searched) {
+      const lifecycle::Job& job = **entry;
+      const bool is_meant = job.record.pool == sweep_.pool && may_cancel(caller(), job.record.user);
+      if (is_meant && !job.is_finished() && !job.in<lifecycle::Held>()) sweep_.jobs.push_back(job.id());
+    }
+    if (entry != all.end()) {
+      sweep_.searched_to = (*entry)->id();
+      return services_.loop.post(while_open([this] { search(); }));
+    }
+    sweep_.is_complete = true;
+    sweep_.count = sweep_.jobs.size();
+    call_off_batches();
+    cancel();
+  }
+
+  void call_off_batches() {
+    const policy::Pool* pool = services_.rules.pools.find(sweep_.pool);
+    if (pool == nullptr) return;
+    std::vector<lifecycle::RequestId> batches;
+    for (const policy::Wait* wait : pool->batches) {
+      if (may_cancel(caller(), wait->batch->terms.user)) batches.push_back(wait->id);
+    }
+    for (const lifecycle::RequestId batch : batches) tell(lifecycle::CallOff{batch, cancelled_by(caller())});
+  }
+
+  void cancel() {
+    std::vector<JobId>& jobs = sweep_.jobs;
+    const std::size_t count = std::min(jobs.size(), kMostCancelledInATurn);
+    tell(lifecycle::Cancel{
+        id(), {jobs.rbegin(), jobs.rbegin() + static_cast<std::ptrdiff_t>(count)}, cancelled_by(caller())});
+    jobs.resize(jobs.size() - count);
+  }
+
+  void on(const lifecycle::Release& release) override {
+    if (release.refusal) return fail(fault_for(*release.refusal));
+    if (sweep_.jobs.empty()) {
+      call_->reply(api::CancelAll::Out{sweep_.count});
+    } else {
+      start<CancelSome>(services_, call_, std::move(sweep_));
+    }
+    close();
+  }
+
+  Sweep sweep_;
+};
+
 }  // namespace
 
 void cancel(const JobServices& services, const RpcCallPtr& call, const api::Cancel::In& request) {
   start<Cancel>(services, call, request.id);
+}
+
+void cancel_all(const JobServices& services, const RpcCallPtr& call, const api::CancelAll::In& request) {
+  const policy::Pools& pools = services.rules.pools;
+  if (pools.find(request.pool) == nullptr) return call->fail(no_such_pool(pools, request.pool));
+  start<CancelSome>(services, call, Sweep{request.pool});
 }
 
 }  // namespace bulkhead::server

@@ -65,12 +65,10 @@ Checked<JobSpec> PoolRules::make_spec(const Caller& caller, JobKind kind, api::J
     return tl::unexpected(unavailable(
         {text("the job needs its user's name and home, but {}; connect again later", *caller.user.lookup_error)}));
   }
-  auto pool = choose(request.pool);
-  if (!pool) return tl::unexpected(std::move(pool.error()));
   JobRecord record{
       .kind = kind,
       .user = caller.identity.uid,
-      .pool = std::move(*pool),
+      .pool = request.pool.value_or(settings.default_pool.value_or("")),
       .command = shell_words(request.argv, kLongestShownCommand),
       .user_name = caller.user.name,
       .terms = {request.timeout, request.queue_timeout, request.priority.value_or(0), request.retries.value_or(0)}};
@@ -78,16 +76,15 @@ Checked<JobSpec> PoolRules::make_spec(const Caller& caller, JobKind kind, api::J
   return JobSpec{std::move(record),
                  std::make_shared<Program>(std::move(program)),
                  request.token ? scoped_token(caller, kind, *request.token) : "",
-                 {request.token_is_new, request.first_sent_at}};
+                 {request.token_is_new, request.first_sent_at},
+                 request.pool.has_value()};
 }
 
 Checked<JobRecord> PoolRules::make_record(const Caller& caller, JobKind kind, const std::optional<std::string>& pool,
                                           Terms terms) const {
-  auto name = choose(pool);
-  if (!name) return tl::unexpected(std::move(name.error()));
   JobRecord record{.kind = kind,
                    .user = caller.identity.uid,
-                   .pool = std::move(*name),
+                   .pool = pool.value_or(settings.default_pool.value_or("")),
                    .command = kind == JobKind::lease ? describe_lease(caller.pid) : kShownForACall,
                    .user_name = caller.user.name,
                    .terms = std::move(terms)};
@@ -95,13 +92,9 @@ Checked<JobRecord> PoolRules::make_record(const Caller& caller, JobKind kind, co
   return record;
 }
 
-Checked<std::string> PoolRules::choose(const std::optional<std::string>& named) const {
-  if (const auto& name = named ? named : settings.default_pool) return *name;
-  return tl::unexpected(no_default_pool(pools));
-}
-
 std::optional<protocol::Fault> PoolRules::check(const Caller& caller, const JobRecord& record) const {
   const policy::Pool* pool = pools.find(record.pool);
+  if (record.pool.empty() && !settings.default_pool) return no_default_pool(pools);
   if (pool == nullptr) return no_such_pool(pools, record.pool);
   const PoolSpec& spec = pool->spec();
   if (!is_allowed(caller.identity, spec)) return not_allowed(caller, spec);
@@ -123,7 +116,8 @@ ExecContext context_of(const Caller& caller) {
           .env = minimal_environment(caller.user),
           .nice = caller.nice,
           .deference = caller.deference,
-          .limits = caller.limits};
+          .limits = caller.limits,
+          .may_gain_privileges = caller.may_gain_privileges};
 }
 
 Command fallback_for_call(const Caller& caller, const lifecycle::Job& job, Payload input) {

@@ -23,6 +23,7 @@ struct JobSpec {
   std::shared_ptr<Program> program;
   std::string token;  // Scoped to the user and the kind of request; empty if there is none.
   Sending sending;
+  bool names_pool = true;  // Else it has the default, or none.
 };
 
 enum class Runs { command, calls };
@@ -40,9 +41,6 @@ struct PoolRules {
   // For a call or a lease. It has been checked.
   [[nodiscard]] Checked<JobRecord> make_record(const Caller& caller, JobKind kind,
                                                const std::optional<std::string>& pool, Terms terms) const;
-
-  // The name of the pool that a request means.
-  [[nodiscard]] Checked<std::string> choose(const std::optional<std::string>& named) const;
 
   // Whether the pool exists and takes such a job from the caller. A reload can change that, so ask right before
   // offering it.

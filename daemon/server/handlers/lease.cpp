@@ -33,7 +33,7 @@ class Lease : public Requester {
 
   void offer() {
     auto record = services_.rules.make_record(
-        caller(), JobKind::lease, request_.pool,
+        caller(), JobKind::lease, request_.pool ? request_.pool : parents_pool_,
         {.queue_timeout = request_.queue_timeout, .priority = request_.priority.value_or(0)});
     if (!record) return fail(record.error());
     tell(lifecycle::Offer{.request = id(),

@@ -13,6 +13,13 @@ struct Page {
   std::optional<JobId> next;
 };
 
+// By the view, so that no filter tells what the reader may not see.
+bool passes_filters(const api::Job& job, const api::List::In& request) {
+  const auto fits = [](const auto& filter, const auto& value) { return !filter || filter == value; };
+  return fits(request.state, job.state) && fits(request.outcome, job.outcome) && fits(request.user, job.user) &&
+         fits(request.key, job.key) && fits(request.batch, job.batch);
+}
+
 Page search_table(const JobServices& services, const api::List::In& request, const wording::Reader& reader) {
   const lifecycle::JobTable& table = services.jobs;
   Page page;
@@ -34,24 +41,26 @@ Page search_table(const JobServices& services, const api::List::In& request, con
 }
 
 // A job is in the table until its result is in the store, and for a moment in both. So none is missed.
-api::List::Out merge(Page page, const std::vector<FinishedJob>& history, const wording::Reader& reader) {
+api::List::Out merge(Page page, const std::vector<FinishedJob>& history, const api::List::In& request,
+                     const wording::Reader& reader) {
   for (const FinishedJob& job : history) {
     if (!page.next || job.record.id < *page.next) page.jobs.insert_or_assign(job.record.id, view_of(job, reader));
   }
   api::List::Out reply{.next = page.next};
-  for (auto& [id, view] : page.jobs) {
-    if (reply.jobs.size() == kPageSize) {
+  for (std::size_t seen = 0; auto& [id, view] : page.jobs) {
+    if (++seen > kPageSize) {
       reply.next = id;
       break;
     }
-    reply.jobs.push_back(std::move(view));
+    if (passes_filters(view, request)) reply.jobs.push_back(std::move(view));
   }
   return reply;
 }
 
 }  // namespace
 
-void list(const JobServices& services, AsyncStore& store, const RpcCallPtr& call, const api::List::In& request) {
+void list(const JobServices& services, AsyncStore& store, const RpcCallPtr& call, api::List::In request) {
+  if (request.outcome || request.state == JobState::finished) request.all = true;
   const auto reply = [&services, call, request](Result<std::vector<FinishedJob>> history) {
     if (!history) return call->fail(unavailable(history.error()));
     // History may have pools that are gone.
@@ -62,9 +71,10 @@ void list(const JobServices& services, AsyncStore& store, const RpcCallPtr& call
     const wording::Reader reader = reader_of(call->caller());
     Page page = search_table(services, request, reader);
     const std::size_t weight = (page.jobs.size() + history->size()) * sizeof(api::Job);
-    if (weight <= kMostBytesOnALoop) return call->reply(merge(std::move(page), *history, reader));
-    call->reply_slowly(
-        [page = std::move(page), past = std::move(*history), reader] { return merge(page, past, reader); }, weight);
+    if (weight <= kMostBytesOnALoop) return call->reply(merge(std::move(page), *history, request, reader));
+    call->reply_slowly([page = std::move(page), past = std::move(*history), request,
+                        reader] { return merge(page, past, request, reader); },
+                       weight);
   };
   if (!request.all) return reply(std::vector<FinishedJob>());
   const store::HistoryFilter filter{request.pool, request.since.value_or(WallTime()), request.from.value_or(0),

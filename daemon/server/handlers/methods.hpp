@@ -12,6 +12,7 @@ struct Submission : api::Submit::In {
 
 Checked<Submission> prepare_submit(api::Submit::In request);
 void submit(const JobServices& services, const AsyncStore& store, const RpcCallPtr& call, Submission request);
+void rerun(const JobServices& services, AsyncStore& store, const RpcCallPtr& call, api::Rerun::In request);
 
 struct PreparedCalls : api::CallRequest {
   struct Input {
@@ -34,6 +35,8 @@ void release(const JobServices& services, const RpcCallPtr& call, const api::Rel
 void wait_for_one(const JobServices& services, const RpcCallPtr& call, const api::Wait::In& request);
 void wait_for_all(const JobServices& services, const RpcCallPtr& call, api::WaitAll::In request);
 void cancel(const JobServices& services, const RpcCallPtr& call, const api::Cancel::In& request);
+void cancel_all(const JobServices& services, const RpcCallPtr& call, const api::CancelAll::In& request);
+void set_priority(const JobServices& services, const RpcCallPtr& call, const api::SetPriority::In& request);
 
 // Reads the files that the keeper writes.
 struct LogFiles {
@@ -44,8 +47,9 @@ struct LogFiles {
 void logs(const JobServices& services, LogFiles& files, const RpcCallPtr& call, const api::Logs::In& request);
 
 void show(const JobServices& services, const RpcCallPtr& call, const api::Show::In& request);
+void latest(AsyncStore& store, const RpcCallPtr& call, api::Nothing request);
 void why(const JobServices& services, const RpcCallPtr& call, const api::Why::In& request);
-void list(const JobServices& services, AsyncStore& store, const RpcCallPtr& call, const api::List::In& request);
+void list(const JobServices& services, AsyncStore& store, const RpcCallPtr& call, api::List::In request);
 
 void oldest_holders(const policy::Pools& pools, const RpcCallPtr& call, api::Nothing request);
 void active_alerts(const alerts::Board& board, const lifecycle::JobTable& jobs, const RpcCallPtr& call,

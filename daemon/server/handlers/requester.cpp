@@ -23,6 +23,11 @@ void Requester::fail(const protocol::Fault& fault) {
   close();
 }
 
+void Requester::nest_in(JobId parent) {
+  if (const lifecycle::Job* job = services_.jobs.find(parent)) parents_pool_ = job->record.pool;
+  tell(lifecycle::Nest{id_, parent});
+}
+
 void Requester::close() { services_.requesters.close(id_); }
 
 void Requester::close_at_hangup() {
@@ -51,7 +56,7 @@ lifecycle::RequestId Requesters::open(std::unique_ptr<Requester> requester) {
   const lifecycle::RequestId id = ++last_id_;
   Requester& opened = *(open_[id] = std::move(requester));
   opened.id_ = id;
-  inbox_.tell(lifecycle::Open{id, opened.deadline_});
+  inbox_.tell(lifecycle::Open{id, opened.deadline_, opened.caller().identity.uid});
   opened.begin();
   return id;
 }

@@ -19,6 +19,7 @@ struct JobServices {
   const JobFinder& finder;
   const ParentFinder& parents;
   Requesters& requesters;
+  const keeper::Welcome& keeper;
 };
 
 // A deadline runs from when its request was first sent, or else from now.
@@ -59,7 +60,7 @@ class Requester : public Owner {
   template <class Next>
   void nest(Next next) {
     services_.parents.find(call_, while_open([this, next](std::optional<JobId> parent) {
-                             if (parent) tell(lifecycle::Nest{id_, *parent});
+                             if (parent) nest_in(*parent);
                              next();
                            }));
   }
@@ -68,7 +69,7 @@ class Requester : public Owner {
   template <class Next>
   void nest(std::optional<JobId> lease, Next next) {
     if (!lease || find_lease(services_, caller(), *lease) == nullptr) return nest(next);
-    tell(lifecycle::Nest{id_, *lease});
+    nest_in(*lease);
     next();
   }
 
@@ -89,11 +90,13 @@ class Requester : public Owner {
   const JobServices& services_;
   RpcCallPtr call_;
   std::optional<Deadline> deadline_;
+  std::optional<std::string> parents_pool_;  // A request that names no pool stays there.
 
  private:
   friend class Requesters;
 
   static bool is_open(const JobServices& services, lifecycle::RequestId id);
+  void nest_in(JobId parent);
 
   lifecycle::RequestId id_ = 0;
 };
@@ -105,6 +108,9 @@ class Requesters {
 
   lifecycle::RequestId open(std::unique_ptr<Requester> requester);
   void close(lifecycle::RequestId id);
+
+  // For a request that no caller has made, and whose effects nobody needs.
+  lifecycle::RequestId take_id() { return ++last_id_; }
   [[nodiscard]] Requester* find(lifecycle::RequestId id) const;
 
   void carry_out(const lifecycle::ForRequest& effect) const;

@@ -5,8 +5,11 @@
 namespace bulkhead::server {
 
 Run::Run(const JobServices& services, RpcCallPtr call, Setup setup, os::SharedFds stdio)
-    : Session(services, std::move(call), std::move(setup)), stdio_(std::move(stdio)), charge_(*caller().account) {
-  if (spool_) stdio_.clear();  // They are the caller's own, and it will want to stand between.
+    : Session(services, std::move(call), std::move(setup)), stdio_(std::move(stdio)), charge_(*caller().account) {}
+
+std::size_t Run::fds_for_each_job() const {
+  if (setup_.stdio == Stdio::in_place) return 2;
+  return setup_.stdio == Stdio::attached ? 3 : 0;
 }
 
 void Run::begin() {
@@ -36,8 +39,9 @@ void Run::offer(const lifecycle::History* history) {
   if (const auto fault = is_known ? std::nullopt : services_.rules.check(caller(), spec.record))
     return fail_all(*fault);
   auto streams = lifecycle::Streams::ready;
-  if (setup_.stdio == Stdio::attached) {
-    if (is_known) stdio_.clear();
+  if (fds_for_each_job() > 0) {
+    // For a replay, the caller will want to stand between its own descriptors and the job.
+    if (is_known || spool_) stdio_.clear();
     streams = stdio_.empty() ? lifecycle::Streams::on_demand : lifecycle::Streams::ready_once;
   }
   tell(lifecycle::Offer{.request = id(),
@@ -53,7 +57,9 @@ void Run::offer(const lifecycle::History* history) {
 void Run::on(const lifecycle::AskForStreams& ask) {
   asked_ = ask;
   const lifecycle::Job* job = services_.jobs.find(ask.job);
-  call_->stream(api::Run::Out{.attach = true, .spool = job != nullptr && job->record.terms.replayable});
+  call_->stream(api::Run::Out{.attach = true,
+                              .spool = job != nullptr && job->record.terms.replayable,
+                              .in_place = setup_.stdio == Stdio::in_place});
 }
 
 void Run::attach(std::uint64_t index, os::SharedFds stdio) {
@@ -70,8 +76,12 @@ Result<Command> Run::command_for(const lifecycle::Job& /*job*/) {
     return bulkhead::fail("there is no room for its output: {}", Budget::describe_limit());
   }
   Command command = make_command(stdio_);
+  if (setup_.stdio == Stdio::in_place) {
+    command.stdio = keeper::Stdio::in_place;
+    command.client = caller().pid;
+  }
   // We keep no copy that we can ask for again: a pipe's reader sees its end only when all writers have closed it.
-  if (setup_.stdio == Stdio::attached) stdio_.clear();
+  if (fds_for_each_job() > 0) stdio_.clear();
   return command;
 }
 

@@ -10,7 +10,7 @@ class Run : public Session {
   Run(const JobServices& services, RpcCallPtr call, Setup setup, os::SharedFds stdio);
 
   void attach(std::uint64_t index, os::SharedFds stdio) override;
-  [[nodiscard]] std::size_t fds_for_each_job() const override { return setup_.stdio == Stdio::attached ? 3 : 0; }
+  [[nodiscard]] std::size_t fds_for_each_job() const override;
 
   // The same request has come again while this one is being served. It gets the same reply, and takes over if the first
   // caller goes.

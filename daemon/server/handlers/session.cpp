@@ -6,11 +6,15 @@ namespace bulkhead::server {
 
 Session::Session(const JobServices& services, RpcCallPtr call, Setup setup)
     : Requester(services, std::move(call), deadline_in(setup.deadline, setup.spec.sending.first_at)),
-      setup_(std::move(setup)) {
+      setup_(std::move(setup)) {}
+
+void Session::settle_pool() {
+  if (!setup_.spec.names_pool && parents_pool_) setup_.spec.record.pool = *parents_pool_;
   Terms& terms = setup_.spec.record.terms;
-  const policy::Pool* pool = services.rules.pools.find(setup_.spec.record.pool);
+  const policy::Pool* pool = services_.rules.pools.find(setup_.spec.record.pool);
   const bool fallback_follows = pool != nullptr && pool->spec().fallback && pool->spec().fallback->follows_a_start();
-  spool_ = setup_.stdio == Stdio::attached && (terms.retries > 0 || fallback_follows);
+  const bool can_spool = setup_.stdio == Stdio::attached || setup_.stdio == Stdio::in_place;
+  spool_ = can_spool && (terms.retries > 0 || fallback_follows);
   terms.replayable = spool_ || setup_.stdio == Stdio::captured;
 }
 

@@ -12,6 +12,7 @@ class Session : public Requester {
     captured,  // From the request, and into the reply.
     fixed,     // The request's descriptors, which serve one attempt only.
     attached,  // The caller passes descriptors for each attempt.
+    in_place,  // The caller makes the process for each attempt.
   };
 
   struct Setup {
@@ -37,6 +38,15 @@ class Session : public Requester {
   [[nodiscard]] bool gives_way();
 
  protected:
+  // As Requester::nest, after which the pool is known.
+  template <class Next>
+  void nest(Next next) {
+    Requester::nest([this, next] {
+      settle_pool();
+      next();
+    });
+  }
+
   // Only for a token that may have been sent before. If the store cannot be read, the keeper still has every result
   // that a client did not get.
   void look_up(std::vector<std::string> tokens, std::function<void(const lifecycle::History*)> next);
@@ -55,6 +65,9 @@ class Session : public Requester {
   Setup setup_;
   bool spool_ = false;  // The caller must be able to give another attempt the same input.
   bool is_answered_ = false;
+
+ private:
+  void settle_pool();
 };
 
 }  // namespace bulkhead::server

@@ -26,6 +26,7 @@ std::optional<protocol::Fault> check_run(const RpcCall& call, const api::Run::In
   if (!request.stdin.data.empty() && (fds >= 3 || request.attach))
     return invalid_parameter({"stdin", "cannot stand beside descriptors"});
   if (request.attach) return check_attach(call, request);
+  if (request.in_place || request.namespaces) return invalid_parameter({"in_place", "needs 'attach'"});
   if (fds >= 3 && request.retries > 0U)
     return invalid_parameter({"retries", "need 'attach' where descriptors are passed"});
   return std::nullopt;
@@ -35,6 +36,12 @@ std::optional<protocol::Fault> check_items(const std::vector<Bytes>& items) {
   const auto has_a_nul = [](const Bytes& item) { return item.data.find('\0') != std::string::npos; };
   if (std::ranges::none_of(items, has_a_nul)) return std::nullopt;
   return invalid_parameter({"items", "cannot hold a NUL character"});
+}
+
+// A client in a pid namespace above ours cannot name its child to us.
+bool runs_in_place(const api::Run::In& request, const Caller& caller, const keeper::Welcome& keeper) {
+  const bool is_wanted = request.in_place || (request.namespaces && request.namespaces != keeper.namespaces);
+  return is_wanted && keeper.capabilities.in_place && caller.pid > 0;
 }
 
 // A oneway call has no reply for the error, and the session must not go on without what it brought.
@@ -84,7 +91,9 @@ void Sessions::open(const RpcCallPtr& call, Session::Setup setup, Arguments... a
   const std::string token = setup.spec.token;
   if (!token.empty()) {
     setup.on_destroy = [this, token] {
-      if (find(token) == nullptr) by_token_.erase(token);
+      if (find(token) != nullptr) return;
+      by_token_.erase(token);
+      pipelines_.leave(token);
     };
   }
   const auto id =
@@ -100,6 +109,11 @@ void Sessions::run(const RpcCallPtr& call, api::Run::In request) {
   if (!spec) return call->fail(spec.error());
   if (Session* same = find(spec->token); same != nullptr && !same->gives_way()) {
     return static_cast<Run*>(same)->add_follower(call);
+  }
+  if (runs_in_place(request, call->caller(), services_.keeper)) {
+    spec->program->context.env = Words();  // Its process has that already.
+    return open<Run>(call, {.spec = std::move(*spec), .stdio = Stdio::in_place, .deadline = request.deadline},
+                     os::SharedFds());
   }
   spec->program->input = std::move(request.stdin.data);
 
@@ -188,6 +202,17 @@ void Sessions::attach(const RpcCallPtr& call, const api::Attach::In& request) {
         protocol::fault(protocol::error::kInvalid, "Attach takes {} descriptors here", session->fds_for_each_job()));
   }
   session->attach(request.index.value_or(0), std::move(fds));
+  call->reply(api::Nothing());
+}
+
+void Sessions::join(const RpcCallPtr& call, api::Join::In request) {
+  if (request.reads.size() > api::kMostPipes) {
+    return call->fail(invalid_parameter({"reads", text("may be at most {}", api::kMostPipes)}));
+  }
+  // A job that has just ended needs no help, and that is no error.
+  const std::string token = scoped_token(call->caller(), JobKind::run, request.token);
+  if (find(token) != nullptr)
+    pipelines_.join(token, {call->caller().identity.uid, std::move(request.reads), request.writes});
   call->reply(api::Nothing());
 }
 

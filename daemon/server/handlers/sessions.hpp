@@ -1,6 +1,7 @@
 #pragma once
 
 #include "server/handlers/batch.hpp"
+#include "server/handlers/pipelines.hpp"
 
 namespace bulkhead::server {
 
@@ -27,6 +28,7 @@ class Sessions {
   void feed(const RpcCallPtr& call, PreparedFeed request);
   void attach(const RpcCallPtr& call, const api::Attach::In& request);
   void signal(const RpcCallPtr& call, const api::Signal::In& request);
+  void join(const RpcCallPtr& call, api::Join::In request);
 
  private:
   template <class Kind, class... Arguments>
@@ -39,6 +41,7 @@ class Sessions {
 
   const JobServices& services_;
   const Budget& budget_;
+  Pipelines pipelines_{services_};
   std::unordered_map<std::string, lifecycle::RequestId> by_token_;
 };
 

@@ -1,4 +1,4 @@
-// Show and Why.
+// Show, Why and Latest.
 #include "server/handlers/methods.hpp"
 #include "server/telemetry/views.hpp"
 #include "wording/reasons.hpp"
@@ -38,6 +38,17 @@ struct Explain {
 void show(const JobServices& services, const RpcCallPtr& call, const api::Show::In& request) {
   answer_about(services, call, request.id,
                [](const auto& job, const wording::Reader& reader) { return api::JobReply{view_of(job, reader)}; });
+}
+
+void latest(AsyncStore& store, const RpcCallPtr& call, api::Nothing /*request*/) {
+  store.read<JobId>(
+      [user = call->caller().identity.uid](store::Store& opened) { return opened.latest_job_of(user); },
+      [call](const Result<JobId>& id) {
+        if (!id) return call->fail(unavailable(id.error()));
+        if (*id == 0)
+          return call->fail({protocol::error::kNoSuchJob, "name a job, since no latest one of yours is known"});
+        call->reply(api::OneJob{*id});
+      });
 }
 
 void why(const JobServices& services, const RpcCallPtr& call, const api::Why::In& request) {

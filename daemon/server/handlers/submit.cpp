@@ -25,6 +25,27 @@ bool does_the_same(const JobRecord& twin, const JobRecord& wanted) {
   return twin.fingerprint ? twin.fingerprint == wanted.fingerprint : twin.command == wanted.command;
 }
 
+bool has_the_same_place(const JobRecord& twin, const JobRecord& wanted) {
+  const auto place = [](const JobRecord& job) {
+    return std::tie(job.pool, job.terms.after, job.terms.after_any, job.terms.after_failure);
+  };
+  return place(twin) == place(wanted);
+}
+
+// Sorts each list, and puts them all in `after`.
+std::optional<protocol::Fault> gather(api::Prerequisites& lists) {
+  for (std::vector<JobId>* ids : {&lists.after, &lists.after_any, &lists.after_failure}) {
+    std::ranges::sort(*ids);
+    ids->erase(std::unique(ids->begin(), ids->end()), ids->end());
+    if (ids != &lists.after) lists.after.insert(lists.after.end(), ids->begin(), ids->end());
+  }
+  std::vector<JobId> all = lists.after;
+  std::ranges::sort(all);
+  const auto twice = std::ranges::adjacent_find(all);
+  if (twice == all.end()) return std::nullopt;
+  return protocol::fault(protocol::error::kInvalid, "job {} is named under two conditions; keep one", *twice);
+}
+
 std::string describe_place(const JobRecord& job) {
   const std::vector<JobId>& after = job.terms.after;
   return text("in pool '{}' after {}", job.pool, after.empty() ? "no job" : shorten(join(after, ", "), 200));
@@ -37,6 +58,15 @@ class Submit : public Requester {
 
  private:
   void begin() override {
+    if (spec_.names_pool || services_.rules.pools.size() == 1) return offer();
+    services_.parents.find(call_, while_open([this](std::optional<JobId> parent) {
+                             if (const lifecycle::Job* job = parent ? services_.jobs.find(*parent) : nullptr)
+                               spec_.record.pool = job->record.pool;
+                             offer();
+                           }));
+  }
+
+  void offer() {
     std::vector<std::string> tokens;
     if (!spec_.token.empty() && !spec_.sending.is_first) tokens.push_back(spec_.token);
     find_own(spec_.record.terms.after, std::move(tokens), [this](const lifecycle::History& history) {
@@ -62,7 +92,7 @@ class Submit : public Requester {
   void answer_with_twin(const JobRecord& twin, api::Submit::Out reply) {
     const JobRecord& wanted = spec_.record;
     const std::string holder = text("job {} has the key {} and has not finished", twin.id, in_quotes(twin.key));
-    if (twin.pool != wanted.pool || twin.terms.after != wanted.terms.after) {
+    if (!has_the_same_place(twin, wanted)) {
       return fail(protocol::fault(protocol::error::kInvalid,
                                   "{}, but it runs {}, not {}; wait for it or cancel it, and submit again", holder,
                                   describe_place(twin), describe_place(wanted)));
@@ -100,8 +130,8 @@ Checked<Submission> prepare_submit(api::Submit::In request) {
   if (names_a_descriptor(output))
     return bad("output", "must be a file, since the job outlives its caller's descriptors");
   if (auto fault = prepare_request(request)) return tl::unexpected(std::move(*fault));
-  std::ranges::sort(request.after);
-  request.after.erase(std::unique(request.after.begin(), request.after.end()), request.after.end());
+  if (request.append && output.empty()) return bad("append", "needs 'output'");
+  if (auto fault = gather(request)) return tl::unexpected(std::move(*fault));
   const auto fingerprint = request.key ? std::optional(fingerprint_of(request)) : std::nullopt;
   return Submission{{std::move(request)}, fingerprint};
 }
@@ -116,10 +146,13 @@ void submit(const JobServices& services, const AsyncStore& store, const RpcCallP
   auto spec = services.rules.make_spec(caller, JobKind::submit, std::move(static_cast<api::JobRequest&>(request)));
   if (!spec) return call->fail(spec.error());
   spec->record.terms.after = std::move(request.after);
+  spec->record.terms.after_any = static_cast<std::uint16_t>(request.after_any.size());
+  spec->record.terms.after_failure = static_cast<std::uint16_t>(request.after_failure.size());
   spec->record.key = request.key.value_or("");
   spec->record.fingerprint = request.fingerprint;
   spec->record.logged = request.output.data.empty();
   spec->program->output_file = std::move(request.output.data);
+  spec->program->append_output = request.append;
   spec->program->input = std::move(request.stdin.data);
   start<Submit>(services, call, std::move(*spec));
 }

@@ -11,12 +11,18 @@ namespace {
 constexpr std::size_t kMostHoldersInMessage = 8;
 
 api::Job view_of_record(const JobRecord& record, const wording::Reader& reader) {
+  const auto earlier = [&](Condition condition) {
+    const std::span<const JobId> ids = record.terms.earlier_jobs(condition);
+    return std::vector(ids.begin(), ids.end());
+  };
   api::Job view{.id = record.id,
                 .pool = record.pool,
                 .kind = record.kind,
                 .user = record.user_name,
                 .priority = record.terms.priority,
-                .after = record.terms.after,
+                .after = earlier(Condition::success),
+                .after_any = earlier(Condition::any),
+                .after_failure = earlier(Condition::failure),
                 .submitted_at = record.submitted};
   if (record.batch != 0) view.batch = record.batch;
   if (record.parent != 0) view.parent = record.parent;
@@ -81,6 +87,7 @@ api::Job view_of(const lifecycle::Job& job, const wording::Reader& reader) {
   view.state = is_running ? JobState::running : JobState::queued;
   view.attempts = progress.attempts;
   view.degraded = progress.in_fallback;
+  view.stopped = job.is_stopped;
   view.wait_seconds = progress.launches() > 0 ? progress.waited : now - job.arrived;
   view.started_at = job.life->started;
   if (is_running) view.run_seconds = now - job.since;

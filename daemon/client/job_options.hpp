@@ -1,0 +1,15 @@
+// The options of the commands that start jobs.
+#pragma once
+
+#include "base/options.hpp"
+
+namespace bulkhead::client {
+
+constexpr Option kPool{"pool", 'p', "POOL", "the pool; by default that of the job that calls, or default_pool"};
+constexpr Option kTimeout{"timeout", 0, "D", "end it this long after its start"};
+constexpr Option kQueueTimeout{"queue-timeout", 0, "D", "give up if it gets no slot in this time"};
+constexpr Option kDeadline{"deadline", 0, "D", "end it all by then, with the time in the queue"};
+constexpr Option kPriority{"priority", 0, "N", "higher goes before your other jobs; 0 by default"};
+constexpr Option kRetries{"retries", 0, "N", "try again this often after a failure"};
+
+}  // namespace bulkhead::client

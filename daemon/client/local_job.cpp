@@ -1,0 +1,175 @@
+#include "client/local_job.hpp"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "client/signals.hpp"
+#include "keeper/spawner/obstacle.hpp"
+#include "model/job.hpp"
+#include "os/process.hpp"
+#include "os/procfs.hpp"
+#include "os/sealed_file.hpp"
+#include "os/signal.hpp"
+#include "os/surroundings.hpp"
+#include "protocol/in_place.hpp"
+
+namespace bulkhead::client {
+namespace {
+
+os::Channel channel_on(os::Fd socket) {
+  return {std::move(socket), os::Channel::Framing::length_prefixed, in_place::kLongestMessage};
+}
+
+Result<std::pair<os::Fd, os::Fd>> make_stream_pair() {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return fail_errno("cannot make sockets");
+  return std::pair(os::Fd(ends[0]), os::Fd(ends[1]));
+}
+
+Result<os::Channel::Message> await_message(os::Channel& channel) {
+  while (true) {
+    if (auto message = TRY(channel.next())) return std::move(*message);
+    pollfd socket{channel.fd(), POLLIN};
+    ::poll(&socket, 1, -1);
+    if (channel.fill() == os::Channel::Intake::end) return fail("the job's process has ended before it could start");
+  }
+}
+
+// It returns only if there is nothing to run. The keeper then knows why, or never had the job.
+Result<> wait_and_exec(os::Channel to_parent, const os::SharedFds& stdio) {
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // It has a copy of the connection, whose end the daemon must see.
+  auto [ours, keepers] = TRY(make_stream_pair());
+  os::Channel to_keeper = channel_on(std::move(ours));
+  to_parent.send("", {os::SharedFd::borrowed(to_keeper.fd()), os::SharedFd(std::move(keepers))});
+  TRY(to_parent.flush());
+
+  const os::Channel::Message message = TRY(await_message(to_keeper));
+  const auto go = in_place::read_as<in_place::Go>(message.body);
+  if (!go || message.fds.size() != 1) return {};
+  Words given;
+  given.joined = TRY(os::map_sealed_file(message.fds.front().get())).view();
+  Words argv;
+  Words env;
+  for (char** entry = ::environ; *entry != nullptr; ++entry) {
+    if (!is_own_variable(*entry)) env.add(*entry);
+  }
+  for (std::size_t index = 0; const std::string_view word : given.split())
+    (index++ < go->arguments ? argv : env).add(word);
+  if (go->mark.front() != '\0') env.add(go->mark.data());
+  const std::vector<char*> arguments = os::exec_array(argv);
+  std::vector<char*> variables = os::exec_array(env);
+
+  to_parent.send("");
+  TRY(to_parent.flush());
+  ::prctl(PR_SET_PDEATHSIG, 0);  // From here on the keeper ends it, with a grace.
+  for (int fd = 0; fd < std::ssize(stdio); ++fd) ::dup2(stdio[fd].get(), fd);
+  signals::restore();
+  ::environ = variables.data();
+  ::execvp(arguments.front(), arguments.data());
+
+  spawner::Report report{.error = errno};
+  spawner::find_obstacle(arguments.front(), report);
+  to_keeper.send(in_place::bytes_of(report));
+  return to_keeper.flush();
+}
+
+}  // namespace
+
+bool needs_job_in_place() {
+  // no_new_privs is all that shows of Landlock, but every job that was spawned has it too.
+  const bool is_confined = ::prctl(PR_GET_SECCOMP) > 0 ||
+                           (::prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) > 0 && std::getenv("BULKHEAD_POOL") == nullptr);
+  return is_confined || os::has_terminal() || !os::inherited_fds().empty();
+}
+
+Result<std::unique_ptr<LocalJob>> LocalJob::fork(const os::SharedFds& stdio) {
+  auto [ours, childs] = TRY(make_stream_pair());
+  signals::catch_for_a_child();
+  const pid_t child = ::fork();
+  if (child < 0) return fail_errno("cannot make the job's process");
+  if (child == 0) {
+    ours.reset();
+    static_cast<void>(wait_and_exec(channel_on(std::move(childs)), stdio));
+    ::_exit(exit_status::kCannotRun);
+  }
+  childs.reset();
+  os::Channel from_child = channel_on(std::move(ours));
+  os::SharedFds sockets = TRY(await_message(from_child)).fds;
+  os::Fd pidfd = os::open_pidfd(child);
+  os::Fd to_keeper(sockets.size() == 2 ? ::fcntl(sockets.front().get(), F_DUPFD_CLOEXEC, 0) : -1);
+  if (!pidfd || !to_keeper) return fail_errno("cannot hand the job's process to the keeper");
+  return std::make_unique<LocalJob>(child, std::move(from_child), channel_on(std::move(to_keeper)),
+                                    os::SharedFds{sockets.back(), os::SharedFd(std::move(pidfd))});
+}
+
+LocalJob::LocalJob(pid_t child, os::Channel from_child, os::Channel to_keeper, os::SharedFds for_keeper)
+    : child_(child),
+      from_child_(std::move(from_child)),
+      to_keeper_(std::move(to_keeper)),
+      for_keeper_(std::move(for_keeper)) {}
+
+// One that has begun is the keeper's to end.
+LocalJob::~LocalJob() {
+  if (is_alive_ && !has_begun_) ::kill(child_, SIGKILL);
+  if (is_alive_) ::waitpid(child_, nullptr, has_begun_ ? WNOHANG : 0);
+}
+
+// What the keeper sends is for the child, so only its hang-up is watched for.
+void LocalJob::prepare(std::vector<pollfd>& fds) const {
+  fds.push_back({from_child_ ? from_child_->fd() : -1, POLLIN});
+  fds.push_back({is_alive_ && !has_lost_keeper_ ? to_keeper_.fd() : -1, 0});
+}
+
+void LocalJob::on_ready(std::span<const pollfd, kPolled> fds) {
+  if (fds[0].revents != 0) {
+    has_begun_ = from_child_->fill() == os::Channel::Intake::data;
+    from_child_.reset();
+  }
+  if (fds[1].revents == 0) return;
+  // Nobody would hold it to its timeout. A job that was spawned dies with its keeper too.
+  has_lost_keeper_ = true;
+  ::kill(child_, SIGKILL);
+}
+
+void LocalJob::deliver(int signal) {
+  if (!is_alive_) {
+    if (os::ends_a_program(signal))
+      tell_keeper(in_place::bytes_of(in_place::News{in_place::News::Kind::interrupted, signal}));
+    return;
+  }
+  // A terminal signals the whole group, but tells only a session's leader of a hang-up.
+  const std::optional<pid_t> sender = signals::sender_of(signal);
+  const bool has_got_it = sender ? sender == child_ : signal != SIGHUP || ::getsid(0) != ::getpid();
+  if (!has_got_it || !has_begun_) ::kill(child_, signal);
+}
+
+std::optional<int> LocalJob::follow() {
+  int status = 0;
+  if (!is_alive_ || ::waitpid(child_, &status, WNOHANG | WUNTRACED) != child_) return std::nullopt;
+  if (!WIFSTOPPED(status)) {
+    is_alive_ = false;
+    tell_keeper(in_place::bytes_of(in_place::News{in_place::News::Kind::exited, status}));
+    return std::nullopt;
+  }
+  // Without a terminal no shell waits to see it, and whoever has stopped the job will continue only the job.
+  return WSTOPSIG(status) != SIGSTOP || os::has_terminal() ? std::optional(WSTOPSIG(status)) : std::nullopt;
+}
+
+void LocalJob::resume() const {
+  siginfo_t change{};
+  ::waitid(P_PID, child_, &change, WCONTINUED | WNOHANG);
+  if (change.si_pid == 0) ::kill(child_, SIGCONT);
+}
+
+void LocalJob::tell_keeper(std::string_view message) {
+  to_keeper_.send(message);
+  static_cast<void>(to_keeper_.flush());  // A keeper that is gone has no use for it.
+}
+
+}  // namespace bulkhead::client
