@@ -336,3 +336,14 @@ def test_what_is_not_enforced_has_its_cause_and_cure_apart(start):
     lack = next(one for one in pool["shortfalls"] if one["guarantee"] == "tree_kill")
     assert f"{lack['request']}: {lack['cause']}; {lack['cure']}" in pool["not_enforced"]
     assert lack["cure"] in daemon.client("doctor", "--json").stdout
+
+
+def test_an_upgrade_keeps_a_job_that_runs_in_place(installed, start, gate, folder):
+    daemon = start()
+    with open(os.devnull) as further:
+        script = f"echo $PPID >parent; {gate.shell}; exit 7"
+        client = daemon.spawn("run", "--", "sh", "-c", script, pass_fds=[further.fileno()])
+    assert read_pid(folder / "parent") == client.pid
+    upgrade(daemon, installed)
+    gate.open()
+    assert client.wait() == 7
