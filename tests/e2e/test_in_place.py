@@ -91,7 +91,7 @@ def test_a_password_is_not_shown(shell, run):
 
 @either_way
 def test_a_pager_behind_a_job_gets_its_keys(shell, run, gate):
-    shell.press(f"{run}sh -c 'seq 1000 1100; {gate.shell}' | {run}less\n")
+    shell.press(f"{run}sh -c 'seq 1000 1500; {gate.shell}' | {run}less\n")
     shell.expect("1020")
     shell.press("/1077\n")
     shell.expect("1090")
