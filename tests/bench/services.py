@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -66,13 +67,15 @@ def useful_share(request: Request, parts: int) -> float:
 
 
 def overload() -> None:
-    async def hold() -> None:
-        async with bulkhead.lease("main"):
-            await asyncio.to_thread(time.sleep, WORK)  # The loop's own timers round up to a millisecond.
+    def hold() -> None:
+        with bulkhead.lease("main"):
+            time.sleep(WORK)
 
     share = useful_share(partial(bulkhead.call_async, "main", b""), 1)
     at_least("20 ms calls at 2.5 times capacity: answered within 250 ms, against capacity", share, 0.9)
-    at_least("… leases", useful_share(hold, 1), 0.9)
+    with ThreadPoolExecutor(5000) as executor:  # Enough that no request waits for a thread.
+        share = useful_share(lambda: asyncio.wrap_future(executor.submit(hold)), 1)
+    at_least("… leases, each on its own thread", share, 0.9)
     share = useful_share(partial(bulkhead.map_async, "main", [b""] * 6, deadline=USEFUL_WITHIN), 6)
     at_least("… whole fan-outs of 6 under a deadline", share, 0.85)
 
@@ -122,8 +125,8 @@ def leases() -> None:
 def threads() -> None:
     with running({"main": {"concurrency": 10}}) as rig, java(rig) as order:
         ten = order("parents", *[10] * 10)
-        three = order("parents", 1000, 3000, 1000)
-    at_most("three parents on Java's threads, one pool of 10", three, 5.3, "s")
+        three = [order("parents", 1000, 3000, 1000) for _ in range(3)]  # Their threads race, so the order varies.
+    at_most("three parents on Java's threads, one pool of 10, the worst of 3 runs", max(three), 5.3, "s")
     row("… ten parents on ten slots, each with ten tasks of 10 ms", f"{ten:.2f} s", "finish", True)
 
 
@@ -161,7 +164,8 @@ async def healthy_p99(path: str, hanging_rate: float) -> float:
 
 def service() -> None:
     pools = {"catalog": {"concurrency": 8}, "payments": {"concurrency": 2, "queue": 2, "timeout": "1s"}, "web": {}}
-    for place, wrapper in {"outside": [], "inside": [CLIENT, "run", "-p", "web", "--"]}.items():
+    wrappers: dict[str, list[str]] = {"outside": [], "inside": [CLIENT, "run", "-p", "web", "--"]}
+    for place, wrapper in wrappers.items():
         with running(pools) as rig, gunicorn(rig, wrapper) as path:
 
             def measure(hanging_rate: float) -> float:
