@@ -173,7 +173,7 @@ void Attempts::stop(Job& job, const Ending& ending) {
   if (job.in<Held>()) return end_lease(job, ending);
   auto* launched = job.edit<Launched>();
   if (launched == nullptr) return drop(job, ending);
-  if (launched->stop) return;
+  if (launched->stop && !job.runs_on_worker()) return;  // A call runs on after a hang-up, but not after a cancel.
   launched->stop = ending;
   core_.to_executor(Stop{&job, ending});
   // It may exit by itself first, and the next daemon must not try it again then.

@@ -7,6 +7,12 @@
 namespace bulkhead::policy {
 namespace {
 
+// The threads of several holders' fan-outs ask in no order, and each holder would get its last part late. So for this
+// long a holder's leases in its own pool take its place in the queue.
+constexpr Duration kFanOutTime = 1s;
+
+Duration time_waited(const Job& job, Instant now) { return now - (job.is_lease() ? job.since : job.arrived); }
+
 void enqueue(Job& job, Instant since) {
   job.pool->enter(job, job.ties->after.empty() ? Phase::ready : Phase::blocked, since);
 }
@@ -32,6 +38,7 @@ std::optional<Refusal> Scheduler::submit(Job& job, const Entry& entry, Instant n
     job.is_bounded = place.is_bounded;
     job.is_hurried = place.is_hurried;
     job.is_reversed = place.is_reversed;
+    if (job.is_lease() && !place.is_bounded) job.arrived = std::max(applicant.parent->since, now - kFanOutTime);
     enqueue(job, now);
     return std::nullopt;
   }
@@ -124,7 +131,7 @@ void Scheduler::start(Job& job, Instant now) {
   }
   Progress& progress = job.progress.edit();
   progress.root = !job.is_needed();
-  if (progress.attempts == 0) progress.waited = now - job.arrived;
+  if (progress.attempts == 0) progress.waited = time_waited(job, now);
   ++progress.attempts;
   pool.enter(job, Phase::running, now);
   limit_run(job);
@@ -191,7 +198,7 @@ void Scheduler::cancel(Job& job, const Ending& ending, Instant now) {
 
 void Scheduler::finish(Job& job, Ending ending, std::optional<Ending> fallback, Instant now) {
   Pool& pool = *job.pool;
-  if (job.progress->launches() == 0) job.progress.edit().waited = now - job.arrived;
+  if (job.progress->launches() == 0) job.progress.edit().waited = time_waited(job, now);
   pool.leave(job);
   job.phase = Phase::finished;
   if (job.ties.was_edited()) job.ties.edit().outcome = ending.outcome;

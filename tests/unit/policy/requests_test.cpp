@@ -64,6 +64,21 @@ TEST_F(Requests, Promise6TheChildrenOfAHolderAreNeitherBoundedNorHurried) {
   EXPECT_EQ(pool().active(), 1);
 }
 
+TEST_F(Requests, TheFanOutOfTheOldestHolderGoesFirst) {
+  configure({.concurrency = 2});
+  const JobId older = lease();
+  pass(1ms);
+  const JobId newer = lease();
+  const JobId first = lease(older);
+  lease(newer);
+  starts();
+  lease(newer);
+  pass(1ms);
+  const JobId second = lease(older);
+  end(first);
+  EXPECT_THAT(starts(), ElementsAre(second));
+}
+
 TEST_F(Requests, AServersThreadsDoNotTakeTheSlotThatAHolderHasLent) {
   configure_all({{}, {.name = "web"}, {.name = "cache"}});
   const JobId server = submit({.pool = "web"});
