@@ -28,6 +28,7 @@ pools:
   default:
     #queue: 1000          # jobs that may wait; 0 rejects when no slot is free
     #timeout: none        # from a job's start
+    #setuid: false        # true lets spawned jobs gain from sudo, sendmail and the like
     #queue_timeout: 1h    # a job that has waited this long never starts; calls and leases have 5s by default
     #kill_grace: 5s       # from SIGTERM to SIGKILL
     #linger: 1min         # how long other processes may work after the first has exited

@@ -13,13 +13,17 @@ _bulkhead() {
   done
 
   case $command:$previous:$current in
-    *:--socket:* | *:--output:*) compopt -o default; return ;;
+    *:--socket:* | *:--output:* | *:--joblog:*) compopt -o default; return ;;
     :*:-*) words='--socket --help --version' ;;
     :*) words=$(bulkhead --help | awk '/^  [a-z]/ { print $1 }') ;;
     *:*:-*) words=$(bulkhead "$command" --help 2>/dev/null | grep '^  ' | grep -oE -- '--[a-z-]+') ;;
     *:-p:* | *:--pool:* | pause:* | resume:* | drain:* | degrade:* | restart:* | resize:resize:*)
       words=$("${client[@]}" status 2>/dev/null | awk '/^POOL /, /^$/ { if (seen++) print $1 }') ;;
-    *:--after:* | wait:* | logs:* | cancel:* | show:* | why:*)
+    *:--state:*) words='queued running finished' ;;
+    *:--outcome:*) words='succeeded failed timed_out out_of_memory cancelled not_started expired skipped lost rejected' ;;
+    *:--user:*) words=$(compgen -u) ;;
+    rerun:*) words=$("${client[@]}" list --state finished 2>/dev/null | awk 'NR > 1 { print $1 }' | tail -n 500) ;;
+    *:--after*:* | priority:priority:* | wait:* | logs:* | cancel:* | show:* | why:*)
       words=$("${client[@]}" list 2>/dev/null | awk 'NR > 1 { print $1 } NR > 500 { exit }') ;;
   esac
   mapfile -t COMPREPLY < <(compgen -W "${words-}" -- "$current")
