@@ -15,13 +15,17 @@ for ((index = 2; index < CURRENT; index++)); do
 done
 
 case $command:$words[CURRENT-1]:$PREFIX in
-  *:--socket:* | *:--output:*) _files; return ;;
+  *:--socket:* | *:--output:* | *:--joblog:*) _files; return ;;
   :*:-*) found=(--socket --help --version) ;;
   :*) found=(${(f)"$(bulkhead --help | sed -nE 's/^  ([a-z]+) +/\1:/p')"}) ;;
   *:*:-*) found=(${(f)"$(bulkhead $command --help 2>/dev/null | sed -nE 's/^ +(-., )?(--[a-z-]+)( [A-Z]+)? +/\2:/p')"}) ;;
   *:-p:* | *:--pool:* | pause:* | resume:* | drain:* | degrade:* | restart:* | resize:resize:*)
     found=(${(f)"$($client status 2>/dev/null | awk '/^POOL /, /^$/ { if (seen++) print $1 }')"}) ;;
-  *:--after:* | wait:* | logs:* | cancel:* | show:* | why:*)
+  *:--state:*) found=(queued running finished) ;;
+  *:--outcome:*) found=(succeeded failed timed_out out_of_memory cancelled not_started expired skipped lost rejected) ;;
+  *:--user:*) _users; return ;;
+  rerun:*) found=(${(f)"$($client list --state finished 2>/dev/null | awk 'NR > 1 { print $1 ":" $4 }' | tail -n 500)"}) ;;
+  *:--after*:* | priority:priority:* | wait:* | logs:* | cancel:* | show:* | why:*)
     found=(${(f)"$($client list 2>/dev/null | awk 'NR > 1 { print $1 ":" $4 " in " $2 } NR > 500 { exit }')"}) ;;
 esac
 _describe bulkhead found

@@ -45,7 +45,14 @@ void Oracle::started(WorkId work, bool is_fallback) {
   expect(!book.last_run || is_failure(book.last_run->outcome), "5: only a failure is followed by another run", work);
   for (const WorkId earlier : book.work.after) {
     const std::optional<Ending>& ending = books_.at(earlier).last_run;
-    expect(ending && ending->outcome == Outcome::succeeded, "that --after holds", work);
+    const bool has_succeeded = ending && ending->outcome == Outcome::succeeded;
+    const Book& before = books_.at(earlier);
+    // An attached job that is queued at a crash comes back under another id, and one that is lost may have succeeded.
+    const bool is_unsure = !before.work.is_detached || before.may_be_lost;
+    if (book.work.condition == Condition::success) expect(has_succeeded, "that --after holds", work);
+    if (book.work.condition == Condition::failure)
+      expect(!has_succeeded || is_unsure, "that --after-failure holds", work);
+    expect(!before.is_running || is_unsure, "that a job comes after the end of another", work);
   }
   expect(book.work.key.empty() || ++running_keys_[book.work.key] == 1, "that a key runs once at a time", work);
   book.is_running = true;
@@ -139,7 +146,12 @@ void Oracle::check_truth(WorkId work, const JobResult& result) const {
       return earlier.may_be_lost || !earlier.work.is_detached || !earlier.last_run ||
              earlier.last_run->outcome != Outcome::succeeded;
     };
-    is_true(std::ranges::any_of(book.work.after, may_have_failed));
+    const auto has_succeeded = [this](WorkId id) {
+      return books_.at(id).last_run && books_.at(id).last_run->outcome == Outcome::succeeded;
+    };
+    is_true(book.work.condition == Condition::success
+                ? std::ranges::any_of(book.work.after, may_have_failed)
+                : book.work.condition == Condition::failure && std::ranges::any_of(book.work.after, has_succeeded));
   }
 
   if (result.fallback && result.fallback->outcome == Outcome::lost) return is_true(book.may_be_lost);

@@ -27,6 +27,7 @@ struct Work {
   std::string key;
   unsigned retries = 0;
   std::vector<WorkId> after;
+  Condition condition = Condition::success;
   bool is_detached = false;
   bool is_call = false;             // It is lost with the link to the keeper.
   bool is_owed_a_fallback = false;  // If it fails.

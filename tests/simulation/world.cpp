@@ -182,6 +182,10 @@ void World::add_work(Clients::Request& request, JobKind kind, const std::string&
     record.terms.after.push_back(id);
     work.after.push_back(work_of(daemon_->lifecycle().jobs().find(id)->record));
   }
+  if (!work.after.empty() && time_.one_in(2)) {
+    work.condition = time_.one_in(2) ? Condition::any : Condition::failure;
+    (work.condition == Condition::any ? record.terms.after_any : record.terms.after_failure) = 1;
+  }
   const std::optional<FallbackSpec>& fallback = known_.at(pool).fallback;
   work.is_owed_a_fallback =
       is_stable_ && fallback && fallback->concurrency == kRoomForAll && fallback->covers(Outcome::failed);
