@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import http.client
 import io
 import multiprocessing.pool
 import os
@@ -25,6 +26,7 @@ from services import HERE, LIBRARY, arrive, serving
 SLOW_START = 0.5
 RATE = 100
 SMALL_INPUT = b"x" * 100
+SMALL_OUTPUT = functions.digest(SMALL_INPUT)
 
 
 def pool_of(count: int, *arguments: object, **keys: object) -> dict[str, Any]:
@@ -122,45 +124,71 @@ def gunicorn(path: str, *options: str) -> Iterator[None]:
             server.terminate()
 
 
-def call_workers(count: int) -> None:
-    expected = functions.digest(SMALL_INPUT)
+def call_with_library(count: int) -> None:
     for _ in range(count):
-        assert bulkhead.call("main", SMALL_INPUT) == expected
+        assert bulkhead.call("main", SMALL_INPUT) == SMALL_OUTPUT
 
 
-def call_gunicorn(path: str, keeps_alive: bool, count: int) -> None:
-    """On a bare socket, since an HTTP library would cost more than the server."""
-    request = b"POST / HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%b" % (len(SMALL_INPUT), SMALL_INPUT)
-    expected = functions.digest(SMALL_INPUT)
+class UnixHttp(http.client.HTTPConnection):
+    def __init__(self, path: str) -> None:
+        super().__init__("localhost")
+        self.path = path
+
+    def connect(self) -> None:
+        self.sock = socket.socket(socket.AF_UNIX)
+        self.sock.connect(self.path)
+
+
+def post_with_library(path: str, count: int) -> None:
+    with contextlib.closing(UnixHttp(path)) as connection:
+        for _ in range(count):
+            connection.request("POST", "/", SMALL_INPUT)
+            assert connection.getresponse().read() == SMALL_OUTPUT
+
+
+def send_bare(path: str, request: bytes, last_bytes: bytes, keeps_alive: bool, count: int) -> None:
     for _ in range(1 if keeps_alive else count):
         with socket.socket(socket.AF_UNIX) as connection:
             connection.connect(path)
             for _ in range(count if keeps_alive else 1):
                 connection.sendall(request)
-                response = b""
-                while not response.endswith(expected):
+                reply = b""
+                while not reply.endswith(last_bytes):
                     piece = connection.recv(4096)
-                    assert piece, response
-                    response += piece
+                    assert piece, reply
+                    reply += piece
+                assert SMALL_OUTPUT in reply
 
 
 def small_calls() -> None:
-    callers, each = 4, 1000
+    """The callers share the CPUs, so each side has the same kind: a library, or ready-made bytes on a socket."""
+    callers, each = 4, 500
+    call = b'{"method":"io.bulkhead.Call","parameters":{"input":"%b"}}\0' % SMALL_INPUT
+    post = b"POST / HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%b" % (len(SMALL_INPUT), SMALL_INPUT)
     with serving({"main": pool_of(2, "digest")}) as rig, multiprocessing.Pool(callers) as processes:
 
-        def rate(call: Callable[[int], None]) -> float:
-            return callers * each / timed(partial(processes.map, call, [each] * callers))
+        def compare(title: str, **rivals: Callable[[int], None]) -> None:
+            def rate(caller: Callable[[int], None]) -> float:
+                return callers * each / timed(partial(processes.map, caller, [each] * callers))
+
+            rates = interleave(7, {name: partial(rate, caller) for name, caller in rivals.items()})
+            best = max(("sync", "gthread"), key=lambda name: median(rates[name]))
+            detail = (
+                f"{spread(rates['ours'], 'a second')} against {spread(rates[best], 'a second')} with {best} workers"
+            )
+            at_least(title, ratio(rates["ours"], rates[best]), 2, detail)
 
         sync, threaded = f"{rig.folder}/sync", f"{rig.folder}/threaded"
         with gunicorn(sync), gunicorn(threaded, "--worker-class=gthread"):
-            rivals = {
-                "ours": partial(rate, call_workers),
-                "sync": partial(rate, partial(call_gunicorn, sync, False)),
-                "gthread": partial(rate, partial(call_gunicorn, threaded, True)),
-            }
-            interleave(1, rivals)
-            rates = interleave(5, rivals)
-    best = max(("sync", "gthread"), key=lambda name: median(rates[name]))
-    detail = f"{spread(rates['ours'], 'a second')} against {spread(rates[best], 'a second')} with {best} workers"
-    title = "small calls from 4 Python callers to 2 Python workers, against gunicorn at its better"
-    at_least(title, ratio(rates["ours"], rates[best]), 2, detail)
+            compare(
+                "small calls to 2 Python workers, against gunicorn: the library against http.client",
+                ours=call_with_library,
+                sync=partial(post_with_library, sync),
+                gthread=partial(post_with_library, threaded),
+            )
+            compare(
+                "… both from bare sockets",
+                ours=partial(send_bare, rig.socket, call, b"\0", True),
+                sync=partial(send_bare, sync, post, SMALL_OUTPUT, False),
+                gthread=partial(send_bare, threaded, post, SMALL_OUTPUT, True),
+            )

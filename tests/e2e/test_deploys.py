@@ -142,11 +142,14 @@ def test_old_workers_do_not_time_out_while_they_could_not_be_replaced(start, cod
     assert version(daemon) == "one"
 
 
-def test_code_that_prints_as_it_starts_is_broken_too(start, code):
+@pytest.mark.parametrize(
+    "first, cause", [("echo Loading", "printed 'Loading' before it read"), ("exec sleep 600 <&-", "closed its stdin")]
+)
+def test_code_that_runs_but_cannot_serve_is_broken_too(start, code, first, cause):
     daemon = start(code.pools())
     version(daemon)
-    code.write("two", first="echo Loading")
-    assert "printed 'Loading' before it read" in daemon.client("restart", "main").stderr
+    code.write("two", first=first)
+    assert cause in daemon.client("restart", "main").stderr
     assert version(daemon) == "one"
 
 

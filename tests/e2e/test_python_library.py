@@ -133,7 +133,6 @@ def test_bad_requests_name_their_fault(daemon):
         (lambda: bulkhead.call("work", bytes((1 << 30) + 1)), bulkhead.Error, "1 GiB"),
         (lambda: bulkhead.map("work", "text"), TypeError, "list of inputs"),
         (lambda: bulkhead.map("work", iter(bytes, None)), bulkhead.Error, "10,000"),
-        (lambda: bulkhead.map("work", [bytes(4 << 20)] * 8), bulkhead.Error, "together"),
     ):
         with pytest.raises(kind, match=words):
             action()

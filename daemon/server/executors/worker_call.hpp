@@ -19,9 +19,4 @@ struct WorkerCall {
   }
 };
 
-// For an input or an output that its taker is not made for, which is no failure of the pool's.
-inline Ending too_large(std::string reason) {
-  return {.outcome = Outcome::not_started, .status = exit_status::kOwnError, .reason = std::move(reason)};
-}
-
 }  // namespace bulkhead::server

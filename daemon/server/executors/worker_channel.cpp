@@ -49,7 +49,9 @@ void WorkerChannel::watch_stdout() {
 void WorkerChannel::take_readiness(std::uint32_t events) {
   stdin_watch_.reset();
   listen();  // It may have greeted, or printed something else.
-  if (events == EPOLLOUT && stdout_watch_) listener_.became_ready();
+  if (!stdout_watch_) return;
+  if (events != EPOLLOUT) return listener_.closed_a_pipe();
+  listener_.became_ready();
 }
 
 void WorkerChannel::prepare() {
@@ -128,7 +130,7 @@ bool WorkerChannel::listen() {
   const Flow flow = read_packets();
   if (flow == Flow::ended) {
     stdout_watch_.reset();
-    listener_.closed_stdout();
+    listener_.closed_a_pipe();
   }
   if (line_.size() > checked) judge_line(checked);
   return flow == Flow::goes_on;

@@ -31,7 +31,7 @@ class WorkerChannel {
 
     // `what` completes "the worker ...". Nothing is heard after this.
     virtual void breached(const std::string& what) = 0;
-    virtual void closed_stdout() = 0;
+    virtual void closed_a_pipe() = 0;
   };
 
   WorkerChannel(event::Loop& loop, Listener& listener) : loop_(loop), listener_(listener) {}

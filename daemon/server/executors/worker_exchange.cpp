@@ -89,14 +89,15 @@ void WorkerExchange::pass_output(const Ending& ending, std::uint64_t size, std::
 void WorkerExchange::collect_output(const Ending& ending, std::uint64_t size, std::string head) {
   const bool fits = size <= api::kLongestCallData;
   const std::uint64_t left = size - head.size();
-  pump(
-      {.from = channel_.lend_stdout(), .left = left, .keeps = fits, .kept = std::move(head)},
-      [this, ending, size, fits](std::string output) {
-        channel_.take_back_stdout();
-        if (fits) return end(ending, Payload(std::move(output)));
-        end(too_large(text("the output of {} is past the size limit of {}; `bulkhead call` and the libraries take more",
-                           format_size(size), format_size(api::kLongestCallData))));
-      });
+  pump({.from = channel_.lend_stdout(), .left = left, .keeps = fits, .kept = std::move(head)},
+       [this, ending, size, fits](std::string output) {
+         channel_.take_back_stdout();
+         if (fits) return end(ending, Payload(std::move(output)));
+         end(Ending::decided(
+             Outcome::failed,
+             text("the output of {} is past the size limit of {}; `bulkhead call` and the libraries take more",
+                  format_size(size), format_size(api::kLongestCallData))));
+       });
 }
 
 void WorkerExchange::pump(event::Pump::Transfer transfer, std::function<void(std::string kept)> next) {

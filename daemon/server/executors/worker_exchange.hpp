@@ -51,7 +51,7 @@ class WorkerExchange : WorkerChannel::Listener {
   void became_ready() override { listener_.became_ready(); }
   void heard(std::string line, std::string behind) override;
   void breached(const std::string& what) override { listener_.breached(what); }
-  void closed_stdout() override { listener_.closed_a_pipe(); }
+  void closed_a_pipe() override { listener_.closed_a_pipe(); }
 
   void ask_in_a_line(Payload input);
   void collect_input();

@@ -9,8 +9,12 @@ std::optional<Ending> check_size(const WorkerCall& call, const Worker& worker) {
   const std::uint64_t size = std::max<std::uint64_t>(call.input.bytes.size(), call.input.payload_size);
   const bool is_payload = call.input.payload_size > 0 && worker.channel().dialect() == protocol::Dialect::payloads;
   if (size <= api::kLongestCallData || is_payload) return std::nullopt;
-  return too_large(text("the input is past the size limit of {} for a plain worker; one made with `serve` takes {}",
-                        format_size(api::kLongestCallData), format_size(api::kLongestPayload)));
+  // It is no failure of the pool's.
+  return Ending{
+      .outcome = Outcome::not_started,
+      .status = exit_status::kOwnError,
+      .reason = text("the input is past the size limit of {} for a plain worker; one made with `serve` takes {}",
+                     format_size(api::kLongestCallData), format_size(api::kLongestPayload))};
 }
 
 }  // namespace
