@@ -45,13 +45,11 @@ Result<> AttachedClient::pass_on_signals() {
   if (interruption_is_due_) tell<api::Signal>({token_, *interruption_});
   interruption_is_due_ = false;
   for (const int signal : signals::take()) {
-    const bool is_delivered = deliver_in_place(signal);
+    if (deliver_in_place(signal)) continue;
     if (os::ends_a_program(signal)) {
       if (makes_calls()) return Failure(Error{"interrupted", -signals::status_for(signal)});
       interruption_ = signal;
-      if (!is_delivered) heed_by_ = std::min(heed_by_, clock_now() + 2s);
-    } else if (is_delivered) {
-      continue;
+      heed_by_ = std::min(heed_by_, clock_now() + 2s);
     }
     if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU) {
       suspend(signal);
@@ -60,6 +58,12 @@ Result<> AttachedClient::pass_on_signals() {
     }
   }
   return {};
+}
+
+void AttachedClient::tell_interruption(int signal) {
+  if (!connection_.is_open()) return;
+  tell<api::Signal>({token_, signal});
+  connection_.flush();
 }
 
 void AttachedClient::suspend(int signal) {
@@ -74,12 +78,9 @@ void AttachedClient::suspend(int signal) {
 Result<> AttachedClient::reconnect() {
   if (makes_calls()) return fail("the daemon went away");
   auto reopened = connection_.reopen();
-  for (; !reopened && reopened.error().number == EINTR; reopened = connection_.reopen()) {
+  for (; !reopened && (reopened.error().number == EINTR || has_job_in_place()); reopened = connection_.reopen()) {
     for (const int signal : signals::take()) {
-      const bool is_delivered = deliver_in_place(signal);
-      if (!os::ends_a_program(signal)) continue;
-      interruption_ = signal;
-      if (is_delivered) continue;
+      if (deliver_in_place(signal) || !os::ends_a_program(signal)) continue;
       return Failure(
           Error{"the daemon is away, so the job goes on until 10s after it is back", -signals::status_for(signal)});
     }

@@ -36,6 +36,12 @@ class AttachedClient {
   // Whether a child of this process is the job, and has dealt with the signal.
   virtual bool deliver_in_place(int /*signal*/) { return false; }
 
+  // Such a job needs no daemon while it runs, so we wait for one as long.
+  [[nodiscard]] virtual bool has_job_in_place() const { return false; }
+
+  // Has the daemon know at once that the job is not to be tried again.
+  void tell_interruption(int signal);
+
   // Stops this process, and has the daemon know that of the jobs until it is continued.
   void suspend(int signal);
 
@@ -51,7 +57,7 @@ class AttachedClient {
 
   [[nodiscard]] const std::string& token() const { return token_; }
 
-  // The last signal passed on that ends most programs.
+  // The last signal passed on to the daemon that ends most programs.
   [[nodiscard]] std::optional<int> interruption() const { return interruption_; }
 
  private:

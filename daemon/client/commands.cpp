@@ -34,7 +34,7 @@ constexpr std::array kWait{Option{"timeout", 0, "D", "give up after this time; t
 constexpr std::array kLogs{Option{"follow", 'f', nullptr, "go on until the job has finished"}};
 constexpr std::array kList{kOnlyPool,
                            Option{"all", 'a', nullptr, "finished jobs too"},
-                           Option{"state", 0, "S", "only jobs that are queued, running or finished"},
+                           Option{"state", 0, "S", "only jobs that are queued, running, stopped or finished"},
                            Option{"outcome", 0, "O", "only jobs that ended so, such as failed"},
                            Option{"user", 0, "U", "only this user's jobs"},
                            Option{"key", 0, "K", "only jobs with this key"},

@@ -94,9 +94,11 @@ Result<int> show(const Invocation& invocation) {
 
 Result<int> list(const Invocation& invocation) {
   const Arguments& options = invocation.arguments;
+  const bool is_for_stopped = options.last("state") == "stopped";
   api::List::In request{.pool = options.last("pool"),
                         .all = options.has("all"),
-                        .state = TRY(choice<JobState>(options, "state")),
+                        .state = is_for_stopped ? std::nullopt : TRY(choice<JobState>(options, "state")),
+                        .stopped = is_for_stopped,
                         .outcome = TRY(choice<Outcome>(options, "outcome")),
                         .user = options.last("user"),
                         .key = options.last("key")};

@@ -42,7 +42,7 @@ Result<os::Channel::Message> await_message(os::Channel& channel) {
 }
 
 // It returns only if there is nothing to run. The keeper then knows why, or never had the job.
-Result<> wait_and_exec(os::Channel to_parent, const os::SharedFds& stdio) {
+Result<> wait_and_exec(os::Channel to_parent, const os::SharedFds& stdio, const JobControl& control) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // It has a copy of the connection, whose end the daemon must see.
   auto [ours, keepers] = TRY(make_stream_pair());
   os::Channel to_keeper = channel_on(std::move(ours));
@@ -69,6 +69,7 @@ Result<> wait_and_exec(os::Channel to_parent, const os::SharedFds& stdio) {
   TRY(to_parent.flush());
   ::prctl(PR_SET_PDEATHSIG, 0);  // From here on the keeper ends it, with a grace.
   for (int fd = 0; fd < std::ssize(stdio); ++fd) ::dup2(stdio[fd].get(), fd);
+  control.enter_group();
   signals::restore();
   ::environ = variables.data();
   ::execvp(arguments.front(), arguments.data());
@@ -85,17 +86,17 @@ bool needs_job_in_place() {
   // no_new_privs is all that shows of Landlock, but every job that was spawned has it too.
   const bool is_confined = ::prctl(PR_GET_SECCOMP) > 0 ||
                            (::prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) > 0 && std::getenv("BULKHEAD_POOL") == nullptr);
-  return is_confined || os::has_terminal() || !os::inherited_fds().empty();
+  return is_confined || os::has_terminal();
 }
 
-Result<std::unique_ptr<LocalJob>> LocalJob::fork(const os::SharedFds& stdio) {
+Result<std::unique_ptr<LocalJob>> LocalJob::fork(const os::SharedFds& stdio, const JobControl& control) {
   auto [ours, childs] = TRY(make_stream_pair());
   signals::catch_for_a_child();
   const pid_t child = ::fork();
   if (child < 0) return fail_errno("cannot make the job's process");
   if (child == 0) {
     ours.reset();
-    static_cast<void>(wait_and_exec(channel_on(std::move(childs)), stdio));
+    static_cast<void>(wait_and_exec(channel_on(std::move(childs)), stdio, control));
     ::_exit(exit_status::kCannotRun);
   }
   childs.reset();
@@ -104,26 +105,30 @@ Result<std::unique_ptr<LocalJob>> LocalJob::fork(const os::SharedFds& stdio) {
   os::Fd pidfd = os::open_pidfd(child);
   os::Fd to_keeper(sockets.size() == 2 ? ::fcntl(sockets.front().get(), F_DUPFD_CLOEXEC, 0) : -1);
   if (!pidfd || !to_keeper) return fail_errno("cannot hand the job's process to the keeper");
-  return std::make_unique<LocalJob>(child, std::move(from_child), channel_on(std::move(to_keeper)),
+  return std::make_unique<LocalJob>(control, child, std::move(from_child), channel_on(std::move(to_keeper)),
                                     os::SharedFds{sockets.back(), os::SharedFd(std::move(pidfd))});
 }
 
-LocalJob::LocalJob(pid_t child, os::Channel from_child, os::Channel to_keeper, os::SharedFds for_keeper)
-    : child_(child),
+LocalJob::LocalJob(const JobControl& control, pid_t child, os::Channel from_child, os::Channel to_keeper,
+                   os::SharedFds for_keeper)
+    : control_(control),
+      child_(child),
       from_child_(std::move(from_child)),
       to_keeper_(std::move(to_keeper)),
       for_keeper_(std::move(for_keeper)) {}
 
 // One that has begun is the keeper's to end.
 LocalJob::~LocalJob() {
-  if (is_alive_ && !has_begun_) ::kill(child_, SIGKILL);
-  if (is_alive_) ::waitpid(child_, nullptr, has_begun_ ? WNOHANG : 0);
+  if (!is_alive()) return;
+  if (!has_begun_) ::kill(child_, SIGKILL);
+  control_.take_back(child_);
+  ::waitpid(child_, nullptr, has_begun_ ? WNOHANG : 0);
 }
 
 // What the keeper sends is for the child, so only its hang-up is watched for.
 void LocalJob::prepare(std::vector<pollfd>& fds) const {
   fds.push_back({from_child_ ? from_child_->fd() : -1, POLLIN});
-  fds.push_back({is_alive_ && !has_lost_keeper_ ? to_keeper_.fd() : -1, 0});
+  fds.push_back({is_alive() && !has_lost_keeper_ ? to_keeper_.fd() : -1, 0});
 }
 
 void LocalJob::on_ready(std::span<const pollfd, kPolled> fds) {
@@ -138,33 +143,50 @@ void LocalJob::on_ready(std::span<const pollfd, kPolled> fds) {
 }
 
 void LocalJob::deliver(int signal) {
-  if (!is_alive_) {
+  if (!is_alive()) {
     if (os::ends_a_program(signal))
       tell_keeper(in_place::bytes_of(in_place::News{in_place::News::Kind::interrupted, signal}));
     return;
   }
-  // A terminal signals the whole group, but tells only a session's leader of a hang-up.
   const std::optional<pid_t> sender = signals::sender_of(signal);
-  const bool has_got_it = sender ? sender == child_ : signal != SIGHUP || ::getsid(0) != ::getpid();
-  if (!has_got_it || !has_begun_) ::kill(child_, signal);
+  if (leads_group() && sender != child_) {
+    ::kill(signal == SIGUSR1 || signal == SIGUSR2 ? child_ : -child_, signal);
+  } else if (!sender && signal == SIGHUP && ::getsid(0) == ::getpid()) {
+    ::kill(0,
+           signal);  // A terminal signals its whole foreground group, but tells only a session's leader of a hang-up.
+  } else if ((sender && sender != child_ && sender != ::getpid()) || !has_begun_) {
+    ::kill(child_, signal);
+  }
 }
+
+// The bare command would have led ours, and got its signals.
+bool LocalJob::leads_group() const { return ::getpgid(child_) == child_ && ::getpgrp() == ::getpid(); }
 
 std::optional<int> LocalJob::follow() {
   int status = 0;
-  if (!is_alive_ || ::waitpid(child_, &status, WNOHANG | WUNTRACED) != child_) return std::nullopt;
+  if (!is_alive() || ::waitpid(child_, &status, WNOHANG | WUNTRACED) != child_) return std::nullopt;
   if (!WIFSTOPPED(status)) {
-    is_alive_ = false;
-    tell_keeper(in_place::bytes_of(in_place::News{in_place::News::Kind::exited, status}));
+    status_ = status;
+    control_.take_back(child_);
+    return std::nullopt;
+  }
+  const int signal = WSTOPSIG(status);
+  // `fg` of a job that runs gives us the terminal without a word.
+  if ((signal == SIGTTIN || signal == SIGTTOU) && control_.makes_group() && control_.is_in_foreground()) {
+    resume();
     return std::nullopt;
   }
   // Without a terminal no shell waits to see it, and whoever has stopped the job will continue only the job.
-  return WSTOPSIG(status) != SIGSTOP || os::has_terminal() ? std::optional(WSTOPSIG(status)) : std::nullopt;
+  return signal != SIGSTOP || control_.has_terminal() ? std::optional(signal) : std::nullopt;
 }
 
+void LocalJob::report_end() { tell_keeper(in_place::bytes_of(in_place::News{in_place::News::Kind::exited, *status_})); }
+
 void LocalJob::resume() const {
+  control_.hand_over(child_);
   siginfo_t change{};
   ::waitid(P_PID, child_, &change, WCONTINUED | WNOHANG);
-  if (change.si_pid == 0) ::kill(child_, SIGCONT);
+  if (change.si_pid == 0) ::kill(leads_group() ? -child_ : child_, SIGCONT);
 }
 
 void LocalJob::tell_keeper(std::string_view message) {

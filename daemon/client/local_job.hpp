@@ -5,11 +5,12 @@
 #include <memory>
 #include <optional>
 
+#include "client/job_control.hpp"
 #include "os/channel.hpp"
 
 namespace bulkhead::client {
 
-// Whether this process has something that a spawned job would lack, apart from namespaces.
+// Whether this process has something that a spawned job would lack, apart from namespaces and descriptors.
 bool needs_job_in_place();
 
 // One attempt at a job that runs in place: a child of this process, which execs once the keeper has moved it into its
@@ -17,9 +18,10 @@ bool needs_job_in_place();
 class LocalJob {
  public:
   // Without `stdio`, the child has ours.
-  static Result<std::unique_ptr<LocalJob>> fork(const os::SharedFds& stdio);
+  static Result<std::unique_ptr<LocalJob>> fork(const os::SharedFds& stdio, const JobControl& control);
 
-  LocalJob(pid_t child, os::Channel from_child, os::Channel to_keeper, os::SharedFds for_keeper);
+  LocalJob(const JobControl& control, pid_t child, os::Channel from_child, os::Channel to_keeper,
+           os::SharedFds for_keeper);
   LocalJob(const LocalJob&) = delete;
   LocalJob& operator=(const LocalJob&) = delete;
   ~LocalJob();
@@ -32,13 +34,17 @@ class LocalJob {
 
   // Whether it has been let go, and so needs nothing of ours any more.
   [[nodiscard]] bool has_begun() const { return has_begun_; }
-  [[nodiscard]] bool is_alive() const { return is_alive_; }
+  [[nodiscard]] bool is_alive() const { return !status_; }
+  [[nodiscard]] std::optional<int> status() const { return status_; }  // As from wait(2).
 
   // Passes on a signal that this process has got, unless the child has got it too.
   void deliver(int signal);
 
-  // After SIGCHLD. If the child has stopped, this returns the signal with which this process should stop too.
+  // After SIGCHLD. If the child has stopped, this returns the signal with which this process should stop too. If it
+  // has ended, `report_end` must follow.
   [[nodiscard]] std::optional<int> follow();
+
+  void report_end();
 
   // For when this process has been continued, perhaps alone.
   void resume() const;
@@ -46,12 +52,15 @@ class LocalJob {
  private:
   void tell_keeper(std::string_view message);
 
+  [[nodiscard]] bool leads_group() const;
+
+  const JobControl& control_;
   pid_t child_;
   std::optional<os::Channel> from_child_;  // Until it has begun.
   os::Channel to_keeper_;
   os::SharedFds for_keeper_;
   bool has_begun_ = false;
-  bool is_alive_ = true;
+  std::optional<int> status_;
   bool has_lost_keeper_ = false;
 };
 

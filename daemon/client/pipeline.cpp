@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "os/file.hpp"
+#include "os/procfs.hpp"
 #include "protocol/api.hpp"
 
 namespace bulkhead::client {
@@ -32,12 +33,21 @@ std::optional<std::uint64_t> pipe_at(int fd) {
 }
 
 std::vector<std::uint64_t> pipes_upstream_of(std::uint64_t pipe) {
+  // Our stage of the pipeline may be a command that has run us, such as timeout.
+  pid_t stage = ::getpid();
+  pid_t shell = ::getppid();
+  while (pipe_of(text("{}", shell), STDIN_FILENO) == pipe) {
+    const auto status = os::status_of(shell);
+    if (!status) break;
+    stage = shell;
+    shell = status->parent;
+  }
   // They are listed as they were forked, and a shell forks a pipeline from left to right.
-  const std::string children = os::read_file(text("/proc/{0}/task/{0}/children", ::getppid())).value_or("");
+  const std::string children = os::read_file(text("/proc/{0}/task/{0}/children", shell)).value_or("");
   const std::vector<std::string_view> siblings = split(children, ' ');
   const std::string own_name = os::read_file("/proc/self/comm").value_or("");
   std::vector<std::uint64_t> pipes{pipe};
-  auto sibling = std::ranges::find(siblings, text("{}", ::getpid()));
+  auto sibling = std::ranges::find(siblings, text("{}", stage));
   while (sibling != siblings.begin() && pipes.size() < api::kMostPipes) {
     --sibling;
     const auto input =

@@ -1,15 +1,17 @@
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 
 #include "client/attached_client.hpp"
 #include "client/commands.hpp"
+#include "client/further_fds.hpp"
 #include "client/local_job.hpp"
 #include "client/pipeline.hpp"
 #include "client/replay.hpp"
 #include "client/request.hpp"
 #include "client/signals.hpp"
-#include "os/file.hpp"
+#include "os/signal.hpp"
 #include "os/surroundings.hpp"
 
 namespace bulkhead::client {
@@ -23,13 +25,8 @@ os::SharedFds own_stdio() {
 // By then most jobs have ended, or at least started, and need no help.
 constexpr Duration kPipelinePatience = 100ms;
 
-// So that the other end of a pipe sees it when the job closes its own. Stderr stays for our messages.
-void let_go_of_descriptors() {
-  for (const int fd : os::inherited_fds()) ::close(fd);
-  const auto nothing = os::open_dev_null();
-  for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) {
-    if (nothing && ::isatty(fd) == 0) ::dup2(nothing->get(), fd);
-  }
+int status_of(int wait_status) {
+  return WIFSIGNALED(wait_status) ? exit_status::kSignalBase + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
 // The job is this process's child, or gets its descriptors. Either way its data passes through neither the client nor
@@ -37,11 +34,18 @@ void let_go_of_descriptors() {
 class Runner : public AttachedClient {
  public:
   Runner(Connection connection, api::Run::In request)
-      : AttachedClient(std::move(connection), *request.token), request_(std::move(request)) {}
+      : AttachedClient(std::move(connection), *request.token), request_(std::move(request)) {
+    request_.in_place = !further_.empty() || needs_job_in_place();
+    if (!request_.in_place) request_.namespaces = os::name_own_namespaces();
+  }
 
   // What the job has written is passed on even after an error of ours.
   Result<int> run() {
     Result<int> status = attend();
+    if (!status && !replay_ && local_ && local_->has_begun() && local_->status()) {
+      complain("the job has ended, and its record may be missing: the daemon is away");
+      return status_of(*local_->status());
+    }
     if (status || !replay_) return status;
     if (const auto finished = replay_->finish(); !finished) complain(finished.error().message);
     return status;
@@ -53,19 +57,20 @@ class Runner : public AttachedClient {
     os::SharedFds fds = replay_ || local_ || request_.in_place ? os::SharedFds() : own_stdio();
     fds.insert(fds.end(), folder_.begin(), folder_.end());
     ask<api::Run>(request_, std::move(fds));
-    if (input_pipe_ || output_pipe_) join_at_ = clock_now() + kPipelinePatience;
+    if (input_pipe_ || output_pipe_ || !further_pipes_.empty()) join_at_ = clock_now() + kPipelinePatience;
   }
 
   Result<std::optional<int>> on_reply(const protocol::Reply& reply) override {
     const api::Run::Out out = TRY(Connection::decode<api::Run>(reply));
     if (out.job) return conclude(*out.job);
     if (out.spool && !replay_) replay_.emplace();
-    if (replay_ && replay_->obstacle()) {
-      replay_->add_remark("there is no further attempt and no fallback: " + *replay_->obstacle());
+    std::optional<std::string> obstacle = replay_ ? replay_->obstacle() : std::nullopt;
+    if (!obstacle && replay_ && local_ && local_->has_begun()) obstacle = further_.rewind();
+    if (obstacle) replay_->add_remark("there is no further attempt and no fallback: " + *obstacle);
+    if (obstacle || delivered_) {
       tell<api::Attach>({token()});
     } else if (out.in_place) {
-      local_.reset();
-      local_ = TRY(LocalJob::fork(replay_ ? TRY(replay_->begin_attempt()) : os::SharedFds()));
+      TRY(fork_job());
       tell<api::Attach>({token()}, local_->take_fds_for_keeper());
     } else {
       tell<api::Attach>({token()}, replay_ ? TRY(replay_->begin_attempt()) : own_stdio());
@@ -73,8 +78,18 @@ class Runner : public AttachedClient {
     return std::nullopt;
   }
 
+  Result<> fork_job() {
+    local_.reset();
+    os::SharedFds stdio = replay_ ? TRY(replay_->begin_attempt()) : os::SharedFds();
+    // Nobody could answer a prompt that was held back.
+    if (replay_ && ::isatty(STDOUT_FILENO) != 0) stdio[STDOUT_FILENO] = os::SharedFd::borrowed(STDOUT_FILENO);
+    if (!control_) control_.emplace(!replay_);  // Only in our own group would we see a Ctrl-C that rules out a retry.
+    local_ = TRY(LocalJob::fork(stdio, *control_));
+    return {};
+  }
+
   Result<std::optional<int>> conclude(const api::Job& job) {
-    const bool was_killed = job.signal && job.signal == interruption();
+    const bool was_killed = job.signal && (job.signal == interruption() || job.signal == delivered_);
     // The signal that has ended the job also ends the wait for a reader that held it up.
     if (was_killed && replay_ && replay_->is_held_up()) {
       replay_.reset();
@@ -83,6 +98,16 @@ class Runner : public AttachedClient {
     if (replay_) TRY(replay_->finish());
     // Interrupted before it had started, it ends as the command would have.
     if (interruption() && job.outcome == Outcome::cancelled) return signals::status_for(*interruption());
+    // Cancelled in the moment between its fork and its start.
+    if (delivered_ && job.attempts == 0) return signals::status_for(*delivered_);
+    if (local_) {
+      local_.reset();
+      if (job.reason) control_->restore_modes();
+      explain_status(job);
+      // A shell says so, restores the terminal and breaks off a loop only for a child that a signal has ended.
+      if (job.signal && !job.reason) signals::die_of(*job.signal);
+      return job.exit_code.value_or(exit_status::kOwnError);
+    }
     explain_status(job);
     return was_killed ? signals::status_for(*job.signal) : job.exit_code.value_or(exit_status::kOwnError);
   }
@@ -93,8 +118,10 @@ class Runner : public AttachedClient {
     if (join_at_ == kNever) return std::nullopt;
     if (const Instant now = clock_now(); now < join_at_) return join_at_ - now;
     join_at_ = kNever;
-    tell<api::Join>(
-        {token(), input_pipe_ ? pipes_upstream_of(*input_pipe_) : std::vector<std::uint64_t>(), output_pipe_});
+    std::vector<std::uint64_t> reads = input_pipe_ ? pipes_upstream_of(*input_pipe_) : std::vector<std::uint64_t>();
+    reads.insert(reads.end(), further_pipes_.begin(), further_pipes_.end());
+    reads.resize(std::min(reads.size(), api::kMostPipes));
+    tell<api::Join>({token(), std::move(reads), output_pipe_});
     return std::nullopt;
   }
 
@@ -103,27 +130,46 @@ class Runner : public AttachedClient {
     if (!local_) return {};
     const bool had_begun = local_->has_begun();
     local_->on_ready(fds.last<LocalJob::kPolled>());
-    if (local_->has_begun() && !had_begun && !replay_) let_go_of_descriptors();
+    if (local_->has_begun() && !had_begun && !replay_) further_.close_streams();
     return {};
   }
 
+  [[nodiscard]] bool has_job_in_place() const override { return local_ && local_->is_alive(); }
+
   bool deliver_in_place(int signal) override {
-    if (!local_) return signal == SIGCHLD;
-    if (signal != SIGCHLD) {
-      local_->deliver(signal);
-      return local_->is_alive();
+    if (signal == SIGCHLD) {
+      if (has_job_in_place()) follow_job();
+      return true;
     }
+    if (local_) local_->deliver(signal);
+    if (!has_job_in_place()) return false;
+    if (!os::ends_a_program(signal)) return true;
+    delivered_ = signal;
+    tell_interruption(signal);
+    return true;
+  }
+
+  void follow_job() {
     if (const auto stop = local_->follow()) {
       suspend(*stop);
-      local_->resume();
+      return local_->resume();
     }
-    return true;
+    const std::optional<int> status = local_->status();
+    if (!status) return;
+    // In a group of its own it gets the terminal's signals alone. They must not count against the breaker.
+    const int signal = status_of(*status) - exit_status::kSignalBase;
+    if (control_->makes_group() && (signal == SIGINT || signal == SIGQUIT)) tell_interruption(signal);
+    local_->report_end();
   }
 
   api::Run::In request_;
   os::SharedFds folder_ = working_folder();
   std::optional<Replay> replay_;
+  FurtherFds further_;
+  std::vector<std::uint64_t> further_pipes_ = further_.input_pipes();
+  std::optional<JobControl> control_;
   std::unique_ptr<LocalJob> local_;
+  std::optional<int> delivered_;  // The last signal that ends most programs, if a job in place has got it.
   std::optional<std::uint64_t> input_pipe_ = pipe_at(STDIN_FILENO);
   std::optional<std::uint64_t> output_pipe_ = pipe_at(STDOUT_FILENO);
   Instant join_at_ = kNever;
@@ -137,8 +183,6 @@ Result<int> run(const Invocation& invocation) {
   TRY(describe_job(invocation, request));
   if (request.cwd.data.empty() && working_folder().empty()) return fail_errno("cannot find the working folder");
   request.attach = true;
-  request.in_place = needs_job_in_place();
-  if (!request.in_place) request.namespaces = os::name_own_namespaces();
   request.deadline = TRY(invocation.limit("deadline"));
   if (connection && request.deadline) connection->give_up_at(clock_now() + *request.deadline);
   return Runner(TRY(std::move(connection)), std::move(request)).run();

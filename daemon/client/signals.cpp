@@ -1,5 +1,6 @@
 #include "client/signals.hpp"
 
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -112,6 +113,11 @@ void poll(std::span<pollfd> fds, std::optional<Duration> timeout) {
 }
 
 void suspend(int signal) { take_default_action(signal); }
+
+void die_of(int signal) {
+  ::prctl(PR_SET_DUMPABLE, 0);
+  take_default_action(signal);
+}
 
 int status_for(int signal) {
   if (signal == SIGINT && !sender_of(SIGINT)) take_default_action(SIGINT);

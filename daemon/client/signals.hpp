@@ -33,6 +33,9 @@ void poll(std::span<pollfd> fds, std::optional<Duration> timeout);
 // Stops this process as `signal` would have, and returns when it is continued.
 void suspend(int signal);
 
+// Ends this process as `signal` has ended its child, without a core dump.
+void die_of(int signal);
+
 // The exit status for an end by `signal`. If that was Ctrl-C, this process dies of it instead, since a shell breaks off
 // a loop only for a child that did.
 int status_for(int signal);

@@ -45,7 +45,7 @@ void Callers::on(const Signal& event) {
   std::vector<Job*> launched;
   for (policy::Job* job : request->pending) {
     if (job->owner != request) continue;
-    job->is_stopped = request->is_suspended;
+    job->pool->set_stopped(*job, request->is_suspended);
     if (from(*job).in<Launched>()) launched.push_back(&from(*job));
   }
   if (event.ends_programs && (request->batch || launched.empty())) {

@@ -14,13 +14,14 @@ struct Wait;
 struct Job;
 
 enum class Phase : unsigned char {
-  backlog,   // An item that its batch's share does not yet admit.
-  blocked,   // It comes after jobs that are unfinished.
-  ready,     // It wants a slot.
-  parked,    // It is detached, and its start cannot be stored now.
-  backoff,   // It is between attempts.
-  running,   // It has a slot, or has lent it.
-  fallback,  // It has one of the fallback's slots.
+  backlog,    // An item that its batch's share does not yet admit.
+  blocked,    // It comes after jobs that are unfinished.
+  ready,      // It wants a slot.
+  parked,     // It is detached, and its start cannot be stored now.
+  suspended,  // Its turn has come while its caller was stopped.
+  backoff,    // It is between attempts.
+  running,    // It has a slot, or has lent it.
+  fallback,   // It has one of the fallback's slots.
   finished,
 };
 

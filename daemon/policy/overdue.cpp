@@ -31,8 +31,8 @@ void Scheduler::limit_run(Job& job) {
 void Scheduler::become_overdue(Job& job, Instant now) {
   const Duration limit = job.alarm - job.since;
   job.pool->set_alarm(job, kNever);
-  if (job.is_unwanted || (!job.is_lease() && job.owner == nullptr)) return;
-  job.is_overdue = true;
+  if (job.is_unwanted || job.is_overdue || (!job.is_lease() && job.owner == nullptr)) return;
+  job.pool->mark_overdue(job);
   std::optional<Ending>& ending = job.progress.edit().previous;
   if (job.is_lease()) {
     ending = Ending::decided(Outcome::timed_out, "timed out: it was held for more than " + format_duration(limit));

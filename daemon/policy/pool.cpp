@@ -27,6 +27,7 @@ void Pool::enter(Job& job, Phase phase, Instant since) {
   }
   switch (phase) {
     case Phase::ready: list_ready(job); break;
+    case Phase::suspended: set_expiry(job); break;
     case Phase::parked:
       parked_.insert(&job);
       set_expiry(job);
@@ -56,6 +57,7 @@ void Pool::leave(Job& job) {
     case Phase::running:
       running_.take(&job);
       active_ -= job.has_lent ? 0 : 1;
+      overdue_leases_ -= job.is_lease() && job.is_overdue ? 1 : 0;
       leases_ -= job.is_lease() ? 1 : 0;
       roots_ -= job.progress->root ? 1 : 0;
       if (job.is_probe) breaker.probe_withdrawn();
@@ -168,7 +170,8 @@ void Pool::set_expiry(Job& job, Duration longest_wait) {
   const bool has_a_limit = asked || deadline_of(job) || spec_.queue_timeout || spec_.waits_are_unbounded;
   Duration limit = asked.value_or(Duration::max());
   if (job.is_hurried && !has_a_limit) limit = job.is_reversed ? kLongestWaitWhileStanding : longest_wait;
-  if (job.is_tail && spec_.queue_timeout) limit = std::min(limit, *spec_.queue_timeout);
+  const bool is_listed_by_age = !job.is_tail && job.phase != Phase::suspended;
+  if (!is_listed_by_age && spec_.queue_timeout) limit = std::min(limit, *spec_.queue_timeout);
   set_alarm(job, std::min(limit == Duration::max() ? kNever : job.since + limit, due_at(job)));
 }
 
@@ -220,10 +223,20 @@ void Pool::change_needers(Job& job, int change) {
   touch();
 }
 
+void Pool::set_stopped(Job& job, bool is_stopped) {
+  job.is_stopped = is_stopped;
+  if (!is_stopped && job.phase == Phase::suspended) move(job, Phase::ready, job.since);
+}
+
 void Pool::set_priority(Job& job, int priority) {
   if (job.phase == Phase::ready) ready_.erase(job);
   job.record.terms.priority = priority;
   if (job.phase == Phase::ready) ready_.insert(job);
+}
+
+void Pool::mark_overdue(Job& job) {
+  job.is_overdue = true;
+  overdue_leases_ += job.is_lease() ? 1 : 0;
 }
 
 void Pool::lend(Job& job) {

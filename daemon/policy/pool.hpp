@@ -82,9 +82,11 @@ class Pool {
 
   void set_alarm(Job& job, Instant when);
   void change_needers(Job& job, int change);
+  void set_stopped(Job& job, bool is_stopped);
   void set_priority(Job& job, int priority);
   void pass_turn(Uid user) { ready_.pass_turn(user); }
 
+  void mark_overdue(Job& job);
   void lend(Job& job);
   void queue_to_resume(Job& job);
   void unqueue_to_resume(Job& job) { resuming_.remove(&job); }
@@ -106,6 +108,7 @@ class Pool {
   [[nodiscard]] unsigned waiting() const { return static_cast<unsigned>(running_.size()) - active_; }
   [[nodiscard]] unsigned fallbacks() const { return fallbacks_; }
   [[nodiscard]] bool runs_only_leases() const { return leases_ == running_.size(); }
+  [[nodiscard]] bool is_hung() const { return overdue_leases_ >= concurrency(); }
   [[nodiscard]] unsigned expected() const { return expected_; }
   [[nodiscard]] unsigned queued() const { return queued_; }
   [[nodiscard]] unsigned bounded() const { return bounded_; }
@@ -172,6 +175,7 @@ class Pool {
   unsigned active_ = 0;
   unsigned roots_ = 0;
   unsigned leases_ = 0;
+  unsigned overdue_leases_ = 0;
   unsigned fallbacks_ = 0;
   unsigned queued_ = 0;    // Not started,
   unsigned bounded_ = 0;   // and of those, the ones that count against the bound.

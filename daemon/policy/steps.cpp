@@ -77,6 +77,8 @@ bool Scheduler::ring_alarm(Pool& pool, Instant now) {
 
 void Scheduler::expire(Job& job, Duration waited, Instant now) {
   if (job.is_hurried) job.pool->standing.note_loss(now);
+  // Holders that hang are not ended, so these are the only further results that their pool will have.
+  if (job.pool->is_hung()) job.pool->breaker.record(Breaker::Verdict::hang, now, now);
   // A retry that cannot start leaves the job with the outcome that it had, unless the deadline is why.
   const std::optional<Ending>& previous = job.progress->previous;
   if (now < due_at(job)) return conclude(job, previous.value_or(Ending::expired(waited)), now);
@@ -156,7 +158,9 @@ bool Scheduler::dispatch(Pool& pool, Instant now) {
   }
   Job* job = next_to_start(pool);
   if (job == nullptr || pool.next_alarm().due <= now) return false;  // That alarm may be this job's expiry.
-  if (job->is_detached && !pools_.can_store()) {
+  if (job->is_stopped) {
+    pool.move(*job, Phase::suspended, job->since);
+  } else if (job->is_detached && !pools_.can_store()) {
     pool.move(*job, Phase::parked, job->since);
   } else {
     start(*job, now);

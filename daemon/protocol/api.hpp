@@ -377,7 +377,7 @@ struct List {
   static constexpr const char* kAbout =
       "Unfinished jobs by id, or with all also those that finished (since that time). A reply holds up to 500; if it\n"
       "has next, ask again with that as from.\n"
-      "The other parameters filter; user is a name, and outcome implies all.";
+      "The other parameters filter; user is a name or a uid, and outcome implies all.";
 
   struct In {
     std::optional<std::string> pool;
@@ -385,11 +385,12 @@ struct List {
     std::optional<WallTime> since;
     std::optional<JobId> from;
     std::optional<JobState> state;
+    bool stopped = false;
     std::optional<Outcome> outcome;
     std::optional<std::string> user;
     std::optional<std::string> key;
     std::optional<JobId> batch;
-    BULKHEAD_FIELDS(pool, all, since, from, state, outcome, user, key, batch)
+    BULKHEAD_FIELDS(pool, all, since, from, state, stopped, outcome, user, key, batch)
   };
 
   struct Out {

@@ -89,7 +89,8 @@ struct Guest {
   Descriptor socket;
   Descriptor pidfd;
   int session = 0;
-  BULKHEAD_FIELDS(socket, pidfd, session)
+  int client = 0;
+  BULKHEAD_FIELDS(socket, pidfd, session, client)
 };
 
 struct ProcessTree {

@@ -21,6 +21,7 @@ struct Job {
   JobState state = JobState::queued;
   JobKind kind = JobKind::run;
   std::string user;
+  Uid uid = 0;
   std::optional<std::string> command;
   std::optional<std::string> key;
   std::optional<JobId> batch;
@@ -48,10 +49,10 @@ struct Job {
   std::optional<std::uint64_t> output_bytes;
   std::optional<std::uint64_t> output_dropped_bytes;
 
-  BULKHEAD_FIELDS(id, pool, state, kind, user, command, key, batch, parent, priority, after, after_any, after_failure,
-                  attempts, outcome, exit_code, signal, reason, note, leftovers, degraded, stopped, submitted_at,
-                  started_at, finished_at, wait_seconds, run_seconds, cpu_seconds, peak_memory_bytes, output_bytes,
-                  output_dropped_bytes)
+  BULKHEAD_FIELDS(id, pool, state, kind, user, uid, command, key, batch, parent, priority, after, after_any,
+                  after_failure, attempts, outcome, exit_code, signal, reason, note, leftovers, degraded, stopped,
+                  submitted_at, started_at, finished_at, wait_seconds, run_seconds, cpu_seconds, peak_memory_bytes,
+                  output_bytes, output_dropped_bytes)
 };
 
 struct Shortfall {

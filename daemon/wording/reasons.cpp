@@ -140,6 +140,7 @@ Explanation explain(const policy::Pools& pools, const Job& job, const Reader& re
     case Phase::blocked: return {explain_blocked(job)};
     case Phase::ready: return explain_ready(pools, job, now);
     case Phase::parked: return {"cannot start while the store cannot be written; `bulkhead status` says why"};
+    case Phase::suspended: return {"starts when its caller, who is stopped, has been continued"};
     case Phase::backoff: return {explain_backoff(job, reader, now)};
     case Phase::running: return {explain_running(job, now)};
     case Phase::fallback:

@@ -21,7 +21,7 @@ case $command:$words[CURRENT-1]:$PREFIX in
   *:*:-*) found=(${(f)"$(bulkhead $command --help 2>/dev/null | sed -nE 's/^ +(-., )?(--[a-z-]+)( [A-Z]+)? +/\2:/p')"}) ;;
   *:-p:* | *:--pool:* | pause:* | resume:* | drain:* | degrade:* | restart:* | resize:resize:*)
     found=(${(f)"$($client status 2>/dev/null | awk '/^POOL /, /^$/ { if (seen++) print $1 }')"}) ;;
-  *:--state:*) found=(queued running finished) ;;
+  *:--state:*) found=(queued running stopped finished) ;;
   *:--outcome:*) found=(succeeded failed timed_out out_of_memory cancelled not_started expired skipped lost rejected) ;;
   *:--user:*) _users; return ;;
   rerun:*) found=(${(f)"$($client list --state finished 2>/dev/null | awk 'NR > 1 { print $1 ":" $4 }' | tail -n 500)"}) ;;

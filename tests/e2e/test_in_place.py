@@ -93,8 +93,8 @@ def test_a_password_is_not_shown(shell, run):
 def test_a_pager_behind_a_job_gets_its_keys(shell, run, gate):
     shell.press(f"{run}sh -c 'seq 1000 1500; {gate.shell}' | {run}less\n")
     shell.expect("1020")
-    shell.press("/1077\n")
-    shell.expect("1090")
+    shell.press(" ")
+    shell.expect("1040")
     gate.open()
     shell.press("q")
     shell.expect(PROMPT)
@@ -159,6 +159,78 @@ def test_make_shares_its_jobserver_and_terminal_with_several_clients(start, run)
     shell = Shell(daemon)
     assert shell.run("make -s -j3; echo $?") == "0\n"
     shell.close()
+
+
+@either_way
+def test_a_command_that_makes_a_group_keeps_the_terminal(shell, run):
+    shell.press(f"{run}timeout 600 sh -c 'echo up-$((1+1)); read line; echo got-$line; sleep 600'\n")
+    shell.expect("up-2")
+    shell.press("it\n")
+    shell.expect("got-it")
+    shell.press("\x03")
+    shell.expect(PROMPT)
+    assert shell.run("echo $?") == "130\n"
+
+
+@either_way
+def test_fg_of_a_job_that_runs(shell, run, gate, folder):
+    shell.press(f"{run}sh -c 'echo $$ >pid; {gate.shell}; read line; echo got-$line' &\n")
+    read_pid(folder / "pid")
+    shell.press("fg\n")
+    wait_until(lambda: os.tcgetpgrp(shell.terminal) != shell.process.pid)
+    gate.open()
+    shell.press("it\n")
+    assert "Stopped" not in shell.expect("got-it")
+
+
+def test_the_terminal_is_restored_after_a_crash_or_a_timeout(shell):
+    assert "Segmentation" in shell.run("ulimit -c 0; bulkhead run -- sh -c 'stty -echo; kill -SEGV $$'")
+    assert "timed out" in shell.run("bulkhead run --timeout 300ms -- sh -c 'stty -echo; sleep 600'")
+    assert " echo " in shell.run("stty -a")
+
+
+def test_a_signal_that_the_job_has_handled_is_not_repeated_after_a_restart(daemon):
+    client = in_place(daemon, "--", "sh", "-c", "trap 'echo caught' INT; echo up; while :; do sleep 0.01; done")
+    assert client.stdout.readline() == "up\n"
+    client.send_signal(signal.SIGINT)
+    assert client.stdout.readline() == "caught\n"
+    daemon.crash()
+    daemon.start()
+    client.send_signal(signal.SIGINT)
+    assert client.stdout.readline() == "caught\n"
+    daemon.ok("cancel", 1)
+    assert (client.wait(), "cancelled by" in client.stderr.read()) == (143, True)
+
+
+def test_a_job_that_is_continued_without_its_client_gives_its_slot_back(daemon, shell, gate):
+    shell.press(f"bulkhead run -- sh -c 'echo $$ >pid; {gate.shell}'\n")
+    job = read_pid(daemon.folder / "pid")
+    os.kill(job, signal.SIGSTOP)
+    shell.expect("Stopped")
+    os.kill(job, signal.SIGCONT)
+    gate.open()
+    assert daemon.finish(1)["outcome"] == "succeeded"
+
+
+def test_a_job_that_is_stopped_in_the_queue_lets_others_pass(daemon, shell):
+    daemon.ok("pause", "main")
+    shell.press("bulkhead run -- echo ran-$((1+1))\n")
+    daemon.wait_for(queued=1)
+    shell.press("\x1a")
+    wait_until(lambda: daemon.json("list", "--state", "stopped"))
+    daemon.ok("resume", "main")
+    daemon.ok("run", "--", "true")
+    assert (daemon.pool()["running"], "who is stopped" in daemon.ok("why", 1)) == (0, True)
+    shell.press("fg\n")
+    shell.expect("ran-2")
+
+
+def test_a_retry_rewinds_further_files_and_never_misses_input(daemon):
+    again = "test -e once || { touch once; false; }"
+    result = daemon.shell(f"seq 3 >list; bulkhead run --retries 1 -- sh -c 'wc -l <&7; {again}' 7<list")
+    assert (result.returncode, result.stdout) == (0, "3\n")
+    result = daemon.shell("bulkhead run --retries 1 -- sh -c 'wc -l <$0; false' <(seq 3)")
+    assert (result.returncode, result.stdout, "cannot be read twice" in result.stderr) == (1, "3\n", True)
 
 
 def test_further_descriptors_reach_the_job_and_end_when_it_closes_them(daemon, gate):
@@ -380,7 +452,13 @@ def test_promise_8_nor_a_process_that_has_its_pid_by_now(prepare):
 
 @pytest.mark.parametrize(
     "pipeline",
-    ["R seq 100000 | R wc -l", "R seq 100000 | R cat | R wc -l", "R seq 100000 | cat | tr x y | R wc -l"],
+    [
+        "R seq 100000 | R wc -l",
+        "R seq 100000 | R cat | R wc -l",
+        "R seq 100000 | cat | tr x y | timeout 600 R wc -l",
+        "R sh -c 'wc -l <$0' <(sleep 0.2; R seq 100000)",
+        "bulkhead run --retries 1 -- sh -c 'test -e f && seq 100000 || { sleep 0.4; touch f; false; }' | { sleep 0.1; R wc -l; }",
+    ],
 )
 @pytest.mark.parametrize("further", ["", "exec 7</dev/null;"], ids=["spawned", "in place"])
 def test_a_pipeline_finishes_on_one_slot(start, pipeline, further):

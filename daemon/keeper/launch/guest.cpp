@@ -3,12 +3,16 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
+#include <csignal>
+
 namespace bulkhead::keeper {
 
-Guest::Guest(event::Loop& loop, os::SharedFd socket, os::SharedFd pidfd, pid_t session, Callbacks callbacks)
+Guest::Guest(event::Loop& loop, os::SharedFd socket, os::SharedFd pidfd, const os::ProcessStatus& process,
+             Callbacks callbacks)
     : socket_(std::move(socket)),
       pidfd_(std::move(pidfd)),
-      session_(session),
+      session_(process.session),
+      client_(process.parent),
       callbacks_(std::move(callbacks)),
       link_(loop,
             os::Channel(os::Fd(::fcntl(socket_.get(), F_DUPFD_CLOEXEC, 0)), os::Channel::Framing::length_prefixed,
@@ -26,6 +30,15 @@ Guest::Guest(event::Loop& loop, os::SharedFd socket, os::SharedFd pidfd, pid_t s
 void Guest::let_go(const in_place::Go& go, os::SharedFd words) {
   link_.send(in_place::bytes_of(go), {std::move(words)});
   link_.flush();
+}
+
+void Guest::wake_client() const {
+  os::signal_process(client_, std::array{SIGCONT}, [this] {
+    const auto client = os::status_of(client_);
+    const auto child = client && client->state == 'T' ? os::pid_of(pidfd_.get()) : std::nullopt;
+    // The child has not been reaped, so its parent is still the client.
+    return child && os::status_of(*child).value_or(os::ProcessStatus()).parent == client_;
+  });
 }
 
 void Guest::listen() {

@@ -2,6 +2,7 @@
 
 #include "event/link.hpp"
 #include "keeper/spawner/plan.hpp"
+#include "os/procfs.hpp"
 #include "protocol/in_place.hpp"
 #include "protocol/keeper_state.hpp"
 
@@ -19,13 +20,17 @@ class Guest {
     os::Task on_death;
   };
 
-  Guest(event::Loop& loop, os::SharedFd socket, os::SharedFd pidfd, pid_t session, Callbacks callbacks);
+  Guest(event::Loop& loop, os::SharedFd socket, os::SharedFd pidfd, const os::ProcessStatus& process,
+        Callbacks callbacks);
 
   void let_go(const in_place::Go& go, os::SharedFd words);
 
+  // A client that has stopped with its child cannot tell us of its end.
+  void wake_client() const;
+
   [[nodiscard]] bool has_died() const { return !death_watch_; }
   [[nodiscard]] pid_t session() const { return session_; }
-  [[nodiscard]] saved::Guest save() const { return {{socket_.get()}, {pidfd_.get()}, session_}; }
+  [[nodiscard]] saved::Guest save() const { return {{socket_.get()}, {pidfd_.get()}, session_, client_}; }
 
  private:
   void listen();
@@ -33,6 +38,7 @@ class Guest {
   os::SharedFd socket_;  // It outlasts the link's copy, since the last close of a user's socket may block.
   os::SharedFd pidfd_;
   pid_t session_;
+  pid_t client_;
   Callbacks callbacks_;
   event::Link link_;
   std::unique_ptr<event::Watch> death_watch_;

@@ -279,8 +279,10 @@ std::optional<ProcessSupervisor::Handle> ProcessSupervisor::reap_child(pid_t pid
 }
 
 void ProcessSupervisor::inspect(Tree& tree) {
-  // Its client may be stopped or gone, and the status matters no more.
-  if (tree.guest && tree.guest->has_died() && tree.verdict && !tree.wait_status) tree.wait_status = SIGKILL;
+  if (tree.guest && tree.guest->has_died() && !tree.wait_status) {
+    tree.guest->wake_client();
+    if (tree.verdict) tree.wait_status = SIGKILL;  // Its client may be gone, and the status matters no more.
+  }
   if (tree.wait_status && tree.slot.is_empty(tree.leader)) return finish(tree);
   // Under cgroup v1 the kernel kills one process, and leaves the rest of the job to us.
   if (tree.slot.legacy_memory() && tree.slot.saw_oom_kill()) kill(tree);
@@ -404,7 +406,7 @@ ProcessSupervisor::Handle ProcessSupervisor::restore(const saved::ProcessTree& s
   Tree& tree = enrol(std::move(restored));
   if (const auto& guest = saved.guest) {
     const auto take = [](saved::Descriptor fd) { return os::SharedFd::foreign(os::Fd(fd.number), nullptr); };
-    host(tree, take(guest->socket), take(guest->pidfd), guest->session);
+    host(tree, take(guest->socket), take(guest->pidfd), {.parent = guest->client, .session = guest->session});
   } else {
     note_leader(tree);
   }

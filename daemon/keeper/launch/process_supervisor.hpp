@@ -74,7 +74,7 @@ class ProcessSupervisor {
   using Stage = ProcessTree::Stage;
 
   // supervised_guests.cpp
-  void host(Tree& tree, os::SharedFd socket, os::SharedFd pidfd, pid_t session);
+  void host(Tree& tree, os::SharedFd socket, os::SharedFd pidfd, const os::ProcessStatus& process);
   [[nodiscard]] std::optional<Handle> marked_tree_of(pid_t pid) const;
 
   Result<std::shared_ptr<Tree>> plan_tree(const Order& order, OnEnd on_end);

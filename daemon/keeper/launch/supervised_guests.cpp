@@ -38,7 +38,7 @@ Result<> ProcessSupervisor::take_in(const Order& order, const isolation::Applica
     unborn->leader = moved->pid;
     unborn->has_reported = true;
     Tree& tree = enrol(std::move(*unborn));
-    host(tree, applicant.socket, applicant.pidfd, moved->session);
+    host(tree, applicant.socket, applicant.pidfd, *moved);
     follow_pool_cgroup(tree);
     if (timeout) set_timeout(tree.slot.number(), *timeout);
     tree.guest->let_go(marked, words);
@@ -56,7 +56,7 @@ Result<> ProcessSupervisor::take_in(const Order& order, const isolation::Applica
   return {};
 }
 
-void ProcessSupervisor::host(Tree& tree, os::SharedFd socket, os::SharedFd pidfd, pid_t session) {
+void ProcessSupervisor::host(Tree& tree, os::SharedFd socket, os::SharedFd pidfd, const os::ProcessStatus& process) {
   const auto on_news = [this, &tree](const in_place::News& news) {
     if (news.kind == in_place::News::Kind::exited && !tree.wait_status) tree.wait_status = news.value;
     if (news.kind == in_place::News::Kind::interrupted && os::ends_a_program(news.value)) {
@@ -71,7 +71,7 @@ void ProcessSupervisor::host(Tree& tree, os::SharedFd socket, os::SharedFd pidfd
       .on_hangup = [this, &tree] { stop(tree.slot.number(), Ending::hung_up(), false); },
       .on_death = [&tree] { tree.inspection->set_after(0s); },
   };
-  tree.guest = std::make_unique<Guest>(loop_, std::move(socket), std::move(pidfd), session, std::move(callbacks));
+  tree.guest = std::make_unique<Guest>(loop_, std::move(socket), std::move(pidfd), process, std::move(callbacks));
 }
 
 // The innermost, since a job's processes include those of a job that runs in place inside it.

@@ -55,6 +55,7 @@ class Cancel : public Requester {
              .state = batch.begun ? JobState::running : JobState::queued,
              .kind = JobKind::batch,
              .user = owner != nullptr ? owner->caller().user.name : "",
+             .uid = batch.terms.user,
              .batch = job_};
     tell(lifecycle::CallOff{wait.id, cancelled_by(caller())});
     tell(lifecycle::Cancel{.request = id()});

@@ -62,10 +62,12 @@ void Pipelines::review(const std::string& token) {
   const std::vector<std::string> pipeline = pipeline_of(token);
   for (const std::string& behind : pipeline) {
     const lifecycle::Job* queued = job_of(behind);
-    if (pipeline.size() == 1 || (queued != nullptr && (queued->is_started() || queued->is_finished()))) continue;
+    if (pipeline.size() == 1 || (queued != nullptr && queued->is_finished())) continue;
+    if (queued != nullptr && queued->is_started() && queued->progress->attempts > queued->record.terms.retries)
+      continue;
     unsettled_.insert(behind);
     timer_.set_no_later_than(clock_now() + kReviewPeriod);
-    if (queued == nullptr) continue;  // It has yet to be admitted.
+    if (queued == nullptr || queued->is_started()) continue;  // It may be queued later.
     for (const std::string& ahead : pipeline) {
       const lifecycle::Job* running = job_of(ahead);
       if (running == nullptr || running->phase != policy::Phase::running) continue;

@@ -41,7 +41,7 @@ class Pipelines {
   std::map<std::string, Stage> stages_;
   std::map<Pipe, std::string> writers_;
   std::map<Pipe, std::string> readers_;
-  std::set<std::string> unsettled_;  // They are queued, and have neighbours.
+  std::set<std::string> unsettled_;  // They have neighbours, and are queued or may be again.
   event::Timer timer_;
 };
 

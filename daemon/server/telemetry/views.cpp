@@ -19,6 +19,7 @@ api::Job view_of_record(const JobRecord& record, const wording::Reader& reader) 
                 .pool = record.pool,
                 .kind = record.kind,
                 .user = record.user_name,
+                .uid = record.user,
                 .priority = record.terms.priority,
                 .after = earlier(Condition::success),
                 .after_any = earlier(Condition::any),

@@ -114,6 +114,17 @@ TEST_F(Requests, AnOverdueLeaseCountsOnceAndKeepsItsSlot) {
   EXPECT_EQ(circuit(), Circuit::open);
 }
 
+TEST_F(Requests, ExpiriesCountWhileEveryHolderHangs) {
+  configure({.timeout = 10s, .breaker = BreakerSpec{.min_jobs = 3}});
+  lease();
+  for (int waiter = 0; waiter < 3; ++waiter) {
+    EXPECT_EQ(circuit(), Circuit::closed);
+    lease();
+    pass(6s);
+  }
+  EXPECT_EQ(circuit(), Circuit::open);
+}
+
 TEST_F(Requests, WhatIsLeftOfADeadlineIsTheTimeout) {
   configure({});
   const JobId holder = submit();
