@@ -230,9 +230,7 @@ void Daemon::stop() {
   setup_.endpoint.remove();
   if (stage == Stage::starting) return finish_stopping();
 
-  const Ending ending = Ending::cancelled(sd::why_stopped());
-  dispatcher_.tell(lifecycle::Shutdown{ending});
-  workers_.cancel_abandoned(ending);
+  dispatcher_.tell(lifecycle::Shutdown{Ending::cancelled(sd::why_stopped())});
   if (!keeper_.is_connected()) return finish_stopping();
   // Rather than be killed by systemd, it leaves what remains to the keeper, or to the next daemon if the keeper dies.
   if (setup_.external_keeper) stop_timer_.set_after(longest_grace(config_) + kPatienceAfterGrace);

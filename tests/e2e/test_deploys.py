@@ -153,6 +153,15 @@ def test_code_that_runs_but_cannot_serve_is_broken_too(start, code, first, cause
     assert version(daemon) == "one"
 
 
+def test_a_worker_that_never_had_a_call_does_not_stumble_over_the_probe(start, code):
+    daemon = start(code.pools(min=1))
+    wait_for_states(daemon, "idle")
+    daemon.ok("restart", "main")
+    wait_for_states(daemon, "idle")
+    daemon.stop()
+    assert "Traceback" not in daemon.log
+
+
 def test_a_restart_without_workers_tries_the_code(start, code):
     daemon = start(code.pools())
     code.write("two", first="exit 3")
@@ -180,6 +189,8 @@ def test_a_restart_fails_if_its_workers_are_lost(start, code, gate, victim):
     wait_for_states(daemon, "starting")
     daemon.crash() if victim == "daemon" else os.kill(daemon.keeper(), signal.SIGKILL)
     assert client.wait() == 125
+    gate.open()
+    assert version(daemon.start() if victim == "daemon" else daemon) == "two"
 
 
 def test_only_a_pool_with_workers_can_be_restarted(daemon):

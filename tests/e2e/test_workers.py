@@ -148,10 +148,12 @@ def test_after_a_hang_up_the_worker_finishes_and_its_answer_is_dropped(daemon, g
     assert (folder / "done").exists() and pid_of_worker(daemon) == worker
 
 
-@pytest.mark.parametrize("end", ["timeout", "stop"])
+@pytest.mark.parametrize("end", ["timeout", "cancel", "stop"])
 def test_after_a_hang_up_a_worker_that_hangs_is_still_ended(daemon, gate, end):
     worker = pid_of_worker(daemon)
-    hang_up_on(daemon, f"shell {gate.shell}", timeout=2 if end == "timeout" else 600)
+    call = hang_up_on(daemon, f"shell {gate.shell}", timeout=2 if end == "timeout" else 600)
+    if end == "cancel":
+        daemon.ok("cancel", call)
     if end == "stop":
         daemon.stop()
     wait_until(lambda: not is_alive(worker))

@@ -68,7 +68,9 @@ void Worker::exchanged(Ending ending, Payload output) {
 void Worker::breached(const std::string& what) { kill(worker_failed(what)); }
 
 // It is probably exiting, and its status will say more than we could.
-void Worker::closed_a_pipe() { retire(); }
+void Worker::closed_a_pipe() {
+  if (!is_leaving_) leave();
+}
 
 void Worker::log(std::string_view line) {
   log_.write(sd::Level::info, text("worker: {}", line), call_ ? std::optional(call_->job) : std::nullopt);
@@ -96,6 +98,13 @@ void Worker::kill(Ending ending) {
 
 void Worker::retire() {
   if (is_leaving_) return;
+  if (calls_served_ > 0 || channel().dialect() != protocol::Dialect::plain) return leave();
+  // At the end of its input it would take the readiness probe for a line, and fail to parse that.
+  is_leaving_ = true;
+  services_.keeper.send(keeper::Stop{id_, Ending::cancelled("the worker is not needed")});
+}
+
+void Worker::leave() {
   is_leaving_ = true;
   exchange_.channel().close_stdin();
   farewell_ = clock_now() + kFarewell;

@@ -44,7 +44,7 @@ class Worker : WorkerExchange::Listener, public std::enable_shared_from_this<Wor
   void cancel_call(Ending ending);
   void kill(Ending ending);
 
-  // End of file first, and a moment later SIGTERM.
+  // It must have no call.
   void retire();
 
   [[nodiscard]] JobId id() const { return id_; }
@@ -63,6 +63,7 @@ class Worker : WorkerExchange::Listener, public std::enable_shared_from_this<Wor
   void breached(const std::string& what) override;
   void closed_a_pipe() override;
 
+  void leave();  // End of file first, and a moment later SIGTERM.
   void log(std::string_view line);
   void on_timer();
   void on_end(const keeper::Ended& ended);

@@ -111,12 +111,6 @@ bool WorkerPool::abandon(JobId job) {
   return worker != nullptr;
 }
 
-void WorkerPool::cancel_abandoned(const Ending& ending) {
-  for (auto& [id, entry] : roster_.entries()) {
-    if (entry.worker->call() && entry.worker->call()->is_stopped) entry.worker->kill(ending);
-  }
-}
-
 void WorkerPool::became_ready(Worker& worker) {
   Entry& entry = roster_.entries().at(worker.id());
   roster_.starts().note_duration(clock_now() - worker.started());

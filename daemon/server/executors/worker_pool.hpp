@@ -28,7 +28,6 @@ class WorkerPool : public Worker::Observer {
   // Both return whether a worker has the call. It then ends when that worker is gone, or is done with it.
   bool cancel(JobId job, const Ending& ending);
   bool abandon(JobId job);
-  void cancel_abandoned(const Ending& ending);
 
   [[nodiscard]] std::optional<JobId> job_of(JobId worker) const;
   [[nodiscard]] std::vector<api::Worker> views() const;

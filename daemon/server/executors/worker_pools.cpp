@@ -46,10 +46,6 @@ bool WorkerPools::stop(const lifecycle::Job& job, const Ending& ending) {
   return has_lost_its_caller ? workers->second.abandon(job.id()) : workers->second.cancel(job.id(), ending);
 }
 
-void WorkerPools::cancel_abandoned(const Ending& ending) {
-  for (auto& [name, workers] : pools_) workers.cancel_abandoned(ending);
-}
-
 JobId WorkerPools::job_for(JobId process_tree) const {
   for (const auto& [pool, workers] : pools_) {
     if (const auto job = workers.job_of(process_tree)) return *job;

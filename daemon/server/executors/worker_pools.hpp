@@ -27,9 +27,6 @@ class WorkerPools {
   // Whether a worker has the call. If the caller has only gone away, that worker may finish it.
   bool stop(const lifecycle::Job& job, const Ending& ending);
 
-  // Ends the calls that workers have been left to finish.
-  void cancel_abandoned(const Ending& ending);
-
   // A worker is no job, but stands for the call that it serves.
   [[nodiscard]] JobId job_for(JobId process_tree) const;
   [[nodiscard]] const WorkerPool* find(const std::string& pool) const;
