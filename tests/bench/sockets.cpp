@@ -63,6 +63,7 @@ Result<Echo> start_echo() {
 
 Result<> echo(Words /*words*/) {
   for (std::string line; !(line = receive(STDIN_FILENO)).empty();) {
+    if (line == " ") continue;  // The readiness probe.
     TRY(os::write_all(STDOUT_FILENO, line.replace(line.find("input"), 5, "output")));
   }
   return {};

@@ -15,6 +15,8 @@ def write(message, payload=b""):
 
 write({"payloads": True})
 for line in requests:
+    if line.isspace():
+        break
     request = json.loads(line)
     if "input_size" in request:
         data = requests.read(request["input_size"])

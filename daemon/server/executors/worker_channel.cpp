@@ -56,6 +56,7 @@ void WorkerChannel::take_readiness(std::uint32_t events) {
 
 void WorkerChannel::prepare() {
   probe_.forget();
+  written_ = 0;
   has_payload_ = false;
   if (!stdin_is_wide_) return;
   // To the probe, a pipe that is resized looks as if the worker had read it.

@@ -74,7 +74,7 @@ void WorkerExchange::take_answer(Result<protocol::Answer> answer, std::string be
 }
 
 void WorkerExchange::pass_output(const Ending& ending, std::uint64_t size, std::string head) {
-  const os::SharedFd pipe = channel_.lend_stdout();
+  os::SharedFd pipe = channel_.lend_stdout();
   const auto done = [this, ending, pipe](const Passed& passed) {
     pump({.from = pipe, .left = passed.left}, [this, ending, is_whole = passed.is_whole](const std::string&) {
       channel_.take_back_stdout();
