@@ -9,32 +9,62 @@
 
 namespace bulkhead {
 
+struct ItemSyntax {
+  std::string placeholder = "{}";  // It stands for the whole item.
+  unsigned max_args = 1;           // Above 1, NULs part an item into arguments. With 0, the item is left out.
+};
+
 class ItemCommand {
  public:
+  struct Values {
+    std::string_view item;
+    std::uint64_t number = 0;  // From 1.
+    unsigned slot = 0;         // From 1. Until the item has one, {%} stays as it is.
+  };
+
   // Fails for a replacement string that parallel has and this has not, which would be the same text for every item.
-  static Result<ItemCommand> parse(const Words& command);
+  static Result<ItemCommand> parse(const Words& command, const ItemSyntax& syntax = {});
 
-  // `number` counts from 1. It stops once the command is past `limit` bytes, and then the last word may be cut short.
-  [[nodiscard]] Words fill(std::string_view item, std::uint64_t number, std::size_t limit) const;
+  // Fails if the item would be pasted into a shell's script, and be code there.
+  [[nodiscard]] Result<> check(std::string_view item) const;
 
-  // No less than the bytes that `fill` makes, nor than the steps that it takes.
+  // It stops once the command is past `limit` bytes, and then the last word may be cut short.
+  [[nodiscard]] Words fill(const Values& values, std::size_t limit) const;
+
+  // No less than the bytes that `fill` makes, nor than the steps that it takes. {//} makes "." of an empty argument.
   [[nodiscard]] std::size_t cost_of(std::string_view item) const {
-    return text_.size() + places_.size() * (item.size() + 20);
+    return text_.size() + places_.size() * (2 * item.size() + 20);
   }
 
   // Whether the program is the same for every item.
   [[nodiscard]] bool has_fixed_program() const;
+  [[nodiscard]] bool uses_slot() const { return uses_slot_; }
 
-  enum class Part { whole, without_extension, name, folder, name_without_extension, number };
+  enum class Part { whole, without_extension, name, folder, name_without_extension, number, slot };
 
  private:
   struct Place {
     std::size_t offset = 0;
     Part part = Part::whole;
+    bool is_in_script = false;
   };
 
+  // A part of the item that goes into a script as data.
+  struct Paste {
+    Part part = Part::whole;
+    std::string shell;
+  };
+
+  Result<> add_word(std::string_view word, std::optional<std::string_view> shell);
+  [[nodiscard]] std::string_view spelling_of(Part part) const;
+  [[nodiscard]] std::optional<Part> part_at(std::string_view rest, bool follows_dollar) const;
+  [[nodiscard]] Result<> refuse_unknown_string(std::string_view rest) const;
+
+  ItemSyntax syntax_;
   std::string text_;  // The words with their NULs, and without the replacement strings.
   std::vector<Place> places_;
+  std::vector<Paste> pastes_;  // Each part once.
+  bool uses_slot_ = false;
 };
 
 }  // namespace bulkhead

@@ -16,7 +16,7 @@ std::vector<std::string> items_of(std::string_view input) {
   for (std::size_t place = 0; place <= input.size(); ++place) {
     place < input.size() ? items.add(input.substr(place, 1)) : items.end();
     auto next = items.next();
-    for (; next && *next; next = items.next()) all.push_back(**next);
+    for (; next && *next; next = items.next()) all.push_back((*next)->arguments);
     if (next) continue;
     all.push_back(next.error().message);
     break;
@@ -30,6 +30,18 @@ TEST(Items, LinesReadTheSameHoweverTheyWereSaved) {
                             "a\n\n \nb c\n\n"}) {
     EXPECT_THAT(items_of(input), ElementsAre("a", "b c"));
   }
+}
+
+TEST(Items, BlankLinesCountTowardsNumbersAndGroups) {
+  Items items('\n', 2);
+  items.add("a\n\n\n \nb\nc\nd");
+  items.end();
+  std::vector<std::string> all;
+  while (!items.is_exhausted()) {
+    const Item item = **items.next();
+    all.push_back(std::to_string(item.number) + ":" + item.label());
+  }
+  EXPECT_THAT(all, ElementsAre("1:a", "3:b c", "4:d"));
 }
 
 TEST(Items, WhatIsAmbiguousIsNamed) {

@@ -1,0 +1,65 @@
+#include "client/batch_input.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/text.hpp"
+
+namespace bulkhead::client {
+
+Result<> BatchInput::check_stdin() {
+  constexpr const char* kCure = "pipe the items in, or under `submit` pass them with `submit --stdin`";
+  if ((::fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE) == O_WRONLY) {
+    return fail("batch reads its items from stdin, which is closed for reading; {}", kCure);
+  }
+  struct stat status {};
+  if (::fstat(STDIN_FILENO, &status) == 0 && S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3)) {
+    return fail("batch reads its items from stdin, which is /dev/null; {}", kCure);
+  }
+  return {};
+}
+
+Result<> BatchInput::read() {
+  std::array<char, 65536> buffer;  // NOLINT(*-member-init)
+  const ssize_t count = ::read(STDIN_FILENO, buffer.data(), buffer.size());
+  if (count < 0 && errno != EAGAIN) return fail_errno("cannot read stdin");
+  if (count > 0) items_.add({buffer.data(), static_cast<std::size_t>(count)});
+  if (count == 0) items_.end();
+  return {};
+}
+
+Result<std::optional<Item>> BatchInput::next() {
+  while (std::optional<Item> item = TRY(items_.next())) {
+    if (auto remark = items_.take_remark()) remarks_.push_back(std::move(*remark));
+    last_number_ = item->number;
+    if (!logged_.is_done(item->number)) return item;
+    if (item->number == logged_.last_done()) compare_with_log(*item);
+  }
+  return std::nullopt;
+}
+
+// It is no error, since people mend a command and then resume.
+void BatchInput::compare_with_log(const Item& item) {
+  if (plan_.uses_slot() || logged_.matches_last_done(quote_as_parallel(plan_.words_for(item, 0)))) return;
+  remarks_.push_back(
+      text("the job log has another command for item {}, which is now {}; items are skipped by their numbers, so "
+           "the input must be the same as before",
+           item.number, in_quotes(item.label())));
+}
+
+std::optional<std::uint64_t> BatchInput::estimate_rest() const {
+  std::uint64_t all = last_number_ + items_.items_ahead();
+  if (!has_ended()) {
+    struct stat status {};
+    if (items_.bytes_read() == 0 || ::fstat(STDIN_FILENO, &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+    all = static_cast<std::uint64_t>(static_cast<double>(all) * static_cast<double>(status.st_size) /
+                                     static_cast<double>(items_.bytes_read()));
+  }
+  return all - std::min(all, last_number_ + logged_.done_after(last_number_));
+}
+
+}  // namespace bulkhead::client

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "client/invocation.hpp"
+#include "client/items.hpp"
+#include "client/job_log.hpp"
+#include "model/item_command.hpp"
+
+namespace bulkhead::client {
+
+struct OutputStyle {
+  bool is_grouped = true;
+  bool keeps_order = false;
+  bool is_tagged = false;
+};
+
+// What the options of `batch` make of each item, whether it is to run or only to be shown.
+struct BatchPlan {
+  static Result<BatchPlan> from(const Invocation& invocation);
+
+  [[nodiscard]] Items make_reader() const { return Items(delimiter, std::max(syntax.max_args, 1U)); }
+  // Those of a call are just the item.
+  [[nodiscard]] Words words_for(const Item& item, unsigned slot) const;
+  [[nodiscard]] std::string tag_for(const Item& item) const { return syntax.max_args > 0 ? item.label() : ""; }
+  [[nodiscard]] bool uses_slot() const { return command && command->uses_slot(); }
+
+  std::optional<ItemCommand> command;  // Without it, the items are calls.
+  ItemSyntax syntax;
+  char delimiter = '\n';
+  std::optional<unsigned> jobs;
+  OutputStyle style;
+  std::optional<JobLog> log;
+};
+
+}  // namespace bulkhead::client

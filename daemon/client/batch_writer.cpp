@@ -1,0 +1,70 @@
+#include "client/batch_writer.hpp"
+
+namespace bulkhead::client {
+
+Result<> BatchWriter::write_some() {
+  constexpr int kMostRounds = 64;
+  for (int rounds = 0; rounds < kMostRounds && !empty(); ++rounds) {
+    Result<> written = outbox_.write_some();
+    if (written && !outbox_.empty()) break;
+    if (written) written = refill();
+    if (written) continue;
+    has_failed_ = true;
+    return written;
+  }
+  return {};
+}
+
+Result<> BatchWriter::finish() {
+  while (!empty()) {
+    Result<> written = outbox_.finish();
+    if (written) written = refill();
+    if (written) continue;
+    has_failed_ = true;
+    return written;
+  }
+  return {};
+}
+
+// The outbox is empty, so all before the first parcel has been written.
+Result<> BatchWriter::refill() {
+  while (outbox_.empty() && !parcels_.empty()) {
+    Parcel& parcel = parcels_.front();
+    if (parcel.tagger && tagged_ < parcel.bytes.size()) {
+      TRY(tag_a_piece(parcel));
+    } else if (!parcel.tagger && parcel.bytes.size() > 0) {
+      outbox_.add(parcel.destination, std::exchange(parcel.bytes, {}));
+    } else {
+      const std::string log_line = std::move(parcel.log_line);
+      parcels_.pop_front();
+      tagged_ = 0;
+      TRY(write_to_log(log_line));
+    }
+  }
+  return {};
+}
+
+Result<> BatchWriter::tag_a_piece(Parcel& parcel) {
+  constexpr std::size_t kRead = 32768;
+  const Result<std::string> piece = parcel.bytes.read(tagged_, kRead);
+  if (!piece) {
+    tagged_ = parcel.bytes.size();
+    return Failure(piece.error());
+  }
+  std::string_view rest = *piece;
+  outbox_.add(parcel.destination, parcel.tagger->take(rest, 2 * kRead));
+  const std::size_t taken = piece->size() - rest.size();
+  parcel.bytes.release(tagged_, taken);
+  tagged_ += taken;
+  return {};
+}
+
+// After a failure, an item's output may be missing.
+Result<> BatchWriter::write_to_log(std::string_view line) {
+  if (line.empty() || has_failed_) return {};
+  if (!log_->is_on_stdout()) return log_->append(line);
+  outbox_.add(STDOUT_FILENO, line);
+  return {};
+}
+
+}  // namespace bulkhead::client

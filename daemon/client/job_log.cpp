@@ -1,0 +1,218 @@
+#include "client/job_log.hpp"
+
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "client/items.hpp"
+#include "os/file.hpp"
+
+namespace bulkhead::client {
+namespace {
+
+constexpr std::string_view kLogHeading = "Seq\tHost\tStarttime\tJobRuntime\tSend\tReceive\tExitval\tSignal\tCommand";
+constexpr std::size_t kKeptOfALine = 4096;
+
+std::string quote_word(std::string_view word) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '_' || letter == '+' || letter == '-' || letter == '.' || letter == '/';
+  };
+  if (word.empty()) return "''";
+  if (std::ranges::all_of(word, is_plain)) return std::string(word);
+  // Runs of apostrophes stand in double quotes, and all else in single ones.
+  std::string quoted;
+  while (!word.empty()) {
+    const bool is_apostrophe = word.front() == '\'';
+    const std::string_view run = word.substr(0, is_apostrophe ? word.find_first_not_of('\'') : word.find('\''));
+    quoted += text("{0}{1}{0}", is_apostrophe ? '"' : '\'', run);
+    word.remove_prefix(run.size());
+  }
+  return quoted;
+}
+
+// Without -q, parallel quotes the same command in another way.
+std::string without_quoting(std::string_view command) {
+  std::string bare(command);
+  std::erase_if(bare, [](char letter) { return std::string_view("'\"\\\r\n\0", 6).find(letter) != std::string::npos; });
+  return bare;
+}
+
+struct LogLine {
+  std::uint64_t number = 0;
+  bool has_succeeded = false;
+  std::string_view command;
+};
+
+std::optional<LogLine> parse_log_line(std::string_view line) {
+  enum Field { kSeq, kHost, kStarttime, kJobRuntime, kSend, kReceive, kExitval, kSignal };
+  std::array<std::string_view, kSignal + 1> fields;
+  for (std::string_view& field : fields) {
+    const std::size_t tab = line.find('\t');
+    if (tab == std::string::npos) return std::nullopt;
+    field = trim(line.substr(0, tab));
+    line.remove_prefix(tab + 1);
+  }
+  // Of these we need nothing, but they give away a line that was cut and then written on.
+  for (const Field field : {kStarttime, kJobRuntime, kSend, kReceive}) {
+    if (fields.at(field).find_first_not_of("0123456789.,-") != std::string::npos) return std::nullopt;
+  }
+  const auto number = parse_integer(fields[kSeq]);
+  const auto exit_value = parse_integer(fields[kExitval]);
+  const auto signal = parse_integer(fields[kSignal]);
+  if (!number || *number < 1 || !exit_value || !signal) return std::nullopt;
+  return LogLine{static_cast<std::uint64_t>(*number), *exit_value == 0 && *signal == 0, line};
+}
+
+// A power cut can leave zeros in place of what was written last.
+bool may_begin_a_log_line(std::string_view start, bool is_first) {
+  start = start.substr(0, start.find('\0'));
+  if (is_first) return !start.empty() && kLogHeading.starts_with(start);
+  return start.substr(0, start.find('\t')).find_first_not_of("0123456789") == std::string::npos;
+}
+
+bool is_stdin(const struct stat& file) {
+  struct stat input {};
+  return ::fstat(STDIN_FILENO, &input) == 0 && input.st_dev == file.st_dev && input.st_ino == file.st_ino;
+}
+
+}  // namespace
+
+std::string quote_as_parallel(const Words& words) {
+  std::string line;
+  for (const std::string_view word : words.split()) line.append(line.empty() ? "" : " ").append(quote_word(word));
+  return line;
+}
+
+std::string LogEntry::line() const {
+  std::string on_one_line = command;
+  std::ranges::replace(on_one_line, '\n', '\0');
+  return text("{}\t:\t{:.3f}\t{:10.3f}\t0\t{}\t{}\t{}\t{}\n", number, in_seconds(started.time_since_epoch()),
+              in_seconds(ran), output_bytes, exit_value, signal, on_one_line);
+}
+
+Result<> LoggedItems::add(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const std::string_view piece = bytes.substr(0, bytes.find('\n'));
+    line_ += piece.substr(0, kKeptOfALine - line_.size());
+    line_size_ += piece.size();
+    if (piece.size() == bytes.size()) break;
+    bytes.remove_prefix(piece.size() + 1);
+    TRY(read_line(line_));
+    line_.clear();
+    line_size_ = 0;
+  }
+  return {};
+}
+
+// A last line that has come as far as its command says all that matters.
+Result<> LoggedItems::end() {
+  if (line_size_ > 0) {
+    const Result<> read = read_line(line_);
+    if (!read && !may_begin_a_log_line(line_, lines_ == 1)) return Failure(read.error());
+    lacks_newline_ = read.has_value();
+    cut_bytes_ = read ? 0 : line_size_;
+  }
+  std::ranges::sort(done_);
+  done_.erase(std::unique(done_.begin(), done_.end()), done_.end());
+  return {};
+}
+
+Result<> LoggedItems::read_line(std::string_view line) {
+  ++lines_;
+  line = TRY(without_byte_order_mark(line, lines_ == 1));
+  if (trim(line).empty() || trim(line) == kLogHeading) return {};
+  const std::optional<LogLine> parsed = parse_log_line(line);
+  if (!parsed && line.starts_with(text("{}\r", kLogHeading))) {
+    return fail(R"(its lines end with a bare CR; convert them with `tr '\r' '\n'`)");
+  }
+  if (!parsed && lines_ == 1) {
+    return fail("it does not begin with the heading of a job log, Seq to Command with tabs between, but with {}",
+                in_quotes(shorten(line, 80)));
+  }
+  if (!parsed) {
+    return fail("line {} is not nine fields with tabs between; if it was cut short, remove it: {}", lines_,
+                in_quotes(shorten(line, 80)));
+  }
+  if (resume_ == Resume::nothing || (resume_ == Resume::failed_too && !parsed->has_succeeded)) return {};
+  done_.push_back(parsed->number);
+  if (parsed->number >= last_done_) {
+    last_done_ = parsed->number;
+    last_command_ = parsed->command;
+  }
+  return {};
+}
+
+bool LoggedItems::is_done(std::uint64_t number) const { return std::ranges::binary_search(done_, number); }
+
+std::uint64_t LoggedItems::done_after(std::uint64_t number) const {
+  return done_.end() - std::ranges::upper_bound(done_, number);
+}
+
+bool LoggedItems::matches_last_done(std::string_view command) const {
+  const bool may_be_cut = lacks_newline_ || last_command_.size() > kKeptOfALine / 2;
+  const std::string logged = without_quoting(last_command_);
+  return may_be_cut ? without_quoting(command).starts_with(logged) : without_quoting(command) == logged;
+}
+
+JobLog::JobLog(std::string_view name, Resume resume)
+    : path_(name.substr(name.starts_with('+') ? 1 : 0)),
+      resume_(resume),
+      keeps_lines_(name.starts_with('+') || resume != Resume::nothing) {}
+
+Result<LoggedItems> JobLog::read() const {
+  if (resume_ == Resume::nothing) return LoggedItems();
+  const auto file = os::open_file(path_, O_RDONLY);
+  if (!file && file.error().number == ENOENT) return LoggedItems();
+  if (!file) return Failure(file.error());
+  return read_from(file->get());
+}
+
+Result<LoggedItems> JobLog::read_from(int fd) const {
+  LoggedItems logged(resume_);
+  while (true) {
+    const auto piece = os::read_all(fd, 65536);
+    if (!piece) return about_the_file(piece.error());
+    if (const Result<> read = piece->empty() ? logged.end() : logged.add(*piece); !read)
+      return about_the_file(read.error());
+    if (piece->empty()) return logged;
+  }
+}
+
+Result<LoggedItems> JobLog::open() {
+  const int flags = (keeps_lines_ ? O_RDWR : O_WRONLY) | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY;
+  file_.reset(is_on_stdout() ? ::dup(STDOUT_FILENO) : ::open(path_.c_str(), flags, 0666));
+  struct stat status {};
+  if (!file_ || ::fstat(file_.get(), &status) != 0) return fail_errno("cannot open the job log {}", printable(path_));
+
+  LoggedItems logged;
+  off_t size = 0;
+  if (S_ISREG(status.st_mode) && !is_on_stdout()) {
+    if (is_stdin(status)) return about_the_file({"it is also the input"});
+    if (::flock(file_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+      return about_the_file({"another batch is writing to it"});
+    }
+    if (keeps_lines_) logged = TRY(read_from(file_.get()));
+    if (keeps_lines_) size = ::lseek(file_.get(), 0, SEEK_CUR) - static_cast<off_t>(logged.cut_bytes());
+    if (::ftruncate(file_.get(), size) != 0) return fail_errno("cannot write to the job log {}", printable(path_));
+  } else if (resume_ != Resume::nothing) {
+    return about_the_file({"a batch resumes only from a regular file"});
+  }
+  if (size == 0) TRY(append(text("{}\n", kLogHeading)));
+  if (logged.lacks_newline()) TRY(append("\n"));
+  return logged;
+}
+
+Result<> JobLog::append(std::string_view line) const {
+  if (const auto written = os::write_all(file_.get(), line); !written) return about_the_file(written.error());
+  return {};
+}
+
+Failure JobLog::about_the_file(const Error& error) const {
+  return fail("the job log {}: {}", printable(path_), error.message);
+}
+
+}  // namespace bulkhead::client

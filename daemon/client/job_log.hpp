@@ -1,0 +1,88 @@
+// GNU parallel's job log: a heading, and then a line of nine fields for each item that has ended.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/bytes.hpp"
+#include "base/time.hpp"
+#include "os/fd.hpp"
+
+namespace bulkhead::client {
+
+// A command line for any POSIX shell, in the very bytes that parallel would choose.
+std::string quote_as_parallel(const Words& words);
+
+struct LogEntry {
+  std::uint64_t number = 0;
+  WallTime started;
+  Duration ran{};
+  std::uint64_t output_bytes = 0;
+  int exit_value = 0;
+  int signal = 0;
+  std::string command;
+
+  [[nodiscard]] std::string line() const;
+};
+
+enum class Resume { nothing, unfinished, failed_too };
+
+// Reads a log, piece by piece, for the items that need not run again.
+class LoggedItems {
+ public:
+  explicit LoggedItems(Resume resume = Resume::nothing) : resume_(resume) {}
+
+  Result<> add(std::string_view bytes);
+  Result<> end();
+
+  [[nodiscard]] bool is_done(std::uint64_t number) const;
+  [[nodiscard]] std::uint64_t done_after(std::uint64_t number) const;
+
+  // A line that is added to the input, or taken from it, shifts all after it. So the last is the one to compare.
+  [[nodiscard]] std::uint64_t last_done() const { return last_done_; }
+  [[nodiscard]] bool matches_last_done(std::string_view command) const;
+
+  // What must be mended before the log grows: the bytes of a last line that says too little, or a missing newline.
+  [[nodiscard]] std::uint64_t cut_bytes() const { return cut_bytes_; }
+  [[nodiscard]] bool lacks_newline() const { return lacks_newline_; }
+
+ private:
+  Result<> read_line(std::string_view line);
+
+  Resume resume_;
+  std::vector<std::uint64_t> done_;
+  std::uint64_t last_done_ = 0;
+  std::string last_command_;
+
+  std::string line_;  // Only its start, since a command may be megabytes long.
+  std::uint64_t line_size_ = 0;
+  std::uint64_t lines_ = 0;
+  std::uint64_t cut_bytes_ = 0;
+  bool lacks_newline_ = false;
+};
+
+class JobLog {
+ public:
+  // The value of --joblog: a file, one to append to after a "+", or "-" for stdout.
+  JobLog(std::string_view name, Resume resume);
+
+  // Changes nothing.
+  [[nodiscard]] Result<LoggedItems> read() const;
+
+  // Locks the file, and empties it or reads and mends it.
+  Result<LoggedItems> open();
+  Result<> append(std::string_view line) const;
+  [[nodiscard]] bool is_on_stdout() const { return path_ == "-"; }
+
+ private:
+  [[nodiscard]] Result<LoggedItems> read_from(int fd) const;
+  [[nodiscard]] Failure about_the_file(const Error& error) const;
+
+  std::string path_;
+  Resume resume_;
+  bool keeps_lines_;
+  os::Fd file_;
+};
+
+}  // namespace bulkhead::client
