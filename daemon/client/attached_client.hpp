@@ -23,12 +23,21 @@ class AttachedClient {
   // `first_sent` is given when it is sent again.
   virtual void send_request(std::optional<WallTime> first_sent) = 0;
 
+  // Calls do not outlive their daemon. Nor are they signalled: a hang-up ends them, and lets their workers live.
+  [[nodiscard]] virtual bool makes_calls() const { return false; }
+
   // The exit status, after the last reply.
   virtual Result<std::optional<int>> on_reply(const protocol::Reply& reply) = 0;
 
   // Adds what else to wait for, and returns for how long at most.
   virtual Result<std::optional<Duration>> prepare(std::vector<pollfd>& fds) = 0;
   virtual Result<> on_ready(std::span<const pollfd> fds) = 0;
+
+  // Whether a child of this process is the job, and has dealt with the signal.
+  virtual bool deliver_in_place(int /*signal*/) { return false; }
+
+  // Stops this process, and has the daemon know that of the jobs until it is continued.
+  void suspend(int signal);
 
   template <class Method>
   void tell(const typename Method::In& request, os::SharedFds fds = {}) {

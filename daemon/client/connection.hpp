@@ -13,7 +13,8 @@ Failure failure_for(const protocol::Fault& fault);
 template <class Method, class... Others>
 constexpr bool kIsOneOf = (std::is_same_v<Method, Others> || ...);
 template <class Method>
-constexpr bool kOnlyLooks = kIsOneOf<Method, api::Status, api::Alerts, api::Holders, api::List, api::Show, api::Why>;
+constexpr bool kOnlyLooks =
+    kIsOneOf<Method, api::Status, api::Alerts, api::Holders, api::List, api::Show, api::Latest, api::Why>;
 constexpr Duration kPatienceForALook = 8s;
 
 // A connection to the daemon, which outlasts a restart of it.
@@ -26,6 +27,7 @@ class Connection {
   Result<> reopen();
 
   void close() { channel_.reset(); }
+  [[nodiscard]] bool is_open() const { return channel_.has_value(); }
 
   // From then on, waiting for the daemon to come back fails with the status of a timeout.
   void give_up_at(Instant deadline) { deadline_ = deadline; }
@@ -46,6 +48,10 @@ class Connection {
   bool is_answered_within(Duration patience);
   // Whether the daemon has yet to read something that was sent. Under systemd, connecting succeeds without a daemon.
   [[nodiscard]] bool is_ignored() const;
+
+  // The raw bytes that a reply has asked for or announced. Both fail if the connection breaks.
+  bool send_payload(std::string_view bytes);
+  std::optional<std::string> receive_payload(std::size_t size);
 
   // For requests that may be sent again. `before_resend` can amend this one.
   template <class Method>

@@ -1,65 +1,9 @@
-// The commands that hand a job over or act on one, and need not stay with it.
-#include <unistd.h>
-
+// The commands that act on jobs that exist.
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "client/commands.hpp"
-#include "client/request.hpp"
-#include "os/file.hpp"
 
 namespace bulkhead::client {
-
-namespace {
-
-Result<Bytes> read_input(std::size_t limit, std::string_view taker) {
-  auto input = os::read_all(STDIN_FILENO, limit + 1);
-  if (!input) return fail("cannot read stdin: {}", describe_errno(input.error().number));
-  if (input->size() > limit) return fail("the input is past the size limit of {} for {}", format_size(limit), taker);
-  return Bytes{std::move(*input)};
-}
-
-}  // namespace
-
-Result<int> submit(const Invocation& invocation) {
-  api::Submit::In request;
-  TRY(describe_job(invocation, request));
-  if (request.cwd.data.empty()) return fail("the working folder has been removed, and the job could not run there");
-  request.key = invocation.arguments.last("key");
-  if (request.key && !is_utf8(*request.key)) return fail("--key must be UTF-8");
-  for (const std::string& id : invocation.arguments.all("after")) request.after.push_back(TRY(parse_job_id(id)));
-  if (const auto file = invocation.arguments.last("output")) {
-    if (file->empty()) return fail("--output needs the name of a file");
-    request.output.data = *file;
-  }
-  if (invocation.arguments.has("stdin")) {
-    request.stdin = TRY(read_input(api::kLongestCapture, "--stdin; save it, and have the job read the file"));
-  }
-
-  const auto amend = [first_sent = wall_now()](api::Submit::In& again) { again.mark_as_resent(first_sent); };
-  const api::Submit::Out job = TRY(TRY(invocation.connect()).call<api::Submit>(std::move(request), amend));
-  for (const std::string& warning : job.warnings) complain(warning);
-  TRY(invocation.wants_json() ? print_json(api::OneJob{job.id}) : print(text("{}\n", job.id)));
-  return 0;
-}
-
-Result<int> call(const Invocation& invocation) {
-  api::Call::In request;
-  request.pool = invocation.arguments.last("pool");
-  request.timeout = TRY(invocation.limit("timeout"));
-  request.queue_timeout = TRY(invocation.limit("queue-timeout"));
-  request.deadline = TRY(invocation.limit("deadline"));
-  request.priority = TRY(invocation.number<int>("priority", INT32_MIN, INT32_MAX));
-  request.input = TRY(read_input(api::kLongestCallData, "a call"));
-
-  Connection connection = TRY(invocation.connect());
-  connection.channel().send(protocol::request_message<api::Call>(request));
-  const auto reply = TRY(connection.receive());
-  if (!reply) return fail("the daemon went away during the call, which may or may not have been carried out");
-  const api::Call::Out answer = TRY(Connection::decode<api::Call>(*reply));
-  TRY(print(answer.output.data));
-  if (answer.reason) complain(*answer.reason);
-  return answer.exit_code;
-}
 
 Result<int> wait(const Invocation& invocation) {
   const std::vector<JobId> ids = TRY(invocation.job_ids());
@@ -90,9 +34,26 @@ Result<int> wait(const Invocation& invocation) {
   return status;
 }
 
+Result<int> priority(const Invocation& invocation) {
+  const std::span<char*> words = invocation.arguments.operands();
+  const JobId id = TRY(parse_job_id(words[0]));
+  const auto priority = parse_integer<int>(trim(words[1]));
+  if (!priority) return fail("the priority {} is not a whole number", in_quotes(words[1]));
+  const api::JobReply reply = TRY(TRY(invocation.connect()).call<api::SetPriority>({id, *priority}));
+  if (invocation.wants_json()) TRY(print_json(reply.job));
+  return 0;
+}
+
 Result<int> cancel(const Invocation& invocation) {
   const std::vector<JobId> ids = TRY(invocation.job_ids());
+  const auto pool = invocation.arguments.last("pool");
+  if (pool.has_value() != ids.empty()) return fail("name the jobs to cancel, or a pool with -p, but not both");
   Connection connection = TRY(invocation.connect());
+  if (pool) {
+    const api::CancelAll::Out reply = TRY(connection.call<api::CancelAll>({*pool}));
+    TRY(invocation.wants_json() ? print_json(reply) : print(text("cancelled {}\n", count_of(reply.jobs, "job"))));
+    return 0;
+  }
   std::vector<api::Job> jobs;
   for (const JobId id : ids) {
     auto reply = connection.call<api::Cancel>({id});

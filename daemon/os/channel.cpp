@@ -44,7 +44,7 @@ Channel::Intake Channel::fill() {
   ControlBuffer control;              // NOLINT(*-member-init)
   iovec data{bytes.data(), bytes.size()};
   msghdr header{.msg_iov = &data, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
-  const ssize_t count = direct::recvmsg(fd(), header, MSG_CMSG_CLOEXEC);
+  const ssize_t count = direct::recvmsg(fd(), header, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
   if (count < 0 && (errno == EAGAIN || errno == EINTR)) return Intake::nothing;
   if (count <= 0) return Intake::end;
 
@@ -96,6 +96,12 @@ Channel::Message Channel::take(std::size_t start, std::size_t length, std::size_
     if (unread() == 0) compact();
   }
   return message;
+}
+
+std::string_view Channel::take_bytes(std::size_t most) {
+  const std::string_view bytes = std::string_view(input_).substr(taken_, most);
+  taken_ += bytes.size();
+  return bytes;
 }
 
 void Channel::compact() {

@@ -26,6 +26,7 @@ std::optional<protocol::Fault> check_run(const RpcCall& call, const api::Run::In
   if (!request.stdin.data.empty() && (fds >= 3 || request.attach))
     return invalid_parameter({"stdin", "cannot stand beside descriptors"});
   if (request.attach) return check_attach(call, request);
+  if (request.in_place || request.namespaces) return invalid_parameter({"in_place", "needs 'attach'"});
   if (fds >= 3 && request.retries > 0U)
     return invalid_parameter({"retries", "need 'attach' where descriptors are passed"});
   return std::nullopt;
@@ -35,6 +36,12 @@ std::optional<protocol::Fault> check_items(const std::vector<Bytes>& items) {
   const auto has_a_nul = [](const Bytes& item) { return item.data.find('\0') != std::string::npos; };
   if (std::ranges::none_of(items, has_a_nul)) return std::nullopt;
   return invalid_parameter({"items", "cannot hold a NUL character"});
+}
+
+// A client in a pid namespace above ours cannot name its child to us.
+bool runs_in_place(const api::Run::In& request, const Caller& caller, const keeper::Welcome& keeper) {
+  const bool is_wanted = request.in_place || (request.namespaces && request.namespaces != keeper.namespaces);
+  return is_wanted && keeper.capabilities.in_place && caller.pid > 0;
 }
 
 // A oneway call has no reply for the error, and the session must not go on without what it brought.
@@ -56,11 +63,19 @@ Checked<Sessions::PreparedBatch> Sessions::prepare_batch(api::Batch::In request)
   if (request.jobs == 0U) return tl::unexpected(invalid_parameter({"jobs", "must be at least 1"}));
   if (request.open && !request.token)
     return tl::unexpected(invalid_parameter({"open", "needs a token, by which Feed finds the batch"}));
-  if (auto fault = prepare_request(request)) return tl::unexpected(std::move(*fault));
+  if (auto fault = prepare_request(request, request.call ? Runs::calls : Runs::command))
+    return tl::unexpected(std::move(*fault));
   if (auto fault = check_items(request.items)) return tl::unexpected(std::move(*fault));
+  const std::size_t bytes = Batch::Items::bytes_of(request.items);
+  if (request.call && request.attach)
+    return tl::unexpected(invalid_parameter({"attach", "cannot stand beside 'call'"}));
+  if (request.call && request.first_sent_at) {
+    return tl::unexpected(
+        invalid_parameter({"first_sent_at", "cannot stand beside 'call': nothing tells which calls were carried out"}));
+  }
+  if (request.call) return PreparedBatch{{std::move(request)}, nullptr, bytes};
   auto command = ItemCommand::parse(request.argv);
   if (!command) return tl::unexpected(invalid_parameter({"argv", command.error().message}));
-  const std::size_t bytes = Batch::Items::bytes_of(request.items);
   return PreparedBatch{{std::move(request)}, std::make_shared<const ItemCommand>(std::move(*command)), bytes};
 }
 
@@ -76,7 +91,9 @@ void Sessions::open(const RpcCallPtr& call, Session::Setup setup, Arguments... a
   const std::string token = setup.spec.token;
   if (!token.empty()) {
     setup.on_destroy = [this, token] {
-      if (find(token) == nullptr) by_token_.erase(token);
+      if (find(token) != nullptr) return;
+      by_token_.erase(token);
+      pipelines_.leave(token);
     };
   }
   const auto id =
@@ -92,6 +109,11 @@ void Sessions::run(const RpcCallPtr& call, api::Run::In request) {
   if (!spec) return call->fail(spec.error());
   if (Session* same = find(spec->token); same != nullptr && !same->gives_way()) {
     return static_cast<Run*>(same)->add_follower(call);
+  }
+  if (runs_in_place(request, call->caller(), services_.keeper)) {
+    spec->program->context.env = Words();  // Its process has that already.
+    return open<Run>(call, {.spec = std::move(*spec), .stdio = Stdio::in_place, .deadline = request.deadline},
+                     os::SharedFds());
   }
   spec->program->input = std::move(request.stdin.data);
 
@@ -115,6 +137,10 @@ void Sessions::batch(const RpcCallPtr& call, PreparedBatch request) {
   if (!spec) return call->fail(spec.error());
   if (Session* same = find(spec->token); same != nullptr && !same->gives_way()) {
     return call->fail(invalid_parameter({"token", "is that of a batch that is under way"}));
+  }
+  if (request.call) {
+    spec->record.kind = JobKind::call;
+    spec->record.command = kShownForACall;
   }
   Batch::Items items{std::move(request.items), request.bytes, 0, spec->sending, {}, !request.open};
   open<Batch>(call,
@@ -176,6 +202,17 @@ void Sessions::attach(const RpcCallPtr& call, const api::Attach::In& request) {
         protocol::fault(protocol::error::kInvalid, "Attach takes {} descriptors here", session->fds_for_each_job()));
   }
   session->attach(request.index.value_or(0), std::move(fds));
+  call->reply(api::Nothing());
+}
+
+void Sessions::join(const RpcCallPtr& call, api::Join::In request) {
+  if (request.reads.size() > api::kMostPipes) {
+    return call->fail(invalid_parameter({"reads", text("may be at most {}", api::kMostPipes)}));
+  }
+  // A job that has just ended needs no help, and that is no error.
+  const std::string token = scoped_token(call->caller(), JobKind::run, request.token);
+  if (find(token) != nullptr)
+    pipelines_.join(token, {call->caller().identity.uid, std::move(request.reads), request.writes});
   call->reply(api::Nothing());
 }
 

@@ -37,6 +37,7 @@ void read_process(Caller& caller) {
     return;
   }
   for (const rlimit& limit : *limits) caller.limits.push_back({limit.rlim_cur, limit.rlim_max});
+  caller.may_gain_privileges = os::may_gain_privileges(caller.pid);
   caller.nice = os::nice_of(caller.pid).value_or(0);
   caller.deference = {os::modest_policy_of(caller.pid), os::modest_io_priority_of(caller.pid),
                       os::oom_score_of(caller.pid)};
@@ -70,13 +71,8 @@ void Endpoint::remove() {
 Listener::Listener(event::Loop& loop, const Router& router, Users& users, std::size_t fd_limit)
     : users_(users),
       budget_(fd_limit),
-      services_{loop,
-                router,
-                budget_,
-                parser_,
-                encoder_,
-                unheard_errors_,
-                [this](Connection* connection) { connections_.erase(connection); }},
+      services_{loop,     router, budget_,         parser_,
+                encoder_, pumps_, unheard_errors_, [this](Connection* connection) { connections_.erase(connection); }},
       pause_(loop, [this] {
         if (watch_) watch_->set_events(EPOLLIN);
       }) {}

@@ -24,6 +24,7 @@ struct Caller {
   int nice = 0;
   Deference deference;
   std::vector<ResourceLimit> limits;
+  bool may_gain_privileges = false;
   bool privileged = false;  // Root, or the daemon's owner.
   Budget::Account* account = nullptr;
 
@@ -85,6 +86,8 @@ class RpcCall {
 
   // Whether it is served while an earlier call is in progress. It must then be answered at once.
   [[nodiscard]] bool overtakes() const;
+
+  [[nodiscard]] const std::weak_ptr<Connection>& connection() const { return connection_; }
 
   // As Outbox::after_flush. If the connection is gone already, it runs at once.
   void after_flush(Outbox::Flushed task);
