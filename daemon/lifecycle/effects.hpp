@@ -118,7 +118,9 @@ struct Deliver {
 };
 
 // Its jobs are being cancelled, as are any that it still offers.
-struct CalledOff {};
+struct CalledOff {
+  std::string reason;
+};
 
 struct NoId {
   std::string error;

@@ -30,7 +30,7 @@ void RequestTable::call_off(Request& request, const Ending& ending) {
   if (request.called_off || request.is_closed) return;
   request.called_off = ending;
   core_.scheduler.call_off(request, ending, core_.now.instant);
-  core_.to_request(request.id, CalledOff());
+  core_.to_request(request.id, CalledOff{ending.reason});
 }
 
 void RequestTable::give_up(Request& request) {
