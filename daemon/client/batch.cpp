@@ -1,40 +1,33 @@
-#include <fcntl.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <map>
 
 #include "base/text.hpp"
 #include "client/attached_client.hpp"
+#include "client/batch_dry_run.hpp"
+#include "client/batch_input.hpp"
 #include "client/batch_output.hpp"
 #include "client/batch_tally.hpp"
 #include "client/commands.hpp"
-#include "client/items.hpp"
 #include "client/progress_bar.hpp"
 #include "client/request.hpp"
 #include "client/signals.hpp"
-#include "model/item_command.hpp"
 #include "os/file.hpp"
 
 namespace bulkhead::client {
 namespace {
 
 constexpr std::size_t kItemsInOneFeed = os::kMostFdsInAMessage / 2;
-constexpr std::size_t kFdsForEachItem = 6;  // Two pipes, and perhaps two spool files.
+constexpr std::size_t kBytesInOneFeed = std::size_t{1} << 20U;
 constexpr std::size_t kReadAheadForBar = std::size_t{4} << 20U;
 
-struct Item {
-  std::string word;
+// It has been sent, and has no result yet.
+struct OpenItem {
+  Item item;
   Instant sent = clock_now();
+  std::optional<unsigned> slot = {};
 };
-
-// The daemon says what is wrong with a command that cannot be parsed.
-bool has_fixed_program(const Words& argv) {
-  const auto command = ItemCommand::parse(argv);
-  return command && command->has_fixed_program();
-}
 
 bool is_deadline(const protocol::Fault& fault) {
   return fault.name == protocol::error::kExpired || fault.name == protocol::error::kTimedOut;
@@ -43,15 +36,14 @@ bool is_deadline(const protocol::Fault& fault) {
 // Feeds the items to the daemon as they are needed, and takes their results.
 class Batcher : public AttachedClient {
  public:
-  Batcher(Connection connection, api::Batch::In request, const Invocation& invocation)
+  Batcher(Connection connection, api::Batch::In request, const BatchPlan& plan, LoggedItems logged)
       : AttachedClient(std::move(connection), *request.token),
         request_(std::move(request)),
-        has_fixed_program_(!request_.call && has_fixed_program(request_.argv)),
-        is_program_untried_(has_fixed_program_),
-        most_open_(std::max<std::size_t>(os::raise_fd_limit() / kFdsForEachItem, 3) - 2),
-        input_(invocation.arguments.has("null") ? '\0' : '\n'),
-        bar_(::isatty(STDERR_FILENO) != 0 && (!invocation.arguments.has("ungroup") || ::isatty(STDOUT_FILENO) == 0)),
-        output_(!invocation.arguments.has("ungroup"), bar_) {}
+        plan_(plan),
+        is_program_untried_(plan.has_fixed_program()),
+        input_(plan, std::move(logged)),
+        bar_(::isatty(STDERR_FILENO) != 0 && (plan.style.is_grouped || ::isatty(STDOUT_FILENO) == 0)),
+        output_(plan.style, plan.log ? &*plan.log : nullptr, bar_) {}
 
   // However it ends, the output is passed on and the failures are listed.
   Result<int> run() {
@@ -65,6 +57,9 @@ class Batcher : public AttachedClient {
     if (bad_program_ && !interruption()) return with_count(*bad_program_, 0);
     if (missed_deadline_ && !interruption()) return report_deadline();
 
+    if (cancelled_by_others_) {
+      return with_count({"the batch was " + *cancelled_by_others_, -exit_status::kSomeFailed}, 0);
+    }
     if (tally_.cancelled() > 0 || (!bad_input_ && !input_.is_exhausted())) {
       complain(text("cancelled {}{}", count_of(tally_.cancelled(), "item"),
                     input_.is_exhausted() ? "" : ", and left the rest of the input"));
@@ -79,9 +74,12 @@ class Batcher : public AttachedClient {
     if (first_sent) request_.mark_as_resent(*first_sent);
     ask<api::Batch>(request_, folder_);
     // They go without their pipes, which the daemon asks for if they have yet to start.
-    for (const auto& [index, item] : open_) {
-      tell<api::Feed>(
-          {.token = token(), .items = {{item.word}}, .first = index, .first_sent_at = wall_time_of(item.sent)});
+    for (const auto& [index, open] : open_) {
+      tell<api::Feed>({.token = token(),
+                       .items = {{open.item.arguments}},
+                       .first = index,
+                       .first_sent_at = wall_time_of(open.sent),
+                       .slot = open.slot});
     }
     sent_last_ = false;
   }
@@ -93,54 +91,66 @@ class Batcher : public AttachedClient {
     if (!output_.has_backlog()) TRY(feed());  // A slow reader slows the batch.
     output_.prepare(fds);
     const std::size_t read_ahead = bar_.enabled() ? kReadAheadForBar : 2 * Items::kLongest;
-    const bool wants_input = !input_.has_ended() && !stops() && input_.buffered() < read_ahead;
+    const bool wants_input = !stops() && input_.wants_more(read_ahead);
     fds.push_back({wants_input ? STDIN_FILENO : -1, POLLIN});
-    if (output_.is_writing()) return std::nullopt;
+    if (output_.is_writing() || !bar_.enabled()) return std::nullopt;
     return bar_.update(progress());
   }
 
   Result<> on_ready(std::span<const pollfd> fds) override {
     output_.on_ready(fds);
-    if (fds.back().revents != 0) read_input();
+    if (fds.back().revents == 0) return {};
+    if (const Result<> read = input_.read(); !read) bad_input_ = read.error();
     return {};
   }
 
-  void read_input() {
-    std::array<char, 65536> buffer;  // NOLINT(*-member-init)
-    const ssize_t count = ::read(STDIN_FILENO, buffer.data(), buffer.size());
-    if (count > 0) input_.add({buffer.data(), static_cast<std::size_t>(count)});
-    if (count == 0) input_.end();
-    if (count < 0 && errno != EAGAIN) bad_input_ = fail_errno("cannot read stdin").value();
-  }
-
   [[nodiscard]] bool stops() const {
-    return bad_input_ || bad_program_ || interruption() || (request_.fail_fast && tally_.failed() > 0);
+    return bad_input_ || bad_program_ || cancelled_by_others_ || interruption() ||
+           (request_.fail_fast && tally_.failed() > 0);
   }
 
   // Sends the items that fit the window, several at a time, and says as early as it can that the input has ended.
   Result<> feed() {
-    const std::size_t window = std::min(window_, most_open_);
-    while (window > 0 && !sent_last_) {
-      const bool worth_it = open_.size() + std::clamp<std::size_t>(window / 4, 1, 16) <= window;
-      api::Feed::In message{.token = token(), .first = sent_};
-      os::SharedFds fds;
-      while (worth_it && !stops() && open_.size() < window && message.items.size() < kItemsInOneFeed) {
-        auto word = input_.next();
-        if (!word) bad_input_ = word.error();
-        if (!word || !*word) break;
-        if (const auto remark = input_.take_remark()) output_.add_remark(*remark);
-        // Without descriptors the daemon asks before it starts the item, which can then still be called off.
-        if (request_.attach && !is_program_untried_)
-          std::ranges::move(TRY(output_.begin_attempt(sent_)), std::back_inserter(fds));
-        message.items.push_back({**word});
-        open_[sent_++] = {std::move(**word)};
-      }
-      // After an interruption the signal ends the batch, and must find it still open.
-      sent_last_ = message.last = input_.is_exhausted() || (stops() && !interruption());
-      if (message.items.empty() && !message.last) break;
-      tell<api::Feed>(message, std::move(fds));
+    if (window_ == 0 || sent_last_) return {};
+    const std::size_t window = std::min(window_, output_.most_open(share_, fd_limit_));
+    const bool worth_it = open_.size() < share_ || open_.size() + std::clamp<std::size_t>(window / 4, 1, 16) <= window;
+    while (worth_it && !stops() && open_.size() < window) {
+      auto item = input_.next();
+      for (const std::string& remark : input_.take_remarks()) output_.add_remark(remark);
+      if (!item) bad_input_ = item.error();
+      if (!item || !*item) break;
+      TRY(add_to_feed(std::move(**item)));
     }
+    // After an interruption the signal ends the batch, and must find it still open.
+    sent_last_ = feed_.message.last = input_.is_exhausted() || (stops() && !interruption());
+    if (!feed_.message.items.empty() || sent_last_) send_feed();
     return {};
+  }
+
+  // The items of one message are numbered on from its first, so a gap needs another.
+  Result<> add_to_feed(Item item) {
+    const std::uint64_t index = item.number - 1;
+    const std::size_t count = feed_.message.items.size();
+    const bool is_full = count == kItemsInOneFeed || feed_.bytes > kBytesInOneFeed;
+    if (count > 0 && (is_full || index != *feed_.message.first + count)) send_feed();
+    if (feed_.message.items.empty()) feed_.message.first = index;
+
+    output_.add_item(index, plan_.style.is_tagged ? plan_.tag_for(item) : "");
+    // Without descriptors the daemon asks before it starts the item. It can then be called off, and we learn its slot.
+    if (request_.attach && !is_program_untried_ && !plan_.uses_slot()) {
+      std::ranges::move(TRY(output_.begin_attempt(index)), std::back_inserter(feed_.fds));
+    }
+    feed_.message.items.push_back({item.arguments});
+    feed_.bytes += item.arguments.size();
+    open_[index] = {std::move(item)};
+    ++sent_;
+    return {};
+  }
+
+  void send_feed() {
+    feed_.message.token = token();
+    tell<api::Feed>(feed_.message, std::move(feed_.fds));
+    feed_ = {};
   }
 
   Result<std::optional<int>> on_reply(const protocol::Reply& reply) override {
@@ -150,10 +160,12 @@ class Batcher : public AttachedClient {
     }
     const api::Batch::Out out = TRY(Connection::decode<api::Batch>(reply));
     if (out.window) window_ = *out.window;
+    if (out.jobs) share_ = *out.jobs;
     if (out.jobs && out.jobs < request_.jobs) remark_on_cap(*out.jobs);
+    if (out.called_off && !stops()) cancelled_by_others_ = out.called_off;
     if (out.held) output_.add_remark(*out.held);
     if (out.spool) output_.expect_further_attempts();
-    if (out.attach && open_.contains(*out.attach)) TRY(answer_attach(*out.attach));
+    if (out.attach && open_.contains(*out.attach)) TRY(answer_attach(*out.attach, out.slot));
     if (out.result && open_.contains(out.result->index)) finish_item(*out.result);
     if (reply.continues) return std::nullopt;
     return 0;
@@ -167,7 +179,8 @@ class Batcher : public AttachedClient {
   }
 
   // An answer without descriptors calls the attempt off.
-  Result<> answer_attach(std::uint64_t index) {
+  Result<> answer_attach(std::uint64_t index, std::optional<unsigned> slot) {
+    open_.at(index).slot = slot;
     os::SharedFds fds;
     if (output_.has_streamed_stdout(index)) {
       tally_.add_lost_retry();
@@ -179,16 +192,17 @@ class Batcher : public AttachedClient {
   }
 
   void finish_item(const api::ItemResult& result) {
-    const Item item = std::move(open_.extract(result.index).mapped());
-    output_.finish_item(result.index);
-    output_.add_to_stdout(result.stdout.data);
-    if (has_fixed_program_ && result.bad_program) {
+    const OpenItem open = std::move(open_.extract(result.index).mapped());
+    output_.add_to_stdout(result.index, result.stdout.data);
+    const bool is_late = request_.deadline && clock_now() >= began_ + *request_.deadline;
+    output_.finish_item(result.index, plan_.log_entry(open.item, open.slot.value_or(0), result, is_late));
+    if (plan_.has_fixed_program() && result.bad_program) {
       bad_program_ = Error{*result.reason, -result.exit_code};
     } else if (result.outcome == Outcome::cancelled && stops()) {
       tally_.add_cancelled(1);
     } else {
       is_program_untried_ = false;
-      tally_.add_result(item.word, result, request_.call);
+      tally_.add_result(open.item.label(), result, request_.call);
     }
   }
 
@@ -218,31 +232,34 @@ class Batcher : public AttachedClient {
 
   [[nodiscard]] BatchProgress progress() const {
     BatchProgress progress{.done = sent_ - open_.size(), .failed = tally_.failed(), .exact = input_.has_ended()};
-    const std::uint64_t seen = sent_ + input_.items_ahead();
-    struct stat status {};
-    if (input_.has_ended()) {
-      progress.total = seen;
-    } else if (bar_.enabled() && input_.bytes_read() > 0 && ::fstat(STDIN_FILENO, &status) == 0 &&
-               S_ISREG(status.st_mode)) {
-      progress.total = static_cast<std::uint64_t>(static_cast<double>(seen) * static_cast<double>(status.st_size) /
-                                                  static_cast<double>(input_.bytes_read()));
-    }
+    if (const auto rest = input_.estimate_rest()) progress.total = sent_ + *rest;
     return progress;
   }
 
+  // A message that is being filled.
+  struct Feed {
+    api::Feed::In message;
+    os::SharedFds fds;
+    std::size_t bytes = 0;
+  };
+
   api::Batch::In request_;
+  const BatchPlan& plan_;
+  Instant began_ = clock_now();
   os::SharedFds folder_ = working_folder();
-  bool has_fixed_program_;
   bool is_program_untried_;
   std::optional<Error> bad_program_;
   std::size_t window_ = 0;
-  std::size_t most_open_;
+  std::size_t share_ = 0;
+  std::size_t fd_limit_ = os::raise_fd_limit();
   bool has_remarked_on_cap_ = false;
   bool missed_deadline_ = false;
+  std::optional<std::string> cancelled_by_others_;
 
-  Items input_;
+  BatchInput input_;
   std::optional<Error> bad_input_;
-  std::map<std::uint64_t, Item> open_;
+  std::map<std::uint64_t, OpenItem> open_;
+  Feed feed_;
   std::uint64_t sent_ = 0;
   bool sent_last_ = false;
 
@@ -251,32 +268,23 @@ class Batcher : public AttachedClient {
   BatchTally tally_{output_};
 };
 
-// `submit`, cron and nohup put /dev/null in place of the input that was meant, which would pass for an empty list.
-Result<> check_stdin() {
-  constexpr const char* kCure = "pipe the items in, or under `submit` pass them with `submit --stdin`";
-  if ((::fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE) == O_WRONLY) {
-    return fail("batch reads its items from stdin, which is closed for reading; {}", kCure);
-  }
-  struct stat status {};
-  if (::fstat(STDIN_FILENO, &status) == 0 && S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3)) {
-    return fail("batch reads its items from stdin, which is /dev/null; {}", kCure);
-  }
-  return {};
-}
-
 }  // namespace
 
 Result<int> batch(const Invocation& invocation) {
+  BatchPlan plan = TRY(BatchPlan::from(invocation));
   api::Batch::In request;
   TRY(describe_job(invocation, request));
   if (request.cwd.data.empty() && working_folder().empty()) return fail_errno("cannot find the working folder");
-  request.jobs = TRY(invocation.number<unsigned>("jobs", 1, kMostSlots));
-  TRY(check_stdin());
+  TRY(BatchInput::check_stdin());
+  request.jobs = plan.jobs;
+  if (invocation.arguments.has("replace")) request.replace = plan.syntax.placeholder;
+  if (plan.syntax.max_args != 1) request.max_args = plan.syntax.max_args;
   request.fail_fast = invocation.arguments.has("fail-fast");
   request.deadline = TRY(invocation.limit("deadline"));
   request.open = true;
   request.call = invocation.arguments.has("call");
   request.attach = !request.call;
+  if (invocation.arguments.has("dry-run")) return dry_run(plan);
 
   // The jobs keep the limit that we started with.
   rlimit open_files{};
@@ -284,7 +292,8 @@ Result<int> batch(const Invocation& invocation) {
   request.open_files = open_files.rlim_cur;
   Connection connection = TRY(invocation.connect());
   if (request.deadline) connection.give_up_at(clock_now() + *request.deadline);
-  return Batcher(std::move(connection), std::move(request), invocation).run();
+  LoggedItems logged = plan.log ? TRY(plan.log->open()) : LoggedItems();
+  return Batcher(std::move(connection), std::move(request), plan, std::move(logged)).run();
 }
 
 }  // namespace bulkhead::client

@@ -24,7 +24,7 @@ Result<> print_command(const BatchPlan& plan, const Item& item, unsigned slot, b
 Result<int> dry_run(const BatchPlan& plan) {
   BatchInput input(plan, plan.log ? TRY(plan.log->read()) : LoggedItems());
   const bool is_for_terminal = ::isatty(STDOUT_FILENO) != 0;
-  std::uint64_t shown = 0;
+  unsigned shown = 0;
   int status = 0;
   while (!input.is_exhausted()) {
     const std::optional<Item> item = TRY(input.next());

@@ -55,7 +55,8 @@ std::optional<std::uint64_t> BatchInput::estimate_rest() const {
   std::uint64_t all = last_number_ + items_.items_ahead();
   if (!has_ended()) {
     struct stat status {};
-    if (items_.bytes_read() == 0 || ::fstat(STDIN_FILENO, &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+    if (items_.bytes_read() == 0 || ::fstat(STDIN_FILENO, &status) != 0 || !S_ISREG(status.st_mode))
+      return std::nullopt;
     all = static_cast<std::uint64_t>(static_cast<double>(all) * static_cast<double>(status.st_size) /
                                      static_cast<double>(items_.bytes_read()));
   }

@@ -8,8 +8,9 @@
 #include <span>
 #include <vector>
 
-#include "client/outbox.hpp"
+#include "client/batch_plan.hpp"
 #include "client/progress_bar.hpp"
+#include "client/waiting_room.hpp"
 
 namespace bulkhead::client {
 
@@ -20,48 +21,56 @@ namespace bulkhead::client {
 // its turn it streams, and all other output waits.
 //
 // A turn ends with the attempt, not with the item: a further attempt needs a slot, and items that wait for their turn
-// may hold them all.
+// may hold them all. Where the order is kept, only the earliest item gets one.
 class BatchOutput {
  public:
-  BatchOutput(bool grouped, ProgressBar& bar) : grouped_(grouped), bar_(bar) {}
+  BatchOutput(OutputStyle style, const JobLog* log, ProgressBar& bar) : style_(style), bar_(bar), writer_(log) {}
 
   // From now on stdout is held even if it is not grouped, since only the last attempt's is passed on.
   void expect_further_attempts() { expects_further_attempts_ = true; }
+
+  // In the order of the input.
+  void add_item(std::uint64_t index, std::string_view tag);
+  // How many items may be without a result, where `running` of them run at a time and all have `fds` descriptors.
+  [[nodiscard]] std::size_t most_open(std::size_t running, std::size_t fds) const;
 
   // The stdout and stderr for the item's next attempt.
   Result<os::SharedFds> begin_attempt(std::uint64_t index);
   // If so, no attempt may follow.
   [[nodiscard]] bool has_streamed_stdout(std::uint64_t index) const;
-  void finish_item(std::uint64_t index);
+  // The output of a call, which comes whole.
+  void add_to_stdout(std::uint64_t index, std::string_view bytes);
+  // The entry is logged after the output, with its size.
+  void finish_item(std::uint64_t index, std::optional<LogEntry> entry);
   // Takes what the unfinished ones have written so far.
   void finish_items();
-
-  // The output of a call, which comes whole.
-  void add_to_stdout(std::string_view bytes);
 
   // Puts words of our own on stderr, between two items.
   void add_remark(std::string_view remark);
   void add_to_stderr(Spool lines);
 
-  void hide_bar() { outbox_.add(STDERR_FILENO, bar_.hide()); }
+  void hide_bar();
 
   // Writes what goes without waiting.
   Result<> write_some();
-  [[nodiscard]] bool is_writing() const { return !outbox_.empty(); }
+  [[nodiscard]] bool is_writing() const { return !writer_.empty(); }
   [[nodiscard]] bool has_backlog() const { return is_writing() || !after_turn_.empty(); }
   // Adds what to wait for. `on_ready` takes a span that starts with those.
   void prepare(std::vector<pollfd>& fds);
   void on_ready(std::span<const pollfd> fds);
 
-  Result<> write_all() { return outbox_.finish(); }
+  Result<> write_all() { return writer_.finish(); }
 
  private:
   struct Stream {
     int destination;
     std::optional<Outlet> outlet = {};
     Spool held = {};
+    std::shared_ptr<Tagger> tagger = {};
+    std::uint64_t taken = 0;
     bool has_streamed = false;
 
+    Parcel take_held();
     [[nodiscard]] bool needs_turn() const { return outlet && (has_streamed || held.overflow()); }
   };
 
@@ -72,22 +81,20 @@ class BatchOutput {
     std::array<Stream*, 2> streams() { return {&out, &err}; }
   };
 
-  struct Parcel {
-    int destination;
-    Spool bytes;
-  };
-
   enum class Next { attempt, nothing };  // What may follow an attempt.
 
   void read_from(std::uint64_t index, Stream& stream, bool has_ended);
   void end_attempt(std::uint64_t index, Next next);
+  [[nodiscard]] bool is_live(const Stream& stream) const;
+  [[nodiscard]] bool goes_by_lines(const Stream& stream) const { return is_live(stream) && !style_.keeps_order; }
+  [[nodiscard]] bool wants_turn(const Stream& stream) const;
+  [[nodiscard]] bool must_wait(std::uint64_t index, const Stream& stream) const;
   void give_turn();
   void stream_held(Stream& stream);
-  void pass_on_held(Stream& stream);
   void pass_on_between_items(Parcel parcel);
   void pass_on(Parcel parcel);
 
-  bool grouped_;
+  OutputStyle style_;
   bool expects_further_attempts_ = false;
   bool has_explained_turns_ = false;
   ProgressBar& bar_;
@@ -96,7 +103,8 @@ class BatchOutput {
   std::vector<std::pair<std::uint64_t, Stream*>> polled_;
   std::optional<std::uint64_t> turn_;  // The item that streams.
   std::vector<Parcel> after_turn_;
-  Outbox outbox_;
+  WaitingRoom waiting_room_;
+  BatchWriter writer_;
 };
 
 }  // namespace bulkhead::client

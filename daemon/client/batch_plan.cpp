@@ -1,5 +1,7 @@
 #include "client/batch_plan.hpp"
 
+#include <csignal>
+
 #include "model/pool_spec.hpp"
 #include "model/process.hpp"
 
@@ -28,7 +30,7 @@ Result<BatchPlan> BatchPlan::from(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   BatchPlan plan;
   plan.syntax.placeholder = arguments.last("replace").value_or("{}");
-  if (plan.syntax.placeholder.empty()) return fail("-I needs a string that is not empty");
+  if (const auto checked = plan.syntax.check_placeholder(); !checked) return fail("-I {}", checked.error().message);
   plan.syntax.max_args = TRY(invocation.number<unsigned>("max-args", 0, kMostArguments)).value_or(1);
   plan.delimiter = arguments.has("null") ? '\0' : '\n';
   plan.jobs = TRY(invocation.number<unsigned>("jobs", 1, kMostSlots));
@@ -50,6 +52,24 @@ Result<BatchPlan> BatchPlan::from(const Invocation& invocation) {
 
 Words BatchPlan::words_for(const Item& item, unsigned slot) const {
   return command ? command->fill({item.arguments, item.number, slot}, kLongestCommandLine) : Words{item.arguments};
+}
+
+std::optional<LogEntry> BatchPlan::log_entry(const Item& item, unsigned slot, const api::ItemResult& result,
+                                             bool is_past_deadline) const {
+  if (!log || (result.bad_program && has_fixed_program())) return std::nullopt;
+  const Outcome outcome = result.outcome;
+  const bool was_called_off = outcome == Outcome::cancelled || outcome == Outcome::expired ||
+                              outcome == Outcome::rejected || (outcome == Outcome::timed_out && is_past_deadline);
+  if (was_called_off && result.exit_code != 0) return std::nullopt;
+
+  const bool has_timed_out = outcome == Outcome::timed_out && !result.degraded;
+  const int exit_value = result.signal ? 0 : result.exit_code;
+  return LogEntry{.number = item.number,
+                  .started = result.started_at.value_or(wall_now()),
+                  .ran = result.run_seconds.value_or(0s),
+                  .exit_value = has_timed_out ? -1 : exit_value,
+                  .signal = has_timed_out ? SIGTERM : result.signal.value_or(0),
+                  .command = quote_as_parallel(words_for(item, slot))};
 }
 
 }  // namespace bulkhead::client

@@ -21,6 +21,10 @@ struct BatchPlan {
   // Those of a call are just the item.
   [[nodiscard]] Words words_for(const Item& item, unsigned slot) const;
   [[nodiscard]] std::string tag_for(const Item& item) const { return syntax.max_args > 0 ? item.label() : ""; }
+  // None for an item that has not had its chance, and that --resume must run.
+  [[nodiscard]] std::optional<LogEntry> log_entry(const Item& item, unsigned slot, const api::ItemResult& result,
+                                                  bool is_past_deadline) const;
+  [[nodiscard]] bool has_fixed_program() const { return command && command->has_fixed_program(); }
   [[nodiscard]] bool uses_slot() const { return command && command->uses_slot(); }
 
   std::optional<ItemCommand> command;  // Without it, the items are calls.

@@ -28,7 +28,7 @@ struct Item {
 // Blank lines count towards numbers and groups, as in GNU parallel, so that both tools mean the same by a job log.
 class Items {
  public:
-  static constexpr std::size_t kLongest = 131'071;  // The kernel's limit for one argument.
+  static constexpr std::size_t kLongest = 131'071;                     // The kernel's limit for one argument.
   static constexpr std::size_t kLongestGroup = std::size_t{2} << 20U;  // Its usual limit for all together.
 
   explicit Items(char delimiter, unsigned lines_in_each = 1) : delimiter_(delimiter), lines_in_each_(lines_in_each) {}

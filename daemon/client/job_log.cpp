@@ -19,7 +19,8 @@ constexpr std::size_t kKeptOfALine = 4096;
 
 std::string quote_word(std::string_view word) {
   const auto is_plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '_' || letter == '+' || letter == '-' || letter == '.' || letter == '/';
+    return std::isalnum(letter) != 0 || letter == '_' || letter == '+' || letter == '-' || letter == '.' ||
+           letter == '/';
   };
   if (word.empty()) return "''";
   if (std::ranges::all_of(word, is_plain)) return std::string(word);

@@ -14,6 +14,7 @@ class Spool {
   // Why the file takes no more. No byte is lost, but all further ones stay in memory, so the caller must stop soon.
   [[nodiscard]] const std::optional<std::string>& overflow() const { return overflow_; }
   [[nodiscard]] std::uint64_t size() const { return filed_ + memory_.size(); }
+  [[nodiscard]] bool has_file() const { return static_cast<bool>(file_); }
 
   // Some of the bytes from `offset` on.
   [[nodiscard]] Result<std::string> read(std::uint64_t offset, std::size_t most) const;

@@ -61,6 +61,12 @@ bool is_positional_string(std::string_view string, unsigned max_args) {
 
 }  // namespace
 
+Result<> ItemSyntax::check_placeholder() const {
+  const bool is_text = is_utf8(placeholder) && placeholder.find('\0') == std::string::npos;
+  if (is_text && !placeholder.empty() && placeholder.size() <= kLongestPlaceholder) return {};
+  return fail("must be 1 to {} bytes of UTF-8, without a NUL", kLongestPlaceholder);
+}
+
 Result<ItemCommand> ItemCommand::parse(const Words& command, const ItemSyntax& syntax) {
   ItemCommand parsed;
   parsed.syntax_ = syntax;
@@ -125,8 +131,8 @@ Result<> ItemCommand::refuse_unknown_string(std::string_view rest) const {
   const std::string_view string = rest.substr(0, rest.substr(0, 12).find('}') + 1);
   const bool is_perl = rest.starts_with("{=") && rest.substr(0, 1000).find("=}") != std::string::npos;
   if (!is_perl && !is_positional_string(string, syntax_.max_args)) return {};
-  return fail("has GNU parallel's {}, which bulkhead does not replace; it has {}{}",
-              in_quotes(is_perl ? "{=" : string), join(kStrings, " "),
+  return fail("has GNU parallel's {}, which bulkhead does not replace; it has {}{}", in_quotes(is_perl ? "{=" : string),
+              join(kStrings, " "),
               syntax_.max_args > 1 ? R"(, and a shell can pick arguments: sh -c 'mv "$1" "$2"' sh {})" : "");
 }
 

@@ -10,8 +10,12 @@
 namespace bulkhead {
 
 struct ItemSyntax {
+  static constexpr std::size_t kLongestPlaceholder = 256;
+
   std::string placeholder = "{}";  // It stands for the whole item.
   unsigned max_args = 1;           // Above 1, NULs part an item into arguments. With 0, the item is left out.
+
+  [[nodiscard]] Result<> check_placeholder() const;
 };
 
 class ItemCommand {

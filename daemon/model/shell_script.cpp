@@ -14,6 +14,8 @@ constexpr auto kShells = std::to_array<std::string_view>(
 
 std::string_view program_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
+bool is_a_shell(std::string_view path) { return std::ranges::count(kShells, program_name(path)) > 0; }
+
 // Each of these gets the place after its program, and leaves it at the script if there is one.
 
 // The script is the first operand, wherever among the options -c stands.
@@ -34,15 +36,17 @@ bool skip_shell_options(WordList words, std::size_t& place) {
 // su and flock pass the value of -c to a shell. It may follow one operand: the user, or the file.
 bool skip_to_command_option(WordList words, std::size_t& place) {
   constexpr auto kWithValue = std::to_array<std::string_view>({"-w", "-E", "-g", "-G", "--shell", "--timeout"});
-  for (int operands = 0; place < words.size(); ++place) {
-    const std::string_view word = words[place];
+  constexpr std::size_t kMostOptions = 32;
+  int operands = 0;
+  for (std::size_t next = place; next < std::min(words.size(), place + kMostOptions) && operands < 2; ++next) {
+    const std::string_view word = words[next];
     if (word == "-c" || word == "-lc" || word == "--command") {
-      ++place;
+      place = next + 1;
       return true;
     }
-    const bool is_value = std::ranges::count(kWithValue, words[place - 1]) > 0 ||
-                          std::ranges::count(kShells, program_name(word)) > 0;
-    if (!word.starts_with('-') && !is_value && ++operands > 1) break;
+    const std::string_view before = words[next - 1];
+    const bool is_value = std::ranges::count(kWithValue, before) > 0 || (before == "-s" && is_a_shell(word));
+    if (!word.starts_with('-') && !is_value) ++operands;
   }
   return false;
 }
@@ -56,7 +60,7 @@ std::vector<ShellScript> find_shell_scripts(WordList words) {
     const std::size_t shell = place++;
     const std::string_view name = program_name(words[shell]);
     bool has_script = false;
-    if (std::ranges::count(kShells, name) > 0) has_script = skip_shell_options(words, place);
+    if (is_a_shell(name)) has_script = skip_shell_options(words, place);
     if (name == "su" || name == "runuser" || name == "flock") has_script = skip_to_command_option(words, place);
     if (has_script && place < words.size()) scripts.push_back({shell, place++});
   }

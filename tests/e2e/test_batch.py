@@ -190,8 +190,8 @@ def test_a_batch_survives_restarts_and_runs_each_item_once(start, folder):
 def test_replacement_strings_are_those_of_parallel_and_others_are_refused(daemon):
     command = ["batch", "-j1", "--", "echo", "{#}", "{.}.bak", "{/}", "{//}", "{/.}"]
     assert daemon.ok(*command, input="a.d/b.txt\nc\n") == "1 a.d/b.bak b.txt a.d b\n2 c.bak c . c\n"
-    result = daemon.client("batch", "--", "touch", "{%}", input="a\n")
-    assert result.returncode == 125 and "'{%}'" in result.stderr and daemon.json("list", "--all")[2:] == []
+    result = daemon.client("batch", "--", "touch", "{1.}", input="a\n")
+    assert result.returncode == 125 and "'{1.}'" in result.stderr and daemon.json("list", "--all")[2:] == []
 
 
 def test_a_command_that_an_item_makes_too_long_fails_that_item(daemon):

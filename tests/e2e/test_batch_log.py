@@ -1,6 +1,7 @@
 """The job log of `batch`, and resuming from it."""
 
-import collections
+import os
+import pwd
 import signal
 import subprocess
 
@@ -119,6 +120,28 @@ def test_items_that_were_called_off_are_left_to_resume(daemon, log, options, thi
     assert client.wait() != 0 and numbers(log) == logged
 
 
+def test_a_batch_that_an_operator_cancels_says_so_once_and_can_resume(daemon, log):
+    client = spawn_batch(daemon, [0] + [600] * 99, "--joblog", log, "--", "sleep")
+    wait_until(lambda: numbers(log))
+    daemon.ok("cancel", daemon.json("list")[0]["batch"])
+    assert (client.wait(), numbers(log)) == (123, [1])
+    assert (
+        client.stderr.read()
+        == f"bulkhead: the batch was cancelled by {pwd.getpwuid(os.geteuid()).pw_name}; 1 item ran\n"
+    )
+
+
+def test_calls_are_ordered_tagged_logged_and_resumed(start, crew, log):
+    daemon = start({"main": {"concurrency": 2, "worker": crew()}})
+    command = ["batch", "--call", "-k", "--tag", "--joblog", log, "--resume"]
+    first = "shell sleep 0.2; echo a"
+    assert daemon.ok(*command, input=lines([first, "shell echo b"])) == f"{first}\ta\nshell echo b\tb\n"
+    items = lines([first, "shell echo b", "shell echo c"])
+    assert daemon.ok(*command, "--dry-run", input=items) == "shell echo c\t'shell echo c'\n"
+    assert daemon.ok(*command, input=items) == "shell echo c\tc\n" and numbers(log) == [1, 2, 3]
+    assert "need a command" in daemon.client(*command, "-n2", input=items).stderr
+
+
 def test_order_and_log_survive_restarts_of_the_daemon(daemon, log):
     items = [item if item % 7 else "" for item in range(1, 201)]
     client = spawn_batch(daemon, items, "-k", "--tag", "--joblog", log, "--", "sh", "-c", "sleep 0.01; echo {#}")
@@ -134,7 +157,7 @@ def test_order_and_log_survive_restarts_of_the_daemon(daemon, log):
 @pytest.mark.slow
 def test_a_batch_that_is_killed_five_times_misses_nothing_and_repeats_nothing_logged(daemon, folder, log):
     everything = range(1, 10_001)
-    printed = collections.Counter()
+    printed = set()
     for turn, kill_at in enumerate([500, 2500, 4000, 6500, 9000, None]):
         logged = set(numbers(log))
         options = ["--joblog", log, "--resume", *(["-k"] if turn % 2 else [])]

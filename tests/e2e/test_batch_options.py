@@ -48,7 +48,7 @@ def test_a_group_that_no_command_could_hold_is_refused(daemon):
 @pytest.mark.parametrize(
     "options, cause",
     [
-        (["-I", ""], "not empty"),
+        (["-I", ""], "1 to 256 bytes"),
         (["-n", "-1"], "whole number"),
         (["--resume"], "needs --joblog"),
         (["--joblog", "-", "--resume-failed"], "needs --joblog FILE"),
@@ -84,7 +84,7 @@ def test_k_orders_stdout_and_stderr(start, gate):
     assert (client.stdout.read(), client.wait()) == ("".join(f"{item}\ne{item}\n" for item in range(100)), 0)
 
 
-@pytest.mark.parametrize("size, open_files, most_held", [(8 << 20, 1024, 12), (300_000, 64, 30)])
+@pytest.mark.parametrize("size, open_files, most_held", [(8 << 20, 1024, 12), (300_000, 48, 30)])
 def test_k_holds_a_bounded_amount_behind_a_slow_item(start, gate, size, open_files, most_held):
     daemon = start(WIDE)
     script = f"[ $0 != 0 ] || {gate.shell}; head -c {size} /dev/zero"
@@ -92,7 +92,7 @@ def test_k_holds_a_bounded_amount_behind_a_slow_item(start, gate, size, open_fil
     client = subprocess.Popen(["bash", "-c", command], env=daemon.env, stdout=subprocess.PIPE)
     daemon.children.append(client)
     assert wait_until_only_one_is_left(daemon) <= most_held
-    assert len(list(Path(f"/proc/{client.pid}/fd").iterdir())) < 50
+    assert len(list(Path(f"/proc/{client.pid}/fd").iterdir())) < 40
     gate.open()
     assert (int(client.stdout.read()), client.wait()) == (40 * size, 0)
 
@@ -130,7 +130,9 @@ def test_retries_keep_the_order_the_tags_and_the_last_stdout(daemon, options):
 
 
 def test_fail_fast_passes_on_what_k_holds(daemon):
-    script = "echo $0; case $0 in a) touch began; exec sleep 600;; c) until [ -e began ]; do sleep 0.01; done; false;; esac"
+    script = (
+        "echo $0; case $0 in a) touch began; exec sleep 600;; c) until [ -e began ]; do sleep 0.01; done; false;; esac"
+    )
     result = daemon.client("batch", "-k", "--fail-fast", "--", "sh", "-c", script, input=lines("abc"))
     assert (result.returncode, result.stdout) == (123, "a\nb\nc\n")
 

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shutil
 import subprocess
 
@@ -62,7 +63,7 @@ def test_commands_output_and_job_log_are_those_of_parallel(daemon, folder, seed)
     ours = daemon.client("batch", "--joblog", "ours", *arguments, input=items)
     theirs = parallel(folder, "--joblog", "theirs", *arguments, input=items)
     assert ours.stdout == theirs.stdout != b""
-    assert theirs.stderr in ours.stderr  # Ours has remarks before it, and the failures after.
+    assert re.sub(rb"bulkhead: (line .*\n|\d+ of (?s:.*))", b"", ours.stderr) == theirs.stderr
     assert (ours.returncode == 0) == (theirs.returncode == 0)
     assert without_times(folder / "ours") == without_times(folder / "theirs")
 

@@ -16,6 +16,7 @@ struct Command {
     std::shared_ptr<const ItemCommand> command;
     Payload word;
     std::uint64_t number = 0;
+    unsigned slot = 0;
   };
 
   std::shared_ptr<const Program> program;

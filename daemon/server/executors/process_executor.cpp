@@ -27,7 +27,9 @@ struct Draft {
 Result<keeper::Launch> complete(Draft draft) {
   keeper::Launch& launch = draft.launch;
   const auto& item = draft.item;
-  Words argv = item ? item->command->fill(item->word.view(), item->number, kLongestCommandLine) : draft.program->argv;
+  if (item) TRY(item->command->check(item->word.view()));
+  Words argv = item ? item->command->fill({item->word.view(), item->number, item->slot}, kLongestCommandLine)
+                    : draft.program->argv;
   if (argv.joined.size() > kLongestCommandLine) {
     return fail("with this item, its arguments are longer than the {} that the kernel takes",
                 format_size(kLongestCommandLine));

@@ -74,6 +74,7 @@ protocol::Fault Batch::missed_deadline() const {
 void Batch::add(Items items) {
   has_all_items_ = items.is_last;
   if (!items.words.empty()) {
+    if (items.slot) taken_slots_.insert(*items.slot);
     next_index_ = items.first + items.words.size();
     charge_.add(items.bytes);
     backlog_.push_back(std::move(items));
@@ -139,6 +140,7 @@ void Batch::offer_next(const lifecycle::History* history) {
   const std::uint64_t index = items.first + taken_;
   lifecycle::Offer offer{id(), setup_.spec.record, token_of(index), items.sending.first_at, history};
   Task& task = tasks_[index] = {Payload(std::move(items.words[taken_].data))};
+  if (taken_ == 0) task.slot = items.slot;
   if (!items.stdio.empty()) task.stdio = {std::move(items.stdio[2 * taken_]), std::move(items.stdio[2 * taken_ + 1])};
   if (services_.jobs.find_by_token(offer.token)) task.stdio.clear();
   if (++taken_ == items.words.size()) {
@@ -149,7 +151,7 @@ void Batch::offer_next(const lifecycle::History* history) {
     offer.executor = lifecycle::Executor::worker;
   } else {
     offer.record.command =
-        shell_words(terms_.command->fill(task.word.view(), index + 1, kLongestShownCommand), kLongestShownCommand);
+        shell_words(terms_.command->fill({task.word.view(), index + 1}, kLongestShownCommand), kLongestShownCommand);
   }
   // Captured output needs no descriptors, but room, which is asked for in the same way.
   offer.streams = task.stdio.empty() ? lifecycle::Streams::on_demand : lifecycle::Streams::ready_once;
@@ -171,12 +173,23 @@ void Batch::await_reader() {
   }));
 }
 
+// The lowest that is free. The scheduler admits no more items than the batch's share, so none is above that.
+void Batch::give_slot(Task& task) {
+  if (task.slot || makes_calls() || !terms_.command->uses_slot()) return;
+  unsigned slot = 1;
+  for (auto taken = taken_slots_.lower_bound(1); taken != taken_slots_.end() && *taken == slot; ++taken) ++slot;
+  taken_slots_.insert(slot);
+  task.slot = slot;
+}
+
 void Batch::on(const lifecycle::AskForStreams& ask) {
   Task& task = tasks_.at(ask.index);
   task.asked = ask.job;
   if (setup_.stdio == Stdio::attached) {
     const lifecycle::Job* job = services_.jobs.find(ask.job);
-    return call_->stream(api::Batch::Out{.attach = ask.index, .spool = job != nullptr && job->record.terms.replayable});
+    const bool spool = job != nullptr && job->record.terms.replayable;
+    give_slot(task);
+    return call_->stream(api::Batch::Out{.attach = ask.index, .spool = spool, .slot = task.slot});
   }
   if (is_reader_behind()) return await_reader();
   task.asked.reset();
@@ -209,12 +222,15 @@ Result<Command> Batch::command_for(const lifecycle::Job& job) {
   // We keep no copy that we can ask for again: a pipe's reader sees its end only when all writers have closed it.
   Command command = make_command(std::exchange(task.stdio, {}));
   if (!command.fds.empty()) command.fds.emplace(command.fds.begin(), TRY(os::open_dev_null()));
-  command.item = {terms_.command, task.word, job.life->index + 1};
+  give_slot(task);
+  command.item = {terms_.command, task.word, job.life->index + 1, task.slot.value_or(0)};
   return command;
 }
 
 void Batch::on(const lifecycle::Deliver& delivered) {
-  charge_.subtract(bytes_of_word(tasks_.extract(delivered.index).mapped().word.size()));
+  const Task task = std::move(tasks_.extract(delivered.index).mapped());
+  charge_.subtract(bytes_of_word(task.word.size()));
+  if (task.slot) taken_slots_.erase(*task.slot);
   const JobId job = delivered.report->record.id;
   const JobResult& result = delivered.report->result;
   if (result.attempts > 0) has_started_an_item_ = true;
@@ -229,7 +245,10 @@ void Batch::on(const lifecycle::Deliver& delivered) {
                              result.fallback.has_value(),
                              {},
                              {},
-                             was_cut(delivered.output)};
+                             was_cut(delivered.output),
+                             result.answer().signal,
+                             result.started,
+                             result.ran};
   // While enough items are in hand, the caller need not wake for each result.
   const auto haste = tasks_.size() > window_ / 2 + 1 ? Outbox::Haste::soon : Outbox::Haste::now;
   call_->stream(api::Batch::Out{.result = item},
@@ -240,12 +259,14 @@ void Batch::on(const lifecycle::Deliver& delivered) {
   take_in();
 }
 
-void Batch::on(const lifecycle::CalledOff& /*called_off*/) {
+void Batch::on(const lifecycle::CalledOff& called_off) {
+  if (!is_released_) call_->stream(api::Batch::Out{.called_off = called_off.reason});
   is_called_off_ = true;
   take_in();
 }
 
 void Batch::on(const lifecycle::Release& release) {
+  is_released_ = true;
   is_sealed_ = true;
   if (release.refusal) {
     call_->fail(fault_for(*release.refusal));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 
 #include "server/handlers/session.hpp"
 
@@ -17,6 +18,7 @@ class Batch : public Session {
     Sending sending = {};
     os::SharedFds stdio = {};  // None, or two for each.
     bool is_last = false;
+    std::optional<unsigned> slot = {};  // The first one had it under an earlier daemon.
 
     static std::size_t bytes_of(const std::vector<Bytes>& words);
   };
@@ -25,6 +27,7 @@ class Batch : public Session {
     std::shared_ptr<const ItemCommand> command;  // Without it, the items are calls.
     std::optional<unsigned> share;
     bool fail_fast = false;
+    bool has_groups = false;  // NULs part an item into arguments.
   };
 
   Batch(const JobServices& services, RpcCallPtr call, Setup setup, Terms terms, Items items);
@@ -34,6 +37,7 @@ class Batch : public Session {
 
   [[nodiscard]] std::size_t fds_for_each_job() const override { return setup_.stdio == Stdio::attached ? 2 : 0; }
   [[nodiscard]] bool takes_items() const { return !has_all_items_; }
+  [[nodiscard]] bool has_groups() const { return terms_.has_groups; }
   [[nodiscard]] bool has_backlog() const { return !backlog_.empty(); }
   [[nodiscard]] std::uint64_t next_index() const { return next_index_; }
 
@@ -41,8 +45,9 @@ class Batch : public Session {
   // An item that has been offered, and has no result yet.
   struct Task {
     Payload word;
-    os::SharedFds stdio = {};         // For its next attempt.
-    std::optional<JobId> asked = {};  // It has a slot, and waits for descriptors or for the caller to read.
+    os::SharedFds stdio = {};           // For its next attempt.
+    std::optional<JobId> asked = {};    // It has a slot, and waits for descriptors or for the caller to read.
+    std::optional<unsigned> slot = {};  // For {%}. It keeps it from its first attempt to its result.
   };
 
   void begin() override;
@@ -61,6 +66,7 @@ class Batch : public Session {
   void look_up_next();
   void offer_next(const lifecycle::History* history);
   void await_reader();
+  void give_slot(Task& task);
   [[nodiscard]] bool makes_calls() const { return !terms_.command; }
   [[nodiscard]] bool has_item_tokens() const { return !setup_.spec.token.empty() && !makes_calls(); }
   [[nodiscard]] bool may_have_run() const;
@@ -74,6 +80,7 @@ class Batch : public Session {
   std::size_t taken_ = 0;  // Of the first in the backlog.
   std::uint64_t next_index_ = 0;
   std::map<std::uint64_t, Task> tasks_;
+  std::set<unsigned> taken_slots_;
   Budget::Charge charge_;
   unsigned window_ = 1;
   unsigned share_ = 0;
@@ -82,6 +89,7 @@ class Batch : public Session {
   bool awaits_reader_ = false;
   bool is_called_off_ = false;
   bool is_sealed_ = false;
+  bool is_released_ = false;
   bool has_announced_hold_ = false;
   bool has_started_an_item_ = false;
   bool has_missed_deadline_ = false;

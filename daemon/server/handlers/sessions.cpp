@@ -44,6 +44,13 @@ bool runs_in_place(const api::Run::In& request, const Caller& caller, const keep
   return is_wanted && keeper.capabilities.in_place && caller.pid > 0;
 }
 
+std::optional<protocol::Fault> check_syntax(const ItemSyntax& syntax, bool makes_calls) {
+  if (const auto checked = syntax.check_placeholder(); !checked)
+    return invalid_parameter({"replace", checked.error().message});
+  if (makes_calls && syntax.max_args != 1) return invalid_parameter({"max_args", "cannot stand beside 'call'"});
+  return std::nullopt;
+}
+
 // A oneway call has no reply for the error, and the session must not go on without what it brought.
 void refuse(Session& session, RpcCall& call, const protocol::Fault& fault) {
   if (call.is_oneway()) return session.fail(fault);
@@ -65,7 +72,10 @@ Checked<Sessions::PreparedBatch> Sessions::prepare_batch(api::Batch::In request)
     return tl::unexpected(invalid_parameter({"open", "needs a token, by which Feed finds the batch"}));
   if (auto fault = prepare_request(request, request.call ? Runs::calls : Runs::command))
     return tl::unexpected(std::move(*fault));
-  if (auto fault = check_items(request.items)) return tl::unexpected(std::move(*fault));
+  const ItemSyntax syntax{request.replace.value_or("{}"), request.max_args.value_or(1)};
+  if (auto fault = check_syntax(syntax, request.call)) return tl::unexpected(std::move(*fault));
+  if (auto fault = syntax.max_args > 1 ? std::nullopt : check_items(request.items))
+    return tl::unexpected(std::move(*fault));
   const std::size_t bytes = Batch::Items::bytes_of(request.items);
   if (request.call && request.attach)
     return tl::unexpected(invalid_parameter({"attach", "cannot stand beside 'call'"}));
@@ -74,15 +84,15 @@ Checked<Sessions::PreparedBatch> Sessions::prepare_batch(api::Batch::In request)
         invalid_parameter({"first_sent_at", "cannot stand beside 'call': nothing tells which calls were carried out"}));
   }
   if (request.call) return PreparedBatch{{std::move(request)}, nullptr, bytes};
-  auto command = ItemCommand::parse(request.argv);
+  auto command = ItemCommand::parse(request.argv, syntax);
   if (!command) return tl::unexpected(invalid_parameter({"argv", command.error().message}));
   return PreparedBatch{{std::move(request)}, std::make_shared<const ItemCommand>(std::move(*command)), bytes};
 }
 
 Checked<Sessions::PreparedFeed> Sessions::prepare_feed(api::Feed::In request) {
-  if (auto fault = check_items(request.items)) return tl::unexpected(std::move(*fault));
+  auto fault = check_items(request.items);
   const std::size_t bytes = Batch::Items::bytes_of(request.items);
-  return PreparedFeed{{std::move(request)}, bytes};
+  return PreparedFeed{{std::move(request)}, bytes, std::move(fault)};
 }
 
 template <class Kind, class... Arguments>
@@ -146,7 +156,8 @@ void Sessions::batch(const RpcCallPtr& call, PreparedBatch request) {
   open<Batch>(call,
               {std::move(*spec), request.attach ? Stdio::attached : Stdio::captured,
                fds.empty() ? os::SharedFd() : fds.front(), request.deadline},
-              Batch::Terms{std::move(request.command), request.jobs, request.fail_fast}, std::move(items));
+              Batch::Terms{std::move(request.command), request.jobs, request.fail_fast, request.max_args > 1U},
+              std::move(items));
 }
 
 Session* Sessions::find(const std::string& scoped_token) const {
@@ -171,6 +182,7 @@ void Sessions::feed(const RpcCallPtr& call, PreparedFeed request) {
   }
   os::SharedFds fds = call->take_fds();
   const std::uint64_t first = request.first.value_or(batch->next_index());
+  if (request.unless_grouped && !batch->has_groups()) return refuse(*batch, *call, *request.unless_grouped);
   if (first < batch->next_index()) return refuse(*batch, *call, invalid_parameter({"first", "must not go back"}));
   if (!fds.empty() && fds.size() != request.items.size() * batch->fds_for_each_job()) {
     return refuse(*batch, *call,
@@ -188,7 +200,8 @@ void Sessions::feed(const RpcCallPtr& call, PreparedFeed request) {
               first,
               {!request.first_sent_at, request.first_sent_at},
               std::move(fds),
-              request.last});
+              request.last,
+              request.slot});
   call->reply(api::Nothing());
 }
 

@@ -15,6 +15,7 @@ class Sessions {
 
   struct PreparedFeed : api::Feed::In {
     std::size_t bytes = 0;
+    std::optional<protocol::Fault> unless_grouped;  // Only its batch knows whether items may hold NULs.
   };
 
   static Checked<api::Run::In> prepare_run(api::Run::In request);
