@@ -24,14 +24,12 @@ std::string quote_word(std::string_view word) {
   };
   if (word.empty()) return "''";
   if (std::ranges::all_of(word, is_plain)) return std::string(word);
-  // Runs of apostrophes stand in double quotes, and all else in single ones.
-  std::string quoted;
-  while (!word.empty()) {
-    const bool is_apostrophe = word.front() == '\'';
-    const std::string_view run = word.substr(0, is_apostrophe ? word.find_first_not_of('\'') : word.find('\''));
-    quoted += text("{0}{1}{0}", is_apostrophe ? '"' : '\'', run);
-    word.remove_prefix(run.size());
-  }
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? R"('"'"')" : std::string_view(&letter, 1);
+  quoted += '\'';
+  // An apostrophe at either end has left an empty pair of quotes.
+  if (word.ends_with('\'')) quoted.resize(quoted.size() - 2);
+  if (word.starts_with('\'')) quoted.erase(0, 2);
   return quoted;
 }
 
@@ -48,23 +46,28 @@ struct LogLine {
   std::string_view command;
 };
 
-std::optional<LogLine> parse_log_line(std::string_view line) {
+Result<LogLine> parse_log_line(std::string_view line) {
   enum Field { kSeq, kHost, kStarttime, kJobRuntime, kSend, kReceive, kExitval, kSignal };
   std::array<std::string_view, kSignal + 1> fields;
   for (std::string_view& field : fields) {
     const std::size_t tab = line.find('\t');
-    if (tab == std::string::npos) return std::nullopt;
+    if (tab == std::string::npos) return fail("is not nine fields with tabs between");
     field = trim(line.substr(0, tab));
     line.remove_prefix(tab + 1);
   }
+  const auto bad = [&](Field field) {
+    return fail("has {} for {}", in_quotes(fields.at(field)), split(kLogHeading, '\t').at(field));
+  };
   // Of these we need nothing, but they give away a line that was cut and then written on.
   for (const Field field : {kStarttime, kJobRuntime, kSend, kReceive}) {
-    if (fields.at(field).find_first_not_of("0123456789.,-") != std::string::npos) return std::nullopt;
+    if (fields.at(field).find_first_not_of("0123456789.,+-eE") != std::string::npos) return bad(field);
   }
   const auto number = parse_integer(fields[kSeq]);
+  if (!number || *number < 1) return bad(kSeq);
   const auto exit_value = parse_integer(fields[kExitval]);
+  if (!exit_value) return bad(kExitval);
   const auto signal = parse_integer(fields[kSignal]);
-  if (!number || *number < 1 || !exit_value || !signal) return std::nullopt;
+  if (!signal) return bad(kSignal);
   return LogLine{static_cast<std::uint64_t>(*number), *exit_value == 0 && *signal == 0, line};
 }
 
@@ -126,7 +129,7 @@ Result<> LoggedItems::read_line(std::string_view line) {
   ++lines_;
   line = TRY(without_byte_order_mark(line, lines_ == 1));
   if (trim(line).empty() || trim(line) == kLogHeading) return {};
-  const std::optional<LogLine> parsed = parse_log_line(line);
+  const Result<LogLine> parsed = parse_log_line(line);
   if (!parsed && line.starts_with(text("{}\r", kLogHeading))) {
     return fail(R"(its lines end with a bare CR; convert them with `tr '\r' '\n'`)");
   }
@@ -135,7 +138,7 @@ Result<> LoggedItems::read_line(std::string_view line) {
                 in_quotes(shorten(line, 80)));
   }
   if (!parsed) {
-    return fail("line {} is not nine fields with tabs between; if it was cut short, remove it: {}", lines_,
+    return fail("line {} {}; mend it, or remove it to run its item again: {}", lines_, parsed.error().message,
                 in_quotes(shorten(line, 80)));
   }
   if (resume_ == Resume::nothing || (resume_ == Resume::failed_too && !parsed->has_succeeded)) return {};

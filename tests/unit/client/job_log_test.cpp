@@ -27,6 +27,11 @@ std::string done_in(std::string_view log, Resume resume = Resume::unfinished) {
   return join(done, " ");
 }
 
+TEST(JobLog, QuotesAsParallelDoes) {
+  EXPECT_EQ(quote_as_parallel({"a+b/c", "", "a=b", "'", "'x'", "a''b"}),
+            R"(a+b/c '' 'a=b' "'" "'"'x'"'" 'a'"'"''"'"'b')");
+}
+
 TEST(JobLog, AnItemThatEverSucceededIsNotAFailure) {
   const std::string log = text("{}{}{}{}{}{}{}", kHeading, log_line(4, 0, 9), log_line(1), log_line(1, 3),
                                log_line(2, -1, 15), log_line(2), log_line(5, 1));
@@ -49,7 +54,7 @@ TEST(JobLog, WhatIsNoLogIsNamed) {
   EXPECT_THAT(done_in("12"), HasSubstr("heading"));
   EXPECT_THAT(done_in("\xff\xfeS"), HasSubstr("UTF-16"));
   EXPECT_THAT(done_in(text("{}\r{}", trim(kHeading), trim(log_line(1)))), HasSubstr("bare CR"));
-  EXPECT_THAT(done_in(text("{}2\t:\t17.0{}", kHeading, log_line(3))), HasSubstr("line 2"));
+  EXPECT_THAT(done_in(text("{}2\t:\t17.0{}", kHeading, log_line(3))), HasSubstr("line 2 has ':' for JobRuntime"));
 }
 
 }  // namespace
