@@ -5,25 +5,24 @@ namespace bulkhead::client {
 Result<> BatchWriter::write_some() {
   constexpr int kMostRounds = 64;
   for (int rounds = 0; rounds < kMostRounds && !empty(); ++rounds) {
-    Result<> written = outbox_.write_some();
-    if (written && !outbox_.empty()) break;
-    if (written) written = refill();
-    if (written) continue;
-    has_failed_ = true;
-    return written;
+    TRY(note_failure(outbox_.write_some()));
+    if (!outbox_.empty()) break;
+    TRY(note_failure(refill()));
   }
   return {};
 }
 
 Result<> BatchWriter::finish() {
   while (!empty()) {
-    Result<> written = outbox_.finish();
-    if (written) written = refill();
-    if (written) continue;
-    has_failed_ = true;
-    return written;
+    TRY(note_failure(outbox_.finish()));
+    TRY(note_failure(refill()));
   }
   return {};
+}
+
+Result<> BatchWriter::note_failure(Result<> result) {
+  if (!result) has_failed_ = true;
+  return result;
 }
 
 // The outbox is empty, so all before the first parcel has been written.

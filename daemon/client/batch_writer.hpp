@@ -34,6 +34,7 @@ class BatchWriter {
   Result<> finish();
 
  private:
+  Result<> note_failure(Result<> result);
   Result<> refill();
   Result<> tag_a_piece(Parcel& parcel);
   Result<> write_to_log(std::string_view line);
