@@ -89,8 +89,6 @@ class Pump::Run {
   Duration credit_ = kLongestStall;
 };
 
-Pump::Pump(Loop& loop) : loop_(loop), doorbell_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
-
 Pump::~Pump() {
   const std::lock_guard lock(mutex_);
   is_closing_ = true;
@@ -104,16 +102,15 @@ std::weak_ptr<Pump::Run> Pump::start(Transfer transfer, Done done) {
     loop_.later([run] { run->finish(End::whole); });
     return run;
   }
-  std::unique_lock lock(mutex_);
+  const std::lock_guard lock(mutex_);
   new_.push_back(run);
-  const bool was_working = is_working_;
-  is_working_ = true;
-  lock.unlock();
-  if (was_working) {
+  if (is_working_) {
     ::eventfd_write(doorbell_.get(), 1);
-  } else {
-    thread_.post([this] { work(); });
+    return run;
   }
+  is_working_ = true;
+  doorbell_.reset(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  thread_.post([this] { work(); });
   return run;
 }
 
@@ -121,6 +118,7 @@ void Pump::stop(const std::weak_ptr<Run>& run) {
   const auto under_way = run.lock();
   if (!under_way) return;
   under_way->is_stopped = true;
+  const std::lock_guard lock(mutex_);
   ::eventfd_write(doorbell_.get(), 1);
 }
 
@@ -132,6 +130,7 @@ bool Pump::take_new(std::vector<std::shared_ptr<Run>>& runs) {
   // What the callbacks hold belongs to the loop's thread.
   if (is_closing_) runs.swap(new_);
   is_working_ = !runs.empty();
+  if (!is_working_) doorbell_.reset();
   return is_working_;
 }
 

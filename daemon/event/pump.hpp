@@ -32,7 +32,7 @@ class Pump {
 
   class Run;
 
-  explicit Pump(Loop& loop);
+  explicit Pump(Loop& loop) : loop_(loop) {}
   Pump(const Pump&) = delete;
   Pump& operator=(const Pump&) = delete;
   ~Pump();
@@ -45,8 +45,8 @@ class Pump {
   bool take_new(std::vector<std::shared_ptr<Run>>& runs);
 
   Loop& loop_;
-  os::Fd doorbell_;
   std::mutex mutex_;
+  os::Fd doorbell_;  // Only while it is working.
   std::vector<std::shared_ptr<Run>> new_;
   bool is_working_ = false;
   bool is_closing_ = false;

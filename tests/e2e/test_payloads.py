@@ -130,7 +130,6 @@ def test_a_wrong_answer_fails_that_one_call(daemon, order, cause):
 def test_a_caller_that_is_killed_halfway_costs_no_worker_and_leaves_nothing(daemon, leg):
     with daemon.connect() as control:
         worker = control.call("Call", input="pid")["output"]
-        control.call("Call", input="make 1")
         before = descriptors_of(daemon)
         with daemon.connect() as connection:
             go_halfway(connection, leg)
@@ -139,7 +138,7 @@ def test_a_caller_that_is_killed_halfway_costs_no_worker_and_leaves_nothing(daem
         os.kill(caller, signal.SIGKILL)
         os.waitpid(caller, 0)
         assert control.call("Call", input="pid")["output"] == worker
-        wait_until(lambda: descriptors_of(daemon) <= before + 1, "all but the pump's own descriptor to be closed")
+        wait_until(lambda: descriptors_of(daemon) <= before, "its descriptors to be closed")
     assert leg == "output" or wait_until(lambda: "worker: a broken input" in daemon.log)
 
 
