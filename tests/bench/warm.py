@@ -162,7 +162,7 @@ def send_bare(path: str, request: bytes, last_bytes: bytes, keeps_alive: bool, c
 
 def small_calls() -> None:
     """The callers share the CPUs, so each side has the same kind: a library, or ready-made bytes on a socket."""
-    callers, each = 4, 500
+    callers, each = 16, 150
     call = b'{"method":"io.bulkhead.Call","parameters":{"input":"%b"}}\0' % SMALL_INPUT
     post = b"POST / HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%b" % (len(SMALL_INPUT), SMALL_INPUT)
     with serving({"main": pool_of(2, "digest")}) as rig, multiprocessing.Pool(callers) as processes:
@@ -181,7 +181,7 @@ def small_calls() -> None:
         sync, threaded = f"{rig.folder}/sync", f"{rig.folder}/threaded"
         with gunicorn(sync), gunicorn(threaded, "--worker-class=gthread"):
             compare(
-                "small calls to 2 Python workers, against gunicorn: the library against http.client",
+                "small calls from 16 callers to 2 Python workers, against gunicorn: the library against http.client",
                 ours=call_with_library,
                 sync=partial(post_with_library, sync),
                 gthread=partial(post_with_library, threaded),

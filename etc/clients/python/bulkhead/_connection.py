@@ -20,7 +20,7 @@ Waiter = Callable[[int, int], Steps[None]]
 Transfer = Callable[[Message, "Connection", Waiter], Steps[None]]
 
 to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
-_from_json = json.JSONDecoder().raw_decode
+from_json = json.JSONDecoder().raw_decode
 
 _sockets: set[socket.socket] = set()
 _sockets_lock = threading.RLock()
@@ -112,7 +112,7 @@ class Connection:
         del unread[: end + 1]
         self._note_delivery()
         try:
-            reply: Message = _from_json(received.decode())[0]
+            reply: Message = from_json(received.decode())[0]
         except ValueError as error:
             raise Unavailable(f"{self.path} does not speak Varlink: {error}") from None
         return reply

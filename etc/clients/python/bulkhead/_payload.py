@@ -16,6 +16,8 @@ MOST_INPUTS = 10_000
 
 
 def checked(name: str, data: Data) -> memoryview:
+    if isinstance(data, bytes) and len(data) <= LONGEST:
+        return memoryview(data)
     if not isinstance(data, (bytes, bytearray, memoryview, str)):
         raise TypeError(f"an {name} must be bytes or str, not {type(data).__name__}")
     view = memoryview(data.encode() if isinstance(data, str) else data)

@@ -1,13 +1,12 @@
 """The worker's side of a call."""
 
-import json
 import os
 import sys
 import traceback
 from collections.abc import Callable
 from typing import BinaryIO
 
-from ._connection import Message
+from ._connection import Message, from_json
 from ._errors import BadInput
 from ._payload import LONGEST_IN_JSON, Data, checked, to_base64, unpack
 
@@ -72,7 +71,7 @@ def serve(function: Callable[[bytes], Data]) -> None:
         for line in requests:
             if line.isspace():
                 continue
-            request = json.loads(line.decode())
+            request = from_json(line.decode().lstrip())[0]
             _present_call = request["id"]
             _write_answer(answers, request["id"], *_answer(function, _read_input(request, requests)))
             _present_call = None
