@@ -19,6 +19,7 @@ from typing import Any
 import fairness
 import peers
 import services
+import warm
 from measure import TOOL, at_least, at_most, interleave, load, megabytes, ratio, row, spread, tool, wakeups
 from rig import CLIENT, CPUS, Rig, free_port, percentile, running, three_parents, timed, wait_until
 
@@ -262,6 +263,7 @@ def main() -> None:
     benchmarks |= {
         one.__name__: one for one in (services.overload, services.leases, services.service, services.threads)
     }
+    benchmarks |= {one.__name__: one for one in (warm.deploys, warm.thumbnails, warm.small_calls)}
     benchmarks["fairness"] = fairness.measure_all
     names = sys.argv[1:] or list(benchmarks)
     benchmarks |= {f"fairness/{one.__name__}": partial(fairness.measure, one) for one in fairness.LOADS}

@@ -96,6 +96,8 @@ class Watcher:
             if slot.has_ended:
                 if slot.is_resumed:
                     yield from connection.send(slot.release_request(oneway=True), wait_for_ever)
+                else:  # This daemon may have died since it answered, and the next must then be told.
+                    yield from connection.exchange(slot.release_request(oneway=False), wait_for_ever)
                 slot.forget()
 
 

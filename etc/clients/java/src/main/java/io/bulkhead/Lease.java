@@ -131,6 +131,8 @@ public final class Lease implements AutoCloseable {
     if (hasEnded()) {
       if (isResumed) {
         watching.send(releaseRequest(Replies.NONE), Connection.FOR_EVER);
+      } else { // This daemon may have died since it answered, and the next must then be told.
+        watching.exchange(releaseRequest(Replies.ONE), Connection.FOR_EVER, null);
       }
       forget();
     }
