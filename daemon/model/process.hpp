@@ -51,7 +51,7 @@ struct ExecContext {
   Deference deference;
   std::vector<ResourceLimit> limits;  // By RLIMIT_ number; empty for the defaults.
   std::uint64_t ignored_signals = 0;  // Bit n - 1 stands for signal n.
-  bool may_gain_privileges = false;   // It was without no_new_privs.
+  bool may_gain_privileges = false;   // It was without no_new_privs, and some pool had `setuid`.
 
   BULKHEAD_FIELDS(identity, cwd, env, umask, nice, deference, limits, ignored_signals, may_gain_privileges)
 };

@@ -51,7 +51,8 @@ struct Ties {
 
   unsigned needers = 0;      // Started jobs that wait for it, and needed jobs that come after it.
   bool passes_need = false;  // It counts among the needers of those that it comes after.
-  unsigned depth = 0;        // How many jobs wait above it.
+  bool has_seen_a_lease_end = false;
+  unsigned depth = 0;  // How many jobs wait above it.
 
   Outcome outcome = Outcome::lost;  // Once it has finished.
 };

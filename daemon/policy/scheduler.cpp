@@ -7,9 +7,20 @@
 namespace bulkhead::policy {
 namespace {
 
-// The threads of several holders' fan-outs ask in no order, and each holder would get its last part late. So for this
-// long a holder's leases in its own pool take its place in the queue.
-constexpr Duration kFanOutTime = 1s;
+// Holders that fan out ask from many threads, in no order, and the fan-out with the longest tasks should not start
+// last. So the leases of a holder take its own place in the queue until the first of them has ended, which shows the
+// others to be no longer than those that still run.
+void give_up_parents_place(Job& parent) {
+  parent.ties.edit().has_seen_a_lease_end = true;
+  for (const Wait* wait : parent.ties->waits) {
+    for (Job* lease : wait->pending) {
+      if (!lease->is_lease() || lease->phase != Phase::ready || lease->arrived == lease->since) continue;
+      lease->pool->leave(*lease);
+      lease->arrived = lease->since;
+      lease->pool->enter(*lease, Phase::ready, lease->since);
+    }
+  }
+}
 
 Duration time_waited(const Job& job, Instant now) { return now - (job.is_lease() ? job.since : job.arrived); }
 
@@ -38,7 +49,9 @@ std::optional<Refusal> Scheduler::submit(Job& job, const Entry& entry, Instant n
     job.is_bounded = place.is_bounded;
     job.is_hurried = place.is_hurried;
     job.is_reversed = place.is_reversed;
-    if (job.is_lease() && !place.is_bounded) job.arrived = std::max(applicant.parent->since, now - kFanOutTime);
+    if (job.is_lease() && !place.is_bounded && !applicant.parent->ties->has_seen_a_lease_end) {
+      job.arrived = applicant.parent->since;
+    }
     enqueue(job, now);
     return std::nullopt;
   }
@@ -145,6 +158,8 @@ void Scheduler::ended(Job& job, Ending ending, Instant now) {
 
   // Its caller has stopped reading, as in `bulkhead run ... | head`.
   if (!job.record.terms.replayable && ending.status == exit_status::kSignalBase + SIGPIPE) job.is_unwanted = true;
+  Job* parent = job.is_lease() && job.owner != nullptr ? job.owner->parent : nullptr;
+  if (parent != nullptr && !parent->ties->has_seen_a_lease_end) give_up_parents_place(*parent);
   if (ending.outcome == Outcome::succeeded) job.pool->successes.add(now - job.since);
   const bool has_been_counted = job.is_overdue && job.is_lease();
   if (!has_been_counted) tell_breaker(job, ending, now);

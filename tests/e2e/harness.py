@@ -245,7 +245,14 @@ class Daemon:
             return []
 
     def slots(self):
-        return [slot for root in self.cgroups() for slot in glob.glob(f"{root}/*/slot-*")]
+        """Leaves out those that are kept for the files that their last job has left in the cache."""
+
+        def is_kept(slot):
+            with contextlib.suppress(OSError):
+                is_empty = "populated 0" in Path(slot, "cgroup.events").read_text()
+                return is_empty and re.search("^file [1-9]", Path(slot, "memory.stat").read_text(), re.MULTILINE)
+
+        return [slot for root in self.cgroups() for slot in glob.glob(f"{root}/*/slot-*") if not is_kept(slot)]
 
     def open_to_all(self):
         self.socket.chmod(0o666)

@@ -5,7 +5,7 @@ namespace bulkhead::simulation {
 void OrderCheck::end_round() {
   ready_.clear();
   for (const lifecycle::Job* job : jobs_.all()) {
-    if (job->phase == policy::Phase::ready) ready_[job->id()] = job->is_tail;
+    if (job->phase == policy::Phase::ready) ready_[job->id()] = {static_cast<bool>(job->is_tail), job->arrived};
   }
 }
 
@@ -14,9 +14,10 @@ void OrderCheck::started(const policy::Job& job) {
   if (job.phase != policy::Phase::running) return;
   expect(job.since < due_at(job), "that nothing starts after its deadline");
   if (!job.progress->root) return;  // It may have passed jobs that could not start.
-  for (const auto& [id, was_tail] : ready_) {
+  for (const auto& [id, place] : ready_) {
     const policy::Job* other = jobs_.find(id);
-    if (other == nullptr || other->phase != policy::Phase::ready || other->is_tail != was_tail) continue;
+    if (other == nullptr || other->phase != policy::Phase::ready) continue;
+    if (other->is_tail != place.first || other->arrived != place.second) continue;
     if (other->pool == job.pool && other->record.user == job.record.user) compare(job, *other);
   }
 }

@@ -19,7 +19,7 @@ class OrderCheck {
 
   const lifecycle::JobTable& jobs_;
   Tally& tally_;
-  std::map<JobId, bool> ready_;  // Before this round, and whether its batch had begun then.
+  std::map<JobId, std::pair<bool, Instant>> ready_;  // Before this round, with what may change its place.
 };
 
 }  // namespace bulkhead::simulation

@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "os/process.hpp"
+#include "os/procfs.hpp"
 #include "server/executors/process_executor.hpp"
 
 namespace bulkhead::server {
@@ -29,6 +30,11 @@ std::optional<protocol::Fault> check_request(const api::JobRequest& request, Run
   if (request.token_is_new && request.first_sent_at) return bad("first_sent_at", "cannot stand beside 'token_is_new'");
   if (auto fault = check_timeout("timeout", request.timeout)) return fault;
   return check_timeout("queue_timeout", request.queue_timeout);
+}
+
+// It takes the kernel a while to say, so it is asked only where a pool has `setuid`.
+bool may_gain_privileges(const Caller& caller) {
+  return os::may_gain_privileges(caller.pid) && os::user_of(caller.pid) == caller.identity.uid;
 }
 
 ExecContext context_for(const Caller& caller, api::JobRequest& request) {
@@ -73,6 +79,9 @@ Checked<JobSpec> PoolRules::make_spec(const Caller& caller, JobKind kind, api::J
       .user_name = caller.user.name,
       .terms = {request.timeout, request.queue_timeout, request.priority.value_or(0), request.retries.value_or(0)}};
   Program program{std::move(request.argv), context_for(caller, request)};
+  const auto has_setuid = [](const auto& entry) { return entry.second.spec().setuid; };
+  program.context.may_gain_privileges =
+      std::any_of(pools.begin(), pools.end(), has_setuid) && may_gain_privileges(caller);
   return JobSpec{std::move(record),
                  std::make_shared<Program>(std::move(program)),
                  request.token ? scoped_token(caller, kind, *request.token) : "",
@@ -116,13 +125,13 @@ ExecContext context_of(const Caller& caller) {
           .env = minimal_environment(caller.user),
           .nice = caller.nice,
           .deference = caller.deference,
-          .limits = caller.limits,
-          .may_gain_privileges = caller.may_gain_privileges};
+          .limits = caller.limits};
 }
 
 Command fallback_for_call(const Caller& caller, const lifecycle::Job& job, Payload input) {
   const std::optional<WorkerSpec>& worker = job.pool->spec().worker;
   Program program{worker ? worker->command : Words(), context_of(caller)};
+  program.context.may_gain_privileges = job.pool->spec().setuid && may_gain_privileges(caller);
   return {.program = std::make_shared<const Program>(std::move(program)), .input_bytes = std::move(input)};
 }
 

@@ -37,7 +37,6 @@ void read_process(Caller& caller) {
     return;
   }
   for (const rlimit& limit : *limits) caller.limits.push_back({limit.rlim_cur, limit.rlim_max});
-  caller.may_gain_privileges = os::may_gain_privileges(caller.pid);
   caller.nice = os::nice_of(caller.pid).value_or(0);
   caller.deference = {os::modest_policy_of(caller.pid), os::modest_io_priority_of(caller.pid),
                       os::oom_score_of(caller.pid)};

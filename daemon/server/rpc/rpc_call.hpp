@@ -24,7 +24,6 @@ struct Caller {
   int nice = 0;
   Deference deference;
   std::vector<ResourceLimit> limits;
-  bool may_gain_privileges = false;
   bool privileged = false;  // Root, or the daemon's owner.
   Budget::Account* account = nullptr;
 

@@ -64,19 +64,36 @@ TEST_F(Requests, Promise6TheChildrenOfAHolderAreNeitherBoundedNorHurried) {
   EXPECT_EQ(pool().active(), 1);
 }
 
-TEST_F(Requests, TheFanOutOfTheOldestHolderGoesFirst) {
-  configure({.concurrency = 2});
-  const JobId older = lease();
-  pass(1ms);
-  const JobId newer = lease();
-  const JobId first = lease(older);
-  lease(newer);
-  starts();
-  lease(newer);
-  pass(1ms);
-  const JobId second = lease(older);
-  end(first);
-  EXPECT_THAT(starts(), ElementsAre(second));
+TEST_F(Requests, ThreeFanOutsFillTheirPoolInWhateverOrderTheirThreadsAsk) {
+  configure({.concurrency = 10});
+  for (unsigned seed = 1; seed <= 200; ++seed) {
+    std::minstd_rand random(seed);
+    std::vector<Duration> lengths{1s, 3s, 1s};
+    std::ranges::shuffle(lengths, random);
+    std::map<JobId, Duration> length_of;
+    std::vector<JobId> askers;
+    for (const Duration length : lengths) {
+      askers.insert(askers.end(), 10, lease());
+      length_of[askers.back()] = length;
+      pass(1us);
+    }
+    const auto parents = length_of;
+    const Instant began = now;
+    std::ranges::shuffle(askers, random);
+    starts();
+    for (const JobId parent : askers) {
+      length_of[lease(parent)] = parents.at(parent);
+      pass(1us);
+    }
+    for (std::multimap<Instant, JobId> ends;; ends.erase(ends.begin())) {
+      for (const JobId id : starts()) ends.emplace(job(id).since + length_of.at(id), id);
+      if (ends.empty()) break;
+      pass(ends.begin()->first - now);
+      end(ends.begin()->second);
+    }
+    EXPECT_LT(now - began, 5100ms) << "seed " << seed;
+    for (const auto& [parent, length] : parents) end(parent);
+  }
 }
 
 TEST_F(Requests, AServersThreadsDoNotTakeTheSlotThatAHolderHasLent) {
