@@ -30,6 +30,7 @@ pools:
     #timeout: none        # from a job's start
     #setuid: false        # true lets spawned jobs gain from sudo, sendmail and the like
     #queue_timeout: 1h    # a job that has waited this long never starts; calls and leases have 5s by default
+    #resources: {gpu: {items: [0, 1], env: CUDA_VISIBLE_DEVICES}}  # for `--use gpu`
     #kill_grace: 5s       # from SIGTERM to SIGKILL
     #linger: 1min         # how long other processes may work after the first has exited
     #alert_after: 30s     # the wait that raises an alert

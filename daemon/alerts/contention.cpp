@@ -10,7 +10,7 @@ Verdict judge_contention(const Subject& subject) {
   const policy::Pool& pool = subject.pool;
   if (pool.tails().empty() || subject.pools.is_held(pool)) return {};
   const policy::Job& item = *pool.tails().front();
-  const bool waits_only_for_itself = batch_of(item)->running >= pool.concurrency();
+  const bool waits_only_for_itself = batch_of(item)->running >= pool.most_at_once(item.claim());
   return waits_only_for_itself ? Verdict() : judge_wait(subject, contending_since(item));
 }
 

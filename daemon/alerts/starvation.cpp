@@ -14,10 +14,11 @@ const policy::Job* oldest(const Subject& subject) {
   return !pool.tails().empty() && subject.pools.is_held(pool) ? pool.tails().front() : nullptr;
 }
 
-Finding slots_are_taken(const policy::Pool& pool) {
+Finding slots_are_taken(const policy::Job& job) {
+  const policy::Pool& pool = *job.pool;
   std::string cause =
       pool.concurrency() == 1 ? "its only slot is taken" : text("all {} slots are taken", pool.concurrency());
-  if (pool.has_free_slot()) cause = "its jobs are all waiting for other jobs";
+  if (pool.has_free_slot()) cause = wording::explain_shortage(job).text;
   return {cause, text("cancel a holder that is stuck with `bulkhead cancel ID`{}, or add slots with `bulkhead resize "
                       "{} --concurrency N`",
                       pool.spec().timeout ? "" : ", give the pool a timeout", pool.name())};
@@ -31,7 +32,7 @@ Verdict judge_starvation(const Subject& subject) {
 Description describe_starvation(const Subject& subject) {
   const policy::Pool& pool = subject.pool;
   const policy::Job& job = *oldest(subject);
-  const Finding obstacle = wording::describe_hold(subject.pools, pool, subject.now).value_or(slots_are_taken(pool));
+  const Finding obstacle = wording::describe_hold(subject.pools, pool, subject.now).value_or(slots_are_taken(job));
   return {{text("job {} has waited {} to start, with {} queued: {}", job.id(), format_duration(subject.now - job.since),
                 pool.queued(), obstacle.cause),
            obstacle.next_step}};

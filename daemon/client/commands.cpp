@@ -15,12 +15,20 @@ constexpr Option kOnlyPool{"pool", 'p', "POOL", "only this pool"};
 
 constexpr std::array kGeneral{kSocket, kHelp, kVersion};
 constexpr std::array kReport{kJson};
-constexpr std::array kRun{kPool, kTimeout, kQueueTimeout, kDeadline, kPriority, kRetries};
+constexpr std::array kRun{
+    kPool,         kTimeout,
+    kQueueTimeout, kDeadline,
+    kPriority,     kRetries,
+    kSlots,        kMemory,
+    kUse,          Option{"jobserver", 0, nullptr, "let make and cargo run as many tasks as the pool has free slots"}};
 constexpr std::array kSubmit{kPool,
                              kTimeout,
                              kQueueTimeout,
                              kPriority,
                              kRetries,
+                             kSlots,
+                             kMemory,
+                             kUse,
                              Option{"key", 0, "K", "return your unfinished job with this key, if there is one"},
                              Option{"after", 0, "ID", "start when this job has succeeded; may be repeated"},
                              Option{"after-any", 0, "ID", "start when this job has ended, however that was"},

@@ -11,5 +11,8 @@ constexpr Option kQueueTimeout{"queue-timeout", 0, "D", "give up if it gets no s
 constexpr Option kDeadline{"deadline", 0, "D", "end it all by then, with the time in the queue"};
 constexpr Option kPriority{"priority", 0, "N", "higher goes before your other jobs; 0 by default"};
 constexpr Option kRetries{"retries", 0, "N", "try again this often after a failure"};
+constexpr Option kSlots{"slots", 0, "N", "hold this many of the pool's slots; 1 by default"};
+constexpr Option kMemory{"memory", 0, "SIZE", "start when this much of the pool's memory is unclaimed"};
+constexpr Option kUse{"use", 0, "NAME[=N]", "hold items of one of the pool's resources; may be repeated"};
 
 }  // namespace bulkhead::client

@@ -34,6 +34,12 @@ std::string describe(const api::Job& job) {
   add("batch", job.batch, plain);
   add("parent", job.parent, plain);
   if (job.priority != 0) table.add({"priority", plain(job.priority)});
+  if (job.slots != 1) table.add({"slots", plain(job.slots)});
+  add("claimed memory", job.claimed_memory_bytes, format_size);
+  for (const api::Use& use : job.use) {
+    table.add({"uses", text("{} of {}{}{}", count_of(use.count.value_or(1), "item"), use.resource,
+                            use.items.empty() ? "" : ": ", join(use.items, ", "))});
+  }
   if (!job.after.empty()) table.add({"after", join(job.after, ", ")});
   if (!job.after_any.empty()) table.add({"after any", join(job.after_any, ", ")});
   if (!job.after_failure.empty()) table.add({"after failure", join(job.after_failure, ", ")});

@@ -55,13 +55,13 @@ Result<> wait_and_exec(os::Channel to_parent, const os::SharedFds& stdio, const 
   Words given;
   given.joined = TRY(os::map_sealed_file(message.fds.front().get())).view();
   Words argv;
-  Words env;
-  for (char** entry = ::environ; *entry != nullptr; ++entry) {
-    if (!is_own_variable(*entry)) env.add(*entry);
-  }
+  Words own_variables;
   for (std::size_t index = 0; const std::string_view word : given.split())
-    (index++ < go->arguments ? argv : env).add(word);
-  if (go->mark.front() != '\0') env.add(go->mark.data());
+    (index++ < go->arguments ? argv : own_variables).add(word);
+  if (go->mark.front() != '\0') own_variables.add(go->mark.data());
+  Words inherited;
+  for (char** entry = ::environ; *entry != nullptr; ++entry) inherited.add(*entry);
+  const Words env = with_variables(inherited, own_variables);
   const std::vector<char*> arguments = os::exec_array(argv);
   std::vector<char*> variables = os::exec_array(env);
 

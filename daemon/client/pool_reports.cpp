@@ -40,6 +40,12 @@ std::string pool_notes(const api::Pool& pool) {
   if (pool.queue != pool.configured_queue) {
     table.add({"changed", text("queue is {}, and {} in the file", pool.queue, pool.configured_queue)});
   }
+  if (pool.slots_held != pool.running) table.add({"slots", text("{} of {} held", pool.slots_held, pool.concurrency)});
+  if (pool.claimed_memory_bytes > 0) table.add({"memory", format_size(pool.claimed_memory_bytes) + " claimed"});
+  for (const api::Resource& resource : pool.resources) {
+    table.add({resource.name, text("{} of {} held{}{}", resource.held.size(), resource.items.size(),
+                                   resource.held.empty() ? "" : ": ", join(resource.held, ", "))});
+  }
   if (pool.workers) add_workers(table, pool.worker_list);
   table.add({"enforced", pool.enforced.empty() ? "nothing" : join(pool.enforced, ", ")});
   for (const std::string& missing : pool.not_enforced) table.add({"not enforced", missing});

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "base/text.hpp"
 #include "base/units.hpp"
 #include "os/file.hpp"
 
@@ -22,6 +23,24 @@ std::vector<int> ignored_signals() {
   return ignored;
 }
 
+Result<std::uint64_t> parse_memory(const std::string& written) {
+  const auto bytes = parse_size(written);
+  if (!bytes) return fail("--memory: {}", bytes.error().message);
+  // Nothing runs in that little, so its unit was forgotten.
+  if (*bytes < kLeastMemory) return fail("--memory: {} is less than 1M; give a unit, as in 500M", in_quotes(written));
+  return *bytes;
+}
+
+Result<api::Use> parse_use(const std::string& written) {
+  const std::size_t sign = written.find('=');
+  const auto count = sign == std::string::npos ? 1 : parse_integer<unsigned>(written.substr(sign + 1)).value_or(0);
+  if (sign == 0 || written.empty() || count == 0) {
+    return fail("--use: {} must be a resource's name, alone or with a count of at least 1, as in gpu=2",
+                in_quotes(written));
+  }
+  return api::Use{written.substr(0, sign), count, {}};
+}
+
 }  // namespace
 
 Result<> describe_job(const Invocation& invocation, api::JobRequest& request) {
@@ -30,6 +49,9 @@ Result<> describe_job(const Invocation& invocation, api::JobRequest& request) {
   request.queue_timeout = TRY(invocation.limit("queue-timeout"));
   request.priority = TRY(invocation.number<int>("priority", INT32_MIN, INT32_MAX));
   request.retries = TRY(invocation.number<unsigned>("retries", 0, api::kMostRetries));
+  request.slots = TRY(invocation.number<unsigned>("slots", 1, kMostSlots));
+  if (const auto memory = invocation.arguments.last("memory")) request.memory = TRY(parse_memory(*memory));
+  for (const std::string& use : invocation.arguments.all("use")) request.use.push_back(TRY(parse_use(use)));
   for (const char* word : invocation.arguments.operands()) request.argv.add(word);
   describe_caller(request);
   return {};

@@ -6,6 +6,7 @@
 #include "client/attached_client.hpp"
 #include "client/commands.hpp"
 #include "client/further_fds.hpp"
+#include "client/jobserver.hpp"
 #include "client/local_job.hpp"
 #include "client/pipeline.hpp"
 #include "client/replay.hpp"
@@ -35,7 +36,7 @@ class Runner : public AttachedClient {
  public:
   Runner(Connection connection, api::Run::In request)
       : AttachedClient(std::move(connection), *request.token), request_(std::move(request)) {
-    request_.in_place = !further_.empty() || needs_job_in_place();
+    request_.in_place = request_.jobserver || !further_.empty() || needs_job_in_place();
     if (!request_.in_place) request_.namespaces = os::name_own_namespaces();
   }
 
@@ -54,6 +55,7 @@ class Runner : public AttachedClient {
  private:
   void send_request(std::optional<WallTime> first_sent) override {
     if (first_sent) request_.mark_as_resent(*first_sent);
+    if (jobserver_) jobserver_->lose_daemon();
     os::SharedFds fds = replay_ || local_ || request_.in_place ? os::SharedFds() : own_stdio();
     fds.insert(fds.end(), folder_.begin(), folder_.end());
     ask<api::Run>(request_, std::move(fds));
@@ -63,6 +65,10 @@ class Runner : public AttachedClient {
   Result<std::optional<int>> on_reply(const protocol::Reply& reply) override {
     const api::Run::Out out = TRY(Connection::decode<api::Run>(reply));
     if (out.job) return conclude(*out.job);
+    if (out.jobserver) {
+      if (jobserver_) jobserver_->obey(*out.jobserver);
+      return std::nullopt;
+    }
     if (out.spool && !replay_) replay_.emplace();
     std::optional<std::string> obstacle = replay_ ? replay_->obstacle() : std::nullopt;
     if (!obstacle && replay_ && local_ && local_->has_begun()) obstacle = further_.rewind();
@@ -84,6 +90,7 @@ class Runner : public AttachedClient {
     // Nobody could answer a prompt that was held back.
     if (replay_ && ::isatty(STDOUT_FILENO) != 0) stdio[STDOUT_FILENO] = os::SharedFd::borrowed(STDOUT_FILENO);
     if (!control_) control_.emplace(!replay_);  // Only in our own group would we see a Ctrl-C that rules out a retry.
+    if (request_.jobserver) jobserver_ = TRY(Jobserver::open());
     local_ = TRY(LocalJob::fork(stdio, *control_));
     return {};
   }
@@ -115,17 +122,29 @@ class Runner : public AttachedClient {
   Result<std::optional<Duration>> prepare(std::vector<pollfd>& fds) override {
     if (replay_) replay_->prepare(fds);
     if (local_) local_->prepare(fds);
-    if (join_at_ == kNever) return std::nullopt;
-    if (const Instant now = clock_now(); now < join_at_) return join_at_ - now;
+    if (clock_now() >= join_at_) join_pipeline();
+    Instant wake_at = join_at_;
+    if (jobserver_) {
+      if (const auto report = jobserver_->take_report()) tell<api::Tokens>({*report, token()});
+      jobserver_->prepare(fds);
+      wake_at = std::min(wake_at, jobserver_->deadline());
+    }
+    return wake_at == kNever ? std::nullopt : std::optional<Duration>(std::max(wake_at - clock_now(), 0us));
+  }
+
+  void join_pipeline() {
     join_at_ = kNever;
     std::vector<std::uint64_t> reads = input_pipe_ ? pipes_upstream_of(*input_pipe_) : std::vector<std::uint64_t>();
     reads.insert(reads.end(), further_pipes_.begin(), further_pipes_.end());
     reads.resize(std::min(reads.size(), api::kMostPipes));
     tell<api::Join>({token(), std::move(reads), output_pipe_});
-    return std::nullopt;
   }
 
   Result<> on_ready(std::span<const pollfd> fds) override {
+    if (jobserver_) {
+      jobserver_->on_ready(fds.last<Jobserver::kPolled>());
+      fds = fds.first(fds.size() - Jobserver::kPolled);
+    }
     if (replay_) TRY(replay_->on_ready(fds.first(fds.size() - (local_ ? LocalJob::kPolled : 0))));
     if (!local_) return {};
     const bool had_begun = local_->has_begun();
@@ -168,6 +187,7 @@ class Runner : public AttachedClient {
   FurtherFds further_;
   std::vector<std::uint64_t> further_pipes_ = further_.input_pipes();
   std::optional<JobControl> control_;
+  std::optional<Jobserver> jobserver_;
   std::unique_ptr<LocalJob> local_;
   std::optional<int> delivered_;  // The last signal that ends most programs, if a job in place has got it.
   std::optional<std::uint64_t> input_pipe_ = pipe_at(STDIN_FILENO);
@@ -183,6 +203,10 @@ Result<int> run(const Invocation& invocation) {
   TRY(describe_job(invocation, request));
   if (request.cwd.data.empty() && working_folder().empty()) return fail_errno("cannot find the working folder");
   request.attach = true;
+  request.jobserver = invocation.arguments.has("jobserver");
+  if (request.jobserver && request.slots)
+    return fail("--jobserver takes slots as the build needs them; leave out --slots");
+  if (request.jobserver) TRY(Jobserver::check_command(invocation.arguments.operands()));
   request.deadline = TRY(invocation.limit("deadline"));
   if (connection && request.deadline) connection->give_up_at(clock_now() + *request.deadline);
   return Runner(TRY(std::move(connection)), std::move(request)).run();

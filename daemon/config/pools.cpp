@@ -5,6 +5,7 @@
 #include "base/units.hpp"
 #include "config/accounts.hpp"
 #include "config/keys.hpp"
+#include "config/resources.hpp"
 
 namespace bulkhead::config {
 namespace {
@@ -15,7 +16,6 @@ constexpr unsigned kMostPids = 4'194'304;  // The kernel's PID_MAX_LIMIT.
 constexpr unsigned kHighestWeight = 10'000;
 constexpr unsigned kMostResults = 1'000'000;
 constexpr unsigned kMostCalls = 1'000'000'000;
-constexpr std::uint64_t kLeastMemory = std::uint64_t{1} << 20U;
 
 Result<Duration> read_timeout(const Value& value) {
   const Duration timeout = TRY(read_duration(value));
@@ -147,6 +147,7 @@ constexpr auto kPoolKeys = std::to_array<Key<PoolDraft>>({
     {"breaker", into<read_breaker, &PoolSpec::breaker>},
     {"fallback", into<or_none<read_fallback>, &PoolSpec::fallback>},
     {"worker", into<or_none<read_worker>, &PoolSpec::worker>},
+    {"resources", into<read_resources, &PoolSpec::resources>},
 });
 
 // The name becomes part of a cgroup's path and of a metric's label.
@@ -181,6 +182,7 @@ Result<PoolDraft> read_pool(const Value& value, const std::string& name) {
   }
   PoolDraft pool = value.is(Node::Kind::null) ? PoolDraft{} : TRY(read_keys(value, kPoolKeys));
   pool.name = name;
+  pool.host_memory = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
   pool.cpus_spot = spot_of(value, pool.cpu_count ? "cpu_count" : "cpus");
   if (const auto worker = value.find("worker")) pool.worker_min_spot = spot_of(*worker, "min");
   TRY(check_limits(pool, value));
@@ -195,6 +197,7 @@ Result<std::vector<PoolDraft>> read_pools(const Value& value) {
   if (count == 0 || count > kMostPools) return value.refuse("has {} pools; 1 to {} are allowed", count, kMostPools);
   std::vector<PoolDraft> pools;
   for (const Node::Child& child : value.node->children) pools.push_back(TRY(read_pool(value.child(child), child.key)));
+  TRY(check_items_are_unshared(pools, value));
   return pools;
 }
 

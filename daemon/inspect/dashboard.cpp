@@ -33,10 +33,11 @@ std::string abridge(const std::string& name, std::size_t width) {
 std::string percent(const std::optional<double>& share) { return share ? text("{:.0f}%", *share * 100) : "-"; }
 
 std::string slots(const api::Pool& pool) {
-  const bool full = pool.running >= pool.concurrency;
+  const bool full = pool.slots_held >= pool.concurrency;
   const unsigned filled =
-      full ? kBarWidth : std::min((pool.running * kBarWidth + pool.concurrency - 1) / pool.concurrency, kBarWidth - 1);
-  return text("{:.<{}} {}/{}", std::string(filled, '#'), kBarWidth, pool.running, pool.concurrency);
+      full ? kBarWidth
+           : std::min((pool.slots_held * kBarWidth + pool.concurrency - 1) / pool.concurrency, kBarWidth - 1);
+  return text("{:.<{}} {}/{}", std::string(filled, '#'), kBarWidth, pool.slots_held, pool.concurrency);
 }
 
 std::vector<std::string> notes(const api::Pool& pool) {
@@ -45,6 +46,10 @@ std::vector<std::string> notes(const api::Pool& pool) {
   if (pool.state != PoolState::active && pool.state != PoolState::paused) all.emplace_back(name_of(pool.state));
   if (pool.circuit == Circuit::half_open && !pool.held) all.emplace_back("the circuit is half open");
   if (pool.waiting > 0) all.push_back(count_of(pool.waiting, "more job") + " waiting for other jobs");
+  for (const api::Resource& resource : pool.resources) {
+    if (!resource.held.empty())
+      all.push_back(text("{} {}/{}", resource.name, resource.held.size(), resource.items.size()));
+  }
   if (pool.fallbacks > 0) all.push_back(count_of(pool.fallbacks, "fallback") + " running");
   return all;
 }

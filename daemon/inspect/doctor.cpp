@@ -146,7 +146,7 @@ std::optional<std::string> reason_not_to_probe(const api::Pool& pool) {
   if (pool.state != PoolState::active) return text("it is {}", name_of(pool.state));
   if (pool.held) return "it is held: " + *pool.held;
   if (pool.circuit != Circuit::closed) return "its circuit is not closed";
-  if (pool.running + pool.waiting + pool.queued >= pool.concurrency) return "it is full";
+  if (pool.slots_held + pool.waiting + pool.queued >= pool.concurrency) return "it is full";
   return std::nullopt;
 }
 

@@ -63,7 +63,7 @@ void Admission::on(const OpenBatch& event) {
   if (request == nullptr) return;
   const Result<JobId> id = ids_.peek();
   if (!id) return requests_.refuse(*request, NoId{id.error().message});
-  const policy::BatchTerms terms{*id, event.share, event.is_whole || request->deadline, request->user};
+  const policy::BatchTerms terms{*id, event.share, event.is_whole || request->deadline, request->user, event.claim};
   const auto refusal =
       core_.scheduler.make_batch(*request, event.pool, terms, was_accepted(event.first_sent), core_.now.instant);
   if (refusal) return requests_.refuse(*request, widen(*refusal));

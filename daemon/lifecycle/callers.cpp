@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "lifecycle/saved_forms.hpp"
+#include "policy/tokens.hpp"
 
 namespace bulkhead::lifecycle {
 
@@ -90,6 +91,14 @@ void Callers::on(const SetPriority& event) {
     if (job->is_detached) core_.to_store(Save{pending_form(*job, core_.boot)});
   }
   core_.to_store(Sync{event.request});
+}
+
+void Callers::on(const ReportTokens& event) {
+  const Request* request = requests_.find(event.request);
+  if (request == nullptr || request->pending.size() != 1) return;
+  // What comes before an attempt's streams is about the attempt before it.
+  Job& job = from(**request->pending.begin());
+  if (job.in<Launched>()) policy::take_report(job, event.report);
 }
 
 void Callers::on(const Synced& event) {

@@ -21,6 +21,7 @@ class Callers {
   void on(const Cancel& event);
   void on(const CallOff& event);
   void on(const SetPriority& event);
+  void on(const ReportTokens& event);
   void on(const Synced& event);
 
  private:

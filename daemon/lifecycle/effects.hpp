@@ -142,8 +142,8 @@ struct OfferAgain {};
 // The job is cancelled, but the store does not know.
 struct NotDurable {};
 
-using Refusal = std::variant<Rejected, policy::TooDeep, policy::Cycle, NoId, NotStored, NoSuchJob, TokenInUse,
-                             OfferAgain, NotDurable>;
+using Refusal = std::variant<Rejected, policy::TooDeep, policy::Cycle, policy::Impasse, NoId, NotStored, NoSuchJob,
+                             TokenInUse, OfferAgain, NotDurable>;
 
 // The last reply may go out.
 struct Release {
@@ -155,7 +155,7 @@ struct ForRequest {
   ForRequest(RequestId to, What message) : request(to), what(std::move(message)) {}
 
   RequestId request = 0;
-  std::variant<BatchOpened, Accepted, AskForStreams, Leased, Deliver, CalledOff, Release> what;
+  std::variant<BatchOpened, Accepted, AskForStreams, Leased, TokenOrder, Deliver, CalledOff, Release> what;
 };
 
 // For anybody who cares.

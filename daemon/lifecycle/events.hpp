@@ -44,6 +44,7 @@ struct OpenBatch {
   bool fail_fast = false;
   std::optional<WallTime> first_sent = {};
   bool is_whole = false;  // One with a deadline always is.
+  SharedClaim claim = {};
 };
 
 // Asks for a job: one that the store owns if `launch` is set, and else one that the request owns. Its pool must exist.
@@ -117,6 +118,12 @@ struct SetPriority {
   RequestId request = 0;
   JobId job = 0;
   int priority = 0;
+};
+
+// From the jobserver of the request's job.
+struct ReportTokens {
+  RequestId request = 0;
+  TokenReport report;
 };
 
 struct StreamsCame {
@@ -257,8 +264,8 @@ struct Shutdown {
 
 using Event =
     std::variant<Open, Nest, OpenBatch, Offer, ResumeLease, ReturnLease, Watch, Seal, Signal, GiveUp, Close, Cancel,
-                 CallOff, SetPriority, StreamsCame, Delivered, Disclaim, Exited, Declined, NotLaunched, KeeperReady,
-                 HoldLaunches, StoreChanged, Inserted, StartCommitted, StopSaved, Recorded, Synced, RestoreKept,
-                 RestoreStored, RestoreLease, Configure, Control, SetLostCpus, Sampled, Shutdown>;
+                 CallOff, SetPriority, ReportTokens, StreamsCame, Delivered, Disclaim, Exited, Declined, NotLaunched,
+                 KeeperReady, HoldLaunches, StoreChanged, Inserted, StartCommitted, StopSaved, Recorded, Synced,
+                 RestoreKept, RestoreStored, RestoreLease, Configure, Control, SetLostCpus, Sampled, Shutdown>;
 
 }  // namespace bulkhead::lifecycle

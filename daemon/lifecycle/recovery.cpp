@@ -93,9 +93,10 @@ void Recovery::on(const RestoreLease& event) {
                 .pool = lease.pool,
                 .command = describe_lease(lease.client),
                 .user_name = lease.user_name,
+                .terms = {.claim = SharedClaim({.slots = lease.slots})},
                 .submitted = started};
   job.arrived = lease.since;
-  job.progress.edit() = {.attempts = 1, .root = true};
+  job.progress.edit() = {.attempts = 1, .root = true, .holding = {.slots = lease.slots}};
   job.life.edit() = {.client = lease.client, .started = started};
   core_.jobs.add(job);
   await_client(job);

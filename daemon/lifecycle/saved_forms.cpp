@@ -31,7 +31,8 @@ Note note_on(const Job& job) {
 
 SavedLease saved_lease(const Job& job) {
   const JobRecord& record = job.record;
-  return {record.id, record.user, record.user_name, job.life->client, record.pool, job.since};
+  return {record.id,   record.user, record.user_name,           job.life->client,
+          record.pool, job.since,   job.progress->holding.slots};
 }
 
 }  // namespace bulkhead::lifecycle

@@ -68,6 +68,14 @@ void add_load(Page& page, const PoolSnapshot& pool, const Labels& labels) {
   page.gauge("fallbacks_running", "Fallbacks that are running.", labels, pool.fallbacks);
   page.gauge("workers", "Warm workers, busy or idle.", labels, pool.workers);
   page.gauge("pool_slots", "The pool's concurrency.", labels, pool.slots);
+  page.gauge("pool_slots_held", "The slots that active jobs hold.", labels, pool.slots_held);
+  page.gauge("pool_memory_claimed_bytes", "The memory that started jobs have claimed.", labels,
+             count(pool.claimed_memory));
+  for (const ResourceSnapshot& resource : pool.resources) {
+    const Labels by_resource = with(labels, "resource", resource.name);
+    page.gauge("pool_items", "The items of one of the pool's resources.", by_resource, count(resource.items));
+    page.gauge("pool_items_held", "Those that jobs hold.", by_resource, count(resource.held));
+  }
   page.gauge("pool_queue_limit", "The bound of the pool's queue.", labels, pool.queue_limit);
   page.gauge("pool_oldest_wait_seconds", "How long the oldest job has waited for a slot.", labels,
              in_seconds(pool.oldest_wait));

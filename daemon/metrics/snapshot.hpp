@@ -35,6 +35,12 @@ struct Counters {
   Histogram run;
 };
 
+struct ResourceSnapshot {
+  std::string name;
+  std::size_t items = 0;
+  std::size_t held = 0;
+};
+
 struct PoolSnapshot {
   std::string name;
   unsigned slots = 0;
@@ -44,6 +50,9 @@ struct PoolSnapshot {
   unsigned queued = 0;
   unsigned fallbacks = 0;
   unsigned workers = 0;
+  unsigned slots_held = 0;
+  std::uint64_t claimed_memory = 0;
+  std::vector<ResourceSnapshot> resources;
   Duration oldest_wait{};
   PoolState state = PoolState::active;
   Circuit circuit = Circuit::closed;

@@ -23,7 +23,20 @@ bool is_own_variable(std::string_view entry) {
   constexpr std::string_view kPrefix = "BULKHEAD_";
   if (!entry.starts_with(kPrefix)) return false;
   const auto is_next = [rest = entry.substr(kPrefix.size())](std::string_view name) { return rest.starts_with(name); };
-  return std::ranges::any_of(std::array{"SOCKET=", "POOL=", "JOB_ID=", "TREE=", "FALLBACK_"}, is_next);
+  return std::ranges::any_of(
+      std::array{"SOCKET=", "POOL=", "JOB_ID=", "TREE=", "FALLBACK_", "SLOT=", "SLOTS=", "RESOURCE_"}, is_next);
+}
+
+Words with_variables(const Words& inherited, const Words& own) {
+  const std::vector<std::string_view> added = own.split();
+  Words env;
+  env.joined.reserve(inherited.joined.size() + own.joined.size());
+  for (const std::string_view entry : inherited.split()) {
+    const auto replaces_it = [&](std::string_view one) { return entry.starts_with(one.substr(0, one.find('=') + 1)); };
+    if (!is_own_variable(entry) && std::ranges::none_of(added, replaces_it)) env.add(entry);
+  }
+  env.joined += own.joined;
+  return env;
 }
 
 void Usage::add_log(unsigned launch, const Usage& other) {

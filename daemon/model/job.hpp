@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/time.hpp"
+#include "model/claim.hpp"
 #include "model/outcome.hpp"
 #include "model/process.hpp"
 
@@ -37,6 +38,7 @@ struct Terms {
   bool replayable = true;    // Its input and output allow another attempt after one has started.
   std::uint16_t after_any = 0;
   std::uint16_t after_failure = 0;
+  SharedClaim claim = {};
 
   [[nodiscard]] std::span<const JobId> earlier_jobs(Condition condition) const;
   [[nodiscard]] bool starts_after(JobId earlier, bool has_succeeded) const;
@@ -65,6 +67,7 @@ struct Progress {
   bool in_fallback = false;
   std::optional<Ending> previous;  // What led to this retry or fallback.
   Duration waited{};               // Until its first start.
+  Holding holding = {};            // Of the attempt under way.
 
   // Counts every process that was started for the job, the fallback too.
   [[nodiscard]] unsigned launches() const { return attempts + (in_fallback ? 1 : 0); }
@@ -114,6 +117,9 @@ struct JobResult {
 
 // Whether an entry of an environment is one that bulkhead sets for a job, and so never takes from the caller.
 bool is_own_variable(std::string_view entry);
+
+// A caller's environment, with bulkhead's variables in place of any that have their names.
+Words with_variables(const Words& inherited, const Words& own);
 
 struct FinishedJob {
   JobRecord record;

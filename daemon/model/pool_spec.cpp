@@ -12,4 +12,9 @@ std::string Limits::describe_memory() const {
   return join(parts, " and ");
 }
 
+const ResourceSpec* PoolSpec::find_resource(std::string_view resource) const {
+  const auto found = std::ranges::find(resources, resource, &ResourceSpec::name);
+  return found == resources.end() ? nullptr : &*found;
+}
+
 }  // namespace bulkhead

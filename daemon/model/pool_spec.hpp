@@ -15,6 +15,8 @@
 namespace bulkhead {
 
 constexpr unsigned kMostSlots = 100'000;
+constexpr std::size_t kMostResources = 16;  // Of one pool.
+constexpr std::uint64_t kLeastMemory = std::uint64_t{1} << 20U;
 constexpr unsigned kLongestQueue = 10'000'000;
 
 BULKHEAD_ENUM(Tier, critical, normal, sheddable)
@@ -90,6 +92,16 @@ struct WorkerSpec {
   BULKHEAD_FIELDS(command, identity, user, home, min, idle_timeout, max_calls)
 };
 
+// Things of which each serves one job at a time, such as GPUs.
+struct ResourceSpec {
+  std::string name;
+  std::vector<std::string> items;
+  std::string env;  // A further variable that tells a job its items, unless it is empty.
+
+  bool operator==(const ResourceSpec&) const = default;
+  BULKHEAD_FIELDS(name, items, env)
+};
+
 struct PoolSpec {
   std::string name;
   Limits limits;
@@ -107,11 +119,15 @@ struct PoolSpec {
   std::optional<BreakerSpec> breaker;
   std::optional<FallbackSpec> fallback;
   std::optional<WorkerSpec> worker;
+  std::vector<ResourceSpec> resources;
+  std::uint64_t host_memory = INT64_MAX;
 
+  [[nodiscard]] std::uint64_t claimable_memory() const { return limits.memory.value_or(host_memory); }
+  [[nodiscard]] const ResourceSpec* find_resource(std::string_view resource) const;
   [[nodiscard]] bool falls_back_on(Outcome outcome) const { return fallback && fallback->covers(outcome); }
 
   BULKHEAD_FIELDS(name, limits, concurrency, queue, timeout, queue_timeout, waits_are_unbounded, kill_grace, linger,
-                  alert_after, allow, tier, setuid, breaker, fallback, worker)
+                  alert_after, allow, tier, setuid, breaker, fallback, worker, resources)
 };
 
 // `retiring` is a pool that left the configuration and finishes its jobs.

@@ -44,6 +44,7 @@ struct SavedLease {
   int client = 0;
   std::string pool;
   Instant since;
+  unsigned slots = 1;
 };
 
 // What is shown in place of a lease's command.

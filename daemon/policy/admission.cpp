@@ -1,5 +1,7 @@
 #include "policy/admission.hpp"
 
+#include "policy/claims.hpp"
+
 namespace bulkhead::policy {
 
 bool is_from_within(const Job* parent, const Pool& pool) {
@@ -28,8 +30,8 @@ std::optional<Rejection> judge(const Pools& pools, const Pool& pool, const Appli
       applicant.parent != nullptr && !applicant.is_hurried && applicant.parent->ties->waits.size() == 1;
   if (is_only_child || is_from_within(applicant.parent, pool)) return std::nullopt;
   const bool is_next = !applicant.is_blocked && pool.ready().empty() && !pool.has_jobs_to_resume();
-  const bool has_a_slot = pool.active() + pool.expected() < pool.concurrency();
-  if (is_next && has_a_slot && !pools.is_held(pool) && pool.takes_roots()) return std::nullopt;
+  const bool has_a_slot = pool.slots_held() + pool.expected() < pool.concurrency();
+  if (is_next && has_a_slot && !pools.is_held(pool) && is_free(*applicant.claim, pool)) return std::nullopt;
   return Rejection::queue_full;
 }
 

@@ -11,6 +11,7 @@ struct Applicant {
   bool is_blocked = false;  // It comes after unfinished jobs.
   bool is_patient = false;  // It is a batch, or an item of one, that is not whole.
   bool is_hurried = false;  // It is a call, a lease or a whole batch.
+  SharedClaim claim = {};
 };
 
 // Whether the job that asks, or one that waits above it, is the pool's own. Any other is one more caller.

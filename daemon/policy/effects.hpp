@@ -6,7 +6,7 @@
 
 #include "model/rejected.hpp"
 #include "policy/job.hpp"
-#include "policy/shedding.hpp"
+#include "policy/reasons.hpp"
 
 namespace bulkhead::policy {
 
@@ -58,6 +58,18 @@ struct Release {
   Wait* wait = nullptr;
 };
 
+// The wait could never end, and has been abandoned. Its Release follows.
+struct WaitRefused {
+  Wait* wait = nullptr;
+  Impasse impasse;
+};
+
+// For the jobserver of the wait's job.
+struct TellJobserver {
+  Wait* wait = nullptr;
+  TokenOrder order = TokenOrder::offer;
+};
+
 // Its queue, its slots or its settings may differ from before.
 struct PoolChanged {
   const Pool* pool = nullptr;
@@ -79,8 +91,8 @@ struct Emptied {
   bool is_removed = false;
 };
 
-using Effect = std::variant<Start, Stop, BackOff, Finished, LeftBehind, Watched, Untied, Release, Rejected, PoolChanged,
-                            CircuitChanged, SheddingChanged, Emptied>;
+using Effect = std::variant<Start, Stop, BackOff, Finished, LeftBehind, Watched, Untied, Release, WaitRefused,
+                            TellJobserver, Rejected, PoolChanged, CircuitChanged, SheddingChanged, Emptied>;
 using Effects = std::deque<Effect>;
 
 }  // namespace bulkhead::policy

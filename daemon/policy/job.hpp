@@ -33,12 +33,22 @@ enum class Executor : unsigned char {
 };
 
 struct ById {
+  using is_transparent = void;  // NOLINT(readability-identifier-naming)
+
   bool operator()(const Job* left, const Job* right) const;
   bool operator()(const Wait* left, const Wait* right) const;
 };
 
 using JobSet = std::set<Job*, ById>;
 using WaitSet = std::set<Wait*, ById>;
+
+// Where a job with a jobserver stands with its latest token.
+enum class TokenState : unsigned char {
+  asked,      // Its build has taken all that it got, and may want another.
+  offered,    // Its build has not taken it yet.
+  recalled,   // It gets no other until it asks again.
+  uncounted,  // An earlier daemon gave it its tokens, so it may have all slots.
+};
 
 struct Ties {
   JobSet after;  // Those that have yet to release it.
@@ -53,6 +63,9 @@ struct Ties {
   bool passes_need = false;  // It counts among the needers of those that it comes after.
   bool has_seen_a_lease_end = false;
   unsigned depth = 0;  // How many jobs wait above it.
+
+  unsigned tokens = 0;  // The slots that its jobserver holds, beside its own.
+  TokenState token_state = TokenState::recalled;
 
   Outcome outcome = Outcome::lost;  // Once it has finished.
 };
@@ -84,6 +97,8 @@ struct Job {
   bool is_unwanted : 1 = false;
 
   [[nodiscard]] JobId id() const { return record.id; }
+  [[nodiscard]] const JobClaim& claim() const { return *record.terms.claim; }
+  [[nodiscard]] unsigned slots_held() const { return progress->holding.slots + ties->tokens; }
   [[nodiscard]] bool is_lease() const { return executor == Executor::caller; }
   [[nodiscard]] bool is_needed() const { return ties->needers > 0; }
   [[nodiscard]] bool is_started() const { return phase == Phase::running || phase == Phase::fallback; }
@@ -95,6 +110,7 @@ struct BatchTerms {
   std::optional<unsigned> share;  // Its -j.
   bool is_whole = false;          // It is one request: admitted or refused whole, with one place in the queue.
   Uid user = 0;
+  SharedClaim claim = {};  // Of each item.
 };
 
 // A request's place in its pool's queue.

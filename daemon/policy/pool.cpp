@@ -36,7 +36,7 @@ void Pool::enter(Job& job, Phase phase, Instant since) {
       running_.insert(&job);
       ++active_;
       leases_ += job.is_lease() ? 1 : 0;
-      roots_ += job.progress->root ? 1 : 0;
+      holdings_.add(job);
       break;
     case Phase::fallback: ++fallbacks_; break;
     default: break;
@@ -59,7 +59,12 @@ void Pool::leave(Job& job) {
       active_ -= job.has_lent ? 0 : 1;
       overdue_leases_ -= job.is_lease() && job.is_overdue ? 1 : 0;
       leases_ -= job.is_lease() ? 1 : 0;
-      roots_ -= job.progress->root ? 1 : 0;
+      holdings_.remove(job);
+      job.progress.edit().holding = {};
+      if (job.claim().jobserver) {
+        job.ties.edit().tokens = 0;
+        job.ties.edit().token_state = TokenState::recalled;
+      }
       if (job.is_probe) breaker.probe_withdrawn();
       job.has_lent = job.is_probe = false;
       break;
@@ -240,9 +245,36 @@ void Pool::mark_overdue(Job& job) {
 }
 
 void Pool::lend(Job& job) {
-  if (!job.has_lent) --active_;
-  job.has_lent = true;
+  if (!job.has_lent) set_lent(job, true);
   touch();
+}
+
+void Pool::set_lent(Job& job, bool has_lent) {
+  holdings_.remove(job);
+  job.has_lent = has_lent;
+  holdings_.add(job);
+  active_ += has_lent ? -1 : +1;
+}
+
+void Pool::set_tokens(Job& job, unsigned tokens) {
+  holdings_.remove(job);
+  job.ties.edit().tokens = tokens;
+  holdings_.add(job);
+  touch();
+}
+
+bool Pool::can_resume_next() const {
+  return slots_held() + std::min(resuming_.front()->slots_held(), concurrency()) <= concurrency();
+}
+
+unsigned Pool::most_at_once(const JobClaim& claim) const {
+  std::uint64_t most = concurrency() / slots_for(claim);
+  if (claim.memory > 0) most = std::min(most, spec_.claimable_memory() / claim.memory);
+  for (const JobClaim::Use& use : claim.uses) {
+    const ResourceSpec* resource = spec_.find_resource(use.resource);
+    if (resource != nullptr) most = std::min<std::uint64_t>(most, resource->items.size() / use.count);
+  }
+  return std::max(static_cast<unsigned>(most), 1U);
 }
 
 void Pool::queue_to_resume(Job& job) {
@@ -253,8 +285,7 @@ void Pool::queue_to_resume(Job& job) {
 Job& Pool::resume_next() {
   Job& job = *resuming_.front();
   resuming_.pop_front();
-  job.has_lent = false;
-  ++active_;
+  set_lent(job, false);
   return job;
 }
 
@@ -275,7 +306,7 @@ std::vector<const Job*> Pool::holders(const Wait* except) const {
   std::vector<const Job*> holders;
   for (const Job* job : running_) {
     if (holders.size() == kMostHolders) break;
-    const bool is_in_the_way = !job->has_lent || has_free_slot();  // Then it is the bound on roots that holds.
+    const bool is_in_the_way = !job->has_lent || has_free_slot();  // Then it is the bound on roots, or a claim.
     if (is_in_the_way && (except == nullptr || job->owner != except)) holders.push_back(job);
   }
   return holders;

@@ -8,6 +8,7 @@
 #include "model/pool_spec.hpp"
 #include "policy/breaker.hpp"
 #include "policy/gauge.hpp"
+#include "policy/holdings.hpp"
 #include "policy/ready_queue.hpp"
 #include "policy/standing.hpp"
 
@@ -54,7 +55,7 @@ class Pool {
     Job* job = nullptr;
   };
 
-  explicit Pool(Agenda& agenda) : agenda_(agenda) {}
+  Pool(Agenda& agenda, HostHoldings& host) : agenda_(agenda), holdings_(host) {}
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool() = default;
@@ -85,6 +86,10 @@ class Pool {
   void set_stopped(Job& job, bool is_stopped);
   void set_priority(Job& job, int priority);
   void pass_turn(Uid user) { ready_.pass_turn(user); }
+  void save_for(Uid user) { ready_.save_for(user); }
+  void stop_saving_for(Uid user) { ready_.stop_saving_for(user); }
+  [[nodiscard]] Holding assign(const Job& job) { return holdings_.assign(job, spec_, slots_for(job.claim())); }
+  void set_tokens(Job& job, unsigned tokens);
 
   void mark_overdue(Job& job);
   void lend(Job& job);
@@ -101,8 +106,15 @@ class Pool {
   [[nodiscard]] unsigned concurrency() const { return control.concurrency.value_or(spec_.concurrency); }
   [[nodiscard]] unsigned queue() const { return control.queue.value_or(spec_.queue); }
   [[nodiscard]] unsigned share_of(const BatchTerms& batch) const {
-    return std::min(batch.share.value_or(kMostSlots), concurrency());
+    return std::min(batch.share.value_or(kMostSlots), most_at_once(*batch.claim));
   }
+
+  // A claim was admitted whole. If the pool has since shrunk below it, it gets all that there is.
+  [[nodiscard]] unsigned slots_for(const JobClaim& claim) const { return std::min(claim.slots, concurrency()); }
+  [[nodiscard]] unsigned most_at_once(const JobClaim& claim) const;
+  [[nodiscard]] double share_of(Uid user) const { return holdings_.share_of(user, spec_, concurrency()); }
+  [[nodiscard]] const Holdings& holdings() const { return holdings_; }
+  [[nodiscard]] unsigned slots_held() const { return static_cast<unsigned>(holdings_.of_all().slots); }
 
   [[nodiscard]] unsigned active() const { return active_; }
   [[nodiscard]] unsigned waiting() const { return static_cast<unsigned>(running_.size()) - active_; }
@@ -114,9 +126,10 @@ class Pool {
   [[nodiscard]] unsigned bounded() const { return bounded_; }
   [[nodiscard]] unsigned jobs() const { return queued_ + static_cast<unsigned>(running_.size()) + fallbacks_; }
   [[nodiscard]] bool empty() const { return jobs() == 0 && batches.empty() && chores.to_release.empty(); }
-  [[nodiscard]] bool has_free_slot() const { return active_ < concurrency(); }
-  [[nodiscard]] bool takes_roots() const { return roots_ < concurrency(); }
+  [[nodiscard]] bool has_free_slot() const { return slots_held() < concurrency(); }
+  [[nodiscard]] bool takes_roots() const { return holdings_.of_all().root_slots < concurrency(); }
   [[nodiscard]] bool has_jobs_to_resume() const { return !resuming_.empty(); }
+  [[nodiscard]] bool can_resume_next() const;
 
   [[nodiscard]] const ReadyQueue& ready() const { return ready_; }
   [[nodiscard]] const ByAge& unstarted() const { return unstarted_; }
@@ -157,13 +170,15 @@ class Pool {
   void list_ready(Job& job);
   void unlist_ready(Job& job);
   void set_expiry(Job& job, Duration longest_wait = kLongestWait);
+  void set_lent(Job& job, bool has_lent);
   void give_up_place(const Batch& batch);
   void begin(Batch& batch, Instant now);
 
   Agenda& agenda_;
   PoolSpec spec_;
 
-  ReadyQueue ready_;
+  Holdings holdings_;
+  ReadyQueue ready_{[this](Uid user) { return share_of(user); }};
   ByAge unstarted_;  // The ready jobs that can starve,
   Tails tails_;      // and the others.
   ByAge hurried_;
@@ -173,7 +188,6 @@ class Pool {
   std::list<Job*> resuming_;  // Jobs whose last reply is held for a slot, the oldest first.
 
   unsigned active_ = 0;
-  unsigned roots_ = 0;
   unsigned leases_ = 0;
   unsigned overdue_leases_ = 0;
   unsigned fallbacks_ = 0;

@@ -27,7 +27,7 @@ void Pools::configure(const std::vector<PoolSpec>& specs) {
 }
 
 void Pools::retire(const PoolSpec& spec) {
-  Pool& pool = pools_.try_emplace(spec.name, agenda_).first->second;
+  Pool& pool = pools_.try_emplace(spec.name, agenda_, host_holdings_).first->second;
   pool.configure(spec);
   pool.is_retiring = true;
 }
@@ -71,6 +71,12 @@ std::vector<const Pool*> Pools::observe(const std::vector<Sample>& samples, Inst
 }
 
 void Pools::advance(Instant now) {
+  if (host_holdings_.has_news_of_items) {
+    host_holdings_.has_news_of_items = false;
+    for (auto& [name, pool] : pools_) {
+      if (!pool.spec().resources.empty() && !pool.ready().empty()) pool.touch();
+    }
+  }
   if (!shedding_.advance(now)) return;
   effects_.emplace_back(SheddingChanged{shedding_.cause()});
   touch_all();

@@ -38,6 +38,7 @@ class Pools {
   [[nodiscard]] const Pool* find(std::string_view name) const;
   [[nodiscard]] Pool& at(const std::string& name) { return pools_.at(name); }
 
+  [[nodiscard]] const HostHoldings& host_holdings() const { return host_holdings_; }
   [[nodiscard]] bool can_launch() const { return can_launch_; }
   [[nodiscard]] bool can_store() const { return can_store_; }
   [[nodiscard]] bool is_shed(const Pool& pool) const {
@@ -52,6 +53,7 @@ class Pools {
  private:
   Agenda& agenda_;
   Effects& effects_;
+  HostHoldings host_holdings_;
   ByName pools_;
   std::vector<ByName::node_type> removed_;
   Shedding shedding_;

@@ -27,47 +27,105 @@ bool ReadyQueue::GoesFirst::operator()(const Job* left, const Job* right) const 
   return std::pair(arrival_of(*right), left->id()) < std::pair(arrival_of(*left), right->id());
 }
 
-Job* ReadyQueue::Line::next(bool roots_too) const {
-  return first_of(needed.empty() ? nullptr : needed.front(), others.empty() || !roots_too ? nullptr : others.front(),
-                  GoesFirst());
+ReadyQueue::Line ReadyQueue::Line::of(const Job& job) {
+  Line line{job.is_hurried, job.is_needed(), job.claim().memory > 0 ? "memory" : ""};
+  for (const JobClaim::Use& use : job.claim().uses) line.kind += ' ' + use.resource;
+  return line;
 }
 
-ReadyQueue::List& ReadyQueue::Lane::list_of(const Job& job) {
-  Line& line = job.is_hurried ? hurried : patient;
-  return job.is_needed() ? line.needed : line.others;
+Job* ReadyQueue::Lane::next(bool roots_too) const {
+  Job* hurried = nullptr;
+  Job* patient = nullptr;
+  for (const auto& [line, jobs] : lines) {
+    Job*& first = line.is_hurried ? hurried : patient;
+    if (!jobs.empty() && (roots_too || line.is_needed)) first = first_of(first, jobs.front(), GoesFirst());
+  }
+  return first_of(hurried, patient, comes_earlier);
 }
 
 void ReadyQueue::insert(Job& job) {
   const auto [entry, is_new] = lanes_.try_emplace(job.record.user);
-  if (is_new) entry->second = empty_lanes_.emplace(empty_lanes_.end());
+  if (is_new) entry->second = empty_lanes_.insert(empty_lanes_.end(), {.user = job.record.user});
   const auto lane = entry->second;
   if (lane->size == 0) turns_.splice(turns_.end(), empty_lanes_, lane);
-  lane->list_of(job).insert(&job);
+  lane->lines[Line::of(job)].insert(&job);
   ++lane->size;
 }
 
 void ReadyQueue::erase(Job& job) {
   const auto lane = lanes_.at(job.record.user);
-  lane->list_of(job).take(&job);
+  const auto line = lane->lines.find(Line::of(job));
+  line->second.take(&job);
+  if (line->second.empty() && !line->first.kind.empty()) lane->lines.erase(line);
   --lane->size;
-  if (lane->size == 0) empty_lanes_.splice(empty_lanes_.end(), turns_, lane);
+  if (lane->size > 0) return;
+  empty_lanes_.splice(empty_lanes_.end(), turns_, lane);
+  stop_saving_for(lane->user);
+}
+
+void ReadyQueue::stop_saving_for(Uid user) {
+  if (saving_for_ == user) saving_for_.reset();
+}
+
+double ReadyQueue::standing_of(const Lane& lane) const {
+  return users() == 1 || saving_for_ == lane.user ? -1 : share_of_(lane.user);
 }
 
 Job* ReadyQueue::next(bool roots_too) const {
+  Job* first = nullptr;
+  double lowest = 0;
   for (const Lane& lane : turns_) {
-    if (Job* job = first_of(lane.hurried.next(roots_too), lane.patient.next(roots_too), comes_earlier)) return job;
+    const double standing = standing_of(lane);
+    Job* job = first == nullptr || standing < lowest ? lane.next(roots_too) : nullptr;
+    if (job == nullptr) continue;
+    first = job;
+    lowest = standing;
+    if (lowest <= 0 && !saving_for_) break;
+  }
+  return first;
+}
+
+std::vector<Job*> ReadyQueue::contenders(bool roots_too) const {
+  std::multimap<double, const Lane*> lanes;  // Equals keep their order.
+  for (const Lane& lane : turns_) lanes.emplace(standing_of(lane), &lane);
+  std::vector<Job*> contenders;
+  for (const auto& [standing, lane] : lanes) {
+    Job* first = lane->next(roots_too);
+    if (first == nullptr) continue;
+    contenders.push_back(first);
+    const auto others = std::ssize(contenders);
+    for (const auto& [line, jobs] : lane->lines) {
+      if (!jobs.empty() && (roots_too || line.is_needed) && jobs.front() != first) contenders.push_back(jobs.front());
+    }
+    std::sort(contenders.begin() + others, contenders.end(), comes_earlier);
+  }
+  return contenders;
+}
+
+Job* ReadyQueue::next_unlike(const Job& job) const {
+  const List& jobs = lanes_.at(job.record.user)->lines.at(Line::of(job));
+  for (auto other = jobs.lower_bound(&job); other != jobs.end(); ++other) {
+    if ((*other)->record.terms.claim != job.record.terms.claim) return *other;
   }
   return nullptr;
+}
+
+std::vector<Job*> ReadyQueue::needed_claimants() const {
+  std::vector<Job*> claimants;
+  for (const Lane& lane : turns_) {
+    for (const auto& [line, jobs] : lane.lines) {
+      if (!line.is_needed || line.kind.empty()) continue;
+      for (Job* job : jobs) claimants.push_back(job);
+    }
+  }
+  return claimants;
 }
 
 void ReadyQueue::pass_turn(Uid user) { turns_.splice(turns_.end(), turns_, lanes_.at(user)); }
 
 std::size_t ReadyQueue::position_of(const Job& job) const {
-  const Lane& lane = *lanes_.at(job.record.user);
   std::size_t position = 1;
-  for (const Line* line : {&lane.hurried, &lane.patient}) {
-    position += line->needed.count_before(&job) + line->others.count_before(&job);
-  }
+  for (const auto& [line, jobs] : lanes_.at(job.record.user)->lines) position += jobs.count_before(&job);
   return position;
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <list>
+#include <map>
 #include <unordered_map>
 
 #include "base/sorted_list.hpp"
@@ -8,11 +10,14 @@
 
 namespace bulkhead::policy {
 
-// The jobs of one pool that want a slot, and the one place that orders them: users in turn, then priority, then
-// requests with a deadline that have begun, then arrival. Hurried jobs that came while their queue stood go before the
-// other hurried ones, the newest first. A job must be taken out while any of that, or whether it is needed, changes.
+// The jobs of one pool that want to start, and the one place that orders them: the user who holds the least, and users
+// who hold the same in turn; then priority; then requests with a deadline that have begun; then arrival. Hurried jobs
+// that came while their queue stood go before the other hurried ones, the newest first. A job must be taken out while
+// any of that, or whether it is needed, changes.
 class ReadyQueue {
  public:
+  explicit ReadyQueue(std::function<double(Uid)> share_of) : share_of_(std::move(share_of)) {}
+
   void insert(Job& job);
   void erase(Job& job);
 
@@ -21,8 +26,22 @@ class ReadyQueue {
   // The job whose turn it is, of those that are needed or, with `roots_too`, of all.
   [[nodiscard]] Job* next(bool roots_too) const;
 
+  // That job, and then those that might pass it, in order: each user's first for each kind of claim. Claims are of one
+  // kind if they name the same things, whatever the amounts.
+  [[nodiscard]] std::vector<Job*> contenders(bool roots_too) const;
+
+  // The next of the same user and kind that claims other amounts.
+  [[nodiscard]] Job* next_unlike(const Job& job) const;
+
+  // The needed jobs that claim more than slots.
+  [[nodiscard]] std::vector<Job*> needed_claimants() const;
+
   // Sends the user to the back of the round.
   void pass_turn(Uid user);
+
+  // The user stays first until further notice, though the others come to hold less while room is saved for a claim.
+  void save_for(Uid user) { saving_for_ = user; }
+  void stop_saving_for(Uid user);
 
   // Counts from 1 among the user's own jobs.
   [[nodiscard]] std::size_t position_of(const Job& job) const;
@@ -37,23 +56,30 @@ class ReadyQueue {
 
   // Hurried jobs are apart, since they pass only each other.
   struct Line {
-    List needed;
-    List others;
+    bool is_hurried = false;
+    bool is_needed = false;
+    std::string kind;  // Empty for slots alone.
+
+    static Line of(const Job& job);
+    auto operator<=>(const Line&) const = default;
+  };
+
+  struct Lane {
+    Uid user = 0;
+    std::map<Line, List> lines;
+    std::size_t size = 0;
 
     [[nodiscard]] Job* next(bool roots_too) const;
   };
 
-  struct Lane {
-    Line hurried;
-    Line patient;
-    std::size_t size = 0;
+  // Lower goes first.
+  [[nodiscard]] double standing_of(const Lane& lane) const;
 
-    List& list_of(const Job& job);
-  };
-
+  std::function<double(Uid)> share_of_;
   std::list<Lane> turns_;
   std::list<Lane> empty_lanes_;
   std::unordered_map<Uid, std::list<Lane>::iterator> lanes_;
+  std::optional<Uid> saving_for_;
 };
 
 }  // namespace bulkhead::policy

@@ -26,6 +26,31 @@ struct Cycle {
   std::vector<Link> links;
 };
 
+// One of the things that a pool hands out.
+struct Commodity {
+  enum class Kind : unsigned char { items, memory, slots, root_slots };  // The most telling shortage first.
+
+  Kind kind = Kind::slots;
+  std::string resource = {};  // For items.
+
+  [[nodiscard]] bool can_be_lent() const { return kind == Kind::slots || kind == Kind::root_slots; }
+  auto operator<=>(const Commodity&) const = default;
+};
+
+struct Shortage {
+  Commodity commodity;
+  std::int64_t wanted = 0;
+  std::int64_t available = 0;
+};
+
+// `waiter` waits for `stuck`, which lacks what `holders` keep until it has ended.
+struct Impasse {
+  JobId waiter = 0;
+  JobId stuck = 0;
+  Shortage shortage;
+  std::vector<JobId> holders;
+};
+
 using Refusal = std::variant<Rejected, TooDeep, Cycle>;
 
 struct Paused {};

@@ -41,7 +41,8 @@ std::optional<Refusal> Scheduler::submit(Job& job, const Entry& entry, Instant n
 
   const Applicant applicant{.parent = entry.owner != nullptr ? entry.owner->parent : nullptr,
                             .is_blocked = !entry.after.empty(),
-                            .is_hurried = job.executor != Executor::process};
+                            .is_hurried = job.executor != Executor::process,
+                            .claim = job.record.terms.claim};
   const auto rejection = entry.was_accepted ? std::nullopt : judge_request(pool, applicant, now);
   if (!rejection) {
     const Place place = find_place(pool, applicant, now);
@@ -69,7 +70,8 @@ std::optional<Refusal> Scheduler::make_batch(Wait& wait, const std::string& pool
                                              bool was_accepted, Instant now) {
   Pool& home = pools_.at(pool);
   if (auto refusal = WaitGraph::check_depth(wait)) return refusal;
-  const Applicant applicant{.parent = wait.parent, .is_patient = !terms.is_whole, .is_hurried = terms.is_whole};
+  const Applicant applicant{
+      .parent = wait.parent, .is_patient = !terms.is_whole, .is_hurried = terms.is_whole, .claim = terms.claim};
   const auto rejection = was_accepted ? std::nullopt : judge_request(home, applicant, now);
   if (rejection && (rejection == Rejection::draining || !falls_back(pools_, home, *rejection))) {
     return reject(home, *rejection, now);
@@ -102,6 +104,10 @@ void Scheduler::restore(Job& job, const std::vector<Job*>& after, std::optional<
   job.is_bounded = job.record.batch == 0;
   if (started) {
     job.pool->enter(job, job.progress->in_fallback ? Phase::fallback : Phase::running, *started);
+    if (job.claim().jobserver && job.phase == Phase::running) {
+      job.ties.edit().token_state = TokenState::uncounted;
+      job.pool->set_tokens(job, job.pool->concurrency() - 1);
+    }
     return limit_run(job);
   }
   // How long a job that came after others, or after a failure, has been ready is not known.
@@ -111,6 +117,7 @@ void Scheduler::restore(Job& job, const std::vector<Job*>& after, std::optional<
 
 std::optional<Refusal> Scheduler::adopt(Wait& wait, Job& job) {
   if (auto refusal = waits_.adopt(wait, job)) return refusal;
+  if (job.ties->token_state == TokenState::uncounted) effects_.emplace_back(TellJobserver{&wait, TokenOrder::count});
   if (!wait.deadline) return std::nullopt;
   if (job.phase == Phase::running) limit_run(job);
   if (!job.is_started()) job.pool->set_alarm(job, std::min(job.alarm, wait.deadline->at));
@@ -144,6 +151,7 @@ void Scheduler::start(Job& job, Instant now) {
   }
   Progress& progress = job.progress.edit();
   progress.root = !job.is_needed();
+  progress.holding = pool.assign(job);
   if (progress.attempts == 0) progress.waited = time_waited(job, now);
   ++progress.attempts;
   pool.enter(job, Phase::running, now);

@@ -6,6 +6,7 @@
 
 #include "policy/admission.hpp"
 #include "policy/agenda.hpp"
+#include "policy/claims.hpp"
 #include "policy/pools.hpp"
 #include "policy/wait_graph.hpp"
 
@@ -83,6 +84,8 @@ class Scheduler {
   void become_overdue(Job& job, Instant now);
 
   // steps.cpp: what a pool does with its turn. Each step concerns one job.
+  void serve_pools(Instant now);
+  bool break_impasse(Instant now);
   bool work(Pool& pool, Instant now);
   bool step(Pool& pool, Instant now);
   bool ring_alarm(Pool& pool, Instant now);
@@ -90,8 +93,9 @@ class Scheduler {
   bool release_next(Pool& pool, Instant now);
   bool refill(Pool& pool, Instant now);
   bool dispatch(Pool& pool, Instant now);
+  bool take_up(Job& job, Instant now);
   void wrap_up(Pool& pool, Instant now);
-  [[nodiscard]] Job* next_to_start(const Pool& pool) const;
+  [[nodiscard]] Choice next_to_start(const Pool& pool) const;
   [[nodiscard]] bool must_wait_for_store(const Job& job) const { return is_congested_ && job.is_detached; }
 
   Effects effects_;

@@ -1,5 +1,7 @@
 // What a pool does with its turn.
+#include "policy/impasses.hpp"
 #include "policy/scheduler.hpp"
+#include "policy/tokens.hpp"
 
 namespace bulkhead::policy {
 namespace {
@@ -30,6 +32,20 @@ bool unpark(const Pools& pools, Pool& pool) {
 void Scheduler::settle(Instant now) {
   pools_.advance(now);
   agenda_.ring(now);
+  do {
+    serve_pools(now);
+  } while (break_impasse(now));
+}
+
+bool Scheduler::break_impasse(Instant now) {
+  const std::optional<WaitRefused> refused = find_impasse(pools_);
+  if (!refused) return false;
+  effects_.emplace_back(*refused);
+  abandon(*refused->wait, Ending::cancelled("it could never have started, so its request was refused"), now);
+  return true;
+}
+
+void Scheduler::serve_pools(Instant now) {
   while (Pool* pool = agenda_.open_next()) {
     const bool is_done = work(*pool, now);
     if (pool->breaker.circuit() != pool->announced_circuit) {
@@ -57,7 +73,7 @@ bool Scheduler::work(Pool& pool, Instant now) {
 // A free slot is handed out last, when all that may want it has come forward.
 bool Scheduler::step(Pool& pool, Instant now) {
   return stop_next(pool, effects_) || ring_alarm(pool, now) || release_next(pool, now) || pass_need_on(pool) ||
-         unpark(pools_, pool) || refill(pool, now) || dispatch(pool, now);
+         unpark(pools_, pool) || refill(pool, now) || dispatch(pool, now) || recall_token(pool, effects_);
 }
 
 bool Scheduler::ring_alarm(Pool& pool, Instant now) {
@@ -153,28 +169,47 @@ bool Scheduler::refill(Pool& pool, Instant now) {
 bool Scheduler::dispatch(Pool& pool, Instant now) {
   if (!pool.has_free_slot()) return false;
   if (pool.has_jobs_to_resume()) {
+    if (!pool.can_resume_next()) return false;
     waits_.release_held(pool.resume_next());
     return true;
   }
-  Job* job = next_to_start(pool);
+  const auto [job, waiting, has_spare_slot] = next_to_start(pool);
+  // A user who has won the turn keeps it once part of the claim lies idle.
+  const auto shortage = waiting != nullptr ? shortage_of(*waiting, free_in(pool)) : std::nullopt;
+  if (shortage && shortage->available > 0 && pool.ready().users() > 1) pool.save_for(waiting->record.user);
+
+  Job* build = has_spare_slot ? next_build(pool) : nullptr;
+  if (build != nullptr && (job == nullptr || pool.share_of(build->record.user) < pool.share_of(job->record.user))) {
+    give_token(*build, effects_);
+    return true;
+  }
   if (job == nullptr || pool.next_alarm().due <= now) return false;  // That alarm may be this job's expiry.
-  if (job->is_stopped) {
-    pool.move(*job, Phase::suspended, job->since);
-  } else if (job->is_detached && !pools_.can_store()) {
-    pool.move(*job, Phase::parked, job->since);
+  if (waiting == nullptr) pool.stop_saving_for(job->record.user);
+  return take_up(*job, now);
+}
+
+// The job's turn has come.
+bool Scheduler::take_up(Job& job, Instant now) {
+  if (const Result<> fits = check_still_fits(job); !fits) {
+    if (must_wait_for_store(job)) return false;
+    const Ending misfit = Ending::decided(Outcome::not_started, "since a reload, " + fits.error().message);
+    finish(job, job.progress->previous.value_or(misfit), std::nullopt, now);
+  } else if (job.is_stopped) {
+    job.pool->move(job, Phase::suspended, job.since);
+  } else if (job.is_detached && !pools_.can_store()) {
+    job.pool->move(job, Phase::parked, job.since);
   } else {
-    start(*job, now);
+    start(job, now);
   }
   return true;
 }
 
-Job* Scheduler::next_to_start(const Pool& pool) const {
-  if (pool.ready().empty()) return nullptr;
+Choice Scheduler::next_to_start(const Pool& pool) const {
   const auto hold = pools_.hold_on(pool);
-  if (!hold) return pool.ready().next(pool.takes_roots());
+  if (!hold) return choose(pool, pool.takes_roots());
   // A probe that waits for other jobs could not end unless they start.
   const bool probe_may_wait = std::holds_alternative<AwaitsProbes>(*hold) && pool.waiting() > 0;
-  return probe_may_wait ? pool.ready().next(false) : nullptr;
+  return probe_may_wait ? choose(pool, false) : Choice();
 }
 
 void Scheduler::wrap_up(Pool& pool, Instant now) {

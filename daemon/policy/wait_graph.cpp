@@ -121,7 +121,7 @@ void WaitGraph::seal(Wait& wait) {
   if (wait.is_sealed) return;
   wait.is_sealed = true;
   // After a restart every job counts as active, also one whose children ended meanwhile and whose slot is taken.
-  if (wait.parent != nullptr && wait.parent->pool->active() > wait.parent->pool->concurrency()) lend(wait);
+  if (wait.parent != nullptr && wait.parent->pool->slots_held() > wait.parent->pool->concurrency()) lend(wait);
   end_if_done(wait);
 }
 

@@ -41,7 +41,9 @@ struct Run {
       "A request that is sent again with the same token does not run twice. Set token_is_new the first time, and\n"
       "first_sent_at after that. attach: the caller will answer replies that have attach set by calling Attach.\n"
       "deadline covers queueing, running and retries, from when the request was first sent.\n"
-      "in_place, and namespaces unless they are the keeper's, offer to fork the job: see docs/architecture.md.";
+      "slots, memory in bytes, and use are its claim: it starts when all of that is free.\n"
+      "in_place, jobserver, and namespaces unless they are the keeper's, offer to fork the job: see "
+      "docs/architecture.md.";
 
   struct In : JobRequest {
     static constexpr bool kTakesFds = true;
@@ -50,7 +52,8 @@ struct Run {
     std::optional<Duration> deadline;
     bool in_place = false;
     std::optional<std::string> namespaces;
-    BULKHEAD_JOB_REQUEST_FIELDS(stdin, attach, deadline, in_place, namespaces)
+    bool jobserver = false;
+    BULKHEAD_JOB_REQUEST_FIELDS(stdin, attach, deadline, in_place, namespaces, jobserver)
   };
 
   struct Out {
@@ -61,7 +64,8 @@ struct Run {
     bool attach = false;
     bool spool = false;  // Another attempt may follow this one.
     bool in_place = false;
-    BULKHEAD_FIELDS(job, stdout, stderr, truncated, attach, spool, in_place)
+    std::optional<TokenOrder> jobserver;
+    BULKHEAD_FIELDS(job, stdout, stderr, truncated, attach, spool, in_place, jobserver)
   };
 };
 
@@ -159,6 +163,21 @@ struct Join {
   using Out = Nothing;
 };
 
+struct Tokens {
+  static constexpr const char* kName = "Tokens";
+  static constexpr const char* kAbout =
+      "From the jobserver of the Run with this token, which holds further slots for its job. It has returned some, or\n"
+      "asks for one more. Replies to the Run tell it to offer one to the build, to recall that if it lies unused, or\n"
+      "after a restart to count how many are held. Send it oneway.";
+
+  struct In : TokenReport {
+    std::string token;
+    BULKHEAD_FIELDS(token, held, returned, asks)
+  };
+
+  using Out = Nothing;
+};
+
 // What Call and CallMany have in common.
 struct CallRequest {
   std::optional<std::string> pool;
@@ -231,7 +250,7 @@ struct CallMany {
 struct Acquire {
   static constexpr const char* kName = "Acquire";
   static constexpr const char* kAbout =
-      "Takes a slot for the caller's own work, until Release or until this connection closes. parent is a lease whose\n"
+      "Takes slots for the caller's own work, until Release or until this connection closes. parent is a lease whose\n"
       "holder waits for this one, and lends its slot meanwhile. After a restart of the daemon, claim each lease again\n"
       "with resume within 10 seconds.";
 
@@ -241,7 +260,8 @@ struct Acquire {
     std::optional<int> priority;
     std::optional<JobId> parent;
     std::optional<JobId> resume;
-    BULKHEAD_FIELDS(pool, queue_timeout, priority, parent, resume)
+    std::optional<unsigned> slots;
+    BULKHEAD_FIELDS(pool, queue_timeout, priority, slots, parent, resume)
   };
 
   struct Out {
@@ -562,11 +582,11 @@ struct Reload {
   };
 };
 
-using Types = std::tuple<Job, ItemResult, CallResult, Shortfall, Worker, Pool, Holder, Alert, PastAlert>;
+using Types = std::tuple<Job, Use, Resource, ItemResult, CallResult, Shortfall, Worker, Pool, Holder, Alert, PastAlert>;
 using Methods =
-    std::tuple<Run, Submit, Rerun, Batch, Feed, Attach, Signal, Join, Call, CallMany, Acquire, Release, Wait, WaitAll,
-               Logs, Cancel, CancelAll, SetPriority, Show, Latest, List, Why, Status, Holders, Alerts, AlertHistory,
-               Events, Pause, Drain, Degrade, Resume, Restart, Resize, Reload>;
+    std::tuple<Run, Submit, Rerun, Batch, Feed, Attach, Signal, Join, Tokens, Call, CallMany, Acquire, Release, Wait,
+               WaitAll, Logs, Cancel, CancelAll, SetPriority, Show, Latest, List, Why, Status, Holders, Alerts,
+               AlertHistory, Events, Pause, Drain, Degrade, Resume, Restart, Resize, Reload>;
 
 // The text that org.varlink.service.GetInterfaceDescription returns for `interface`.
 std::optional<std::string> describe_interface(std::string_view interface);

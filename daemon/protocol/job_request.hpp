@@ -36,6 +36,9 @@ struct JobRequest {
   std::optional<std::string> token;
   bool token_is_new = false;
   std::optional<WallTime> first_sent_at;
+  std::optional<unsigned> slots;
+  std::optional<std::uint64_t> memory;
+  std::vector<Use> use;
 
   void mark_as_resent(WallTime first) {
     token_is_new = false;
@@ -45,6 +48,6 @@ struct JobRequest {
 
 #define BULKHEAD_JOB_REQUEST_FIELDS(...)                                                                       \
   BULKHEAD_FIELDS(pool, argv, cwd, env, empty_env, umask, ignored_signals, open_files, timeout, queue_timeout, \
-                  priority, retries, token, token_is_new, first_sent_at, __VA_ARGS__)
+                  priority, retries, token, token_is_new, first_sent_at, slots, memory, use, __VA_ARGS__)
 
 }  // namespace bulkhead::api

@@ -8,6 +8,18 @@
 
 namespace bulkhead::api {
 
+struct Use {
+  static constexpr const char* kName = "Use";
+  static constexpr const char* kAbout =
+      "So many items of one of a pool's resources; 1 by default. A job that runs shows the items that it holds.";
+
+  std::string resource;
+  std::optional<unsigned> count;
+  std::vector<std::string> items;
+
+  BULKHEAD_FIELDS(resource, count, items)
+};
+
 struct Job {
   static constexpr const char* kName = "Job";
   static constexpr const char* kAbout =
@@ -48,11 +60,14 @@ struct Job {
   std::optional<std::uint64_t> peak_memory_bytes;
   std::optional<std::uint64_t> output_bytes;
   std::optional<std::uint64_t> output_dropped_bytes;
+  unsigned slots = 1;
+  std::optional<std::uint64_t> claimed_memory_bytes;
+  std::vector<Use> use;
 
   BULKHEAD_FIELDS(id, pool, state, kind, user, uid, command, key, batch, parent, priority, after, after_any,
                   after_failure, attempts, outcome, exit_code, signal, reason, note, leftovers, degraded, stopped,
                   submitted_at, started_at, finished_at, wait_seconds, run_seconds, cpu_seconds, peak_memory_bytes,
-                  output_bytes, output_dropped_bytes)
+                  output_bytes, output_dropped_bytes, slots, claimed_memory_bytes, use)
 };
 
 struct Shortfall {
@@ -84,6 +99,17 @@ struct Worker {
   BULKHEAD_FIELDS(state, age_seconds, calls, call, outdated)
 };
 
+struct Resource {
+  static constexpr const char* kName = "Resource";
+  static constexpr const char* kAbout = "The items of one of a pool's resources, and those of them that jobs hold.";
+
+  std::string name;
+  std::vector<std::string> items;
+  std::vector<std::string> held;
+
+  BULKHEAD_FIELDS(name, items, held)
+};
+
 struct Pool {
   static constexpr const char* kName = "Pool";
   static constexpr const char* kAbout =
@@ -101,6 +127,9 @@ struct Pool {
   unsigned waiting = 0;
   unsigned queued = 0;
   unsigned fallbacks = 0;
+  unsigned slots_held = 0;
+  std::uint64_t claimed_memory_bytes = 0;
+  std::vector<Resource> resources;
   std::optional<unsigned> workers;
   std::vector<Worker> worker_list;
   PoolState state = PoolState::active;
@@ -120,9 +149,9 @@ struct Pool {
   std::optional<double> io_pressure;
 
   BULKHEAD_FIELDS(name, cpus, shares_cpus_with, concurrency, queue, configured_concurrency, configured_queue, running,
-                  waiting, queued, fallbacks, workers, worker_list, state, circuit, tier, held, enforced, not_enforced,
-                  shortfalls, oldest_wait_seconds, wait_p50_seconds, wait_p99_seconds, run_p50_seconds, run_p99_seconds,
-                  cpu_pressure, memory_pressure, io_pressure)
+                  waiting, queued, fallbacks, slots_held, claimed_memory_bytes, resources, workers, worker_list, state,
+                  circuit, tier, held, enforced, not_enforced, shortfalls, oldest_wait_seconds, wait_p50_seconds,
+                  wait_p99_seconds, run_p50_seconds, run_p99_seconds, cpu_pressure, memory_pressure, io_pressure)
 };
 
 struct Holder {

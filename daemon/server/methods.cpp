@@ -25,6 +25,7 @@ void Daemon::add_methods() {
   router_.add<api::Attach>(bind_front(&Sessions::attach, &sessions_), Access::interjection);
   router_.add<api::Signal>(bind_front(&Sessions::signal, &sessions_), Access::interjection);
   router_.add<api::Join>(bind_front(&Sessions::join, &sessions_), Access::interjection);
+  router_.add<api::Tokens>(bind_front(&Sessions::report_tokens, &sessions_), Access::interjection);
   router_.add<api::Rerun>(bind_front(rerun, services, ref(store_)));
   router_.add<api::Submit>(prepare_submit, bind_front(submit, services, ref(store_)));
   router_.add<api::Call>(prepare_call, bind_front(call_workers, services));

@@ -73,6 +73,29 @@ v1::PoolState stored_as(PoolState value) {
 
 // `match` names the model's field for each field of a record. Both directions use it, so they cannot disagree.
 
+void match(v1::Use& stored, auto& model, auto copy) {
+  copy(stored.resource, model.resource);
+  copy(stored.count, model.count);
+}
+
+void match(v1::Claim& stored, auto& model, auto copy) {
+  copy(stored.slots, model.slots);
+  copy(stored.memory, model.memory);
+  copy(stored.uses, model.uses);
+  copy(stored.jobserver, model.jobserver);
+}
+
+void match(v1::ResourceItem& stored, auto& model, auto copy) {
+  copy(stored.resource, model.resource);
+  copy(stored.name, model.name);
+}
+
+void match(v1::Holding& stored, auto& model, auto copy) {
+  copy(stored.slots, model.slots);
+  copy(stored.number, model.number);
+  copy(stored.items, model.items);
+}
+
 void match(v1::Terms& stored, auto& model, auto copy) {
   copy(stored.timeout, model.timeout);
   copy(stored.queue_timeout, model.queue_timeout);
@@ -82,6 +105,7 @@ void match(v1::Terms& stored, auto& model, auto copy) {
   copy(stored.replayable, model.replayable);
   copy(stored.after_any, model.after_any);
   copy(stored.after_failure, model.after_failure);
+  copy(stored.claim, model.claim);
 }
 
 void match(v1::JobRecord& stored, auto& model, auto copy) {
@@ -114,6 +138,7 @@ void match(v1::Progress& stored, auto& model, auto copy) {
   copy(stored.in_fallback, model.in_fallback);
   copy(stored.previous, model.previous);
   copy(stored.waited, model.waited);
+  copy(stored.holding, model.holding);
 }
 
 void match(v1::Leftovers& stored, auto& model, auto copy) {
@@ -255,6 +280,12 @@ void match(v1::Worker& stored, auto& model, auto copy) {
   copy(stored.max_calls, model.max_calls);
 }
 
+void match(v1::Resource& stored, auto& model, auto copy) {
+  copy(stored.name, model.name);
+  copy(stored.items, model.items);
+  copy(stored.env, model.env);
+}
+
 void match(v1::PoolSpec& stored, auto& model, auto copy) {
   copy(stored.name, model.name);
   copy(stored.limits, model.limits);
@@ -271,6 +302,7 @@ void match(v1::PoolSpec& stored, auto& model, auto copy) {
   copy(stored.breaker, model.breaker);
   copy(stored.fallback, model.fallback);
   copy(stored.worker, model.worker);
+  copy(stored.resources, model.resources);
 }
 
 void match(v1::PoolControl& stored, auto& model, auto copy) {
@@ -291,12 +323,16 @@ struct Save {
   void operator()(Stored& stored, const Model& model) const {
     if constexpr (std::is_same_v<Stored, Model>) {
       stored = model;
+    } else if constexpr (std::is_integral_v<Stored>) {
+      stored = Stored{model};
     } else if constexpr (std::is_same_v<Stored, v1::CpuSet>) {
       stored.cpus = model.numbers();
     } else if constexpr (NamedEnum<Stored>) {
       stored = stored_as(model);
+    } else if constexpr (std::is_same_v<Model, SharedClaim>) {
+      (*this)(stored, *model);
     } else if constexpr (kIsOptional<Stored> && !kIsOptional<Model>) {
-      if (model != Model()) stored = model;
+      if (model != Model()) (*this)(stored.emplace(), model);
     } else if constexpr (kIsOptional<Stored>) {
       if (model) (*this)(stored.emplace(), *model);
     } else if constexpr (kIsVector<Stored>) {
@@ -314,14 +350,20 @@ struct Load {
   void operator()(Stored& stored, Model& model) const {
     if constexpr (std::is_same_v<Stored, Model>) {
       model = std::move(stored);
+    } else if constexpr (std::is_integral_v<Stored>) {
+      model = static_cast<Model>(stored);
     } else if constexpr (std::is_same_v<Stored, v1::CpuSet>) {
       model = CpuSet(std::move(stored.cpus));
     } else if constexpr (NamedEnum<Stored>) {
       const auto* found = std::ranges::find(kValues<Model>, stored, [](Model value) { return stored_as(value); });
       INVARIANT(found != kValues<Model>.end());
       model = *found;
+    } else if constexpr (std::is_same_v<Model, SharedClaim>) {
+      JobClaim claim;
+      (*this)(stored, claim);
+      model = SharedClaim(std::move(claim));
     } else if constexpr (kIsOptional<Stored> && !kIsOptional<Model>) {
-      model = static_cast<Model>(stored.value_or(Model()));
+      if (stored) (*this)(*stored, model);
     } else if constexpr (kIsOptional<Stored>) {
       model.reset();
       if (stored) (*this)(*stored, model.emplace());

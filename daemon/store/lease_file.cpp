@@ -17,8 +17,9 @@ struct LeaseRow {
   std::int64_t since_microseconds = 0;
   std::uint32_t user = 0;
   std::int32_t client = 0;
+  std::uint32_t slots = 0;
   std::array<char, 64> pool{};
-  std::array<char, 32> user_name{};
+  std::array<char, 28> user_name{};
 };
 
 static_assert(sizeof(LeaseRow) == 128);
@@ -43,7 +44,8 @@ Result<LeaseFile> LeaseFile::open(const std::string& path, std::uint64_t boot) {
       continue;
     }
     const Instant since{std::chrono::microseconds(row.since_microseconds)};
-    leases.inherited_.push_back({row.id, row.user, text_in(row.user_name), row.client, text_in(row.pool), since});
+    leases.inherited_.push_back(
+        {row.id, row.user, text_in(row.user_name), row.client, text_in(row.pool), since, row.slots});
   }
   return leases;
 }
@@ -53,7 +55,7 @@ Result<> LeaseFile::add(const SavedLease& lease) {
   const off_t offset = rows_[lease.id] = free_rows_.back();
   free_rows_.pop_back();
   const std::chrono::microseconds since = lease.since.time_since_epoch();
-  LeaseRow row{lease.id, boot_, since.count(), lease.user, lease.client};
+  LeaseRow row{lease.id, boot_, since.count(), lease.user, lease.client, lease.slots};
   lease.pool.copy(row.pool.data(), row.pool.size());
   lease.user_name.copy(row.user_name.data(), row.user_name.size());
   return write_row(file_.get(), offset, row);

@@ -21,6 +21,33 @@ BULKHEAD_ENUM(PoolState, active, paused, draining, degraded, retiring)
 
 // Jobs.
 
+struct Use {
+  std::string resource;
+  unsigned count = 1;
+  BULKHEAD_FIELDS(resource, count)
+};
+
+struct Claim {
+  unsigned slots = 1;
+  std::uint64_t memory = 0;
+  std::vector<Use> uses;
+  bool jobserver = false;
+  BULKHEAD_FIELDS(slots, memory, uses, jobserver)
+};
+
+struct ResourceItem {
+  std::string resource;
+  std::string name;
+  BULKHEAD_FIELDS(resource, name)
+};
+
+struct Holding {
+  unsigned slots = 1;
+  unsigned number = 0;
+  std::vector<ResourceItem> items;
+  BULKHEAD_FIELDS(slots, number, items)
+};
+
 struct Terms {
   std::optional<Duration> timeout;
   std::optional<Duration> queue_timeout;
@@ -30,7 +57,8 @@ struct Terms {
   bool replayable = true;
   std::optional<unsigned> after_any;  // How many of `after`, before the last `after_failure`.
   std::optional<unsigned> after_failure;
-  BULKHEAD_FIELDS(timeout, queue_timeout, priority, retries, after, replayable, after_any, after_failure)
+  std::optional<Claim> claim;
+  BULKHEAD_FIELDS(timeout, queue_timeout, priority, retries, after, replayable, after_any, after_failure, claim)
 };
 
 struct JobRecord {
@@ -65,7 +93,8 @@ struct Progress {
   bool in_fallback = false;
   std::optional<Ending> previous;
   Duration waited{};
-  BULKHEAD_FIELDS(attempts, root, in_fallback, previous, waited)
+  std::optional<Holding> holding;
+  BULKHEAD_FIELDS(attempts, root, in_fallback, previous, waited, holding)
 };
 
 struct Leftovers {
@@ -246,6 +275,13 @@ struct Worker {
   BULKHEAD_FIELDS(command, identity, user, home, min, idle_timeout, max_calls)
 };
 
+struct Resource {
+  std::string name;
+  std::vector<std::string> items;
+  std::string env;
+  BULKHEAD_FIELDS(name, items, env)
+};
+
 struct PoolSpec {
   std::string name;
   Limits limits;
@@ -262,8 +298,9 @@ struct PoolSpec {
   std::optional<Fallback> fallback;
   std::optional<Worker> worker;
   std::optional<bool> setuid;
+  std::optional<std::vector<Resource>> resources;
   BULKHEAD_FIELDS(name, limits, concurrency, queue, timeout, queue_timeout, kill_grace, linger, alert_after, allow,
-                  tier, breaker, fallback, worker, setuid)
+                  tier, breaker, fallback, worker, setuid, resources)
 };
 
 struct PoolControl {

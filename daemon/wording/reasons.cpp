@@ -12,10 +12,11 @@ using policy::Phase;
 
 class JobNames {
  public:
-  void add(const policy::JobSet& jobs) {
+  template <class Jobs>
+  void add(const Jobs& jobs) {
     constexpr std::size_t kMostNamed = 10;
     count_ += jobs.size();
-    for (auto job = jobs.begin(); job != jobs.end() && ids_.size() < kMostNamed; ++job) ids_.push_back((*job)->id());
+    for (auto job = jobs.begin(); job != jobs.end() && ids_.size() < kMostNamed; ++job) ids_.push_back(id_of(*job));
   }
 
   [[nodiscard]] bool empty() const { return count_ == 0; }
@@ -26,15 +27,43 @@ class JobNames {
   }
 
  private:
+  static JobId id_of(JobId id) { return id; }
+  static JobId id_of(const Job* job) { return job->id(); }
+
   std::vector<JobId> ids_;
   std::size_t count_ = 0;
 };
+
+using Kind = policy::Commodity::Kind;
+
+// "2 slots", "280M of memory", "1 item of gpu".
+std::string describe_amount(const policy::Commodity& commodity, std::int64_t amount) {
+  if (commodity.kind == Kind::memory) return format_size(amount) + " of memory";
+  if (commodity.kind == Kind::items) return text("{} of {}", count_of(amount, "item"), commodity.resource);
+  return count_of(amount, "slot");
+}
+
+std::string describe_shortage(const policy::Shortage& shortage) {
+  const auto& [commodity, wanted, available] = shortage;
+  const std::string free = commodity.kind == Kind::memory ? format_size(available) : text("{}", available);
+  return text("needs {}, with {} free", describe_amount(commodity, wanted), available == 0 ? "none" : free);
+}
+
+std::string name_those_ahead(const Job& job) {
+  const policy::Pool& pool = *job.pool;
+  std::vector<Job*> ahead = pool.ready().contenders(pool.takes_roots());
+  ahead.erase(std::ranges::find(ahead, &job), ahead.end());
+  if (ahead.empty() || pool.has_jobs_to_resume()) return "a job that has lent its slots";
+  JobNames names;
+  names.add(ahead);
+  return names.to_string() + ", ahead of it";
+}
 
 Explanation explain_backlog(const Job& job) {
   const policy::Batch& batch = *batch_of(job);
   const unsigned share = job.pool->share_of(batch.terms);
   Explanation explanation{text("waits for its turn in batch {}, which {} limits to {} at a time", batch.terms.id,
-                               batch.terms.share == share ? "-j" : "the pool's concurrency", share)};
+                               batch.terms.share == share ? "-j" : "the pool", share)};
   for (const Job* item : batch.admitted) {
     if (item->is_started()) explanation.holders.push_back(item);
   }
@@ -75,13 +104,12 @@ Explanation explain_ready(const policy::Pools& pools, const Job& job, Instant no
   const std::size_t position = pool.ready().position_of(job);
   const std::size_t rivals = pool.ready().users() - 1;
   const auto hold = describe_hold(pools, pool, now);
-  const std::string full = pool.has_free_slot()
-                               ? "the jobs that have started are waiting for other jobs, and must finish first"
-                               : text("{} of {} taken", pool.active(), count_of(pool.concurrency(), "slot"));
-  return {text("has waited {} at place {} in the queue of pool '{}'{}: {}", format_duration(now - job.since), position,
-               pool.name(), rivals == 0 ? "" : text(", taking turns with {}", count_of(rivals, "other user")),
-               hold ? hold->cause : full),
-          position, pool.holders()};
+  Explanation explanation = hold ? Explanation{hold->cause, {}, pool.holders()} : explain_shortage(job);
+  explanation.text = text(
+      "has waited {} at place {} in the queue of pool '{}'{}: {}", format_duration(now - job.since), position,
+      pool.name(), rivals == 0 ? "" : text(", taking turns with {}", count_of(rivals, "other user")), explanation.text);
+  explanation.position = position;
+  return explanation;
 }
 
 }  // namespace
@@ -98,6 +126,32 @@ std::string describe(const policy::Cycle& refusal) {
     chain += text(", which {} job {}", link->by_after ? "comes after" : "waits for", link->job);
   }
   return text("a cycle of waits: job {} would wait for {}", refusal.waiter, shorten(chain, kLongest));
+}
+
+std::string describe(const policy::Impasse& refusal) {
+  JobNames holders;
+  holders.add(refusal.holders);
+  return text(
+      "job {} would wait for ever: job {} {}, and the rest is held by {}; a job that waits lends its slots, but keeps "
+      "its memory and items, so let only the inner job claim them",
+      refusal.waiter, refusal.stuck, describe_shortage(refusal.shortage), holders.to_string());
+}
+
+Explanation explain_shortage(const Job& job) {
+  const policy::Pool& pool = *job.pool;
+  if (const Result<> fits = policy::check_still_fits(job); !fits) return {"since a reload, " + fits.error().message};
+  const auto shortage = policy::shortage_of(job, policy::free_in(pool));
+  if (!shortage) return {"what is free is saved for " + name_those_ahead(job), {}, pool.holders()};
+  std::vector<const Job*> holders = policy::holders_of(shortage->commodity, pool);
+  if (shortage->commodity.kind == Kind::root_slots) {
+    return {"the jobs that have started are waiting for other jobs, and must finish first", {}, std::move(holders)};
+  }
+  if (shortage->commodity.kind == Kind::slots && shortage->wanted == 1) {
+    return {text("{} of {} taken", pool.slots_held(), count_of(pool.concurrency(), "slot")), {}, std::move(holders)};
+  }
+  JobNames names;
+  names.add(holders);
+  return {text("it {}; the rest is held by {}", describe_shortage(*shortage), names.to_string()), {}, holders};
 }
 
 std::string describe(const policy::CriticalStall& stall) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/alert.hpp"
+#include "policy/claims.hpp"
 #include "policy/pools.hpp"
 #include "wording/reader.hpp"
 
@@ -10,6 +11,7 @@ namespace bulkhead::wording {
 using bulkhead::describe;
 std::string describe(const policy::TooDeep& refusal);
 std::string describe(const policy::Cycle& refusal);
+std::string describe(const policy::Impasse& refusal);
 std::string describe(const policy::CriticalStall& stall);
 
 // Why the pool starts nothing even with slots free.
@@ -20,6 +22,9 @@ struct Explanation {
   std::optional<std::size_t> position = {};
   std::vector<const policy::Job*> holders = {};
 };
+
+// What a job that is ready lacks, and who has that. It completes "it has waited 3s: ...".
+Explanation explain_shortage(const policy::Job& job);
 
 // Why an unfinished job is where it is. It completes "job 7 ...".
 Explanation explain(const policy::Pools& pools, const policy::Job& job, const Reader& reader, Instant now);

@@ -41,6 +41,16 @@ def test_a_job_that_runs_out_of_memory_after_a_reload_is_told_the_limits_it_had(
     service.shell(f"bulkhead run -- {HOG.format('200M')}")
 
 
+def test_jobs_that_claim_their_memory_wait_for_it_and_all_succeed(service):
+    service.start({"main": {"concurrency": 3, "memory": "600M"}})
+    jobs = [service.submit(f"--memory 280M -- {HOG.format('280M').replace('count=1', 'count=4')}") for _ in range(3)]
+    first, second, third = map(service.finish, jobs)
+    assert [job["outcome"] for job in (first, second, third)] == ["succeeded"] * 3
+    assert third["peak_memory_bytes"] > 280 << 20
+    assert third["started_at"] > min(job["started_at"] + job["run_seconds"] for job in (first, second))
+    assert "its memory is 600M" in service.attempt("bulkhead run --memory 601M -- true").stderr
+
+
 def test_a_fork_bomb_stops_at_pids(service, bystander):
     bomb = service.submit("-p few -- bash -c 'f() { f | f & }; f & exec sleep 600'", "alice")
     wait_until(lambda: "Resource temporarily unavailable" in service.shell(f"bulkhead logs {bomb}"))

@@ -45,6 +45,7 @@ void Clients::serve(ClientId id) {
   client.request = ++last_request_;
   connections_[client.request] = id;
   client.result = nullptr;
+  client.has_counted = false;
   client.is_resent = client.first_sent.has_value();
   if (client.is_resent) ++tally_[Feat::resend];
   client.first_sent = client.first_sent.value_or(time_.wall());
@@ -57,7 +58,8 @@ void Clients::serve(ClientId id) {
   const std::string& pool = client.work.begin()->second.pool;
   if (daemon_->lifecycle().pools().find(pool) == nullptr) return daemon_->tell(lifecycle::Seal{client.request});
   daemon_->tell(lifecycle::OpenBatch{client.request, pool, client.share, client.fail_fast,
-                                     client.is_resent ? client.first_sent : std::nullopt, client.is_call_many});
+                                     client.is_resent ? client.first_sent : std::nullopt, client.is_call_many,
+                                     client.claim});
 }
 
 void Clients::look_up(Client& client) {
@@ -112,7 +114,8 @@ void Clients::hear(Client& client, const lifecycle::ForRequest& reply) {
                    if (accepted.twin) ++tally_[Feat::twin];
                    if (!accepted.twin) oracle_.accepted(client.work.begin()->first, accepted.job);
                  },
-                 [this](const lifecycle::AskForStreams& ask) { daemon_->tell(lifecycle::StreamsCame{ask.job}); },
+                 [&](const lifecycle::AskForStreams& ask) { hear(client, ask); },
+                 [&](TokenOrder order) { hear(client, order); },
                  [&](const lifecycle::Deliver& result) { hear(client, result); },
                  [&](const lifecycle::Release& release) { hear(client, release); },
                  [](const auto&) {},
@@ -132,6 +135,35 @@ void Clients::hear(Client& client, const lifecycle::Deliver& result) {
   client.result = result.report;  // It comes with the one reply.
 }
 
+void Clients::hear(Client& client, const lifecycle::AskForStreams& ask) {
+  daemon_->tell(lifecycle::StreamsCame{ask.job});
+  if (!client.claim->jobserver) return;
+  client.tokens = 0;
+  client.has_counted = true;
+  report_tokens(client, {.asks = true});
+}
+
+// A build that uses each token for a while, and often wants another.
+void Clients::hear(Client& client, TokenOrder order) {
+  if (order == TokenOrder::recall) return;
+  if (order == TokenOrder::count) {
+    client.has_counted = true;
+    return report_tokens(client, {.held = client.tokens, .asks = true});
+  }
+  ++client.tokens;
+  report_tokens(client, {.asks = time_.one_in(2)});
+  time_.after(time_.a_while(), [this, id = connections_.at(client.request)] {
+    if (!clients_.contains(id) || clients_.at(id).tokens == 0) return;
+    --clients_.at(id).tokens;
+    report_tokens(clients_.at(id), {.returned = 1, .asks = true});
+  });
+}
+
+void Clients::report_tokens(Client& client, TokenReport report) {
+  oracle_.count_tokens(client.work.begin()->first, client.tokens);
+  if (client.request != 0 && client.has_counted) daemon_->tell(lifecycle::ReportTokens{client.request, report});
+}
+
 void Clients::take(Client& client, const FinishedJob& job) {
   oracle_.told(work_of(job.record), job.result);
   client.work.erase(work_of(job.record));
@@ -145,6 +177,7 @@ void Clients::hear(Client& client, const lifecycle::Release& release) {
   };
   expect(!is_refused_for(lifecycle::TokenInUse()), "that a request can be sent again");
   if (is_refused_for(policy::Cycle())) ++tally_[Feat::cycle];
+  if (is_refused_for(policy::Impasse())) ++tally_[Feat::impasse];
   if (is_refused_for(lifecycle::OfferAgain())) {
     hang_up(client);
     return connect_in(id, 0s);

@@ -20,6 +20,7 @@ class Clients {
     bool passes_streams = false;
     bool is_call_many = false;  // A batch on workers.
     std::optional<Deadline> deadline = {};
+    SharedClaim claim = {};
 
     [[nodiscard]] bool calls() const { return method == Method::call || is_call_many; }
   };
@@ -46,6 +47,8 @@ class Clients {
     bool is_resent = false;
     Instant last_reply = {};
     lifecycle::Report result = {};
+    unsigned tokens = 0;
+    bool has_counted = true;
   };
 
   void connect_in(ClientId id, Duration delay);
@@ -55,6 +58,9 @@ class Clients {
   void hear(Client& client, const lifecycle::ForRequest& reply);
   void hear(Client& client, const lifecycle::Deliver& result);
   void hear(Client& client, const lifecycle::Release& release);
+  void hear(Client& client, TokenOrder order);
+  void hear(Client& client, const lifecycle::AskForStreams& ask);
+  void report_tokens(Client& client, TokenReport report);
   void take(Client& client, const FinishedJob& job);
   void hang_up(Client& client);
   void end(ClientId id);

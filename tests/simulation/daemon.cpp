@@ -179,8 +179,9 @@ void Daemon::check_alerts() {
 void Daemon::check_pools() {
   const policy::Pools& pools = lifecycle_.pools();
   for (const auto& [name, pool] : pools) {
-    const bool could_start = !pools.hold_on(pool) && pool.ready().next(pool.takes_roots()) != nullptr;
-    const bool is_idle = pool.has_free_slot() && (could_start || pool.has_jobs_to_resume());
+    const policy::Job* first = pools.hold_on(pool) ? nullptr : pool.ready().next(pool.takes_roots());
+    const bool could_start = first != nullptr && !policy::shortage_of(*first, policy::free_in(pool));
+    const bool is_idle = pool.has_jobs_to_resume() ? pool.can_resume_next() : could_start;
     expect(!is_idle || lifecycle_.has_backlog(), "2: no free slot is left idle");
     for (const policy::Job* job : pool.unstarted()) {
       expect(lifecycle_.has_backlog() || due_at(*job) > around_.time.now(), "that nothing waits past its deadline");

@@ -46,6 +46,9 @@ void Holders::connect(Holder& holder) {
 void Holders::on_reply(const lifecycle::ForRequest& reply) {
   const auto entry = std::ranges::find(holders_, reply.request, [](const auto& one) { return one.second.request; });
   if (entry == holders_.end()) return;
+  if (const auto* leased = std::get_if<lifecycle::Leased>(&reply.what)) {
+    entry->second.slots = daemon_->lifecycle().jobs().find(leased->job)->slots_held();
+  }
   Instant& when = entry->second.last_reply;
   when = std::max(when, time_.now() + time_.latency());
   later(entry->first, when - time_.now(), [this, reply](Holder& holder) {
@@ -65,7 +68,7 @@ void Holders::on_reply(const lifecycle::ForRequest& reply) {
 void Holders::work_with(Holder& holder) {
   const WorkId work = work_of(holder.record);
   ++tally_[Feat::lease];
-  oracle_.started(work, false);
+  oracle_.started(work, false, {.slots = holder.slots});
   const auto finish = [this, work] { later(work, time_.a_while(), [this](Holder& done) { release(done); }); };
   std::optional<JobRecord> further = want_more_(work);
   if (!further) return finish();

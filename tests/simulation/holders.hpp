@@ -37,6 +37,7 @@ class Holders {
   struct Holder : Request {
     lifecycle::RequestId request = 0;  // Of its connection, if it has one.
     std::optional<JobId> lease = {};
+    unsigned slots = 0;
     bool has_released = false;
     Instant last_reply = {};
   };

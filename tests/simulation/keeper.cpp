@@ -57,7 +57,7 @@ void Keeper::acknowledge(JobId job) {
 
 void Keeper::start(const Launch& launch) {
   const JobId job = launch.note.record.id;
-  oracle_.started(launch.work, launch.note.progress.in_fallback);
+  oracle_.started(launch.work, launch.note.progress.in_fallback, launch.note.progress.holding);
   results_.erase(job);
   processes_[job] = {launch, ++last_serial_, time_.now(), launch.is_tethered ? 0 : time_.below(3)};
   later(job, time_.a_while(), [this](Process& process) { move(process); });

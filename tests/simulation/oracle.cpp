@@ -35,7 +35,17 @@ void Oracle::cancel_confirmed(WorkId work) {
   if (books_.at(work).work.is_detached) books_.at(work).must_not_start = true;
 }
 
-void Oracle::started(WorkId work, bool is_fallback) {
+void Oracle::allow_slots(const std::string& pool, unsigned slots) {
+  Capacity& capacity = capacities_[pool];
+  capacity.most_slots = std::max(capacity.most_slots, slots);
+  capacity.fewest_slots = std::min(capacity.fewest_slots, slots);
+}
+
+void Oracle::allow_memory(const std::string& pool, std::uint64_t bytes) {
+  capacities_[pool].memory = std::max(capacities_[pool].memory, bytes);
+}
+
+void Oracle::started(WorkId work, bool is_fallback, const Holding& holding) {
   trace("work {} starts{}", work, is_fallback ? " its fallback" : "");
   Book& book = books_.at(work);
   expect(!book.is_running, "5: a job runs once at a time", work);
@@ -64,20 +74,57 @@ void Oracle::started(WorkId work, bool is_fallback) {
   expect(++book.runs <= book.work.retries + 1, "5: each attempt starts once", work);
   if (book.runs > 1) ++tally_[Feat::retry];
   book.last_run.reset();
+  book.holding = holding;
+  book.tokens = 0;
+  if (!holding.items.empty()) ++tally_[Feat::item];
+  check_holding(work);
+  holders_.insert(work);
+  take_slot(work);
+}
+
+void Oracle::check_holding(WorkId work) const {
+  const Book& book = books_.at(work);
+  const JobClaim& claim = book.work.claim;
+  const Capacity& capacity = capacities_.at(book.work.pool);
+  const std::set<ResourceItem> items(book.holding.items.begin(), book.holding.items.end());
+  expect(book.holding.slots >= std::min(claim.slots, capacity.fewest_slots), "that a job gets its slots", work);
+  for (const JobClaim::Use& use : claim.uses) {
+    expect(std::ranges::count(items, use.resource, &ResourceItem::resource) == use.count, "that a job gets its items",
+           work);
+  }
+  std::uint64_t memory = claim.memory;
+  for (const WorkId id : holders_) {
+    const Book& other = books_.at(id);
+    for (const ResourceItem& item : other.holding.items)
+      expect(!items.contains(item), "that no item is held twice", work);
+    if (other.work.pool != book.work.pool) continue;
+    memory += other.work.claim.memory;
+    expect(book.holding.number == 0 || other.holding.number != book.holding.number, "that slot numbers differ", work);
+  }
+  expect(memory <= capacity.memory, "that no more memory is claimed than a pool has", work);
+}
+
+void Oracle::count_tokens(WorkId work, unsigned tokens) {
+  Book& book = books_.at(work);
+  const bool has_more = tokens > book.tokens;
+  book.tokens = tokens;
+  if (!has_more || !book.is_active) return;
+  ++tally_[Feat::token];
   take_slot(work);
 }
 
 void Oracle::take_slot(WorkId work) {
   Book& book = books_.at(work);
   book.is_active = true;
-  expect(++active_[book.work.pool] <= slots_.at(book.work.pool), "3: a pool has no more active jobs than slots", work);
+  unsigned slots = 0;
+  for (const WorkId id : holders_) {
+    const Book& other = books_.at(id);
+    if (other.is_active && other.work.pool == book.work.pool) slots += other.holding.slots + other.tokens;
+  }
+  expect(slots <= capacities_.at(book.work.pool).most_slots, "3: active jobs hold no more slots than there are", work);
 }
 
-void Oracle::waits(WorkId work) {
-  Book& book = books_.at(work);
-  if (book.is_active) --active_[book.work.pool];
-  book.is_active = false;
-}
+void Oracle::waits(WorkId work) { books_.at(work).is_active = false; }
 
 void Oracle::goes_on(WorkId work) {
   ++tally_[Feat::nested_reply];
@@ -87,6 +134,7 @@ void Oracle::goes_on(WorkId work) {
 void Oracle::ended(WorkId work, const Ending& ending) {
   trace("work {} ends as {}", work, name_of(ending.outcome));
   waits(work);
+  holders_.erase(work);
   Book& book = books_.at(work);
   book.is_running = false;
   if (!book.work.key.empty()) --running_keys_[book.work.key];

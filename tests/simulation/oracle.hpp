@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <stdexcept>
 
 #include "model/job.hpp"
@@ -16,7 +17,7 @@ struct Broken : std::logic_error {
 // What happened in some worlds, to show that they proved something.
 BULKHEAD_ENUM(Feat, success, daemon_crash, keeper_crash, failed_commit, resend, nested_reply, cycle, retry, fallback,
               loss, skip, expiry, confirmed_cancel, twin, circuit_opening, shedding, backlog, lease, resumed_lease,
-              missed_deadline, reversal, continuation)
+              missed_deadline, reversal, continuation, item, passing, impasse, token)
 using Tally = EnumMap<Feat, std::uint64_t>;
 
 // One thing that a client wants done, however often it has to ask.
@@ -32,6 +33,7 @@ struct Work {
   bool is_call = false;             // It is lost with the link to the keeper.
   bool is_owed_a_fallback = false;  // If it fails.
   WallTime deadline = WallTime::max();
+  JobClaim claim = {};
 };
 
 void expect(bool condition, std::string_view promise, std::optional<WorkId> work = std::nullopt);
@@ -48,10 +50,12 @@ class Oracle {
   void all_may_be_cancelled();
   void cancel_confirmed(WorkId work);
   void told(WorkId work, const JobResult& result);
-  void allow_slots(const std::string& pool, unsigned slots) { slots_[pool] = std::max(slots_[pool], slots); }
+  void allow_slots(const std::string& pool, unsigned slots);
+  void allow_memory(const std::string& pool, std::uint64_t bytes);
 
   // From processes. One that waits for other jobs does not count as active.
-  void started(WorkId work, bool is_fallback);
+  void started(WorkId work, bool is_fallback, const Holding& holding);
+  void count_tokens(WorkId work, unsigned tokens);
   void waits(WorkId work);
   void goes_on(WorkId work);
   void ended(WorkId work, const Ending& ending);
@@ -69,6 +73,8 @@ class Oracle {
     std::optional<Ending> last_run;
     bool has_had_fallback = false;
     std::optional<Ending> fallback_run;
+    Holding holding;  // As it was told.
+    unsigned tokens = 0;
     bool is_running = false;
     bool is_active = false;
     bool must_not_start = false;
@@ -78,14 +84,22 @@ class Oracle {
     std::optional<JobResult> told;
   };
 
+  // A pool may shrink under its jobs, so they are held to the most that it ever had.
+  struct Capacity {
+    unsigned most_slots = 0;
+    unsigned fewest_slots = kMostSlots;
+    std::uint64_t memory = 0;
+  };
+
+  void check_holding(WorkId work) const;
   void take_slot(WorkId work);
   void check_truth(WorkId work, const JobResult& result) const;
 
   Tally& tally_;
   std::vector<Book> books_;
   std::map<JobId, WorkId> jobs_;
-  std::map<std::string, unsigned> slots_;
-  std::map<std::string, unsigned> active_;
+  std::map<std::string, Capacity> capacities_;
+  std::set<WorkId> holders_;  // Those whose own command runs.
   std::map<std::string, unsigned> running_keys_;
 };
 

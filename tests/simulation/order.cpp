@@ -18,8 +18,31 @@ void OrderCheck::started(const policy::Job& job) {
     const policy::Job* other = jobs_.find(id);
     if (other == nullptr || other->phase != policy::Phase::ready) continue;
     if (other->is_tail != place.first || other->arrived != place.second) continue;
-    if (other->pool == job.pool && other->record.user == job.record.user) compare(job, *other);
+    if (other->pool != job.pool || other->record.user != job.record.user) continue;
+    if (!may_pass(job, *other)) {
+      compare(job, *other);
+    } else if (other->arrived < job.arrived) {
+      ++tally_[Feat::passing];
+    }
   }
+}
+
+// What a large claim waits for must only ever become free, or it could starve. So a job may be passed only if it lacks
+// memory or items, and only by one that takes none of what it lacks.
+bool OrderCheck::may_pass(const policy::Job& first, const policy::Job& passed) const {
+  const policy::Pool& pool = *passed.pool;
+  const ResourceSpec* gpus = pool.spec().find_resource("gpu");
+  std::set<std::string> free_items;
+  if (gpus != nullptr) free_items.insert(gpus->items.begin(), gpus->items.end());
+  std::uint64_t memory = passed.claim().memory;
+  for (const policy::Job* holder : jobs_.all()) {
+    if (holder == &first || holder->phase != policy::Phase::running) continue;
+    if (holder->pool == &pool) memory += holder->claim().memory;
+    for (const ResourceItem& item : holder->progress->holding.items) free_items.erase(item.name);
+  }
+  const bool lacks_memory = passed.claim().memory > 0 && memory > pool.spec().claimable_memory();
+  const bool lacks_items = !passed.claim().uses.empty() && passed.claim().uses.front().count > free_items.size();
+  return (lacks_memory && first.claim().memory == 0) || (lacks_items && first.claim().uses.empty());
 }
 
 void OrderCheck::compare(const policy::Job& first, const policy::Job& passed) {

@@ -15,6 +15,7 @@ class OrderCheck {
   void end_round();
 
  private:
+  [[nodiscard]] bool may_pass(const policy::Job& first, const policy::Job& passed) const;
   void compare(const policy::Job& first, const policy::Job& passed);
 
   const lifecycle::JobTable& jobs_;

@@ -36,7 +36,7 @@ std::string summarise(const Message& message) {
     if constexpr (requires { message.job.record; }) line += text(" job {}", message.job.record.id);
     if constexpr (requires { message.job->record; })
       line += text(" job {} work {}", message.job->id(), message.job->record.command);
-    if constexpr (requires { message.report; }) {
+    if constexpr (requires { *message.report; }) {
       line += text(" job {} {}", message.report->record.id, describe(message.report->result.ending));
     }
     if constexpr (requires { message.record.command; }) line += " work " + message.record.command;

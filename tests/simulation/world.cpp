@@ -12,6 +12,8 @@ constexpr std::array kPools{"a", "b", "c"};
 constexpr unsigned kDeepest = 3;
 constexpr unsigned kDisturbances = 60;
 constexpr unsigned kRoomForAll = 1000;
+constexpr unsigned kMemory = 4;
+constexpr unsigned kGpus = 5;
 
 }  // namespace
 
@@ -46,6 +48,7 @@ World::World(std::uint64_t seed, Tally& tally)
                       return crashes;
                     }},
       is_stable_(time_.one_in(2)),
+      has_claims_(time_.one_in(2)),
       crash_odds_(100U << time_.below(5)) {
   reload();
   start_daemon();
@@ -99,6 +102,7 @@ void World::disturb() {
   if (choice < 2) return flood();
   if (choice < 8) return holders_.start({want_lease(any_pool(), time_.below(kDeepest + 1))});
   if (choice == 8) return holders_.kill_one();
+  if (choice < 12 && has_claims_) return submit_claims();
   if (choice < 60) return make_request(std::nullopt, time_.below(kDeepest + 1));
   if (choice < 64) return fail_disk();
   if (choice < 68) return fail_keeper();
@@ -126,7 +130,9 @@ PoolSpec World::make_pool(const std::string& name) {
   }
   if (time_.one_in(2)) spec.fallback = {.concurrency = time_.one_in(2) ? kRoomForAll : 1 + time_.below(2)};
   if (spec.fallback && time_.one_in(2)) spec.fallback->when.push_back(Outcome::failed);
+  spec.limits.memory = kMemory + time_.below(3);
   oracle_.allow_slots(name, spec.concurrency);
+  oracle_.allow_memory(name, *spec.limits.memory);
   return spec;
 }
 
@@ -136,6 +142,13 @@ void World::reload() {
   for (const char* name : kPools) {
     if (pools.empty() || !time_.one_in(3)) pools.push_back(known_[name] = make_pool(name));
   }
+  // Items move between pools, also while they are held.
+  for (unsigned item = 0; item < kGpus; ++item) {
+    PoolSpec& owner = pools.at(time_.below(pools.size()));
+    if (owner.resources.empty()) owner.resources.push_back({.name = "gpu"});
+    owner.resources.front().items.push_back(std::to_string(item));
+    known_[owner.name] = owner;
+  }
   if (daemon_) daemon_->tell(lifecycle::Configure{pools});
 }
 
@@ -144,7 +157,7 @@ void World::control() {
   PoolControl control;
   if (time_.one_in(2)) control.state = kValues<PoolState>.at(time_.below(spec.fallback ? 4 : 3));
   if (time_.one_in(4)) control.concurrency = 1 + time_.below(3);
-  oracle_.allow_slots(spec.name, control.concurrency.value_or(0));
+  oracle_.allow_slots(spec.name, control.concurrency.value_or(spec.concurrency));
   daemon_->tell(lifecycle::Control{spec.name, configuration_.controls[spec.name] = control});
 }
 
@@ -166,16 +179,30 @@ const lifecycle::Job* World::any_job(bool detached_only) {
   return fits ? &job : nullptr;
 }
 
+JobClaim World::any_claim(const std::string& pool) {
+  const PoolSpec& spec = known_.at(pool);
+  JobClaim claim;
+  if (!has_claims_) return claim;
+  if (time_.one_in(3)) claim.slots = 1 + time_.below(spec.concurrency);
+  if (time_.one_in(4)) claim.memory = 1 + time_.below(*spec.limits.memory);
+  if (time_.one_in(3) && !spec.resources.empty()) {
+    claim.uses.push_back({"gpu", 1 + time_.below(spec.resources.front().items.size())});
+  }
+  return claim;
+}
+
 void World::add_work(Clients::Request& request, JobKind kind, const std::string& pool, unsigned depth) {
   JobRecord record{.kind = kind, .user = time_.one_in(2) ? 0 : time_.below(3), .pool = pool};
   record.terms.priority = time_.one_in(2) ? 0 : static_cast<int>(time_.below(3));
   record.terms.retries = kind != JobKind::call && time_.one_in(3) ? time_.below(3) : 0;
   if (time_.one_in(6)) record.terms.timeout = 1s + time_.a_while();
   if (time_.one_in(10)) record.terms.queue_timeout = 1s + time_.a_while();
+  record.terms.claim = request.claim;
   Work work{.pool = pool,
             .retries = record.terms.retries,
             .is_detached = kind == JobKind::submit,
-            .is_call = kind == JobKind::call};
+            .is_call = kind == JobKind::call,
+            .claim = *request.claim};
   if (request.deadline) work.deadline = time_.wall() + request.deadline->length;
   if (work.is_detached && time_.one_in(4)) work.key = record.key = text("{}/{}", record.user, time_.below(2));
   for (const JobId id : request.jobs) {
@@ -203,13 +230,17 @@ void World::make_request(std::optional<JobId> parent, unsigned depth) {
       time_.one_in(3) ? std::optional(Deadline{time_.now() + time_allowed, time_allowed}) : std::nullopt;
   Clients::Request request{.parent = parent, .passes_streams = time_.one_in(3), .deadline = deadline};
   const unsigned choice = time_.below(parent ? 5 : 10);
+  JobClaim claim = any_claim(pool);
   if (choice < 2) {
+    claim.jobserver = has_claims_ && claim.slots == 1 && request.passes_streams;
+    request.claim = SharedClaim(claim);
     add_work(request, JobKind::run, pool, depth);
   } else if (choice == 2) {
     request.method = Method::batch;
     request.fail_fast = time_.one_in(4);
     request.is_call_many = !parent && !request.passes_streams && time_.one_in(3);
     const JobKind kind = request.is_call_many ? JobKind::call : JobKind::batch;
+    if (!request.is_call_many) request.claim = SharedClaim(claim);
     if (time_.one_in(2)) request.share = 1 + time_.below(3);
     for (unsigned items = 1 + time_.below(5); items > 0; --items) add_work(request, kind, pool, depth);
   } else if (choice < 5) {
@@ -221,7 +252,7 @@ void World::make_request(std::optional<JobId> parent, unsigned depth) {
     request = {.method = Method::call, .deadline = deadline};
     add_work(request, JobKind::call, pool, depth);
   } else {
-    request = {.method = Method::submit};
+    request = {.method = Method::submit, .claim = SharedClaim(claim)};
     const lifecycle::Job* earlier = time_.one_in(3) ? any_job(false) : nullptr;
     if (earlier != nullptr) request.jobs.push_back(earlier->id());
     add_work(request, JobKind::submit, pool, depth);
@@ -232,9 +263,14 @@ void World::make_request(std::optional<JobId> parent, unsigned depth) {
 const std::string& World::any_pool() { return configuration_.pools.at(time_.below(configuration_.pools.size())).name; }
 
 JobRecord World::want_lease(const std::string& pool, unsigned depth) {
-  const WorkId work = oracle_.wanted({.pool = pool});
+  const JobClaim claim{.slots = any_claim(pool).slots};
+  const WorkId work = oracle_.wanted({.pool = pool, .claim = claim});
   depths_.push_back(depth);
-  return {.kind = JobKind::lease, .user = 0, .pool = pool, .command = std::to_string(work)};
+  return {.kind = JobKind::lease,
+          .user = 0,
+          .pool = pool,
+          .command = std::to_string(work),
+          .terms = {.claim = SharedClaim(claim)}};
 }
 
 // Enough for a queue to stand.
@@ -251,6 +287,16 @@ void World::submit_many() {
   for (unsigned count = 0; earlier != nullptr && count < 2 * policy::Agenda::kStepsInARound; ++count) {
     Clients::Request request{.method = Method::submit, .jobs = {earlier->id()}};
     add_work(request, JobKind::submit, configuration_.pools.front().name, kDeepest);
+    clients_.start(std::move(request));
+  }
+}
+
+// Enough for some to pass others.
+void World::submit_claims() {
+  const std::string& pool = any_pool();
+  for (unsigned count = 0; count < 8; ++count) {
+    Clients::Request request{.method = Method::submit, .claim = SharedClaim(any_claim(pool))};
+    add_work(request, JobKind::submit, pool, kDeepest - 1);
     clients_.start(std::move(request));
   }
 }

@@ -32,9 +32,11 @@ class World : lifecycle::IdSource {
   [[nodiscard]] const lifecycle::Job* any_job(bool detached_only);
   void add_work(Clients::Request& request, JobKind kind, const std::string& pool, unsigned depth);
   void make_request(std::optional<JobId> parent, unsigned depth);
+  JobClaim any_claim(const std::string& pool);
   JobRecord want_lease(const std::string& pool, unsigned depth);
   [[nodiscard]] const std::string& any_pool();
   void submit_many();
+  void submit_claims();
   void flood();
   void cancel_one();
   bool make_nested_requests(JobId parent, WorkId work);
@@ -60,6 +62,7 @@ class World : lifecycle::IdSource {
 
   bool is_calm_ = false;
   bool is_stable_;  // Its configuration never changes.
+  bool has_claims_;
   unsigned crash_odds_;
   JobId next_id_ = 1;
   std::uint64_t boot_ = 1;

@@ -36,13 +36,28 @@ Result<keeper::Launch> complete(Draft draft) {
   }
   const Words own_variables = std::move(launch.context.env);
   launch.context = draft.program->context;
-  launch.context.env.joined += own_variables.joined;
+  launch.context.env = with_variables(launch.context.env, own_variables);
   if (launch.argv.empty()) {
     launch.argv = std::move(argv);
   } else {
     launch.context.env.add("BULKHEAD_FALLBACK_COMMAND=" + shell_words(argv, kLongestVariable));
   }
   return std::move(launch);
+}
+
+// A job that has claimed none of a resource is told so too, or it would take any item for its own.
+void tell_holding(Words& env, const lifecycle::Job& job, const PoolSpec& pool) {
+  const Holding& holding = job.progress->holding;
+  if (!job.progress->in_fallback) {
+    env.add(text("BULKHEAD_SLOT={}", holding.number));
+    env.add(text("BULKHEAD_SLOTS={}", holding.slots));
+  }
+  for (const JobClaim::Use& use : job.claim().uses) {
+    env.add(text("{}={}", variable_of_resource(use.resource), holding.items_of(use.resource)));
+  }
+  for (const ResourceSpec& resource : pool.resources) {
+    if (!resource.env.empty()) env.add(text("{}={}", resource.env, holding.items_of(resource.name)));
+  }
 }
 
 void become_fallback(keeper::Launch& launch, const PoolSpec& pool, const Ending& cause) {
@@ -100,6 +115,7 @@ void ProcessExecutor::launch(const lifecycle::Launch& effect, const PoolSpec& po
       .append_output = command.program->append_output,
       .setuid = pool.setuid && command.program->context.may_gain_privileges,
   };
+  tell_holding(launch.context.env, job, pool);
   if (job.progress->in_fallback) become_fallback(launch, pool, *job.progress->previous);
   if (command.folder) command.fds.push_back(std::move(command.folder));
   if (command.input_pipe) {

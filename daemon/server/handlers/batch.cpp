@@ -35,7 +35,8 @@ void Batch::begin() {
   nest([this] {
     const JobSpec& spec = setup_.spec;
     if (const auto fault = services_.rules.check(caller(), spec.record)) return fail(*fault);
-    tell(lifecycle::OpenBatch{id(), spec.record.pool, terms_.share, terms_.fail_fast, spec.sending.first_at});
+    tell(lifecycle::OpenBatch{id(), spec.record.pool, terms_.share, terms_.fail_fast, spec.sending.first_at, false,
+                              spec.record.terms.claim});
   });
 }
 
@@ -49,7 +50,8 @@ void Batch::on(const lifecycle::BatchOpened& opened) {
 
 void Batch::announce_window() {
   const policy::Pool* pool = services_.rules.pools.find(setup_.spec.record.pool);
-  const unsigned share = pool != nullptr ? pool->share_of({.share = terms_.share}) : share_;
+  const unsigned share =
+      pool != nullptr ? pool->share_of({.share = terms_.share, .claim = setup_.spec.record.terms.claim}) : share_;
   if (share == share_) return;
   share_ = share;
   window_ = share + std::min(share + 24, kMostReadAhead);

@@ -34,6 +34,9 @@ Fault fault_for(const lifecycle::Refusal& refusal) {
           [](const policy::Cycle& why) {
             return Fault{error::kDeadlock, wording::describe(why)};
           },
+          [](const policy::Impasse& why) {
+            return Fault{error::kDeadlock, wording::describe(why)};
+          },
           [](const lifecycle::NoId& why) { return unavailable({why.error}); },
           [](const lifecycle::NotStored& why) { return unavailable({"the job was not accepted: " + why.error}); },
           [](const lifecycle::NoSuchJob& why) { return no_such_job(why.job); },

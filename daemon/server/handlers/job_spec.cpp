@@ -11,6 +11,30 @@
 namespace bulkhead::server {
 namespace {
 
+std::optional<protocol::Fault> check_claim(const api::JobRequest& request, Runs runs) {
+  if (runs == Runs::calls && (request.slots || request.memory || !request.use.empty())) {
+    return invalid_parameter({"call", "takes one slot for each item, and no other claim"});
+  }
+  if (request.slots == 0U) return invalid_parameter({"slots", "must be at least 1"});
+  if (request.use.size() > kMostResources) {
+    return invalid_parameter({"use", text("may name at most {} resources", kMostResources)});
+  }
+  for (const api::Use& use : request.use) {
+    if (use.count == 0U) return invalid_parameter({"use", "needs a count of at least 1"});
+    if (!use.items.empty()) return invalid_parameter({"use", "cannot choose its items"});
+    if (std::ranges::count(request.use, use.resource, &api::Use::resource) == 1) continue;
+    return invalid_parameter({"use", text("names {} twice; name it once, with a count", in_quotes(use.resource))});
+  }
+  return std::nullopt;
+}
+
+SharedClaim claim_in(const api::JobRequest& request) {
+  JobClaim claim{request.slots.value_or(1), request.memory.value_or(0)};
+  for (const api::Use& use : request.use) claim.uses.push_back({use.resource, use.count.value_or(1)});
+  std::ranges::sort(claim.uses, {}, &JobClaim::Use::resource);
+  return SharedClaim(std::move(claim));
+}
+
 std::optional<protocol::Fault> check_request(const api::JobRequest& request, Runs runs) {
   const auto bad = [](const char* name, std::string problem) { return invalid_parameter({name, std::move(problem)}); };
   const auto is_signal = [](int signal) { return signal > 0 && signal < NSIG; };
@@ -29,6 +53,7 @@ std::optional<protocol::Fault> check_request(const api::JobRequest& request, Run
   if (auto fault = check_name("token", request.token)) return fault;
   if (request.token_is_new && request.first_sent_at) return bad("first_sent_at", "cannot stand beside 'token_is_new'");
   if (auto fault = check_timeout("timeout", request.timeout)) return fault;
+  if (auto fault = check_claim(request, runs)) return fault;
   return check_timeout("queue_timeout", request.queue_timeout);
 }
 
@@ -78,6 +103,7 @@ Checked<JobSpec> PoolRules::make_spec(const Caller& caller, JobKind kind, api::J
       .command = shell_words(request.argv, kLongestShownCommand),
       .user_name = caller.user.name,
       .terms = {request.timeout, request.queue_timeout, request.priority.value_or(0), request.retries.value_or(0)}};
+  record.terms.claim = claim_in(request);
   Program program{std::move(request.argv), context_for(caller, request)};
   const auto has_setuid = [](const auto& entry) { return entry.second.spec().setuid; };
   program.context.may_gain_privileges =
@@ -116,6 +142,9 @@ std::optional<protocol::Fault> PoolRules::check(const Caller& caller, const JobR
     if (!limit || asked <= limit) continue;
     return protocol::fault(protocol::error::kInvalid, "a {} of {} is more than pool '{}' allows, which is {}", key,
                            format_duration(*asked), spec.name, format_duration(*limit));
+  }
+  if (const Result<> fits = check_fit(*record.terms.claim, spec, pool->concurrency()); !fits) {
+    return protocol::Fault{protocol::error::kInvalid, fits.error().message};
   }
   return std::nullopt;
 }

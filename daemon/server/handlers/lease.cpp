@@ -32,9 +32,10 @@ class Lease : public Requester {
   }
 
   void offer() {
-    auto record = services_.rules.make_record(
-        caller(), JobKind::lease, request_.pool ? request_.pool : parents_pool_,
-        {.queue_timeout = request_.queue_timeout, .priority = request_.priority.value_or(0)});
+    auto record = services_.rules.make_record(caller(), JobKind::lease, request_.pool ? request_.pool : parents_pool_,
+                                              {.queue_timeout = request_.queue_timeout,
+                                               .priority = request_.priority.value_or(0),
+                                               .claim = SharedClaim({.slots = request_.slots.value_or(1)})});
     if (!record) return fail(record.error());
     tell(lifecycle::Offer{.request = id(),
                           .record = std::move(*record),
@@ -86,6 +87,7 @@ class Lease : public Requester {
 void acquire(const JobServices& services, const RpcCallPtr& call, api::Acquire::In request) {
   if (call->is_oneway()) return call->fail(protocol::fault(protocol::error::kInvalid, "Acquire cannot be oneway"));
   if (const auto fault = check_timeout("queue_timeout", request.queue_timeout)) return call->fail(*fault);
+  if (request.slots == 0U) return call->fail(invalid_parameter({"slots", "must be at least 1"}));
   start<Lease>(services, call, std::move(request));
 }
 

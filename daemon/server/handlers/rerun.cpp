@@ -29,6 +29,9 @@ Checked<Submission> resubmission(store::Store& store, api::Rerun::In request, Ui
   again.queue_timeout = record.terms.queue_timeout;
   again.priority = record.terms.priority;
   again.retries = record.terms.retries;
+  again.slots = record.terms.claim->slots;
+  again.memory = record.terms.claim->memory;
+  for (const JobClaim::Use& use : record.terms.claim->uses) again.use.push_back({use.resource, use.count, {}});
   if (!record.key.empty()) again.key = record.key;
   again.output.data = std::move(program.output_file);
   again.append = program.append_output;

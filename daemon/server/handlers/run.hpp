@@ -22,6 +22,7 @@ class Run : public Session {
   void watch_caller();
   void on(const lifecycle::AskForStreams& ask) override;
   Result<Command> command_for(const lifecycle::Job& job) override;
+  void on(TokenOrder order) override { call_->stream(api::Run::Out{.jobserver = order}); }
   void on(const lifecycle::Deliver& result) override;
   void on(const lifecycle::Release& release) override;
   void fail_all(const protocol::Fault& fault);

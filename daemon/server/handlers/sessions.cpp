@@ -25,6 +25,8 @@ std::optional<protocol::Fault> check_run(const RpcCall& call, const api::Run::In
   }
   if (!request.stdin.data.empty() && (fds >= 3 || request.attach))
     return invalid_parameter({"stdin", "cannot stand beside descriptors"});
+  if (request.jobserver && !request.in_place) return invalid_parameter({"jobserver", "needs 'in_place'"});
+  if (request.jobserver && request.slots) return invalid_parameter({"slots", "cannot stand beside 'jobserver'"});
   if (request.attach) return check_attach(call, request);
   if (request.in_place || request.namespaces) return invalid_parameter({"in_place", "needs 'attach'"});
   if (fds >= 3 && request.retries > 0U)
@@ -120,7 +122,19 @@ void Sessions::run(const RpcCallPtr& call, api::Run::In request) {
   if (Session* same = find(spec->token); same != nullptr && !same->gives_way()) {
     return static_cast<Run*>(same)->add_follower(call);
   }
-  if (runs_in_place(request, call->caller(), services_.keeper)) {
+  const bool is_in_place = runs_in_place(request, call->caller(), services_.keeper);
+  if (request.jobserver && !is_in_place) {
+    return call->fail(unavailable({services_.keeper.capabilities.in_place
+                                       ? "a jobserver needs a caller that the daemon's pid namespace can see"
+                                       : "the keeper is of an earlier release until it is next idle, and cannot pass "
+                                         "a jobserver on"}));
+  }
+  if (request.jobserver) {
+    JobClaim claim = *spec->record.terms.claim;
+    claim.jobserver = true;
+    spec->record.terms.claim = SharedClaim(std::move(claim));
+  }
+  if (is_in_place) {
     spec->program->context.env = Words();  // Its process has that already.
     return open<Run>(call, {.spec = std::move(*spec), .stdio = Stdio::in_place, .deadline = request.deadline},
                      os::SharedFds());
@@ -226,6 +240,14 @@ void Sessions::join(const RpcCallPtr& call, api::Join::In request) {
   const std::string token = scoped_token(call->caller(), JobKind::run, request.token);
   if (find(token) != nullptr)
     pipelines_.join(token, {call->caller().identity.uid, std::move(request.reads), request.writes});
+  call->reply(api::Nothing());
+}
+
+void Sessions::report_tokens(const RpcCallPtr& call, const api::Tokens::In& request) {
+  // Its job may just have ended, and its tokens with it.
+  if (const Session* session = find(scoped_token(call->caller(), JobKind::run, request.token))) {
+    services_.inbox.tell(lifecycle::ReportTokens{session->id(), static_cast<const TokenReport&>(request)});
+  }
   call->reply(api::Nothing());
 }
 

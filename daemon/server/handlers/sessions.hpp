@@ -28,6 +28,7 @@ class Sessions {
   void batch(const RpcCallPtr& call, PreparedBatch request);
   void feed(const RpcCallPtr& call, PreparedFeed request);
   void attach(const RpcCallPtr& call, const api::Attach::In& request);
+  void report_tokens(const RpcCallPtr& call, const api::Tokens::In& request);
   void signal(const RpcCallPtr& call, const api::Signal::In& request);
   void join(const RpcCallPtr& call, api::Join::In request);
 

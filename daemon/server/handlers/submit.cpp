@@ -19,7 +19,7 @@ std::uint64_t fingerprint_of(const api::Submit::In& request) {
 
 bool does_the_same(const JobRecord& twin, const JobRecord& wanted) {
   const auto limits = [](const Terms& terms) {
-    return std::tie(terms.timeout, terms.queue_timeout, terms.priority, terms.retries);
+    return std::tie(terms.timeout, terms.queue_timeout, terms.priority, terms.retries, terms.claim);
   };
   if (limits(twin.terms) != limits(wanted.terms)) return false;
   return twin.fingerprint ? twin.fingerprint == wanted.fingerprint : twin.command == wanted.command;

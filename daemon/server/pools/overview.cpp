@@ -14,6 +14,19 @@ std::optional<double> pressure(const std::optional<policy::Rates::Stalled>& stal
   return stalled ? std::optional(stalled->some) : std::nullopt;
 }
 
+std::vector<api::Resource> resources_of(const policy::Pool& pool) {
+  std::vector<api::Resource> resources;
+  for (const ResourceSpec& spec : pool.spec().resources) {
+    api::Resource& resource = resources.emplace_back(api::Resource{spec.name, spec.items, {}});
+    for (const std::string& item : spec.items) {
+      if (pool.holdings().holder_of({spec.name, item}) != nullptr) resource.held.push_back(item);
+    }
+  }
+  return resources;
+}
+
+std::uint64_t claimed_memory_of(const policy::Pool& pool) { return pool.holdings().of_all().memory; }
+
 }  // namespace
 
 api::Pool Overview::view_of(const policy::Pool& pool) const {
@@ -29,6 +42,9 @@ api::Pool Overview::view_of(const policy::Pool& pool) const {
                  .waiting = pool.waiting(),
                  .queued = pool.queued(),
                  .fallbacks = pool.fallbacks(),
+                 .slots_held = pool.slots_held(),
+                 .claimed_memory_bytes = claimed_memory_of(pool),
+                 .resources = resources_of(pool),
                  .state = pool.state(),
                  .circuit = pool.breaker.circuit(),
                  .tier = pool.spec().tier,
@@ -83,6 +99,8 @@ metrics::Snapshot Overview::snapshot() const {
         .waiting = pool.waiting(),
         .queued = pool.queued(),
         .fallbacks = pool.fallbacks(),
+        .slots_held = pool.slots_held(),
+        .claimed_memory = claimed_memory_of(pool),
         .oldest_wait = pool.oldest_wait(clock_now()),
         .state = pool.state(),
         .circuit = pool.breaker.circuit(),
@@ -90,6 +108,9 @@ metrics::Snapshot Overview::snapshot() const {
         .counters = statistics.of(name).counters,
         .sample = statistics.of(name).sample,
     });
+    for (const api::Resource& resource : resources_of(pool)) {
+      copy.resources.push_back({resource.name, resource.items.size(), resource.held.size()});
+    }
     for (const AlertKind kind : kValues<AlertKind>) copy.alerts[kind] = alerts.raised_at(name, kind).has_value();
     if (const WorkerPool* workers = worker_pools.find(name)) {
       copy.workers = workers->size();

@@ -24,7 +24,10 @@ api::Job view_of_record(const JobRecord& record, const wording::Reader& reader) 
                 .after = earlier(Condition::success),
                 .after_any = earlier(Condition::any),
                 .after_failure = earlier(Condition::failure),
-                .submitted_at = record.submitted};
+                .submitted_at = record.submitted,
+                .slots = record.terms.claim->slots};
+  if (record.terms.claim->memory > 0) view.claimed_memory_bytes = record.terms.claim->memory;
+  for (const JobClaim::Use& use : record.terms.claim->uses) view.use.push_back({use.resource, use.count, {}});
   if (record.batch != 0) view.batch = record.batch;
   if (record.parent != 0) view.parent = record.parent;
   if (!reader.sees_all_of(record)) return view;
@@ -92,6 +95,10 @@ api::Job view_of(const lifecycle::Job& job, const wording::Reader& reader) {
   view.wait_seconds = progress.launches() > 0 ? progress.waited : now - job.arrived;
   view.started_at = job.life->started;
   if (is_running) view.run_seconds = now - job.since;
+  if (job.phase == policy::Phase::running) view.slots = job.slots_held();
+  for (const ResourceItem& item : progress.holding.items) {
+    std::ranges::find(view.use, item.resource, &api::Use::resource)->items.push_back(item.name);
+  }
   return view;
 }
 

@@ -67,6 +67,28 @@ std::string repeat(std::string_view piece, std::size_t times) {
   return all;
 }
 
+TEST(Keys, ResourcesNameTheirItems) {
+  const PoolSpec pool = pool_with("resources: {gpu: {items: [0, 01], env: CUDA_VISIBLE_DEVICES}, usb-a: {items: [x]}}");
+  EXPECT_THAT(pool.resources,
+              ElementsAre(ResourceSpec{"gpu", {"0", "01"}, "CUDA_VISIBLE_DEVICES"}, ResourceSpec{"usb-a", {"x"}, ""}));
+  for (const auto& [resources, cause] : std::vector<std::pair<std::string, std::string>>{
+           {"{gpu: {items: 2}}", "a list that names each item"},
+           {"{gpu: {items: []}}", "1 to 256 are allowed"},
+           {"{gpu: {items: [0, 0]}}", "listed twice"},
+           {"{gpu: {items: ['0,1']}}", "without a comma"},
+           {"{gpu: {env: X}}", "needs items"},
+           {"{gpu: {items: [0], env: 'A=B'}}", "the name of a variable"},
+           {"{gpu: {items: [0], env: BULKHEAD_POOL}}", "bulkhead's own"},
+           {"{gpu: {items: [0]}, GPU: {items: [1]}}", "would set the variable BULKHEAD_RESOURCE_GPU too"},
+           {"{'a b': {items: [0]}}", "a resource's name"},
+           {"[gpu]", "a map of resources"},
+       }) {
+    EXPECT_THAT(error_of(configure(in_pool("resources: " + resources))), HasSubstr(cause));
+  }
+  EXPECT_THAT(error_of(configure("pools: {a: &same {resources: {gpu: {items: [0]}}}, b: *same}")),
+              HasSubstr("pool 'a' has the item '0' of gpu too"));
+}
+
 TEST(Keys, DefaultsAreThoseOfTheManual) {
   const Config config = must(configure("pools:\n  only:\n"));
   EXPECT_EQ(config.settings.metrics, (MetricsSpec{"127.0.0.1:9832", false}));

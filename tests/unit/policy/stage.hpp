@@ -75,7 +75,8 @@ class Stage : public testing::Test {
     Wait& wait = open_wait(parent);
     EXPECT_FALSE(scheduler.make_batch(wait, pool, terms, false, now));
     std::vector<JobId> ids(items);
-    for (JobId& id : ids) id = enter({.kind = JobKind::batch, .pool = pool, .batch = 1}, &wait);
+    for (JobId& id : ids)
+      id = enter({.kind = JobKind::batch, .pool = pool, .batch = 1, .terms = {.claim = terms.claim}}, &wait);
     scheduler.waits().seal(wait);
     settle();
     return ids;
@@ -112,6 +113,8 @@ class Stage : public testing::Test {
         [&](const Finished& end) { outcomes[end.job->id()] = end.ending.outcome; },
         [&](const LeftBehind& left) { outcomes[left.job->id()] = left.ending.outcome; },
         [&](const Release& release) { released.push_back(release.wait->id); },
+        [&](const WaitRefused& refused) { impasses.push_back(refused.impasse); },
+        [&](const TellJobserver& tell) { token_orders.push_back(tell.order); },
         [](const auto&) {},
     };
     scheduler.agenda().begin_round();
@@ -143,6 +146,8 @@ class Stage : public testing::Test {
   std::vector<JobId> stopped;
   std::map<JobId, Outcome> outcomes;
   std::vector<std::uint64_t> released;
+  std::vector<Impasse> impasses;
+  std::vector<TokenOrder> token_orders;
 
  private:
   JobId enter(JobRecord record, Wait* owner, Executor executor = Executor::process) {

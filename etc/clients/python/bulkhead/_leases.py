@@ -125,13 +125,19 @@ class Lease:
         return _release(slot, is_cancelled=error is not None and not slot.has_failed)
 
 
-def lease(pool: str | None = None, *, queue_timeout: float | None = None, priority: int | None = None) -> Lease:
-    """Holds one of the pool's slots for a `with` or an `async with`, which may raise Rejected, Expired or Unavailable.
+def lease(
+    pool: str | None = None,
+    *,
+    queue_timeout: float | None = None,
+    priority: int | None = None,
+    slots: int | None = None,
+) -> Lease:
+    """Holds a slot, or `slots`, for a `with` or an `async with`, which may raise Rejected, Expired or Unavailable.
 
     An exception in the block counts as a failure, unless it is BadInput or a cancellation. A lease lends its slot to
     the leases and calls that are made inside it, also by the tasks that it starts.
     """
-    return Lease({"pool": pool, "queue_timeout": queue_timeout, "priority": priority})
+    return Lease({"pool": pool, "queue_timeout": queue_timeout, "priority": priority, "slots": slots})
 
 
 def carry(function: Callable[P, T]) -> Callable[P, T]:

@@ -35,6 +35,11 @@ public final class Options {
     return with("priority", priority);
   }
 
+  /** How many of the pool's slots a lease holds. */
+  public Options slots(int slots) {
+    return with("slots", slots);
+  }
+
   JsonObject parametersFor(String pool) {
     JsonObject all = parameters.deepCopy();
     if (pool != null) {
