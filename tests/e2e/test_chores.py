@@ -141,5 +141,8 @@ def test_a_request_from_a_job_stays_in_its_pool(start, default):
     daemon = start({"main": {}, "other": {}}, **default)
     bare = "env -i PATH=$PATH bulkhead --socket $BULKHEAD_SOCKET"
     show = "-- sh -c 'echo $BULKHEAD_POOL'"
-    script = f"{bare} run {show}; echo | {bare} batch -0 {show}; {bare} logs -f $({bare} submit {show}); {bare} run -p main {show}"
+    script = (
+        f"{bare} run {show}; echo | {bare} batch -0 {show}; "
+        f"{bare} logs -f $({bare} submit {show}); {bare} run -p main {show}"
+    )
     assert daemon.ok("run", "-p", "other", "--", "sh", "-c", script) == "other\n" * 3 + "main\n"

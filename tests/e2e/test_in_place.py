@@ -242,7 +242,8 @@ def test_further_descriptors_reach_the_job_and_end_when_it_closes_them(daemon, g
 
 
 def test_it_is_the_callers_child_with_its_group_keyring_and_signals(daemon):
-    facts = "ps -o pgid=,sid= $$; grep ^Sig[BI] /proc/self/status; grep -c NoNewPrivs:.1 /proc/self/status; ls /proc/self/fd"
+    status = "/proc/self/status"
+    facts = f"ps -o pgid=,sid= $$; grep ^Sig[BI] {status}; grep -c NoNewPrivs:.1 {status}; ls /proc/self/fd"
     keyring = "import ctypes; print(ctypes.CDLL(None).syscall(250, 0, -3, 0))" * (os.uname().machine == "x86_64")
     script = f"""exec 5</dev/null; trap '' USR2; for run in '' 'bulkhead run --'; do
         $run sh -c '{facts}; python3 -c "{keyring}"'; echo .; done"""
@@ -457,7 +458,8 @@ def test_promise_8_nor_a_process_that_has_its_pid_by_now(prepare):
         "R seq 100000 | R cat | R wc -l",
         "R seq 100000 | cat | tr x y | timeout 600 R wc -l",
         "R sh -c 'wc -l <$0' <(sleep 0.2; R seq 100000)",
-        "bulkhead run --retries 1 -- sh -c 'test -e f && seq 100000 || { sleep 0.4; touch f; false; }' | { sleep 0.1; R wc -l; }",
+        "bulkhead run --retries 1 -- sh -c 'test -e f && seq 100000 || { sleep 0.4; touch f; false; }'"
+        " | { sleep 0.1; R wc -l; }",
     ],
 )
 @pytest.mark.parametrize("further", ["", "exec 7</dev/null;"], ids=["spawned", "in place"])
