@@ -24,6 +24,7 @@ add_compile_options(-Wall -Wextra -Wconversion -Wno-sign-conversion -Wimplicit-f
 add_link_options(LINKER:--gc-sections,--as-needed,-z,relro,-z,now)
 if(BULKHEAD_SANITIZE)
   add_compile_options(-fsanitize=${BULKHEAD_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_definitions(BULKHEAD_SANITIZED)
   add_link_options(-fsanitize=${BULKHEAD_SANITIZE})
 endif()
 

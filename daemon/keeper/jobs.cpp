@@ -12,7 +12,7 @@ constexpr std::size_t kSampledJobs = 16;   // For each cgroup.
 constexpr Duration kWriterPatience = 30s;  // To write what is left in one pipe.
 constexpr Duration kCatchUpTime = 1ms;     // For pools that are behind with their starts.
 
-// A fork takes the keeper's CPU, which other pools may share. A burst of starts leaves them some of it.
+// A start takes the keeper's CPU, which other pools may share. A burst of starts leaves them some of it.
 constexpr std::size_t kLongQueue = 32;
 constexpr Duration kPauseInALongQueue = 500us;
 
@@ -23,7 +23,7 @@ Ending not_started(const Error& error) {
 std::optional<isolation::WordsFile> words_of(const Launch& order, const PassedFds& passed) {
   if (!passed.words) return std::nullopt;
   const WordCounts& counts = *order.enclosures->words;
-  return isolation::WordsFile{passed.words.get(), counts.arguments, counts.variables};
+  return isolation::WordsFile{passed.words, counts.arguments, counts.variables};
 }
 
 // Returns whether it is enclosed as a file.
@@ -36,9 +36,9 @@ bool take_tap(Capture::Tap& tap, Payload& output, os::SharedFds& files) {
 
 }  // namespace
 
-Jobs::Jobs(event::Loop& loop, isolation::Spawner::Parts spawner, std::function<void(End)> on_end)
+Jobs::Jobs(event::Loop& loop, isolation::Spawner::Parts spawner, Callbacks callbacks)
     : loop_(loop),
-      on_end_(std::move(on_end)),
+      callbacks_(std::move(callbacks)),
       supervisor_(loop, std::move(spawner)),
       turn_timer_(loop, [this] { start_next(); }) {}
 
@@ -51,32 +51,38 @@ void Jobs::launch(Launch order, const os::SharedFds& fds, RequestId request) {
   const auto [entry, is_new] = jobs_.try_emplace(order.id);
   if (!is_new) return;
   bytes_of_notes_ += order.note.size();
-  Job& job = entry->second = {.result = {{.id = order.id, .started = wall_now(), .note = std::move(order.note)}},
-                              .request = request,
-                              .started = clock_now(),
-                              .cgroup = order.cgroup,
-                              .tethered = order.tethered};
+  Job& job = entry->second = {
+      .result = {{.id = order.id, .started = wall_now(), .note = std::move(order.note), .slot = order.slot}},
+      .request = request,
+      .started = clock_now(),
+      .cgroup = order.cgroup,
+      .tethered = order.tethered};
   auto passed = PassedFds::sort(order, fds);
   if (!passed) return give_up(job, not_started(passed.error()));
   const auto words = words_of(order, *passed);
   if (words ? words->arguments == 0 : order.argv.empty()) return give_up(job, not_started({"it has no command"}));
-  turns_.push_back(job.cgroup, order.id);
+  job.batch = order.batch;
   job.unstarted = std::make_unique<Unstarted>(Unstarted{std::move(order), std::move(*passed)});
+  if (job.is_in_line()) return lines_.add(*job.batch, entry->first);
+  turns_.push_back(job.cgroup, entry->first);
   start_next();
 }
 
 void Jobs::start_next() {
-  if (forking_ != nullptr) return;
+  if (clock_now() < paused_until_) return turn_timer_.set(paused_until_);
   for (std::size_t pools = turns_.lanes(); pools > 0; --pools) {
     const JobId id = turns_.pop();
     const auto found = jobs_.find(id);
-    Job* job = found != jobs_.end() && found->second.unstarted ? &found->second : nullptr;
+    Job* job = found != jobs_.end() && found->second.unstarted && !found->second.is_starting ? &found->second : nullptr;
     if (job != nullptr && supervisor_.is_behind(job->cgroup)) {
       turns_.push_front(job->cgroup, id);
       continue;
     }
+    if (job != nullptr && turns_.length_of_next_lane() >= kLongQueue) {
+      paused_until_ = clock_now() + kPauseInALongQueue / supervisor_.cpus_of(job->cgroup);
+    }
     if (job != nullptr) start(*job);
-    if (forking_ == nullptr && !turns_.empty()) turn_timer_.set_after(0s);
+    if (!turns_.empty()) turn_timer_.set_after(0s);
     return;
   }
   if (!turns_.empty()) turn_timer_.set_no_later_than(clock_now() + kCatchUpTime);
@@ -92,7 +98,7 @@ void Jobs::start(Job& job) {
   const bool needs_writer = job.unstarted->order.stdio == Stdio::file && !job.unstarted->to_writer;
   const auto asked = needs_writer ? start_file_writer(job) : start_process(job);
   if (!asked) return give_up(job, not_started(asked.error()));
-  forking_ = &job;
+  job.is_starting = true;
 }
 
 // The user's file is written by a process of the user's, in the job's pool: with that user's rights and quota. The job
@@ -102,17 +108,18 @@ Result<> Jobs::start_file_writer(Job& job) {
   os::Pipe pipe = TRY(make_pipe_for(order.context.identity));
   job.unstarted->to_writer = os::SharedFd(std::move(pipe.write_end));
   const Words no_command;
-  const os::Fd dev_null = TRY(os::open_dev_null());
+  const os::SharedFd dev_null(TRY(os::open_dev_null()));
   const isolation::SpawnSpec spawn{.argv = no_command,
                                    .context = order.context,
-                                   .stdio = {pipe.read_end.get(), dev_null.get(), dev_null.get()},
+                                   .stdio = {os::SharedFd(std::move(pipe.read_end)), dev_null, dev_null},
                                    .output_file = order.output_path,
                                    .keep_earlier_output = order.keep_earlier_output};
   const auto on_success = [this, &job](Handle file_writer) {
     job.file_writer = file_writer;
     turns_.push_front(job.cgroup, job.result.ended.id);
+    turn_timer_.set_after(0s);
   };
-  return supervisor_.launch({job.cgroup, spawn}, after_fork(job, {}, on_success), on_writer_end(job));
+  return supervisor_.launch({job.cgroup, spawn}, after_fork(job, on_success), on_writer_end(job));
 }
 
 Result<> Jobs::start_process(Job& job) {
@@ -120,30 +127,29 @@ Result<> Jobs::start_process(Job& job) {
   const Streams streams = TRY(Streams::open(order, passed, to_writer));
   const isolation::SpawnSpec spawn{.argv = order.argv,
                                    .context = order.context,
-                                   .stdio = {streams.stdio[0].get(), streams.stdio[1].get(), streams.stdio[2].get()},
-                                   .folder = passed.folder.get(),
+                                   .stdio = streams.stdio,
+                                   .folder = passed.folder,
                                    .output_file = order.stdio == Stdio::file ? order.output_path : std::string_view(),
                                    .keep_earlier_output = order.keep_earlier_output,
                                    .words = words_of(order, passed),
                                    .append_output = order.append_output,
-                                   .setuid = order.setuid};
+                                   .setuid = order.setuid,
+                                   .is_awaited = streams.capture != nullptr};
   job.started = clock_now();
   job.result.ended.started = wall_now();
   const auto on_success = [this, &job, capture = streams.capture](Handle tree) {
     note_start(job, tree);
     if (capture) read_output(job, capture);
   };
-  const os::SharedFds in_flight{passed.stdio[0], passed.stdio[1], passed.stdio[2], passed.folder};
   return supervisor_.launch({job.cgroup, spawn, order.timeout, order.kill_grace, order.linger, order.measure_memory},
-                            after_fork(job, in_flight, on_success), on_tree_end(job));
+                            after_fork(job, on_success), on_tree_end(job));
 }
 
-// It needs no fork, so other launches go on meanwhile.
 Result<> Jobs::move_in(Job& job) {
   const auto& [order, passed, to_writer] = *job.unstarted;
   const isolation::SpawnSpec spawn{.argv = order.argv, .context = order.context, .words = words_of(order, passed)};
   const auto on_start = [this, &job](const Result<Handle>& tree) {
-    job.is_moving_in = false;
+    job.is_starting = false;
     if (!tree) return give_up(job, not_started(tree.error()));
     note_start(job, *tree);
     obey_commands(job);
@@ -151,7 +157,7 @@ Result<> Jobs::move_in(Job& job) {
   TRY(supervisor_.take_in({job.cgroup, spawn, order.timeout, order.kill_grace, order.linger},
                           {passed.socket, passed.pidfd, order.context.identity.uid, order.client.value_or(0)}, on_start,
                           on_tree_end(job)));
-  job.is_moving_in = true;
+  job.is_starting = true;
   job.started = clock_now();
   job.result.ended.started = wall_now();
   return {};
@@ -164,17 +170,12 @@ void Jobs::note_start(Job& job, Handle tree) {
 }
 
 // The supervisor calls it in the midst of other work, so all that may end a job or start one is left to the loop.
-// `in_flight` are the user's descriptors in the plan, which must not be closed for good with the plan's socket.
-ProcessSupervisor::OnStart Jobs::after_fork(Job& job, os::SharedFds in_flight, std::function<void(Handle)> on_success) {
-  return [this, &job, in_flight = std::move(in_flight), on_success = std::move(on_success)](Result<Handle> started) {
-    if (started) on_success(*started);
-    if (started && !job.commands.empty()) job.commands_due->set_after(0s);
-    loop_.later([this, &job, started] {
-      forking_ = nullptr;
-      if (!started) give_up(job, not_started(started.error()));
-      if (turns_.length_of_next_lane() < kLongQueue) return start_next();
-      turn_timer_.set_after(kPauseInALongQueue);
-    });
+ProcessSupervisor::OnStart Jobs::after_fork(Job& job, std::function<void(Handle)> on_success) {
+  return [this, &job, on_success = std::move(on_success)](const Result<Handle>& started) {
+    if (!started) return loop_.later([this, &job, started] { give_up(job, not_started(started.error())); });
+    job.is_starting = false;
+    on_success(*started);
+    if (!job.commands.empty()) job.commands_due->set_after(0s);
   };
 }
 
@@ -199,6 +200,7 @@ void Jobs::enqueue(JobId id, Command command) {
   const auto found = jobs_.find(id);
   if (found == jobs_.end()) return;
   Job& job = found->second;
+  if (job.is_in_line()) return return_line(*job.batch);
   job.commands.push_back(std::move(command));
   if (!job.commands_due) {
     job.commands_due = std::make_unique<Alarm>(supervisor_.agenda_of(job.cgroup), [this, &job] { obey_commands(job); });
@@ -207,7 +209,8 @@ void Jobs::enqueue(JobId id, Command command) {
 }
 
 void Jobs::obey_commands(Job& job) {
-  if (&job == forking_ || job.is_moving_in) return;
+  supervisor_.notice_children();
+  if (job.is_starting) return;
   if (job.unstarted) {
     for (const Command& command : job.commands) {
       if (const auto* stop = std::get_if<Stop>(&command)) return give_up(job, stop->ending);
@@ -224,10 +227,12 @@ void Jobs::obey_commands(Job& job) {
 }
 
 void Jobs::stop_all(const Ending& ending) {
+  return_all_lines();
   for (const auto& [id, job] : jobs_) command(Stop{id, ending});
 }
 
 void Jobs::lose_daemon() {
+  return_all_lines();
   for (auto& [id, job] : jobs_) {
     job.request = 0;
     if (job.tethered) command(Stop{id, Ending::decided(Outcome::cancelled, "its daemon is gone"), true});
@@ -271,7 +276,12 @@ void Jobs::wind_up(Job& job) {
   stirred_.insert(job.cgroup);
   bytes_of_notes_ -= ended.note.size();
   const auto node = jobs_.extract(ended.id);
-  on_end_({std::move(job.result), job.request, job.tethered});
+  const Job* successor = pass_slot_on(job);
+  const bool can_wait = successor != nullptr && lines_.length_of(*job.batch) > supervisor_.cpus_of(job.cgroup) + 1;
+  callbacks_.on_end({std::move(job.result), job.request, job.tethered, can_wait});
+  if (successor == nullptr) return;
+  turns_.push_back(successor->cgroup, successor->result.ended.id);
+  loop_.later([this] { start_next(); });
 }
 
 void Jobs::take_output(Job& job) {
@@ -291,7 +301,7 @@ void Jobs::take_output(Job& job) {
 std::vector<Running> Jobs::untethered() const {
   std::vector<Running> running;
   for (const auto& [id, job] : jobs_) {
-    if (!job.tethered) running.push_back({id, job.started, job.result.ended.note});
+    if (!job.tethered) running.push_back({id, job.started, job.result.ended.note, job.result.ended.slot});
   }
   return running;
 }

@@ -5,6 +5,7 @@
 
 #include "base/round_robin.hpp"
 #include "keeper/launch/process_supervisor.hpp"
+#include "keeper/lines.hpp"
 #include "keeper/output/output_reader.hpp"
 #include "keeper/results.hpp"
 #include "keeper/streams.hpp"
@@ -13,7 +14,7 @@ namespace bulkhead::keeper {
 
 // The jobs that have not ended: each a process tree, and whatever carries its output.
 //
-// Processes are made one at a time, and pools take turns. Signals and stops wait for their pool's turn too, and for
+// Pools take turns to start their jobs. Signals and stops wait for their pool's turn too, and for
 // their job's first process.
 class Jobs {
  public:
@@ -21,9 +22,15 @@ class Jobs {
     HeldResult result;
     RequestId request = 0;  // That of its launch, if the present daemon sent it.
     bool tethered = false;
+    bool can_wait = false;  // Its batch has a line that will last for a while.
   };
 
-  Jobs(event::Loop& loop, isolation::Spawner::Parts spawner, std::function<void(End)> on_end);
+  struct Callbacks {
+    std::function<void(End)> on_end;
+    std::function<void(JobId)> on_returned;
+  };
+
+  Jobs(event::Loop& loop, isolation::Spawner::Parts spawner, Callbacks callbacks);
 
   void set_pool_cgroups(isolation::PoolCgroups pool_cgroups);
 
@@ -31,6 +38,7 @@ class Jobs {
   void launch(Launch order, const os::SharedFds& fds, RequestId request);
   void command(const Signal& signal) { enqueue(signal.id, signal); }
   void command(const Stop& stop) { enqueue(stop.id, stop); }
+  void recall(JobId id);
   void stop_all(const Ending& ending);
   void lose_daemon();
 
@@ -42,6 +50,7 @@ class Jobs {
   // Returns the work of sampling, which reads many files and belongs on another thread.
   [[nodiscard]] std::function<Measured()> prepare_measurement(bool all);
 
+  void retire_spawners() { supervisor_.retire_spawners(); }
   void finish_chores() { supervisor_.finish_chores(); }
 
   // No launch, signal or stop is waiting. Only then does `save` miss nothing.
@@ -68,7 +77,7 @@ class Jobs {
     std::string cgroup;
     bool tethered = false;
     std::unique_ptr<Unstarted> unstarted;  // Until its first process exists, or never will.
-    bool is_moving_in = false;
+    bool is_starting = false;              // A spawner has been asked for it, or it is being moved in.
     std::vector<Command> commands;
     std::unique_ptr<Alarm> commands_due;
     std::optional<Handle> tree;
@@ -76,6 +85,9 @@ class Jobs {
     std::optional<std::string> writer_failure;
     std::shared_ptr<Capture> capture;
     std::shared_ptr<OutputReader> reader;
+    std::optional<JobId> batch;
+
+    [[nodiscard]] bool is_in_line() const { return batch && !result.ended.slot; }
   };
 
   void start_next();
@@ -84,9 +96,14 @@ class Jobs {
   Result<> start_process(Job& job);
   Result<> move_in(Job& job);
   void note_start(Job& job, Handle tree);
-  ProcessSupervisor::OnStart after_fork(Job& job, os::SharedFds in_flight, std::function<void(Handle)> on_success);
+  ProcessSupervisor::OnStart after_fork(Job& job, std::function<void(Handle)> on_success);
   void give_up(Job& job, const Ending& ending);
   void read_output(Job& job, std::shared_ptr<Capture> capture);
+
+  // jobs_ahead.cpp
+  void return_line(JobId batch);
+  void return_all_lines();
+  Job* pass_slot_on(Job& job);
 
   void enqueue(JobId id, Command command);
   void obey_commands(Job& job);
@@ -97,14 +114,15 @@ class Jobs {
   void take_output(Job& job);
 
   event::Loop& loop_;
-  std::function<void(End)> on_end_;
+  Callbacks callbacks_;
   std::map<JobId, Job> jobs_;
   ProcessSupervisor supervisor_;
   std::size_t bytes_of_notes_ = 0;
   std::unordered_map<Handle, JobId> owners_;
 
-  RoundRobin<JobId> turns_;       // By cgroup. A job that was stopped meanwhile is skipped.
-  const Job* forking_ = nullptr;  // Until the loop has taken up what came of its fork.
+  Lines lines_;
+  RoundRobin<JobId> turns_;  // By cgroup. A job that was stopped meanwhile is skipped.
+  Instant paused_until_;
   event::Timer turn_timer_;
 
   std::map<std::string, std::shared_ptr<OutputReader>> readers_;  // By their CPUs.

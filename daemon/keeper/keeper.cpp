@@ -18,8 +18,12 @@ namespace {
 
 constexpr Duration kDaemonPatience = 30s;
 constexpr Duration kSettlePeriod = 2ms;
-constexpr Capabilities kCapabilities{
-    .answers = true, .enclosures = true, .renew_while_busy = true, .in_place = true, .append_output = true};
+constexpr Capabilities kCapabilities{.answers = true,
+                                     .enclosures = true,
+                                     .renew_while_busy = true,
+                                     .in_place = true,
+                                     .append_output = true,
+                                     .lines = true};
 
 }  // namespace
 
@@ -28,7 +32,8 @@ Keeper::Keeper(Parts parts)
       spawned_(parts.spawned),
       lock_(std::move(parts.lock)),
       handover_file_(state_dir_),
-      jobs_(loop_, std::move(parts.spawner), [this](Jobs::End end) { on_ended(std::move(end)); }),
+      jobs_(loop_, std::move(parts.spawner),
+            {[this](Jobs::End end) { on_ended(std::move(end)); }, [this](JobId id) { send(Returned{id}); }}),
       cgroups_(
           loop_, std::move(parts.tree), [this](const Withdrawn& withdrawn) { send(withdrawn); },
           [this](isolation::Tree::Applied applied) { on_caught_up(std::move(applied)); }),
@@ -149,13 +154,18 @@ std::function<void(Report)> Keeper::answer_later() {
 void Keeper::on_ended(Jobs::End end) {
   Ended& ended = end.result.ended;
   std::string note = std::exchange(ended.note, {});
-  send(ended, end.request, end.result.files);
+  if (end.can_wait && daemon_) {
+    daemon_->send_soon(encode_report({ended, end.request, heard_}));
+  } else {
+    send(ended, end.request, end.result.files);
+  }
   ended.note = std::move(note);
   if (!end.tethered) results_.hold(std::move(end.result));
   quit_if_done();
 }
 
 void Keeper::obey(Configure& order, const os::SharedFds& /*fds*/) {
+  jobs_.retire_spawners();
   cgroups_.apply(order.layout, [this, answer = answer_later(), spare = order.layout.spare_cpus](auto applied) {
     if (!applied) return answer(Configured{.error = applied.error().message});
     jobs_.set_pool_cgroups(std::move(applied->pool_cgroups));
@@ -180,6 +190,8 @@ void Keeper::obey(Launch& order, const os::SharedFds& fds) {
 void Keeper::reserve_handover() {
   handover_file_.reserve(jobs_.size() + results_.all().size(), jobs_.bytes_of_notes() + results_.bytes_of_notes());
 }
+
+void Keeper::obey(Recall& order, const os::SharedFds& /*fds*/) { jobs_.recall(order.id); }
 
 void Keeper::obey(Acknowledge& order, const os::SharedFds& /*fds*/) {
   for (const JobId id : order.ids) results_.drop(id);

@@ -56,6 +56,7 @@ class Keeper {
   void obey(Launch& order, const os::SharedFds& fds);
   void obey(Signal& order, const os::SharedFds& /*fds*/) { jobs_.command(order); }
   void obey(Stop& order, const os::SharedFds& /*fds*/) { jobs_.command(order); }
+  void obey(Recall& order, const os::SharedFds& fds);
   void obey(Acknowledge& order, const os::SharedFds& fds);
   void obey(Identify& order, const os::SharedFds& /*fds*/) { send(Identified{jobs_.job_of(order.pid)}, heard_); }
   void obey(Measure& order, const os::SharedFds& fds);

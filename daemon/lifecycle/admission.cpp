@@ -87,6 +87,7 @@ Job* Admission::admit(Request& request, Offer& offer, std::vector<policy::Job*> 
   Job& job = core_.jobs.make();
   job.is_detached = offer.launch != nullptr;
   job.executor = offer.executor;
+  job.may_go_ahead = offer.may_go_ahead;
   job.record = std::move(offer.record);
   job.record.id = *id;
   job.arrived = core_.now.instant;

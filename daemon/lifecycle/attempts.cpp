@@ -65,6 +65,27 @@ void Attempts::count(Job& job, int change) {
 }
 
 void Attempts::start(Job& job) {
+  note_start(job);
+  proceed(job);
+}
+
+// Its streams stay ready until it begins, since it may come back.
+void Attempts::hand_ahead(Job& job) {
+  const Streams streams = job.life->streams;
+  job.life.edit().started = core_.now.wall;
+  launch(job, nullptr);
+  job.life.edit().streams = streams;
+}
+
+void Attempts::on(const Began& event) {
+  Job* job = core_.jobs.find(event.job);
+  if (job == nullptr || job->phase != policy::Phase::ahead) return;
+  if (job->life->streams == Streams::ready_once) job->life.edit().streams = Streams::on_demand;
+  policy::Scheduler::take_over(*job, event.slot, core_.now.instant);
+  note_start(*job);
+}
+
+void Attempts::note_start(Job& job) {
   Life& life = job.life.edit();
   if (job.progress->attempts == 1 && !job.progress->in_fallback) {
     life.started = core_.now.wall;
@@ -72,7 +93,6 @@ void Attempts::start(Job& job) {
     if (job.record.batch != 0) job.record.submitted = core_.now.wall - job.progress->waited;
   }
   core_.notify(JobStarted{&job});
-  proceed(job);
 }
 
 void Attempts::proceed(Job& job) {
@@ -169,7 +189,7 @@ void Attempts::drop(Job& job, std::optional<Ending> ending) {
 }
 
 void Attempts::stop(Job& job, const Ending& ending) {
-  if (!job.is_started()) return;  // An earlier effect has ended it.
+  if (!job.is_under_way()) return;  // An earlier effect has ended it.
   if (job.in<Held>()) return end_lease(job, ending);
   auto* launched = job.edit<Launched>();
   if (launched == nullptr) return drop(job, ending);
@@ -196,6 +216,7 @@ void Attempts::on(Exited event) {
   // The store has its outcome, but only the keeper its output.
   if (job->in<Ended>() && job->life->is_unclaimed) job->life.edit().output = event.output;
   if (!job->in<Launched>()) return;
+  if (job->phase == policy::Phase::ahead) return drop(*job, std::move(event.ending));
   take_figures(*job, event);
   set_state(*job, Queued());
   core_.scheduler.ended(*job, std::move(event.ending), core_.now.instant);

@@ -12,6 +12,7 @@ class Attempts {
 
   // From the scheduler.
   void start(Job& job);
+  void hand_ahead(Job& job);
   void stop(Job& job, const Ending& ending);
   void back_off(Job& job);
 
@@ -20,6 +21,7 @@ class Attempts {
   void on(const StreamsCame& event);
   void on(const ReturnLease& event);
   void on(Exited event);
+  void on(const Began& event);
   void on(const Declined& event);
   void on(const NotLaunched& event);
   void on(KeeperReady event);
@@ -40,6 +42,7 @@ class Attempts {
 
  private:
   void count(Job& job, int change);
+  void note_start(Job& job);
   void launch(Job& job, std::shared_ptr<const Program> stored);
   void grant_lease(Job& job);
   void end_lease(Job& job, Ending ending);

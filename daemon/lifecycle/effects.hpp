@@ -61,6 +61,11 @@ struct Stop {
   Ending ending;
 };
 
+// Answered by NotLaunched, unless the item has begun.
+struct Recall {
+  JobId job = 0;
+};
+
 struct SendSignal {
   JobId job = 0;
   int signal = 0;
@@ -85,7 +90,7 @@ struct ForgetLease {
   JobId job = 0;
 };
 
-using ExecutorEffect = std::variant<Launch, Stop, SendSignal, Acknowledge, Unclaimed, NoteLease, ForgetLease>;
+using ExecutorEffect = std::variant<Launch, Stop, Recall, SendSignal, Acknowledge, Unclaimed, NoteLease, ForgetLease>;
 
 // For a request.
 

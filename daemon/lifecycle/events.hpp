@@ -59,6 +59,7 @@ struct Offer {
   Streams streams = Streams::ready;
   std::uint64_t index = 0;
   int client = 0;
+  bool may_go_ahead = false;
 };
 
 // In place of an Offer: takes over an earlier daemon's lease.
@@ -151,6 +152,12 @@ struct Exited {
   Duration ran{};
   Output output = {};
   std::optional<unsigned> launch = {};  // Which of the job's launches it was, if that may not be the latest.
+};
+
+// An item that was handed over ahead has started. It follows the end of the one whose slot it has, in the same round.
+struct Began {
+  JobId job = 0;
+  unsigned slot = 0;
 };
 
 // In place of a launch, or of passing streams. The job ends so, or with no ending as its last attempt did.
@@ -264,8 +271,8 @@ struct Shutdown {
 
 using Event =
     std::variant<Open, Nest, OpenBatch, Offer, ResumeLease, ReturnLease, Watch, Seal, Signal, GiveUp, Close, Cancel,
-                 CallOff, SetPriority, ReportTokens, StreamsCame, Delivered, Disclaim, Exited, Declined, NotLaunched,
-                 KeeperReady, HoldLaunches, StoreChanged, Inserted, StartCommitted, StopSaved, Recorded, Synced,
-                 RestoreKept, RestoreStored, RestoreLease, Configure, Control, SetLostCpus, Sampled, Shutdown>;
+                 CallOff, SetPriority, ReportTokens, StreamsCame, Delivered, Disclaim, Exited, Began, Declined,
+                 NotLaunched, KeeperReady, HoldLaunches, StoreChanged, Inserted, StartCommitted, StopSaved, Recorded,
+                 Synced, RestoreKept, RestoreStored, RestoreLease, Configure, Control, SetLostCpus, Sampled, Shutdown>;
 
 }  // namespace bulkhead::lifecycle

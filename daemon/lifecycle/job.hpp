@@ -5,7 +5,7 @@
 //      │               └────────────────────┘             │
 //      └───────────── a retry, or a start that did not happen
 //
-// A lease is Held in place of Launched.
+// A lease is Held in place of Launched. An item that is handed over ahead goes from Queued to Launched without a slot.
 #pragma once
 
 #include <variant>

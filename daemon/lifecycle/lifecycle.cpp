@@ -41,6 +41,8 @@ void Lifecycle::follow_scheduler() {
   const Overloaded follow{
       [this](policy::Start& start) { attempts_.start(from(*start.job)); },
       [this](policy::Stop& stop) { attempts_.stop(from(*stop.job), stop.ending); },
+      [this](policy::HandAhead& ahead) { attempts_.hand_ahead(from(*ahead.job)); },
+      [this](policy::Recall& recall) { core_.to_executor(Recall{recall.job->id()}); },
       [this](policy::BackOff& back_off) { attempts_.back_off(from(*back_off.job)); },
       [this](policy::Finished& finished) {
         Job& job = from(*finished.job);

@@ -21,6 +21,16 @@ struct Stop {
   Ending ending;
 };
 
+// Launch the item without a slot. Answer with `take_over`, or with `unstart` or `drop` if nothing ran.
+struct HandAhead {
+  Job* job = nullptr;
+};
+
+// Get it back if it has not started, and then answer as for HandAhead.
+struct Recall {
+  Job* job = nullptr;
+};
+
 // The job failed, and will be tried again.
 struct BackOff {
   Job* job = nullptr;
@@ -91,8 +101,9 @@ struct Emptied {
   bool is_removed = false;
 };
 
-using Effect = std::variant<Start, Stop, BackOff, Finished, LeftBehind, Watched, Untied, Release, WaitRefused,
-                            TellJobserver, Rejected, PoolChanged, CircuitChanged, SheddingChanged, Emptied>;
+using Effect =
+    std::variant<Start, Stop, HandAhead, Recall, BackOff, Finished, LeftBehind, Watched, Untied, Release, WaitRefused,
+                 TellJobserver, Rejected, PoolChanged, CircuitChanged, SheddingChanged, Emptied>;
 using Effects = std::deque<Effect>;
 
 }  // namespace bulkhead::policy

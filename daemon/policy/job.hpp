@@ -15,6 +15,7 @@ struct Job;
 
 enum class Phase : unsigned char {
   backlog,    // An item that its batch's share does not yet admit.
+  ahead,      // Such an item, which the keeper has and may start in the slot of another. See ahead.cpp.
   blocked,    // It comes after jobs that are unfinished.
   ready,      // It wants a slot.
   parked,     // It is detached, and its start cannot be stored now.
@@ -93,6 +94,7 @@ struct Job {
   bool is_overdue : 1 = false;     // It has timed out, and keeps its slot because it goes on.
   bool is_stopped : 1 = false;     // By its caller, as with Ctrl-Z.
   bool has_lent : 1 = false;       // It waits for other jobs, and does not count as active.
+  bool may_go_ahead : 1 = false;   // An item that needs nothing more from its caller.
   // Its caller has cancelled or interrupted it. It gets no retry or fallback, and the breaker ignores its failure.
   bool is_unwanted : 1 = false;
 
@@ -102,6 +104,7 @@ struct Job {
   [[nodiscard]] bool is_lease() const { return executor == Executor::caller; }
   [[nodiscard]] bool is_needed() const { return ties->needers > 0; }
   [[nodiscard]] bool is_started() const { return phase == Phase::running || phase == Phase::fallback; }
+  [[nodiscard]] bool is_under_way() const { return is_started() || phase == Phase::ahead; }
   [[nodiscard]] bool is_finished() const { return phase == Phase::finished; }
 };
 
@@ -128,6 +131,9 @@ struct Batch {
   JobSet backlog;
   JobSet awaited;  // Those of the backlog that a job other than the batch's parent needs.
   JobSet admitted;
+  JobSet ahead;
+  bool is_recalling = false;
+  unsigned quick_successes = 0;  // In a row.
   std::uint64_t done = 0;
   unsigned running = 0;
   std::optional<Instant> begun;

@@ -14,6 +14,7 @@ void Pool::touch() { agenda_.add(*this); }
 void Pool::configure(const PoolSpec& spec) {
   spec_ = spec;
   breaker.configure(spec.breaker);
+  for (Wait* wait : batches_ahead) wait->batch->quick_successes = 0;  // Its items have the old limits.
   for (Job* tail : tails_) set_expiry(*tail);
   touch();
 }
@@ -38,6 +39,7 @@ void Pool::enter(Job& job, Phase phase, Instant since) {
       leases_ += job.is_lease() ? 1 : 0;
       holdings_.add(job);
       break;
+    case Phase::ahead: ++ahead_; break;
     case Phase::fallback: ++fallbacks_; break;
     default: break;
   }
@@ -68,6 +70,7 @@ void Pool::leave(Job& job) {
       if (job.is_probe) breaker.probe_withdrawn();
       job.has_lent = job.is_probe = false;
       break;
+    case Phase::ahead: --ahead_; break;
     case Phase::fallback: --fallbacks_; break;
     default: break;
   }
@@ -88,6 +91,11 @@ void Pool::join_batch(Job& job) {
     chores.hungry_batches.insert(job.owner);
     return;
   }
+  if (job.phase == Phase::ahead) {
+    batch->ahead.insert(&job);
+    batches_ahead.insert(job.owner);
+    return;
+  }
   batch->admitted.insert(&job);
   if (job.phase != Phase::running) return;
   ++batch->running;
@@ -101,6 +109,10 @@ void Pool::leave_batch(Job& job) {
   batch->awaited.erase(&job);
   batch->admitted.erase(&job);
   if (job.phase == Phase::running) --batch->running;
+  if (batch->ahead.erase(&job) == 0 || !batch->ahead.empty()) return;
+  batch->is_recalling = false;
+  batches_ahead.erase(job.owner);
+  chores.hungry_batches.insert(job.owner);
 }
 
 void Pool::open_batch(Wait& wait) {
@@ -114,6 +126,7 @@ void Pool::close_batch(Wait& wait) {
   if (!wait.batch->begun) give_up_place(*wait.batch);
   batches.erase(&wait);
   chores.hungry_batches.erase(&wait);
+  chores.quick_batches.erase(&wait);
   touch();
 }
 
@@ -230,6 +243,8 @@ void Pool::change_needers(Job& job, int change) {
 
 void Pool::set_stopped(Job& job, bool is_stopped) {
   job.is_stopped = is_stopped;
+  if (Batch* batch = batch_of(job)) batch->quick_successes = 0;
+  touch();
   if (!is_stopped && job.phase == Phase::suspended) move(job, Phase::ready, job.since);
 }
 

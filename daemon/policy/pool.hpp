@@ -45,6 +45,7 @@ class Pool {
   // What events have left for later steps, so that no chain of consequences runs down the stack or holds up the loop.
   struct Chores {
     WaitSet hungry_batches;                // They may have room for more items.
+    WaitSet quick_batches;                 // They may hand more items ahead.
     JobSet changed_needs;                  // They have yet to pass that on to the jobs that they come after.
     std::map<Job*, Ending, ById> to_stop;  // Started jobs of a wait that has been called off.
     std::deque<Job*> to_release;           // Finished jobs that still have watchers or dependents.
@@ -118,6 +119,7 @@ class Pool {
 
   [[nodiscard]] unsigned active() const { return active_; }
   [[nodiscard]] unsigned waiting() const { return static_cast<unsigned>(running_.size()) - active_; }
+  [[nodiscard]] unsigned ahead() const { return ahead_; }
   [[nodiscard]] unsigned fallbacks() const { return fallbacks_; }
   [[nodiscard]] bool runs_only_leases() const { return leases_ == running_.size(); }
   [[nodiscard]] bool is_hung() const { return overdue_leases_ >= concurrency(); }
@@ -156,6 +158,7 @@ class Pool {
   Standing standing;
   Recent successes;  // How long they ran.
   WaitSet batches;
+  WaitSet batches_ahead;  // Those that have items ahead.
   Chores chores;
   Circuit announced_circuit = Circuit::closed;
   bool has_announced_empty = false;
@@ -188,6 +191,7 @@ class Pool {
   std::list<Job*> resuming_;  // Jobs whose last reply is held for a slot, the oldest first.
 
   unsigned active_ = 0;
+  unsigned ahead_ = 0;
   unsigned leases_ = 0;
   unsigned overdue_leases_ = 0;
   unsigned fallbacks_ = 0;

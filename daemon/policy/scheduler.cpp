@@ -168,6 +168,7 @@ void Scheduler::ended(Job& job, Ending ending, Instant now) {
   if (!job.record.terms.replayable && ending.status == exit_status::kSignalBase + SIGPIPE) job.is_unwanted = true;
   Job* parent = job.is_lease() && job.owner != nullptr ? job.owner->parent : nullptr;
   if (parent != nullptr && !parent->ties->has_seen_a_lease_end) give_up_parents_place(*parent);
+  note_pace(job, ending, now);
   if (ending.outcome == Outcome::succeeded) job.pool->successes.add(now - job.since);
   const bool has_been_counted = job.is_overdue && job.is_lease();
   if (!has_been_counted) tell_breaker(job, ending, now);
@@ -198,16 +199,16 @@ void Scheduler::fall_back(Job& job, Ending ending, Instant now) {
 }
 
 void Scheduler::unstart(Job& job) {
-  INVARIANT(job.phase == Phase::running && !job.is_unwanted);
+  INVARIANT((job.phase == Phase::running || job.phase == Phase::ahead) && !job.is_unwanted);
   end_waits_of(job, job.since);
   --job.progress.edit().attempts;
-  job.pool->move(job, Phase::ready, job.arrived);
+  job.pool->move(job, job.phase == Phase::ahead ? Phase::backlog : Phase::ready, job.arrived);
 }
 
 void Scheduler::drop(Job& job, std::optional<Ending> ending, Instant now) {
-  INVARIANT(job.is_started());
+  INVARIANT(job.is_under_way());
   end_waits_of(job, now);
-  if (job.phase == Phase::running) --job.progress.edit().attempts;
+  if (job.phase != Phase::fallback) --job.progress.edit().attempts;
   if (!ending) ending = job.progress->previous.value_or(Ending::decided(Outcome::cancelled, "cancelled"));
   finish(job, std::move(*ending), std::nullopt, now);
 }
@@ -215,7 +216,7 @@ void Scheduler::drop(Job& job, std::optional<Ending> ending, Instant now) {
 void Scheduler::cancel(Job& job, const Ending& ending, Instant now) {
   if (job.is_finished()) return;
   job.is_unwanted = true;
-  if (!job.is_started()) return finish(job, ending, std::nullopt, now);
+  if (!job.is_under_way()) return finish(job, ending, std::nullopt, now);
   effects_.emplace_back(Stop{&job, ending});
 }
 

@@ -33,6 +33,9 @@ class Scheduler {
   // Gives a job whose owner has gone a new one, and its deadline again.
   [[nodiscard]] std::optional<Refusal> adopt(Wait& wait, Job& job);
 
+  // An item that was ahead has started, in the slot of one that has just ended.
+  static void take_over(Job& item, unsigned slot_number, Instant now);
+
   // The attempt of a started job is over.
   void ended(Job& job, Ending ending, Instant now);
 
@@ -82,6 +85,11 @@ class Scheduler {
   // overdue.cpp: limits on running jobs that cannot, or need not, be ended.
   static void limit_run(Job& job);
   void become_overdue(Job& job, Instant now);
+
+  // ahead.cpp: items that the keeper has before their turn.
+  static void note_pace(const Job& job, const Ending& ending, Instant now);
+  bool hand_ahead(Pool& pool);
+  bool recall(Pool& pool);
 
   // steps.cpp: what a pool does with its turn. Each step concerns one job.
   void serve_pools(Instant now);

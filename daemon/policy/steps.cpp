@@ -73,7 +73,8 @@ bool Scheduler::work(Pool& pool, Instant now) {
 // A free slot is handed out last, when all that may want it has come forward.
 bool Scheduler::step(Pool& pool, Instant now) {
   return stop_next(pool, effects_) || ring_alarm(pool, now) || release_next(pool, now) || pass_need_on(pool) ||
-         unpark(pools_, pool) || refill(pool, now) || dispatch(pool, now) || recall_token(pool, effects_);
+         unpark(pools_, pool) || refill(pool, now) || dispatch(pool, now) || recall(pool) || hand_ahead(pool) ||
+         recall_token(pool, effects_);
 }
 
 bool Scheduler::ring_alarm(Pool& pool, Instant now) {
@@ -140,7 +141,9 @@ bool Scheduler::refill(Pool& pool, Instant now) {
   const bool is_probing = pool.breaker.circuit() == Circuit::half_open;
   const bool waits_for_siblings = rejection && !batch.admitted.empty() && (is_probing || !is_answered);
   const bool has_room = batch.admitted.size() < pool.share_of(batch.terms) && !waits_for_siblings;
-  if (batch.awaited.empty() && (batch.backlog.empty() || !has_room)) {
+  // Those that are ahead go first, once they are back.
+  if (!batch.ahead.empty() || (batch.awaited.empty() && (batch.backlog.empty() || !has_room))) {
+    if (batch.quick_successes > 0) pool.chores.quick_batches.insert(&wait);
     hungry.erase(hungry.begin());
     return true;
   }
@@ -167,7 +170,8 @@ bool Scheduler::refill(Pool& pool, Instant now) {
 }
 
 bool Scheduler::dispatch(Pool& pool, Instant now) {
-  if (!pool.has_free_slot()) return false;
+  // The keeper does not know of lending, and could pass on a slot that has been lent.
+  if (!pool.has_free_slot() || (pool.ahead() > 0 && pool.waiting() > 0)) return false;
   if (pool.has_jobs_to_resume()) {
     if (!pool.can_resume_next()) return false;
     waits_.release_held(pool.resume_next());

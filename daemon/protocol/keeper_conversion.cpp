@@ -229,6 +229,8 @@ struct Mover {
     move(model.client, wire.client);
     move(model.append_output, wire.append_output);
     move(model.setuid, wire.setuid);
+    move(model.batch, wire.batch);
+    move(model.slot, wire.slot);
   }
 
   static void move(Signal& model, schema::Signal& wire) {
@@ -243,6 +245,10 @@ struct Mover {
   }
 
   static void move(Acknowledge& model, schema::Acknowledge& wire) { move(model.ids, wire.ids); }
+
+  static void move(Recall& model, schema::Recall& wire) { move(model.id, wire.id); }
+
+  static void move(Returned& model, schema::Returned& wire) { move(model.id, wire.id); }
 
   static void move(Identify& model, schema::Identify& wire) { move(model.pid, wire.pid); }
 
@@ -273,12 +279,15 @@ struct Mover {
     move(model.note, wire.note);
     move(model.stdout_enclosed, wire.stdout_enclosed);
     move(model.stderr_enclosed, wire.stderr_enclosed);
+    move(model.slot, wire.slot);
+    move(model.successor, wire.successor);
   }
 
   static void move(Running& model, schema::Running& wire) {
     move(model.id, wire.id);
     move(model.started, wire.started);
     move(model.note, wire.note);
+    move(model.slot, wire.slot);
   }
 
   static void move(Lineage& model, schema::Lineage& wire) {
@@ -292,6 +301,7 @@ struct Mover {
     move(model.renew_while_busy, wire.renew_while_busy);
     move(model.in_place, wire.in_place);
     move(model.append_output, wire.append_output);
+    move(model.lines, wire.lines);
   }
 
   static void move(Welcome& model, schema::Welcome& wire) {

@@ -58,6 +58,12 @@ struct Launch {
   std::optional<int> client;             // With `in_place`, the pid of the process's parent.
   bool append_output = false;            // The user's file is neither emptied nor renamed.
   bool setuid = false;                   // It gains from setuid programs.
+
+  // An item without a slot is handed over ahead. It waits in its batch's line, and starts in the slot of the next item
+  // that succeeds. Any other end of an item returns the whole line, as does a signal for one in it. A line does not
+  // outlast its daemon.
+  std::optional<JobId> batch = {};
+  std::optional<unsigned> slot = {};
 };
 
 struct Signal {
@@ -69,6 +75,11 @@ struct Stop {
   JobId id = 0;
   Ending ending;
   bool at_once = false;  // Without the grace.
+};
+
+// For an item that was handed over ahead. It is answered by `Returned`, unless the item has left its line.
+struct Recall {
+  JobId id = 0;
 };
 
 struct Acknowledge {
@@ -90,7 +101,8 @@ struct Shutdown {};
 // Become the program that is now installed, or else stay. Either way the link drops, and a new welcome follows.
 struct Renew {};
 
-using KeeperRequest = std::variant<Configure, Launch, Signal, Stop, Acknowledge, Identify, Measure, Shutdown, Renew>;
+using KeeperRequest =
+    std::variant<Configure, Launch, Signal, Stop, Acknowledge, Identify, Measure, Shutdown, Renew, Recall>;
 
 // A process tree is gone. The keeper holds this until it is acknowledged, unless the launch was tethered.
 struct Ended {
@@ -104,12 +116,20 @@ struct Ended {
   std::string note;              // Only in a welcome.
   bool stdout_enclosed = false;  // It is a sealed file among the message's descriptors, which the link maps.
   bool stderr_enclosed = false;
+  std::optional<unsigned> slot = {};    // Of an item that has had one,
+  std::optional<JobId> successor = {};  // and the item that has it now.
+};
+
+// An item that was handed over ahead has not run, and is forgotten.
+struct Returned {
+  JobId id = 0;
 };
 
 struct Running {
   JobId id = 0;
   Instant started;
   std::string note;
+  std::optional<unsigned> slot = {};
 };
 
 // Keepers of one lineage have each handed all their results to the next. So a launch that was meant for this lineage,
@@ -127,6 +147,7 @@ struct Capabilities {
   bool renew_while_busy = false;
   bool in_place = false;
   bool append_output = false;
+  bool lines = false;
 };
 
 // The first message to each daemon. By then the keeper has read all that the last one sent. A launch that waits for its
@@ -179,7 +200,8 @@ struct Refused {
   std::string cause;
 };
 
-using Report = std::variant<Welcome, Configured, Ended, Identified, Measured, Withdrawn, Enforced, Leaving, Refused>;
+using Report =
+    std::variant<Welcome, Configured, Ended, Identified, Measured, Withdrawn, Enforced, Leaving, Refused, Returned>;
 
 // They rise from 1 on each connection. 0 is none.
 using RequestId = std::uint64_t;

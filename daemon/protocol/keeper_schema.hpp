@@ -149,9 +149,11 @@ struct Launch {
   std::optional<int> client;
   std::optional<bool> append_output;
   std::optional<bool> setuid;
+  std::optional<Number> batch;
+  std::optional<unsigned> slot;
   BULKHEAD_FIELDS(id, compartment, argv, surroundings, timeout, kill_grace, linger, stdio, cwd_passed, input,
                   output_path, output_limit, keep_earlier_output, measure_memory, tethered, note, enclosures, client,
-                  append_output, setuid)
+                  append_output, setuid, batch, slot)
 };
 
 struct Signal {
@@ -197,8 +199,14 @@ struct Renew {
   BULKHEAD_FIELDS()
 };
 
+struct Recall {
+  static constexpr std::string_view kName = "recall";
+  Number id = 0;
+  BULKHEAD_FIELDS(id)
+};
+
 // In the order of keeper::KeeperRequest.
-using Request = std::variant<Configure, Launch, Signal, Stop, Acknowledge, Identify, Measure, Shutdown, Renew>;
+using Request = std::variant<Configure, Launch, Signal, Stop, Acknowledge, Identify, Measure, Shutdown, Renew, Recall>;
 
 struct Leftovers {
   unsigned count = 0;
@@ -228,14 +236,18 @@ struct Ended {
   std::string note;
   bool stdout_enclosed = false;
   bool stderr_enclosed = false;
-  BULKHEAD_FIELDS(id, ending, usage, started, ran, stdout, stderr, note, stdout_enclosed, stderr_enclosed)
+  std::optional<unsigned> slot;
+  std::optional<Number> successor;
+  BULKHEAD_FIELDS(id, ending, usage, started, ran, stdout, stderr, note, stdout_enclosed, stderr_enclosed, slot,
+                  successor)
 };
 
 struct Running {
   Number id = 0;
   Instant started;
   std::string note;
-  BULKHEAD_FIELDS(id, started, note)
+  std::optional<unsigned> slot;
+  BULKHEAD_FIELDS(id, started, note, slot)
 };
 
 struct Lineage {
@@ -250,7 +262,8 @@ struct Capabilities {
   bool renew_while_busy = false;
   std::optional<bool> in_place;
   std::optional<bool> append_output;
-  BULKHEAD_FIELDS(answers, enclosures, renew_while_busy, in_place, append_output)
+  std::optional<bool> lines;
+  BULKHEAD_FIELDS(answers, enclosures, renew_while_busy, in_place, append_output, lines)
 };
 
 struct Welcome {
@@ -381,8 +394,15 @@ struct Refused {
   BULKHEAD_FIELDS(cause)
 };
 
+struct Returned {
+  static constexpr std::string_view kName = "returned";
+  Number id = 0;
+  BULKHEAD_FIELDS(id)
+};
+
 // In the order of keeper::Report.
-using Report = std::variant<Welcome, Configured, Ended, Identified, Measured, Withdrawn, Enforced, Leaving, Refused>;
+using Report =
+    std::variant<Welcome, Configured, Ended, Identified, Measured, Withdrawn, Enforced, Leaving, Refused, Returned>;
 
 // What a keeper that stops leaves on disk for the next.
 struct Handover {

@@ -110,6 +110,7 @@ void Daemon::connect_keeper() {
   keeper_.start({
       .on_welcome = [this] { on_welcome(); },
       .on_ended = [this](keeper::Ended ended) { processes_.take_result(std::move(ended)); },
+      .on_returned = [this](JobId job) { dispatcher_.tell(lifecycle::NotLaunched{job}); },
       .on_withdrawn =
           [this](const keeper::Withdrawn& withdrawn) {
             reloader_.take_withdrawals(withdrawn.withdrawals);

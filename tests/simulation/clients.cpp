@@ -90,6 +90,7 @@ void Clients::offer(Client& client, const lifecycle::History& history) {
     if (client.method == Method::submit) offer.launch = std::make_shared<Program>();
     if (client.calls()) offer.executor = lifecycle::Executor::worker;
     if (client.passes_streams) offer.streams = lifecycle::Streams::on_demand;
+    offer.may_go_ahead = client.is_quick && !client.is_resent;
     offer.index = work;
     daemon_->tell(std::move(offer));
     is_offered = true;

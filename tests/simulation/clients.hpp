@@ -21,6 +21,7 @@ class Clients {
     bool is_call_many = false;  // A batch on workers.
     std::optional<Deadline> deadline = {};
     SharedClaim claim = {};
+    bool is_quick = false;
 
     [[nodiscard]] bool calls() const { return method == Method::call || is_call_many; }
   };

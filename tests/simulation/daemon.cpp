@@ -23,7 +23,7 @@ void Daemon::tell(lifecycle::Event event) {
 }
 
 Keeper::Welcome Daemon::connect_keeper() {
-  return around_.keeper.connect([this](lifecycle::Exited exited) { tell(std::move(exited)); });
+  return around_.keeper.connect([this](lifecycle::Event event) { tell(std::move(event)); });
 }
 
 void Daemon::start(lifecycle::Configure configuration, const std::map<std::string, PoolSpec>& known) {
@@ -45,7 +45,8 @@ void Daemon::lose_keeper() {
   for (const lifecycle::RequestId request : std::exchange(flushing_, {})) tell(lifecycle::Synced{request});
   around_.time.after(around_.time.latency(), while_alive([this] {
                        if (around_.keeper.is_connected()) return;
-                       lifecycle::KeeperReady ready = connect_keeper().ready;
+                       auto [kept, begun, ready] = connect_keeper();
+                       for (const lifecycle::Began& began : begun) tell(began);
                        ready.takes_launches = !is_stopping_;
                        // Workers do not outlive the link.
                        for (const auto& job : lifecycle_.jobs().all()) {
@@ -80,6 +81,7 @@ void Daemon::after_callback() {
   lifecycle_.end_round();
   order_.end_round();
   check_pools();
+  check_items_ahead();
   schedule();
 }
 
@@ -125,9 +127,17 @@ void Daemon::carry_out(const lifecycle::ExecutorEffect& effect) {
           [&](const lifecycle::Launch& launch) {
             const lifecycle::Job& job = *launch.job;
             expect(job.is_detached == (launch.stored != nullptr), "that a launch can be described");
-            keeper.launch({work_of(job.record), note_on(job), launch.timeout, job.is_fleeting()});
+            keeper.launch({work_of(job.record), note_on(job), launch.timeout, job.is_fleeting(),
+                           job.may_go_ahead && !job.progress->in_fallback});
+            if (job.phase == policy::Phase::ahead) ++around_.tally[Feat::hand_over];
+            recalled_.erase(job.id());
           },
           [&](const lifecycle::Stop& stop) { keeper.stop(stop.job->id(), stop.ending); },
+          [&](const lifecycle::Recall& recall) {
+            ++around_.tally[Feat::recall];
+            recalled_.insert(recall.job);
+            keeper.recall(recall.job);
+          },
           [&](const lifecycle::SendSignal& signal) { keeper.stop(signal.job, Ending::signalled(signal.signal)); },
           [&](const lifecycle::Acknowledge& acknowledge) {
             for (unsigned copies = !around_.is_calm && around_.time.one_in(10) ? around_.time.below(3) : 1; copies > 0;
@@ -175,6 +185,19 @@ void Daemon::check_alerts() {
   }
 }
 
+// An item is left with the keeper only while nothing could have another claim on the slot that it will take.
+void Daemon::check_items_ahead() {
+  if (lifecycle_.has_backlog()) return;
+  for (const lifecycle::Job* item : lifecycle_.jobs().all()) {
+    if (item->phase != policy::Phase::ahead || recalled_.contains(item->id()) || item->is_unwanted) continue;
+    const policy::Pool& pool = *item->pool;
+    expect(pool.control.state != PoolState::paused, "that an item that is ahead yields to a pause");
+    expect(pool.breaker.circuit() == Circuit::closed, "that an item that is ahead yields to the breaker");
+    expect(pool.ready().empty(), "that an item that is ahead yields to another job's turn");
+    expect(pool.active() <= pool.concurrency(), "that an item that is ahead yields to a resize");
+  }
+}
+
 // What `status`, `alerts` and `why` would show.
 void Daemon::check_pools() {
   const policy::Pools& pools = lifecycle_.pools();
@@ -182,7 +205,7 @@ void Daemon::check_pools() {
     const policy::Job* first = pools.hold_on(pool) ? nullptr : pool.ready().next(pool.takes_roots());
     const bool could_start = first != nullptr && !policy::shortage_of(*first, policy::free_in(pool));
     const bool is_idle = pool.has_jobs_to_resume() ? pool.can_resume_next() : could_start;
-    expect(!is_idle || lifecycle_.has_backlog(), "2: no free slot is left idle");
+    expect(!is_idle || lifecycle_.has_backlog() || pool.ahead() > 0, "2: no free slot is left idle");
     for (const policy::Job* job : pool.unstarted()) {
       expect(lifecycle_.has_backlog() || due_at(*job) > around_.time.now(), "that nothing waits past its deadline");
     }

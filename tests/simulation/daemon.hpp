@@ -54,6 +54,7 @@ class Daemon : public std::enable_shared_from_this<Daemon> {
   void sync(lifecycle::RequestId request);
   void check_alerts();
   void check_pools();
+  void check_items_ahead();
   void schedule();
 
   const Surroundings& around_;
@@ -63,6 +64,7 @@ class Daemon : public std::enable_shared_from_this<Daemon> {
   std::set<std::pair<std::string, AlertKind>> alerts_;
   std::set<lifecycle::RequestId> flushing_;
   Instant wakes_at_ = kNever;
+  std::set<JobId> recalled_;
   bool has_news_ = false;
   bool will_resume_ = false;
   bool is_stopping_ = false;

@@ -10,7 +10,7 @@ void OrderCheck::end_round() {
 }
 
 void OrderCheck::started(const policy::Job& job) {
-  ready_.erase(job.id());
+  if (ready_.erase(job.id()) == 0 && job.may_go_ahead) return;  // It may have begun before its recall arrived.
   if (job.phase != policy::Phase::running) return;
   expect(job.since < due_at(job), "that nothing starts after its deadline");
   if (!job.progress->root) return;  // It may have passed jobs that could not start.

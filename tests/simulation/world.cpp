@@ -202,7 +202,8 @@ void World::add_work(Clients::Request& request, JobKind kind, const std::string&
             .retries = record.terms.retries,
             .is_detached = kind == JobKind::submit,
             .is_call = kind == JobKind::call,
-            .claim = *request.claim};
+            .claim = *request.claim,
+            .is_quick = request.is_quick};
   if (request.deadline) work.deadline = time_.wall() + request.deadline->length;
   if (work.is_detached && time_.one_in(4)) work.key = record.key = text("{}/{}", record.user, time_.below(2));
   for (const JobId id : request.jobs) {
@@ -242,7 +243,9 @@ void World::make_request(std::optional<JobId> parent, unsigned depth) {
     const JobKind kind = request.is_call_many ? JobKind::call : JobKind::batch;
     if (!request.is_call_many) request.claim = SharedClaim(claim);
     if (time_.one_in(2)) request.share = 1 + time_.below(3);
-    for (unsigned items = 1 + time_.below(5); items > 0; --items) add_work(request, kind, pool, depth);
+    request.is_quick = !request.is_call_many && !request.passes_streams && time_.one_in(3);
+    for (unsigned items = 1 + time_.below(request.is_quick ? 40 : 5); items > 0; --items)
+      add_work(request, kind, pool, depth);
   } else if (choice < 5) {
     request = {.method = Method::wait, .parent = parent};
     for (unsigned tries = 0; tries < 3; ++tries) {

@@ -56,7 +56,11 @@ std::optional<std::uint64_t> read_keyed(const std::string& path, std::string_vie
 }
 
 std::optional<Duration> read_cpu_time(const std::string& cgroup) {
-  const auto microseconds = read_keyed(cgroup + "/cpu.stat", "usage_usec");
+  return cpu_time_in(read_knob(cgroup + "/cpu.stat"));
+}
+
+std::optional<Duration> cpu_time_in(std::string_view cpu_stat) {
+  const auto microseconds = keyed_number(cpu_stat, "usage_usec");
   return microseconds ? std::optional(Duration(*microseconds)) : std::nullopt;
 }
 

@@ -22,6 +22,7 @@ std::optional<std::uint64_t> read_number(const std::string& path);
 std::optional<std::uint64_t> read_keyed(const std::string& path, std::string_view key);
 
 std::optional<Duration> read_cpu_time(const std::string& cgroup);
+std::optional<Duration> cpu_time_in(std::string_view cpu_stat);
 std::optional<Stall> read_stall(const std::string& path);
 CpuSet read_cpus(const std::string& path);
 CpuSet online_cpus();

@@ -93,6 +93,26 @@ std::optional<std::string> JobCgroup::legacy_memory() const {
   return memory_ && !memory_->v2 ? std::optional(memory_->path) : std::nullopt;
 }
 
+Result<os::SharedFd> JobCgroup::open_folder() const {
+  return files_ ? files_->folder : os::SharedFd(TRY(os::open_file(*path_, O_PATH | O_DIRECTORY)));
+}
+
+void JobCgroup::keep_files_open() {
+  if (files_ || !path_) return;
+  auto folder = open_folder();
+  auto events = os::open_file(*path_ + "/cgroup.events", O_RDONLY);
+  auto cpu_stat = os::open_file(*path_ + "/cpu.stat", O_RDONLY);
+  if (!folder || !events || !cpu_stat) return;
+  files_ = std::make_shared<const OpenFiles>(OpenFiles{std::move(*folder), std::move(*events), std::move(*cpu_stat)});
+}
+
+// Only its start, if the file is open.
+Result<std::string> JobCgroup::read(const char* name, os::Fd OpenFiles::*open_file) const {
+  std::array<char, 128> start{};
+  const ssize_t size = files_ ? ::pread(((*files_).*open_file).get(), start.data(), start.size(), 0) : -1;
+  return size > 0 ? std::string(start.data(), size) : os::read_file(text("{}/{}", *path_, name));
+}
+
 void JobCgroup::note_inherited_memory() {
   inherited_ = memory_->use();
   inherited_peak_ = memory_->peak().value_or(0);
@@ -101,7 +121,7 @@ void JobCgroup::note_inherited_memory() {
 bool JobCgroup::is_empty(pid_t leader) const {
   if (mark_) return false;  // Only a look at every process tells.
   if (!path_) return ::kill(-leader, 0) != 0 && errno == ESRCH;
-  const auto events = os::read_file(*path_ + "/cgroup.events");
+  const auto events = read("cgroup.events", &OpenFiles::events);
   return events ? events->starts_with("populated 0") : events.error().number == ENOENT;
 }
 
@@ -126,7 +146,7 @@ Limits JobCgroup::memory_limits() const {
 }
 
 std::optional<Duration> JobCgroup::take_cpu_time() {
-  const auto total = path_ ? read_cpu_time(*path_) : std::nullopt;
+  const auto total = path_ ? cpu_time_in(read("cpu.stat", &OpenFiles::cpu_stat).value_or("")) : std::nullopt;
   if (!total) return std::nullopt;
   return *total - std::exchange(cpu_time_, *total);
 }

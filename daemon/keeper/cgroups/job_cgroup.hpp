@@ -41,6 +41,11 @@ class JobCgroup {
   static std::optional<std::uint64_t> own_limit_in(const PoolCgroup& pool_cgroup);
   [[nodiscard]] std::optional<std::uint64_t> own_limit() const { return own_limit_; }
 
+  [[nodiscard]] Result<os::SharedFd> open_folder() const;
+
+  // For a slot that takes one job after another.
+  void keep_files_open();
+
   // Before a slot with its own memory takes another job: what it holds by now is not that job's.
   void note_inherited_memory();
 
@@ -63,6 +68,13 @@ class JobCgroup {
   void remove() const;
 
  private:
+  struct OpenFiles {
+    os::SharedFd folder;
+    os::Fd events;
+    os::Fd cpu_stat;
+  };
+
+  [[nodiscard]] Result<std::string> read(const char* name, os::Fd OpenFiles::*open_file) const;
   Result<> build(const PoolCgroup& pool_cgroup);
   [[nodiscard]] bool bears_mark(pid_t leader, pid_t process) const;
 
@@ -70,6 +82,7 @@ class JobCgroup {
   Instant made_ = clock_now();
   std::optional<std::string> path_;
   std::string name_;  // The path from the mount on.
+  std::shared_ptr<const OpenFiles> files_;
   std::optional<MemoryGroup> memory_;
   bool own_memory_ = false;
   std::optional<std::uint64_t> own_limit_;

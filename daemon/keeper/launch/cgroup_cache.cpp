@@ -17,6 +17,7 @@ Result<isolation::JobCgroup> CgroupCache::take(const isolation::PoolCgroup& pool
   }
   isolation::JobCgroup slot = std::move(empty.back());
   empty.pop_back();
+  slot.keep_files_open();
   return slot;
 }
 

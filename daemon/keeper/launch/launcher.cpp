@@ -10,7 +10,6 @@
 #include "base/text.hpp"
 #include "os/file.hpp"
 #include "os/process.hpp"
-#include "os/socket.hpp"
 
 namespace bulkhead::isolation {
 namespace {
@@ -61,30 +60,24 @@ std::string text_of(const SpawnSpec& order) {
   return all + Words{context.cwd, order.output_file}.joined + order.argv.joined + context.env.joined;
 }
 
-// It fits the socket's buffer, so this never waits for the child.
-Result<> send_plan(int socket, spawner::Plan plan, const SpawnSpec& order, const PoolCgroup& pool_cgroup,
-                   const JobCgroup& slot) {
-  const std::string text = text_of(order);
-  const os::Fd long_text = text.size() > spawner::kLongestInlineText ? TRY(os::memory_file(text)) : os::Fd();
+// By their kind. The pool's files stay open for as long as the tree that is planned holds its cgroup.
+Result<std::array<os::SharedFd, spawner::kMostPassed>> fds_for(const SpawnSpec& order, const PoolCgroup& pool_cgroup,
+                                                               const JobCgroup& slot) {
+  using namespace spawner;
+  const auto tasks_of = [&](Controller controller) {
+    const os::Fd& tasks = pool_cgroup.tasks[controller];
+    return tasks ? os::SharedFd::borrowed(tasks.get()) : os::SharedFd();
+  };
+  std::array<os::SharedFd, kMostPassed> fds{order.stdio[0], order.stdio[1], order.stdio[2], order.folder};
+  if (order.words) fds[kWords] = order.words->file;
+  if (slot.path()) fds[kLeaf] = TRY(slot.open_folder());
   const auto own_memory = slot.legacy_memory();
-  const os::Fd memory_tasks = own_memory ? TRY(os::open_file(*own_memory + "/tasks", O_WRONLY)) : os::Fd();
-
-  std::vector<int> fds{order.stdio[0], order.stdio[1],  order.stdio[2],
-                       order.folder,   long_text.get(), order.words ? order.words->fd : -1};
-  // Joining takes a lock that every launch needs. Once in its pool's cpu group, the child may wait long for a CPU, so
-  // that one comes last.
-  for (const Controller controller : {Controller::memory, Controller::pids, Controller::cpuset, Controller::cpu}) {
-    fds.push_back(
-        (controller == Controller::memory && own_memory ? memory_tasks : pool_cgroup.tasks[controller]).get());
-  }
-  for (unsigned kind = 0; kind < fds.size(); ++kind) plan.passed |= (fds[kind] >= 0 ? 1U : 0U) << kind;
-  std::erase(fds, -1);
-  plan.text_size = text.size();
-
-  std::string message(reinterpret_cast<const char*>(&plan), sizeof plan);
-  if (!long_text) message += text;
-  if (os::send_with_fds(socket, message, fds) < 0) return fail_errno("cannot pass on its descriptors");
-  return {};
+  fds[kMemoryTasks] =
+      own_memory ? os::SharedFd(TRY(os::open_file(*own_memory + "/tasks", O_WRONLY))) : tasks_of(Controller::memory);
+  fds[kPidsTasks] = tasks_of(Controller::pids);
+  fds[kCpusetTasks] = tasks_of(Controller::cpuset);
+  fds[kCpuTasks] = tasks_of(Controller::cpu);
+  return fds;
 }
 
 }  // namespace
@@ -92,7 +85,7 @@ Result<> send_plan(int socket, spawner::Plan plan, const SpawnSpec& order, const
 std::string SpawnSpec::program() const {
   if (!words) return argv.joined.substr(0, argv.joined.find('\0'));
   std::array<char, PATH_MAX> start{};
-  return ::pread(words->fd, start.data(), start.size() - 1, 0) > 0 ? start.data() : "";
+  return ::pread(words->file.get(), start.data(), start.size() - 1, 0) > 0 ? start.data() : "";
 }
 
 Launcher::Launcher() : inheritance_(own_inheritance()) {}
@@ -101,6 +94,7 @@ spawner::Plan Launcher::plan_for(const SpawnSpec& order, const PoolCgroup& pool_
   const ExecContext& context = order.context;
   const Identity& who = context.identity;
   spawner::Plan plan{
+      .wants_answer = order.is_awaited,
       .group_count = who.groups.size(),
       .argument_count = order.words ? order.words->arguments : order.argv.count(),
       .variable_count = order.words ? order.words->variables : context.env.count(),
@@ -116,7 +110,8 @@ spawner::Plan Launcher::plan_for(const SpawnSpec& order, const PoolCgroup& pool_
       .uid = who.uid,
       .gid = who.gid,
   };
-  if (struct stat status{}; order.words && ::fstat(order.words->fd, &status) == 0) plan.words_size = status.st_size;
+  if (struct stat status{}; order.words && ::fstat(order.words->file.get(), &status) == 0)
+    plan.words_size = status.st_size;
   add_limits(plan, context.limits, inheritance_.limits);
   add_deference(plan, context.deference, inheritance_.deference);
   return plan;
@@ -126,10 +121,21 @@ Result<Spawner::Fork> Launcher::prepare(const SpawnSpec& order, const PoolCgroup
                                         const JobCgroup& slot) const {
   const Uid own = inheritance_.identity.uid;
   if (own != 0 && order.context.identity.uid != own) return fail("only root can run jobs as other users");
-  auto [ours, theirs] = TRY(os::make_packet_pair());
-  TRY(send_plan(ours.get(), plan_for(order, pool_cgroup), order, pool_cgroup, slot));
-  os::Fd leaf = slot.path() ? TRY(os::open_file(*slot.path(), O_PATH | O_DIRECTORY)) : os::Fd();
-  return Spawner::Fork{.socket = std::move(theirs), .cgroup = std::move(leaf)};
+  const std::string text = text_of(order);
+  auto fds = TRY(fds_for(order, pool_cgroup, slot));
+  if (text.size() > spawner::kLongestInlineText) fds[spawner::kLongText] = os::SharedFd(TRY(os::memory_file(text)));
+
+  spawner::Plan plan = plan_for(order, pool_cgroup);
+  plan.text_size = text.size();
+  Spawner::Fork fork;
+  for (unsigned kind = 0; kind < fds.size(); ++kind) {
+    if (!fds[kind]) continue;
+    plan.passed |= 1U << kind;
+    fork.fds.push_back(fds[kind]);
+  }
+  fork.plan.assign(reinterpret_cast<const char*>(&plan), sizeof plan);
+  if (!fds[spawner::kLongText]) fork.plan += text;
+  return fork;
 }
 
 }  // namespace bulkhead::isolation

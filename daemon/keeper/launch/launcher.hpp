@@ -13,7 +13,7 @@ namespace bulkhead::isolation {
 
 // Arguments and environment in a sealed file, which the child maps. Megabytes of them cost the keeper nothing.
 struct WordsFile {
-  int fd = -1;
+  os::SharedFd file;
   std::size_t arguments = 0;
   std::size_t variables = 0;
 };
@@ -21,13 +21,14 @@ struct WordsFile {
 struct SpawnSpec {
   const Words& argv;  // Empty for a file writer, which copies its stdin to the end of `output_file` and execs nothing.
   const ExecContext& context;
-  std::array<int, 3> stdio;
-  int folder = -1;                      // Else `context.cwd`.
+  std::array<os::SharedFd, 3> stdio;
+  os::SharedFd folder = {};             // Else `context.cwd`.
   std::string_view output_file = {};    // It is created or emptied first, with the user's rights.
   bool keep_earlier_output = false;     // It is renamed before that.
   std::optional<WordsFile> words = {};  // In place of `argv` and `context.env`.
   bool append_output = false;           // The output file is not emptied.
   bool setuid = false;
+  bool is_awaited = true;  // Something must follow its start at once.
 
   // The first argument, for messages.
   [[nodiscard]] std::string program() const;

@@ -18,8 +18,7 @@ constexpr Duration kFirstInspection = 100us;
 constexpr Duration kSlowestInspection = 200ms;
 constexpr Duration kSlowestDeath = 5s;
 constexpr std::size_t kMostReapedInATurn = 8;
-constexpr std::size_t kMostStartingOnACpu = 8;
-constexpr Duration kSlowestStart = 100ms;  // A child that takes longer may be waiting for a file system, not for a CPU.
+constexpr std::size_t kMostStartingOnACpu = 4;
 constexpr std::uint64_t kMostUnreadReports = 64;  // Their pipe must not fill.
 
 Duration cpu_time_of(const rusage& usage) {
@@ -43,7 +42,7 @@ bool leader_has_exited(const ProcessTree& tree) {
 
 ProcessSupervisor::ProcessSupervisor(event::Loop& loop, isolation::Spawner::Parts spawner)
     : loop_(loop),
-      spawner_(loop, std::move(spawner)),
+      spawners_(loop, std::move(spawner)),
       child_watch_(loop, SIGCHLD, [this] { reap(); }),
       reap_timer_(loop, [this] { reap(); }) {}
 
@@ -67,7 +66,8 @@ Result<> ProcessSupervisor::launch(const Order& order, OnStart on_start, OnEnd o
   if (++launches_ % kMostUnreadReports == 0) take_reports();
   const std::shared_ptr<Tree> unborn = TRY(plan_tree(order, std::move(on_end)));
   const isolation::PoolCgroup& pool_cgroup = *unborn->pool_cgroup;
-  const auto done = [this, unborn, timeout = order.timeout, on_start = std::move(on_start)](Result<pid_t> leader) {
+  const auto done = [this, unborn, timeout = order.timeout, asked = clock_now(),
+                     on_start = std::move(on_start)](Result<pid_t> leader) {
     if (!leader) {
       cgroup_cache_.give_back(*unborn->pool_cgroup, std::move(unborn->slot), false);
       return on_start(Failure(leader.error()));
@@ -76,15 +76,14 @@ Result<> ProcessSupervisor::launch(const Order& order, OnStart on_start, OnEnd o
     Tree& tree = enrol(std::move(*unborn));
     note_leader(tree);
     follow_pool_cgroup(tree);
-    starting_[tree.pool()].emplace_back(tree.slot.number(), clock_now());
     if (has_reaping_backlog_) reaping_turns_.push_back(tree.pool(), tree.slot.number());
-    if (timeout) set_timeout(tree.slot.number(), *timeout);
+    if (timeout) set_timeout(tree.slot.number(), *timeout, asked);
     on_start(tree.slot.number());
   };
   const auto ask = [&]() -> Result<> {
     isolation::Spawner::Fork fork = TRY(launcher_.prepare(order.spawn, pool_cgroup, unborn->slot));
     fork.done = done;
-    return spawner_.fork(std::move(fork));
+    return spawners_.fork(order.pool, fork);
   };
   auto asked = ask();
   if (!asked) cgroup_cache_.give_back(pool_cgroup, std::move(unborn->slot), false);
@@ -92,18 +91,13 @@ Result<> ProcessSupervisor::launch(const Order& order, OnStart on_start, OnEnd o
 }
 
 bool ProcessSupervisor::is_behind(const std::string& pool) {
+  spawners_.notice_children();
+  return spawners_.starting_in(pool) >= kMostStartingOnACpu * cpus_of(pool);
+}
+
+unsigned ProcessSupervisor::cpus_of(const std::string& pool) const {
   const auto pool_cgroup = pool_cgroups_.find(pool);
-  if (pool_cgroup == pool_cgroups_.end()) return false;
-  const std::size_t most = kMostStartingOnACpu * std::max(pool_cgroup->second->spec.limits.cpus.size(), 1U);
-  auto& starting = starting_[pool];
-  if (starting.size() < most) return false;
-  take_reports();
-  const Instant long_ago = clock_now() - kSlowestStart;
-  std::erase_if(starting, [&](const auto& child) {
-    const auto tree = trees_.find(child.first);
-    return tree == trees_.end() || tree->second.has_reported || child.second < long_ago;
-  });
-  return starting.size() >= most;
+  return pool_cgroup == pool_cgroups_.end() ? 1 : std::max(pool_cgroup->second->spec.limits.cpus.size(), 1U);
 }
 
 ProcessTree& ProcessSupervisor::enrol(Tree tree) {
@@ -164,10 +158,10 @@ void ProcessSupervisor::stop(Handle handle, const Ending& ending, bool at_once) 
   tree.inspection->set_after(0s);
 }
 
-void ProcessSupervisor::set_timeout(Handle handle, Duration timeout) {
+void ProcessSupervisor::set_timeout(Handle handle, Duration timeout, Instant since) {
   Tree& tree = trees_.at(handle);
   tree.timeout = timeout;
-  if (tree.stage == Stage::running) tree.deadline->set_after(timeout);
+  if (tree.stage == Stage::running) tree.deadline->set(since + timeout);
 }
 
 void ProcessSupervisor::on_deadline(Tree& tree) {
@@ -200,8 +194,8 @@ void ProcessSupervisor::kill(Tree& tree) {
 }
 
 void ProcessSupervisor::take_reports() {
-  const std::vector<spawner::Report> reports = spawner_.reports();
-  spawner_.notice_child();
+  const std::vector<spawner::Report> reports = spawners_.reports();
+  spawners_.notice_children();
   for (const spawner::Report& report : reports) {
     const auto leader = leaders_.find(report.pid);
     if (leader == leaders_.end()) continue;
@@ -213,7 +207,6 @@ void ProcessSupervisor::take_reports() {
 
 // Reaping is cheap, and what follows from it is not. So that takes its pool's turn, unless there is nothing else.
 void ProcessSupervisor::reap() {
-  spawner_.replace_if_stopped();
   std::vector<Handle> stirred;
   std::size_t reaped = 0;
   for (; reaped < kMostReapedInATurn; ++reaped) {
@@ -260,7 +253,7 @@ void ProcessSupervisor::reap_by_turns(std::vector<Handle>& stirred) {
 
 // Returns the tree that the child belonged to.
 std::optional<ProcessSupervisor::Handle> ProcessSupervisor::reap_child(pid_t pid) {
-  spawner_.notice_child();
+  spawners_.notice_children();
   const auto leader = leaders_.find(pid);
   const bool is_leader = leader != leaders_.end() && !trees_.at(leader->second).wait_status;
   // Only until an orphan is reaped can its tree be told.
@@ -272,8 +265,8 @@ std::optional<ProcessSupervisor::Handle> ProcessSupervisor::reap_child(pid_t pid
     Tree& tree = trees_.at(*handle);
     tree.wait_status = status;
     reaped_cpu_time_[tree.pool()] += cpu_time_of(usage);
-  } else if (spawner_.has_pid(pid)) {
-    spawner_.on_reaped(describe(ending_for(status)));
+  } else if (!handle) {
+    spawners_.on_reaped(pid, describe(ending_for(status)));
   }
   return handle;
 }
@@ -360,10 +353,9 @@ void ProcessSupervisor::adopt(isolation::PoolCgroups pool_cgroups) {
   pool_cgroups_ = std::move(pool_cgroups);
   const auto tracking = pool_cgroups_.empty() ? std::nullopt : pool_cgroups_.begin()->second->tracking;
   cgroup_root_ = tracking ? std::optional(os::parent_of(tracking->name)) : std::nullopt;
-  spawner_.retire();
+  spawners_.retire();
   cgroup_cache_.keep_only(pool_cgroups_);
   std::erase_if(reaped_cpu_time_, [&](const auto& entry) { return !pool_cgroups_.contains(entry.first); });
-  std::erase_if(starting_, [&](const auto& entry) { return !pool_cgroups_.contains(entry.first); });
   std::erase_if(agendas_, [](const auto& entry) { return entry.second.use_count() == 1; });
   for (auto& [handle, tree] : trees_) follow_pool_cgroup(tree);
 }
@@ -382,13 +374,13 @@ void ProcessSupervisor::follow_pool_cgroup(Tree& tree) {
 }
 
 void ProcessSupervisor::finish_chores() {
-  spawner_.retire();
+  spawners_.retire();
   chores_.wait();
   cgroup_cache_.wait();
 }
 
 saved::Supervisor ProcessSupervisor::save() const {
-  const os::Pipe& reports = spawner_.report_pipe();
+  const os::Pipe& reports = spawners_.report_pipe();
   saved::Supervisor saved{{reports.read_end.get()}, {reports.write_end.get()}, cgroup_cache_.last_number()};
   for (const auto& [pool, used] : reaped_cpu_time_) saved.reaped_cpu_time.push_back({pool, used});
   return saved;
@@ -430,7 +422,7 @@ void ProcessSupervisor::restore(const saved::Supervisor& saved) {
 }
 
 std::optional<ProcessSupervisor::Handle> ProcessSupervisor::tree_of(pid_t pid) {
-  spawner_.notice_child();
+  spawners_.notice_children();
   if (!cgroup_root_) {
     if (const auto marked = marked_tree_of(pid)) return marked;
     const auto leader = leaders_.find(::getsid(pid));

@@ -9,6 +9,7 @@
 #include "keeper/launch/launcher.hpp"
 #include "keeper/launch/move_in.hpp"
 #include "keeper/launch/process_tree.hpp"
+#include "keeper/launch/spawners.hpp"
 
 namespace bulkhead::keeper {
 
@@ -34,7 +35,7 @@ class ProcessSupervisor {
 
   ProcessSupervisor(event::Loop& loop, isolation::Spawner::Parts spawner);
 
-  // One launch at a time. Unless it fails here, `on_start` is called later, in the midst of other work.
+  // Unless it fails here, `on_start` is called later, in the midst of other work.
   Result<> launch(const Order& order, OnStart on_start, OnEnd on_end);
 
   // For a process that its client has made. Any number may be under way. `on_start` is called from the loop.
@@ -43,12 +44,19 @@ class ProcessSupervisor {
   // Whether the pool's CPUs have yet to bring its latest children as far as exec. More would start no sooner, and a
   // crowd of them, waiting for a CPU with the kernel's locks in their hands, stalls the jobs of other pools.
   [[nodiscard]] bool is_behind(const std::string& pool);
+  [[nodiscard]] unsigned cpus_of(const std::string& pool) const;
+
+  // Calls `on_start` for the children that exist by now.
+  void notice_children() { spawners_.notice_children(); }
+
+  // Before a reload, which may remove the cgroups that they live in.
+  void retire_spawners() { spawners_.retire(); }
 
   void signal(Handle handle, int signal);
 
   // SIGTERM now and SIGKILL after the grace. The tree ends with `ending`, unless its work was done already.
   void stop(Handle handle, const Ending& ending, bool at_once);
-  void set_timeout(Handle handle, Duration timeout);
+  void set_timeout(Handle handle, Duration timeout, Instant since = clock_now());
 
   // After a reload: forgets the slots of cgroups that are gone, and moves jobs that only affinity confines.
   void adopt(isolation::PoolCgroups pool_cgroups);
@@ -61,7 +69,7 @@ class ProcessSupervisor {
   // Of reaped children. It is all that is known of a cgroup without cgroups.
   [[nodiscard]] Duration reaped_cpu_time(const std::string& cgroup) { return reaped_cpu_time_[cgroup]; }
 
-  // Returns when the slots that are being killed or removed are dealt with. It also ends the spawner.
+  // Returns when the slots that are being killed or removed are dealt with. It also ends the spawners.
   void finish_chores();
 
   [[nodiscard]] saved::Supervisor save() const;
@@ -96,14 +104,13 @@ class ProcessSupervisor {
   [[nodiscard]] Ending ending_of(const Tree& tree) const;
 
   event::Loop& loop_;
-  isolation::Spawner spawner_;
+  isolation::Spawners spawners_;
   isolation::Launcher launcher_;
   std::uint64_t launches_ = 0;
   isolation::PoolCgroups pool_cgroups_;
   std::map<std::string, std::shared_ptr<Agenda>> agendas_;
   std::unordered_map<Handle, Tree> trees_;
   std::unordered_map<pid_t, Handle> leaders_;
-  std::map<std::string, std::vector<std::pair<Handle, Instant>>> starting_;  // By pool. Some may have reported since.
   bool has_reaping_backlog_ = false;  // More children have exited than one turn reaps.
   RoundRobin<Handle> reaping_turns_;
   std::optional<std::string> cgroup_root_;

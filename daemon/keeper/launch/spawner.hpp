@@ -1,10 +1,7 @@
-// The keeper's end of bulkhead-spawner, which makes its children. spawner/plan.hpp describes the two.
-//
-// Nothing here waits for the spawner. One that dies or does not answer is replaced, and its successor is asked.
+// The keeper's end of one bulkhead-spawner. spawner/plan.hpp describes the two.
 #pragma once
 
 #include <optional>
-#include <vector>
 
 #include "event/loop.hpp"
 #include "keeper/spawner/plan.hpp"
@@ -22,59 +19,54 @@ class Spawner {
   };
 
   struct Fork {
-    // It is destroyed last. So if it holds the descriptors of the plan, closing the socket never closes them for good.
-    std::function<void(Result<pid_t>)> done;
-    os::Fd socket;  // The child reads its plan from it.
-    os::Fd cgroup;  // Without it, the child is made in ours.
+    std::string plan;
+    os::SharedFds fds;
+    std::function<void(Result<pid_t>)> done = {};
+    Duration patience = 1s;  // It doubles with each spawner that is killed over it, for hosts that are that slow.
+    unsigned deaths = 0;     // Of spawners that were asked for it, and that we did not kill.
   };
 
   // The calling process must block every signal and ignore none.
-  Spawner(event::Loop& loop, Parts parts);
+  static Result<std::unique_ptr<Spawner>> start(event::Loop& loop, const Parts& parts);
+
+  Spawner(event::Loop& loop, pid_t pid, os::Fd requests, std::shared_ptr<spawner::Board> board);
   Spawner(const Spawner&) = delete;
   Spawner& operator=(const Spawner&) = delete;
-  ~Spawner();
+  ~Spawner();  // Kills it. It is reaped like any orphan.
 
-  // One fork at a time. Unless this fails, `done` is called later.
-  Result<> fork(Fork fork);
+  // It must not be busy. Unless this fails, `done` is called later.
+  Result<> ask(const Fork& fork);
 
-  // Completes the fork if its child exists. Call it before looking up a pid: a child may be quicker than the answer.
+  // Completes the fork if its child exists.
   void notice_child();
 
-  // What children have reported since the last call.
-  [[nodiscard]] std::vector<spawner::Report> reports() const;
-  [[nodiscard]] const os::Pipe& report_pipe() const { return parts_.reports; }
+  // Only when it is dead is it certain that it will make no child, so another is asked no sooner.
+  void kill_if_silent();
 
-  [[nodiscard]] bool has_pid(pid_t pid) const { return process_ && pid == process_->pid; }
-  void replace_if_stopped();
-  void on_reaped(const std::string& how_it_ended);
+  // Once it has been reaped: the fork that it has not made, unless there is none.
+  std::optional<Fork> take_unmade_fork(const std::string& how_it_ended);
 
-  // The next fork starts another, which has the cgroup and the CPUs that we have by then.
-  void retire();
+  [[nodiscard]] pid_t pid() const { return pid_; }
+  [[nodiscard]] Instant asked() const { return asked_; }
+  [[nodiscard]] bool is_forking() const { return fork_.has_value(); }
+
+  // Its child may have yet to exec.
+  [[nodiscard]] bool is_busy() const { return fork_ || was_killed_ || board_->requests_done != requests_sent_; }
 
  private:
-  struct Process {
-    pid_t pid = 0;
-    os::Fd requests;
-    std::shared_ptr<volatile pid_t> last_child;
-    std::unique_ptr<event::Watch> watch;
-    bool is_retired = false;  // It goes when its fork is done.
-    bool was_killed = false;
-  };
-
-  Result<> start();
-  Result<> ask();
   void read_answers();
-  void check_patience();
   void complete(Result<pid_t> child);
+  void kill(const std::string& why);
 
-  event::Loop& loop_;
-  Parts parts_;
-  std::optional<Process> process_;
-  std::optional<Fork> fork_;
-  unsigned deaths_ = 0;  // Of spawners that were asked for this fork.
+  pid_t pid_;
+  std::optional<Fork> fork_;  // It outlasts the socket, whose end must not close a user's descriptors for good.
+  os::Fd requests_;
+  std::shared_ptr<spawner::Board> board_;
+  std::optional<event::Watch> watch_;
+  unsigned requests_sent_ = 0;
   Instant asked_;
-  Duration patience_{};
-  event::Timer patience_timer_;
+  bool was_killed_ = false;
+  bool is_reaped_ = false;
 };
 
 }  // namespace bulkhead::isolation

@@ -12,7 +12,7 @@ namespace bulkhead::keeper {
 namespace {
 
 Result<os::SharedFd> file_of_words(const isolation::SpawnSpec& spawn) {
-  if (spawn.words) return os::SharedFd::foreign(os::Fd(::fcntl(spawn.words->fd, F_DUPFD_CLOEXEC, 0)), nullptr);
+  if (spawn.words) return spawn.words->file;
   return os::SharedFd(TRY(os::make_sealed_file({spawn.argv.joined, spawn.context.env.joined})));
 }
 

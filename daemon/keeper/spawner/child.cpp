@@ -9,7 +9,6 @@
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -22,48 +21,29 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <span>
 #include <utility>
 
 #include "keeper/spawner/obstacle.hpp"
-#include "keeper/spawner/plan.hpp"
 
 namespace bulkhead::spawner {
 namespace {
 
 constexpr int kGaveUp = 126;
-constexpr std::size_t kMostInlineWords = 500;
-
-struct Message {
-  std::array<char*, kMostInlineWords> words{};
-  Plan plan;
-  std::array<char, kLongestInlineText> text{};
-};
 
 struct Child {
-  int socket = -1;
-  int cgroup = -1;
-  Message& message;
-  const Plan& plan = message.plan;
-  std::array<int, kMostPassed> fds{};
-  char* text = message.text.data();
+  Request& request;
+  bool is_in_pool = false;
+  const Plan& plan = request.plan;
+  const std::array<int, kMostPassed>& fds = request.fds;
+  char* text = request.text.data();
   const char* folder = nullptr;
   const char* output_file = nullptr;
-  char** argv = message.words.data();
+  char** argv = request.words.data();
   char** env = nullptr;
 };
 
 // Each step returns whether it succeeded, and leaves the cause in errno.
-
-bool receive_plan(Child& child) {
-  std::array<int, kMostPassed> passed{};
-  const std::span space(reinterpret_cast<char*>(&child.message.plan), sizeof(Plan) + kLongestInlineText);
-  const ssize_t size = receive(child.socket, space, passed);
-
-  for (unsigned kind = 0, next = 0; kind < kMostPassed; ++kind) {
-    child.fds[kind] = (child.plan.passed >> kind & 1U) != 0 ? passed[next++] : -1;
-  }
-  return size > 0;
-}
 
 template <class T>
 bool map(T*& memory, std::size_t count, int file) {
@@ -74,7 +54,7 @@ bool map(T*& memory, std::size_t count, int file) {
 
 bool find_words(Child& child) {
   const Plan& plan = child.plan;
-  const std::size_t words = plan.argument_count + plan.variable_count + 2;
+  const std::size_t words = child.request.word_count();
   if (child.fds[kLongText] >= 0 && !map(child.text, plan.text_size, child.fds[kLongText])) return false;
   if (words > kMostInlineWords && !map(child.argv, words, -1)) return false;
 
@@ -95,22 +75,33 @@ bool set_stdio(Child& child) {
 
 bool start_session(Child& /*child*/) { return ::setsid() >= 0; }
 
-bool join_cgroups(Child& child) {
-  const auto join = [](int file) { return ::write(file, "0", 1) == 1; };
-  if (child.cgroup >= 0 && !join(::openat(child.cgroup, "cgroup.procs", O_WRONLY | O_CLOEXEC))) return false;
-  return std::all_of(&child.fds[kFirstCgroup], child.fds.end(), [&](int tasks) { return tasks < 0 || join(tasks); });
+bool join(int tasks) { return tasks < 0 || ::write(tasks, "0", 1) == 1; }
+
+bool join_own_cgroups(Child& child) {
+  if (const int leaf = child.fds[kLeaf]; leaf >= 0) {
+    const int members = ::openat(leaf, "cgroup.procs", O_WRONLY | O_CLOEXEC);
+    if (members < 0 || !join(members)) return false;
+  }
+  return join(child.fds[kMemoryTasks]) && join(child.fds[kPidsTasks]);
+}
+
+// Joining takes a lock that every launch needs. Once in its pool's cpu group, a process may wait long for a CPU, so
+// that one comes last.
+bool join_cpu_groups(Child& child) {
+  return child.is_in_pool || (join(child.fds[kCpusetTasks]) && join(child.fds[kCpuTasks]));
 }
 
 // Before it joins a v1 cpuset, which would move it while it holds a lock that every launch needs.
 bool move_to_cpus(Child& child) {
+  if (child.is_in_pool && child.plan.has_cpuset) return true;
   return ::sched_setaffinity(0, sizeof child.plan.cpus, child.plan.cpus.data()) == 0 || child.plan.has_cpuset;
 }
 
 // So that the job follows its cpuset through a reload. Widening is safe: the cpuset still caps it.
 bool widen_affinity(Child& child) {
-  std::array<cpu_set_t, 8>& cpus = child.message.plan.cpus;
-  std::memset(cpus.data(), 0xff, sizeof cpus);
-  return !child.plan.has_cpuset || ::sched_setaffinity(0, sizeof cpus, cpus.data()) == 0;
+  decltype(Plan::cpus) all;
+  std::memset(all.data(), 0xff, sizeof all);
+  return !child.plan.has_cpuset || ::sched_setaffinity(0, sizeof all, all.data()) == 0;
 }
 
 // With root's rights, this also sets the lowest score to which the job can return.
@@ -165,10 +156,11 @@ bool drop_capabilities(Child& child) {
   return !child.plan.change_user || child.plan.uid == 0 || ::syscall(SYS_capset, &header, none.data()) == 0;
 }
 
-// Until it execs, this process holds descriptors that its user must not get at. The signal comes after the change of
-// user, which would clear it.
+// Until it execs, this process has descriptors and memory that its user must not get at. The signal comes after the
+// change of user, which would clear it.
 bool give_up_privileges(Child& child) {
-  return ::prctl(PR_SET_DUMPABLE, 0) == 0 && (child.plan.setuid || ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0) &&
+  return (!child.plan.change_user || ::prctl(PR_SET_DUMPABLE, 0) == 0) &&
+         (child.plan.setuid || ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0) &&
          ::prctl(PR_SET_PDEATHSIG, SIGKILL) == 0;
 }
 
@@ -227,9 +219,9 @@ struct Step {
 
 // Nothing that the user named is touched before the process has only the user's rights.
 constexpr auto kSteps = std::to_array<Step>({
-    {Stage::session, start_session},    {Stage::plan, receive_plan},
-    {Stage::plan, find_words},          {Stage::stdio, set_stdio},
-    {Stage::affinity, move_to_cpus},    {Stage::cgroup, join_cgroups},
+    {Stage::session, start_session},    {Stage::plan, find_words},
+    {Stage::stdio, set_stdio},          {Stage::affinity, move_to_cpus},
+    {Stage::cgroup, join_own_cgroups},  {Stage::cgroup, join_cpu_groups},
     {Stage::affinity, widen_affinity},  {Stage::limits, set_oom_score},
     {Stage::limits, set_priorities},    {Stage::limits, set_limits},
     {Stage::keyring, join_own_keyring}, {Stage::user, change_user},
@@ -263,27 +255,20 @@ void send(const Report& report) { [[maybe_unused]] const ssize_t written = ::wri
 
 }  // namespace
 
-ssize_t receive(int socket, std::span<char> bytes, std::span<int> fds) {
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(kMostPassed * sizeof(int))> control{};
-  iovec data{bytes.data(), bytes.size()};
-  msghdr header{.msg_iov = &data, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
-  const ssize_t size = ::recvmsg(socket, &header, MSG_CMSG_CLOEXEC);
-  if (const cmsghdr* rights = size > 0 ? CMSG_FIRSTHDR(&header) : nullptr) {
-    std::memcpy(fds.data(), CMSG_DATA(rights), std::min(rights->cmsg_len - CMSG_LEN(0), fds.size_bytes()));
-  }
-  if ((header.msg_flags & MSG_CTRUNC) == 0) return size;
-  errno = EMFILE;
-  return -1;
+bool enter_pool(Request& request) {
+  Child spawner{request};
+  // Under v2 the spawner has no cpuset to keep it to the pool's CPUs.
+  return move_to_cpus(spawner) && join_cpu_groups(spawner) &&
+         (request.fds[kCpusetTasks] < 0 || widen_affinity(spawner));
 }
 
-void become_job(int socket, int cgroup) {
-  static constinit Message message{};
-  Child child{socket, cgroup, message};
+void become_job(Request& request, bool is_in_pool) {
+  Child child{request, is_in_pool};
   for (const Step& step : kSteps) {
     if (!step.run(child)) give_up(step.stage);
   }
   send({::getpid(), 0, Stage::exec});
-  if (child.plan.argument_count == 0) be_file_writer(message.text);
+  if (child.plan.argument_count == 0) be_file_writer(request.text);
   ::environ = child.env;  // So that the search uses the job's PATH.
   ::execvp(child.argv[0], child.argv);
   give_up(Stage::exec, child.argv[0]);

@@ -1,9 +1,9 @@
 // How the keeper has a process made.
 //
 // A fork costs in proportion to its parent's memory and descriptors, and leaves the child a copy of both. So the keeper
-// has a tiny program fork for it, with CLONE_PARENT: the child is the keeper's own. The spawner gets only a cgroup and
-// one end of a socket. Over that the child hears from the keeper what it is to become, so that no user's descriptors or
-// secrets pass through the spawner.
+// has tiny programs fork for it, with CLONE_PARENT: the child is the keeper's own. Each spawner serves one pool, and
+// moves to that pool's CPUs and v1 groups, which its children then need not join. It lends the child its memory until
+// exec, as vfork does, so a child that blocks holds up that one spawner.
 //
 // The keeper holds the spawner's program open from its own start, so these layouts may change between releases.
 // Report may not: a child that was made before an upgrade writes it to the keeper after the upgrade.
@@ -14,19 +14,23 @@
 #include <sys/types.h>
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <optional>
 
 namespace bulkhead::spawner {
 
-// The spawner's descriptors. A request is one byte with the child's socket and, if there is one, its cgroup. The answer
-// is an int: 0 or an errno.
+// The spawner's descriptors. A request is a plan, and its answer is an int: 0 or an errno.
 constexpr int kRequests = 0;
 constexpr int kReports = 3;
+constexpr int kBoard = 4;
 
-// A file of one pid_t, which both map. The kernel writes each child's pid there before the child runs, so the keeper
-// knows its child even if the spawner stops or dies before it answers.
-constexpr int kLastChild = 4;
+// A file that keeper and spawner both map, so that a launch need not wake the keeper.
+struct Board {
+  // The kernel writes it before the child runs, so the keeper knows its child even if the spawner stops or dies.
+  std::atomic<pid_t> last_child;
+  std::atomic<unsigned> requests_done;
+};
 
 // The descriptors that come with a plan, in this order. The first three always do.
 enum Passed : unsigned {
@@ -36,8 +40,12 @@ enum Passed : unsigned {
   kFolder,
   kLongText,
   kWords,
-  kFirstCgroup,
-  kMostPassed = kFirstCgroup + 4
+  kLeaf,  // The v2 cgroup. Those that follow are `tasks` files of v1.
+  kMemoryTasks,
+  kPidsTasks,
+  kCpusetTasks,
+  kCpuTasks,
+  kMostPassed
 };
 
 // The text follows the plan, unless it is longer than this and comes in a memory file.
@@ -51,7 +59,8 @@ struct Plan {
     rlimit value{};
   };
 
-  unsigned passed = 0;  // A bit for each kind of descriptor. The cgroups are v1 `tasks` files.
+  unsigned passed = 0;        // A bit for each kind of descriptor.
+  bool wants_answer = false;  // Even if there is no error.
   std::size_t text_size = 0;
   std::size_t words_size = 0;
   std::size_t group_count = 0;

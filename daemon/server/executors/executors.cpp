@@ -36,6 +36,7 @@ void Executors::carry_out(const lifecycle::ExecutorEffect& effect) {
                                                    Ending::decided(Outcome::not_started, launched.error().message)});
                  },
                  [this](const lifecycle::Stop& one) { stop(one); },
+                 [this](const lifecycle::Recall& one) { processes_.send(one.job, keeper::Recall{one.job}); },
                  [this](const lifecycle::SendSignal& one) {
                    processes_.send(one.job, keeper::Signal{one.job, one.signal});
                  },

@@ -145,6 +145,7 @@ void KeeperLink::take_report(keeper::Report& report, keeper::RequestId request) 
                    answer(configuring_, request, std::move(configured.report));
                  },
                  [&](keeper::Ended& ended) { take_result(std::move(ended)); },
+                 [&](keeper::Returned& returned) { callbacks_.on_returned(returned.id); },
                  [&](keeper::Identified& identified) { answer(identifying_, request, identified.id); },
                  [&](keeper::Measured& measured) { answer(measuring_, request, std::move(measured)); },
                  [&](keeper::Withdrawn& withdrawn) {

@@ -13,6 +13,7 @@ std::optional<JobId> job_of(const keeper::KeeperRequest& request) {
   if (const auto* launch = std::get_if<keeper::Launch>(&request)) return launch->id;
   if (const auto* signal = std::get_if<keeper::Signal>(&request)) return signal->id;
   if (const auto* stop = std::get_if<keeper::Stop>(&request)) return stop->id;
+  if (const auto* recall = std::get_if<keeper::Recall>(&request)) return recall->id;
   return std::nullopt;
 }
 

@@ -49,7 +49,7 @@ Result<keeper::Launch> complete(Draft draft) {
 void tell_holding(Words& env, const lifecycle::Job& job, const PoolSpec& pool) {
   const Holding& holding = job.progress->holding;
   if (!job.progress->in_fallback) {
-    env.add(text("BULKHEAD_SLOT={}", holding.number));
+    if (job.phase != policy::Phase::ahead) env.add(text("BULKHEAD_SLOT={}", holding.number));
     env.add(text("BULKHEAD_SLOTS={}", holding.slots));
   }
   for (const JobClaim::Use& use : job.claim().uses) {
@@ -84,7 +84,10 @@ std::map<JobId, lifecycle::KeptJob> kept_jobs(const keeper::Welcome& welcome) {
   const auto add = [&](JobId id, const std::string& note, Instant since) {
     if (auto unpacked = store::unpack_note(note)) kept[id] = {std::move(*unpacked), since};
   };
-  for (const keeper::Running& running : welcome.running) add(running.id, running.note, running.started);
+  for (const keeper::Running& running : welcome.running) {
+    add(running.id, running.note, running.started);
+    if (running.slot && kept.contains(running.id)) kept[running.id].note.progress.holding.number = *running.slot;
+  }
   for (const keeper::Ended& ended : welcome.ended) add(ended.id, ended.note, clock_now());
   return kept;
 }
@@ -116,6 +119,10 @@ void ProcessExecutor::launch(const lifecycle::Launch& effect, const PoolSpec& po
       .setuid = pool.setuid && command.program->context.may_gain_privileges,
   };
   tell_holding(launch.context.env, job, pool);
+  if (job.may_go_ahead && !job.progress->in_fallback && keeper_.welcome().capabilities.lines) {
+    launch.batch = job.record.batch;
+    if (job.phase != policy::Phase::ahead) launch.slot = job.progress->holding.number;
+  }
   if (job.progress->in_fallback) become_fallback(launch, pool, *job.progress->previous);
   if (command.folder) command.fds.push_back(std::move(command.folder));
   if (command.input_pipe) {
@@ -155,14 +162,22 @@ void ProcessExecutor::send(JobId job, keeper::KeeperRequest request) {
   entry->second.behind.push_back(std::move(request));
 }
 
-void ProcessExecutor::take_result(keeper::Ended ended) { inbox_.tell(as_event(std::move(ended))); }
+void ProcessExecutor::take_result(keeper::Ended ended) {
+  const lifecycle::Began successor{ended.successor.value_or(0), ended.slot.value_or(0)};
+  inbox_.tell(as_event(std::move(ended)));
+  if (successor.job != 0) inbox_.tell(successor);
+}
 
 void ProcessExecutor::go_on(bool takes_launches) {
   preparing_.clear();  // They were meant for the last keeper, and the lifecycle learns now that it never had them.
   keeper::Welcome welcome = keeper_.go_on();
   lifecycle::KeeperReady ready{welcome.lineage.id, welcome.lineage.since, {}, {}, takes_launches};
-  for (const keeper::Running& running : welcome.running) ready.running.push_back(running.id);
+  for (const keeper::Running& running : welcome.running) {
+    if (running.slot) inbox_.tell(lifecycle::Began{running.id, *running.slot});
+    ready.running.push_back(running.id);
+  }
   for (keeper::Ended& ended : welcome.ended) {
+    if (ended.slot) inbox_.tell(lifecycle::Began{ended.id, *ended.slot});
     const auto note = store::unpack_note(ended.note);
     ready.ended.push_back(as_event(std::move(ended)));
     ready.ended.back().launch = note ? note->progress.launches() : 0;

@@ -54,7 +54,7 @@ void Batch::announce_window() {
       pool != nullptr ? pool->share_of({.share = terms_.share, .claim = setup_.spec.record.terms.claim}) : share_;
   if (share == share_) return;
   share_ = share;
-  window_ = share + std::min(share + 24, kMostReadAhead);
+  window_ = share + std::min(share + 44, kMostReadAhead);
   call_->stream(api::Batch::Out{.batch = batch_, .window = window_, .jobs = share, .spool = spool_});
 }
 
@@ -157,9 +157,17 @@ void Batch::offer_next(const lifecycle::History* history) {
   }
   // Captured output needs no descriptors, but room, which is asked for in the same way.
   offer.streams = task.stdio.empty() ? lifecycle::Streams::on_demand : lifecycle::Streams::ready_once;
+  offer.may_go_ahead = may_go_ahead(task);
   offer.index = index;
   offer.client = caller().pid;
   if (!is_sealed_) tell(std::move(offer));
+}
+
+// The keeper adds a variable to such an item, which it cannot do to words that come in a file.
+bool Batch::may_go_ahead(const Task& task) const {
+  if (task.stdio.empty() || makes_calls() || terms_.command->uses_slot()) return false;
+  const std::size_t size = terms_.command->cost_of(task.word.view()) + setup_.spec.program->context.env.joined.size();
+  return services_.keeper.capabilities.lines && size <= kMostBytesOnALoop / 2;
 }
 
 void Batch::await_reader() {
@@ -221,9 +229,12 @@ Result<Command> Batch::command_for(const lifecycle::Job& job) {
 
   Task& task = tasks_.at(job.life->index);
   if (makes_calls()) return fallback_for_call(caller(), job, task.word);
-  // We keep no copy that we can ask for again: a pipe's reader sees its end only when all writers have closed it.
-  Command command = make_command(std::exchange(task.stdio, {}));
-  if (!command.fds.empty()) command.fds.emplace(command.fds.begin(), TRY(os::open_dev_null()));
+  Command command = make_command(task.stdio);
+  // We keep no copy that we can ask for again: a pipe's reader sees its end only when all writers have closed it. An
+  // item that is ahead may come back unused, and its caller learns of its end from its result.
+  if (job.phase != policy::Phase::ahead) task.stdio.clear();
+  if (!command.fds.empty() && !no_input_) no_input_ = os::SharedFd(TRY(os::open_dev_null()));
+  if (!command.fds.empty()) command.fds.insert(command.fds.begin(), no_input_);
   give_slot(task);
   command.item = {terms_.command, task.word, job.life->index + 1, task.slot.value_or(0)};
   return command;

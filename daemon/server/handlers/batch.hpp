@@ -69,6 +69,7 @@ class Batch : public Session {
   void give_slot(Task& task);
   [[nodiscard]] bool makes_calls() const { return !terms_.command; }
   [[nodiscard]] bool has_item_tokens() const { return !setup_.spec.token.empty() && !makes_calls(); }
+  [[nodiscard]] bool may_go_ahead(const Task& task) const;
   [[nodiscard]] bool may_have_run() const;
   [[nodiscard]] bool has_unclaimed_jobs() const;
   [[nodiscard]] bool is_reader_behind() const;
@@ -81,6 +82,7 @@ class Batch : public Session {
   std::uint64_t next_index_ = 0;
   std::map<std::uint64_t, Task> tasks_;
   std::set<unsigned> taken_slots_;
+  os::SharedFd no_input_;
   Budget::Charge charge_;
   unsigned window_ = 1;
   unsigned share_ = 0;

@@ -89,6 +89,7 @@ api::Job view_of(const lifecycle::Job& job, const wording::Reader& reader) {
   const bool is_running = job.is_finished() ? progress.launches() > 0 : job.is_started();
   api::Job view = view_of_record(job.record, reader);
   view.state = is_running ? JobState::running : JobState::queued;
+  if (job.phase == policy::Phase::ahead) return view;
   view.attempts = progress.attempts;
   view.degraded = progress.in_fallback;
   view.stopped = job.is_stopped;
