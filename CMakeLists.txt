@@ -99,6 +99,7 @@ if(PKG_CONFIG_FOUND)
   require_module(json RapidJSON "RapidJSON (Debian: rapidjson-dev)")
   require_module(yaml yaml-cpp "yaml-cpp (Debian: libyaml-cpp-dev)")
   require_module(ncurses ncursesw "ncurses with wide characters (Debian: libncurses-dev)")
+  require_module(zstd libzstd "zstd (Debian: libzstd-dev)")
   require_module(systemd libsystemd>=243 "libsystemd 243 or newer (Debian: libsystemd-dev)")
 endif()
 

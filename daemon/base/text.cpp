@@ -1,6 +1,7 @@
 #include "base/text.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <numeric>
 
@@ -24,12 +25,18 @@ bool is_harmless(char32_t point) {
   return !control && !reorders && !illegal_in_xml;
 }
 
-std::string shell_word(std::string_view word) {
-  const auto plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 ||
-           std::string_view("%+,-./:=@_").find(static_cast<char>(letter)) != std::string::npos;
-  };
-  if (!word.empty() && std::ranges::all_of(word, plain)) return std::string(word);
+// Whether a shell takes it as it is. A start of the daemon asks this of every argument of every queued job.
+bool is_plain(std::string_view word) {
+  static constexpr auto kIsPlain = [] {
+    std::array<bool, 256> table{};
+    for (const char letter : std::string_view("%+,-./:=@_0123456789")) table.at(letter) = true;
+    for (char letter = 'a'; letter <= 'z'; ++letter) table.at(letter) = table.at(letter - 'a' + 'A') = true;
+    return table;
+  }();
+  return !word.empty() && std::ranges::all_of(word, [](unsigned char letter) { return kIsPlain[letter]; });
+}
+
+std::string quote_word(std::string_view word) {
   if (word.find('\'') == std::string::npos && printable(word) == word) return text("'{}'", word);
   std::string escaped;
   for (const char letter : word) {
@@ -109,7 +116,9 @@ bool is_utf8(std::string_view bytes) {
 }
 
 std::string printable(std::string_view bytes) {
-  std::string shown;
+  const auto is_visible_ascii = [](char byte) { return byte >= ' ' && byte <= '~'; };
+  std::string shown(bytes.begin(), std::ranges::find_if_not(bytes, is_visible_ascii));
+  bytes.remove_prefix(shown.size());
   while (!bytes.empty()) {
     std::size_t length = utf8_length(bytes);
     if (length > 0 && is_harmless(code_point(bytes.substr(0, length)))) {
@@ -139,13 +148,20 @@ std::string in_quotes(std::string_view bytes) { return text("'{}'", printable(sh
 
 std::string shell_words(const Words& words, std::size_t limit) {
   std::string line;
+  line.reserve(std::min(words.joined.size(), limit));
   for (std::string_view rest = words.joined; !rest.empty() && line.size() <= limit;) {
     const std::string_view word = rest.substr(0, rest.find('\0'));
     rest.remove_prefix(std::min(rest.size(), word.size() + 1));
     if (!line.empty()) line += ' ';
-    line += shell_word(word.substr(0, limit + 1));
+    const std::string_view shown = word.substr(0, limit + 1);
+    if (is_plain(shown)) {
+      line += shown;
+    } else {
+      line += quote_word(shown);
+    }
   }
-  return shorten(line, limit);
+  if (line.size() > limit) return shorten(line, limit);
+  return line;
 }
 
 std::string suggestion(std::string_view word, std::span<const std::string_view> known) {

@@ -19,6 +19,8 @@ bool Terms::starts_after(JobId earlier, bool has_succeeded) const {
   return has_succeeded != std::ranges::binary_search(earlier_jobs(Condition::failure), earlier);
 }
 
+std::string shown_command(const Words& argv) { return shell_words(argv, kLongestShownCommand); }
+
 bool is_own_variable(std::string_view entry) {
   constexpr std::string_view kPrefix = "BULKHEAD_";
   if (!entry.starts_with(kPrefix)) return false;

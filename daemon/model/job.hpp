@@ -112,6 +112,10 @@ struct JobResult {
   [[nodiscard]] const Ending& answer() const { return fallback ? *fallback : ending; }
 };
 
+// A job's command as people see it.
+constexpr std::size_t kLongestShownCommand = 500;
+std::string shown_command(const Words& argv);
+
 // Whether an entry of an environment is one that bulkhead sets for a job, and so never takes from the caller.
 bool is_own_variable(std::string_view entry);
 

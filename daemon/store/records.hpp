@@ -167,7 +167,8 @@ struct ExecContext {
   BULKHEAD_FIELDS(identity, cwd, env, umask, nice, deference, limits, ignored_signals, may_gain_privileges)
 };
 
-// A row of `launches`. That of a finished job has no environment.
+// A row of `launches`, which since schema 2 has only the folder of its surroundings, or of `contexts`, which has the
+// rest.
 struct Launch {
   Words argv;
   ExecContext surroundings;

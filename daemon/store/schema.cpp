@@ -13,7 +13,7 @@ namespace bulkhead::store {
 namespace {
 
 // Columns hold what is searched. The rest is in blobs, in the packed format and with a checksum.
-constexpr const char* kSchema = R"sql(
+constexpr const char* kFirstSchema = R"sql(
   PRAGMA auto_vacuum = INCREMENTAL;
   PRAGMA user_version = 1;
   BEGIN;
@@ -42,6 +42,21 @@ constexpr const char* kSchema = R"sql(
   PRAGMA journal_mode = WAL;
 )sql";
 
+// See pending_jobs.hpp.
+constexpr const char* kToSecondSchema = R"sql(
+  PRAGMA user_version = 2;
+
+  -- Each is a launch that has nothing but surroundings, and `jobs` counts the unfinished ones that use it.
+  CREATE TABLE contexts (id INTEGER PRIMARY KEY, jobs INTEGER NOT NULL, hash INTEGER NOT NULL, pool TEXT NOT NULL,
+                         context BLOB NOT NULL);
+  CREATE INDEX context_hashes ON contexts (hash);
+
+  -- NULL for a job of schema 1, whose launch has its own.
+  ALTER TABLE pending ADD COLUMN context INTEGER;
+
+  CREATE TABLE blocks (last INTEGER PRIMARY KEY, members BLOB NOT NULL, tokens BLOB NOT NULL, jobs BLOB NOT NULL);
+)sql";
+
 // With an exclusive lock there is no shared-memory file, which could not be made on a full disk.
 constexpr const char* kBeforeReading = "PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY";
 constexpr const char* kBeforeWriting = "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
@@ -57,7 +72,7 @@ Result<> create(const std::string& path) {
   {
     Database database = TRY(Database::open(draft));
     TRY(database.script(kBeforeReading));
-    TRY(database.script(kSchema));
+    TRY(database.script(kFirstSchema));
   }
   if (std::rename(draft.c_str(), path.c_str()) != 0) return fail_errno("cannot rename {}", draft);
   return os::sync_folder_of(path);
@@ -82,7 +97,7 @@ Result<Database> open_checked(const std::string& path) {
     return Failure(
         Error{text("it has schema version {}, and this bulkhead knows only {}", version, kSchemaVersion), kTooNew});
   }
-  if (version != kSchemaVersion) return damaged("it has no schema version");
+  if (version < 1) return damaged("it has no schema version");
   TRY(database.run("PRAGMA quick_check(1)", {}, [](const Row& row) -> Result<> {
     const std::string_view verdict = row.bytes(0);
     if (verdict != "ok") return damaged(verdict.substr(verdict.find('\n') + 1));
@@ -91,6 +106,10 @@ Result<Database> open_checked(const std::string& path) {
   TRY(database.script(kBeforeWriting));
   return database;
 }
+
+Result<bool> is_outdated(Database& database) { return TRY(database.number("PRAGMA user_version")) < kSchemaVersion; }
+
+Result<> migrate(Database& database) { return database.script(kToSecondSchema); }
 
 void add_optional_indexes(Database& database) {
   static_cast<void>(database.script("CREATE INDEX IF NOT EXISTS finished_pools ON finished (pool)"));

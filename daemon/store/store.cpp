@@ -4,10 +4,9 @@
 
 #include <map>
 
-#include "base/packed.hpp"
 #include "os/file.hpp"
 #include "os/output_log.hpp"
-#include "store/codec.hpp"
+#include "store/rows.hpp"
 #include "store/schema.hpp"
 
 namespace bulkhead::store {
@@ -22,41 +21,6 @@ using Pools = std::vector<SavedPool>;
 
 bool lacked_room(const Result<>& result) { return !result && result.error().number == kFull; }
 
-template <class T>
-std::string pack(const T& model) {
-  std::string bytes = encode(model);
-  packed::seal(bytes);
-  return bytes;
-}
-
-template <class T>
-Result<T> unpack(const Row& row, int column) {
-  const auto bytes = packed::unseal(row.bytes(column));
-  auto model = bytes ? decode<T>(*bytes) : std::nullopt;
-  if (!model) return Failure(Error{"a record does not match its checksum", kDamaged});
-  return std::move(*model);
-}
-
-// The records in the first column.
-template <class T>
-Result<std::vector<T>> select(Database& database, const char* sql, std::initializer_list<Value> values = {}) {
-  std::vector<T> records;
-  TRY(database.run(sql, values, [&](const Row& row) -> Result<> {
-    records.push_back(TRY(unpack<T>(row, 0)));
-    return {};
-  }));
-  return records;
-}
-
-template <class T>
-Result<std::optional<T>> select_one(Database& database, const char* sql, std::initializer_list<Value> values = {}) {
-  std::vector<T> records = TRY(select<T>(database, sql, values));
-  return records.empty() ? std::nullopt : std::optional(std::move(records.front()));
-}
-
-Value text_or_null(const std::string& string) {
-  return string.empty() ? Value(nullptr) : Value(std::string_view(string));
-}
 Value time_value(WallTime time) { return std::int64_t{time.time_since_epoch().count()}; }
 Value flag_value(bool flag) { return std::int64_t{flag ? 1 : 0}; }
 
@@ -74,7 +38,9 @@ Result<Store> Store::open(const std::string& state_dir) {
   Tally tally = TRY(Tally::check(database, store_path(state_dir)));
   Store store(std::move(database), std::move(tally), state_dir);
   store.is_full_ = !store.ballast_.is_whole() && !store.regain_room();
+  if (TRY(is_outdated(store.database_))) TRY(store.transact([&] { return migrate(store.database_); }, Space::ballast));
   if (!store.is_full_) add_optional_indexes(store.database_);
+  TRY(store.pending_.open(store.database_));
   return store;
 }
 
@@ -105,6 +71,7 @@ Result<> Store::try_to_commit(const Writes& writes) {
     static_cast<void>(database_.run("ROLLBACK"));  // After some errors SQLite has done that already.
     totals_.reset();
   }
+  pending_.end_transaction(result.has_value());
   return result;
 }
 
@@ -125,18 +92,14 @@ Result<> Store::truncate_log() { return database_.run("PRAGMA wal_checkpoint(TRU
 Result<> Store::insert(const PendingJob& job, const std::string& token, const Program& launch,
                        const std::vector<JobId>& after) {
   const JobId id = job.record.id;
-  TRY(database_.run("INSERT INTO pending VALUES (?, ?, ?, ?)",
-                    {id, text_or_null(job.record.pool), text_or_null(token), Blob{pack(job)}}));
+  TRY(PendingJobs::insert(database_, job, token, launch));
   latest_jobs_[job.record.user] = id;
-  TRY(database_.run("INSERT INTO launches VALUES (?, ?)", {id, Blob{pack(launch)}}));
   for (const JobId earlier : after)
     TRY(database_.run("INSERT OR IGNORE INTO dependencies VALUES (?, ?)", {earlier, id}));
   return {};
 }
 
-Result<> Store::update(const PendingJob& job) {
-  return database_.run("UPDATE pending SET job = ? WHERE id = ?", {Blob{pack(job)}, job.record.id});
-}
+Result<> Store::update(const PendingJob& job) { return pending_.update(database_, job); }
 
 Result<> Store::finish(const FinishedJob& job, const std::string& token) {
   const JobId id = job.record.id;
@@ -146,13 +109,12 @@ Result<> Store::finish(const FinishedJob& job, const std::string& token) {
   for (unsigned launch = 1; job.record.logged && launch <= job.result.launches(); ++launch) {
     size += os::measure_log(output_folder(state_dir_, id, launch)).kept;
   }
+  const std::string stored_token = detached ? TRY(pending_.remove(database_, id)) : "";
   if (detached) size += TRY(keep_for_rerun(id));
   Totals* sums = TRY(totals());
-  TRY(
-      database_.run("INSERT OR IGNORE INTO finished VALUES (?1, ?2, "
-                    "coalesce(?3, (SELECT token FROM pending WHERE id = ?1)), ?4, ?5, ?6, ?7)",
-                    {id, text_or_null(job.record.pool), text_or_null(token), flag_value(detached),
-                     time_value(job.result.finished), size, Blob{blob}}));
+  TRY(database_.run("INSERT OR IGNORE INTO finished VALUES (?, ?, ?, ?, ?, ?, ?)",
+                    {id, text_or_null(job.record.pool), text_or_null(token.empty() ? stored_token : token),
+                     flag_value(detached), time_value(job.result.finished), size, Blob{blob}}));
   if (database_.changed_a_row()) {
     sums->jobs.at(detached ? 1 : 0) += 1;
     sums->size += size;
@@ -163,10 +125,10 @@ Result<> Store::finish(const FinishedJob& job, const std::string& token) {
   for (const JobId earlier : job.record.terms.after) {
     TRY(database_.run("DELETE FROM dependencies WHERE earlier = ? AND job = ?", {earlier, id}));
   }
-  return database_.run("DELETE FROM pending WHERE id = ?", {id});
+  return {};
 }
 
-// Erases the environment, and returns the size of the rest.
+// Erases the environment that a launch of schema 1 has, and returns the size of the rest.
 Result<std::uint64_t> Store::keep_for_rerun(JobId id) {
   std::optional<Program> launch = launch_of(id).value_or(std::nullopt);
   if (!launch) {
@@ -178,6 +140,8 @@ Result<std::uint64_t> Store::keep_for_rerun(JobId id) {
   TRY(database_.run("UPDATE launches SET launch = ? WHERE id = ?", {Blob{blob}, id}));
   return blob.size();
 }
+
+Result<bool> Store::pack_queue() { return is_full_ ? false : pending_.pack_some(database_); }
 
 Result<> Store::add_alert(const AlertSpan& alert) {
   TRY(database_.run("INSERT INTO alerts (time, alert) VALUES (?, ?)",
@@ -286,9 +250,7 @@ Result<> Store::scrub() {
   return truncate_log();
 }
 
-Result<std::optional<Program>> Store::launch_of(JobId id) {
-  return select_one<Program>(database_, "SELECT launch FROM launches WHERE id = ?", {id});
-}
+Result<std::optional<Program>> Store::launch_of(JobId id) { return pending_.launch_of(database_, id); }
 
 Result<std::optional<FinishedJob>> Store::find(JobId id) {
   return select_one<FinishedJob>(database_, "SELECT job FROM finished WHERE id = ?", {id});
@@ -299,10 +261,9 @@ Result<JobId> Store::latest_job_of(Uid user) {
 }
 
 Result<std::optional<JobId>> Store::find_token(const std::string& token) {
-  const JobId id =
-      TRY(database_.number("SELECT id FROM pending WHERE token = ?1 UNION ALL SELECT id FROM finished WHERE token = ?1",
-                           {text_or_null(token)}));
-  return id == 0 ? std::nullopt : std::optional(id);
+  const JobId id = TRY(database_.number("SELECT id FROM finished WHERE token = ?", {text_or_null(token)}));
+  if (id != 0) return id;
+  return pending_.find_token(database_, token);
 }
 
 Result<std::vector<FinishedJob>> Store::history(const HistoryFilter& filter) {
@@ -324,32 +285,22 @@ Result<std::vector<SavedPool>> Store::saved_pools() {
   return std::move(saved).value_or(Pools());
 }
 
-Result<std::set<std::string>> Store::pools_with_pending_jobs() {
-  std::set<std::string> pools;
-  TRY(database_.run("SELECT DISTINCT pool FROM pending", {}, [&](const Row& row) -> Result<> {
-    pools.emplace(row.bytes(0));
-    return {};
-  }));
-  return pools;
-}
+Result<std::set<std::string>> Store::pools_with_pending_jobs() { return PendingJobs::pools(database_); }
 
 Result<JobId> Store::highest_id() {
-  return TRY(
-      database_.number("SELECT max(coalesce((SELECT max(id) FROM pending), 0), "
-                       "coalesce((SELECT max(id) FROM finished), 0))"));
+  const JobId finished = TRY(database_.number("SELECT max(id) FROM finished"));
+  return std::max(finished, TRY(PendingJobs::highest_id(database_)));
 }
 
-Result<> Store::each_pending(const std::function<void(PendingJob, std::vector<JobId>)>& use) {
+Result<> Store::each_pending(const std::function<void(PendingJob&&, std::vector<JobId>)>& use) {
   std::map<JobId, std::vector<JobId>> after;
   TRY(database_.run("SELECT job, earlier FROM dependencies", {}, [&](const Row& row) -> Result<> {
     after[row.number(0)].push_back(row.number(1));
     return {};
   }));
-  return database_.run("SELECT id, job FROM pending ORDER BY id", {}, [&](const Row& row) -> Result<> {
-    auto earlier = after.extract(row.number(0));
-    PendingJob job = TRY(unpack<PendingJob>(row, 1));
+  return PendingJobs::each(database_, [&](PendingJob&& job) {
+    auto earlier = after.extract(job.record.id);
     use(std::move(job), earlier ? std::move(earlier.mapped()) : std::vector<JobId>());
-    return {};
   });
 }
 

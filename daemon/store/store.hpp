@@ -8,7 +8,7 @@
 #include "model/config.hpp"
 #include "model/saved_job.hpp"
 #include "store/ballast.hpp"
-#include "store/sqlite.hpp"
+#include "store/pending_jobs.hpp"
 #include "store/tally.hpp"
 
 namespace bulkhead::store {
@@ -63,6 +63,9 @@ class Store {
   // and all that `rerun` needs go before any record does.
   Result<std::optional<WallTime>> prune(const HistorySpec& bounds, WallTime now);
 
+  // Packs some jobs of a long queue into less room, and returns whether there may be more.
+  Result<bool> pack_queue();
+
   // Empties SQLite's log, in which environments of finished jobs linger, and which is less sturdy than the store.
   [[nodiscard]] bool needs_scrubbing() const { return needs_scrubbing_; }
   Result<> scrub();
@@ -80,7 +83,7 @@ class Store {
   Result<JobId> latest_job_of(Uid user);  // Of those that are detached. Zero if there is none.
 
   // In the order of their ids, each with the jobs that it comes after and that have yet to succeed.
-  Result<> each_pending(const std::function<void(PendingJob, std::vector<JobId>)>& use);
+  Result<> each_pending(const std::function<void(PendingJob&&, std::vector<JobId>)>& use);
 
  private:
   struct Totals {
@@ -116,6 +119,7 @@ class Store {
   Tally tally_;
   std::string state_dir_;
   Ballast ballast_;
+  PendingJobs pending_;
   bool is_full_ = false;
   std::optional<Totals> totals_;
   std::map<Uid, JobId> latest_jobs_;  // Of this transaction.

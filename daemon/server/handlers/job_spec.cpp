@@ -75,7 +75,7 @@ Checked<JobSpec> PoolRules::make_spec(const Caller& caller, JobKind kind, api::J
       .kind = kind,
       .user = caller.identity.uid,
       .pool = request.pool.value_or(settings.default_pool.value_or("")),
-      .command = shell_words(request.argv, kLongestShownCommand),
+      .command = shown_command(request.argv),
       .user_name = caller.user.name,
       .terms = {request.timeout, request.queue_timeout, request.priority.value_or(0), request.retries.value_or(0)}};
   Program program{std::move(request.argv), context_for(caller, request)};

@@ -8,7 +8,6 @@
 
 namespace bulkhead::server {
 
-constexpr std::size_t kLongestShownCommand = 500;
 constexpr const char* kShownForACall = "(a call)";
 
 // What a caller says about earlier sendings of a request. It names a time and not an age, since the request may lie

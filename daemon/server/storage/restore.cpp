@@ -24,7 +24,7 @@ JobId restore_jobs(AsyncStore& store, KeptJobs kept, Inbox& inbox) {
   });
   inbox.tell(lifecycle::RestoreKept{std::move(kept)});
   store.read_now([&](store::Store& opened) {
-    return opened.each_pending([&](PendingJob job, std::vector<JobId> after) {
+    return opened.each_pending([&](PendingJob&& job, std::vector<JobId> after) {
       inbox.tell(lifecycle::RestoreStored{std::move(job), std::move(after)});
     });
   });

@@ -40,6 +40,7 @@ void StoreGroup::carry_out(std::optional<store::Store>& store, const std::string
 void StoreGroup::write(store::Store& store, std::vector<Operation*> writes) {
   Operation pruning{Kind::write, [this](store::Store& pruned) -> Result<> {
                       next_pruning = TRY(pruned.prune(bounds, wall_now()));
+                      if (TRY(pruned.pack_queue())) next_pruning = wall_now();
                       return {};
                     }};
   writes.push_back(&pruning);
