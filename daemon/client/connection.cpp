@@ -154,12 +154,23 @@ bool Connection::send_payload(std::string_view bytes) {
 std::optional<std::string> Connection::receive_payload(std::size_t size) {
   std::string bytes;
   bytes.reserve(size);
-  pollfd socket{channel_->fd(), POLLIN};
-  for (bytes += channel_->take_bytes(size); bytes.size() < size; bytes += channel_->take_bytes(size - bytes.size())) {
-    ::poll(&socket, 1, -1);
-    if (channel_->fill() == os::Channel::Intake::end) return std::nullopt;
+  while (bytes.size() < size) {
+    const std::string_view some = receive_some(size - bytes.size());
+    if (some.empty()) return std::nullopt;
+    bytes += some;
   }
   return bytes;
+}
+
+std::string_view Connection::receive_some(std::size_t most) {
+  constexpr std::size_t kLargestRead = 262144;
+  if (channel_->unread() > 0) return channel_->take_bytes(most);
+  payload_buffer_.resize(kLargestRead);
+  for (pollfd socket{channel_->fd(), POLLIN};; ::poll(&socket, 1, -1)) {
+    const ssize_t count = ::recv(socket.fd, payload_buffer_.data(), std::min(most, kLargestRead), 0);
+    if (count >= 0) return std::string_view(payload_buffer_).substr(0, count);
+    if (errno != EAGAIN) return {};
+  }
 }
 
 bool Connection::is_answered_within(Duration patience) {

@@ -52,6 +52,8 @@ class Connection {
   // The raw bytes that a reply has asked for or announced. Both fail if the connection breaks.
   bool send_payload(std::string_view bytes);
   std::optional<std::string> receive_payload(std::size_t size);
+  // The next of them, which last until the next use of the connection. Empty if it breaks.
+  std::string_view receive_some(std::size_t most);
 
   // For requests that may be sent again. `before_resend` can amend this one.
   template <class Method>
@@ -87,6 +89,7 @@ class Connection {
   bool found_by_us_;
   Instant deadline_ = kNever;
   std::optional<os::Channel> channel_;
+  std::string payload_buffer_;
 };
 
 // Calls `use` for each job of a listing, page by page.

@@ -19,11 +19,26 @@ class LogPrinter {
     if (piece.dropped > 0) {
       complain(text("{} ({} bytes) of output dropped here", format_size(piece.dropped), piece.dropped));
     }
-    if (!piece.output.data.empty()) is_line_open_ = !piece.output.data.ends_with('\n');
-    return print(piece.output.data);
+    return add_bytes(piece.output.data);
+  }
+
+  // Returns how many of the bytes are missing because the connection broke.
+  Result<std::uint64_t> add_payload(Connection& connection, std::uint64_t size) {
+    while (size > 0) {
+      const std::string_view bytes = connection.receive_some(size);
+      if (bytes.empty()) break;
+      TRY(add_bytes(bytes));
+      size -= bytes.size();
+    }
+    return size;
   }
 
  private:
+  Result<> add_bytes(std::string_view bytes) {
+    if (!bytes.empty()) is_line_open_ = !bytes.ends_with('\n');
+    return print(bytes);
+  }
+
   unsigned attempt_ = 1;
   bool is_line_open_ = false;
 };
@@ -33,7 +48,8 @@ class LogPrinter {
 // It is one request from start to end, because a job that follows another lends its slot while that request is open.
 Result<int> logs(const Invocation& invocation) {
   Connection connection = TRY(invocation.connect());
-  api::Logs::In request{.id = TRY(invocation.job_or_latest(connection)), .follow = invocation.arguments.has("follow")};
+  api::Logs::In request{
+      .id = TRY(invocation.job_or_latest(connection)), .follow = invocation.arguments.has("follow"), .payloads = true};
   LogPrinter printer;
   while (true) {
     connection.channel().send(protocol::request_message<api::Logs>(request, protocol::Replies::many));
@@ -41,9 +57,11 @@ Result<int> logs(const Invocation& invocation) {
       const api::Logs::Out piece = TRY(Connection::decode<api::Logs>(*reply));
       TRY(printer.add(piece));
       if (!reply->continues) return 0;
+      const std::uint64_t missing = TRY(printer.add_payload(connection, piece.size.value_or(0)));
       request.attempt = piece.attempt;
-      request.offset = piece.offset;
+      request.offset = piece.offset - missing;
       request.until = piece.until;
+      if (missing > 0) break;
     }
     TRY(connection.reopen());
   }

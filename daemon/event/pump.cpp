@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -42,7 +43,8 @@ class Pump::Run {
       if (count == 0 || (count < 0 && errno != EAGAIN)) return End::broken;
       if (count < 0) {
         // A splice does not say which of its ends would block.
-        awaits_sink_ = transfer_.to && (!transfer_.from || !transfer_.head.empty() || !is_writable(transfer_.to.get()));
+        const bool has_bytes = !transfer_.from || transfer_.is_from_file || !transfer_.head.empty();
+        awaits_sink_ = transfer_.to && (has_bytes || !is_writable(transfer_.to.get()));
         break;
       }
       credit_ = std::min(kLongestStall, credit_ + Duration(1s) * count / static_cast<std::int64_t>(kSlowestPace));
@@ -65,13 +67,15 @@ class Pump::Run {
   }
 
   ssize_t move_some() {
-    const int from = transfer_.from.get();
-    const int to = transfer_.to.get();
-    const ssize_t count = from >= 0 && to >= 0 ? ::splice(from, nullptr, to, nullptr,
-                                                          std::min(transfer_.left, kMostSpliced), SPLICE_F_NONBLOCK)
-                                               : copy_some(std::min(transfer_.left, kMostCopied));
+    const ssize_t count = transfer_.from && transfer_.to ? pass_pages(std::min(transfer_.left, kMostSpliced))
+                                                         : copy_some(std::min(transfer_.left, kMostCopied));
     if (count > 0) transfer_.left -= count;
     return count;
+  }
+
+  [[nodiscard]] ssize_t pass_pages(std::size_t size) const {
+    if (transfer_.is_from_file) return ::sendfile(transfer_.to.get(), transfer_.from.get(), nullptr, size);
+    return ::splice(transfer_.from.get(), nullptr, transfer_.to.get(), nullptr, size, SPLICE_F_NONBLOCK);
   }
 
   ssize_t copy_some(std::size_t size) {

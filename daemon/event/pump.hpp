@@ -7,7 +7,7 @@
 namespace bulkhead::event {
 
 // Moves many bytes between descriptors on a thread of its own, where transfers take turns. From a socket to a pipe or
-// back, the kernel passes the pages on without a copy.
+// back, and from a file, the kernel passes the pages on without a copy.
 class Pump {
  public:
   // A peer that must keep pace may hold a transfer up for this long, and wins time back by moving bytes.
@@ -23,6 +23,7 @@ class Pump {
     bool keeps = false;
     int paced = -1;  // The descriptor whose peer must keep pace.
     std::string kept = {};
+    bool is_from_file = false;  // Then neither end need be a pipe.
   };
 
   enum class End { whole, broken, too_slow, stopped };

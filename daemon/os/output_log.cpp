@@ -86,14 +86,17 @@ LogSize measure_log(const std::string& folder) {
   return size;
 }
 
-LogPiece read_log(const std::string& folder, std::uint64_t offset, std::size_t limit) {
+LogPiece open_log(const std::string& folder, std::uint64_t offset) {
   for (const std::uint64_t start : segments_in(folder)) {
-    const auto file = open_file(segment_path(folder, start), O_RDONLY);
+    auto file = open_file(segment_path(folder, start), O_RDONLY);
+    struct stat status {};
+    if (!file || ::fstat(file->get(), &status) != 0) continue;
     const std::uint64_t from = std::max(start, offset);
-    if (!file || ::lseek(file->get(), static_cast<off_t>(from - start), SEEK_SET) < 0) continue;
-    if (auto bytes = read_all(file->get(), limit); bytes && !bytes->empty()) return {from, std::move(*bytes)};
+    const std::uint64_t end = start + status.st_size;
+    if (from >= end || ::lseek(file->get(), static_cast<off_t>(from - start), SEEK_SET) < 0) continue;
+    return {from, end - from, std::move(*file)};
   }
-  return {offset, ""};
+  return {offset};
 }
 
 }  // namespace bulkhead::os

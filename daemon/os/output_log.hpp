@@ -43,12 +43,14 @@ class LogWriter {
   Fd current_;
 };
 
+// The bytes from one offset to the end of their file.
 struct LogPiece {
   std::uint64_t offset = 0;  // Past the one that was asked for if bytes were dropped there.
-  std::string bytes;         // Empty at the end.
+  std::uint64_t size = 0;    // Zero at the end.
+  Fd file = {};              // Positioned at them.
 };
 
-LogPiece read_log(const std::string& folder, std::uint64_t offset, std::size_t limit);
+LogPiece open_log(const std::string& folder, std::uint64_t offset);
 
 struct LogSize {
   std::uint64_t written = 0;

@@ -299,7 +299,8 @@ struct Logs {
       "call\n"
       "it with more, until end is set. follow waits for the job; otherwise a running attempt's log ends at until, "
       "which\n"
-      "is where it ended at first.";
+      "is where it ended at first.\n"
+      "With payloads and more, a reply may have size in place of output. That many raw bytes then follow its NUL.";
 
   struct In {
     JobId id = 0;
@@ -307,7 +308,8 @@ struct Logs {
     std::optional<unsigned> attempt;
     std::optional<std::uint64_t> offset;
     std::optional<std::uint64_t> until;
-    BULKHEAD_FIELDS(id, follow, attempt, offset, until)
+    bool payloads = false;
+    BULKHEAD_FIELDS(id, follow, attempt, offset, until, payloads)
   };
 
   struct Out {
@@ -318,7 +320,8 @@ struct Logs {
     std::uint64_t offset = 0;
     std::optional<std::uint64_t> until;
     bool end = false;
-    BULKHEAD_FIELDS(output, dropped, attempt, fallback, offset, until, end)
+    std::optional<std::uint64_t> size;
+    BULKHEAD_FIELDS(output, dropped, attempt, fallback, offset, until, end, size)
   };
 };
 
@@ -328,6 +331,21 @@ struct Cancel {
       "Cancels a job, or a batch. One that runs gets SIGTERM now and SIGKILL after the pool's kill_grace.";
   using In = OneJob;
   using Out = JobReply;
+};
+
+struct CancelMany {
+  static constexpr const char* kName = "CancelMany";
+  static constexpr const char* kAbout =
+      "As Cancel, for the first 128 ids in one commit. It stops before an id that is not an unfinished job of the\n"
+      "caller's, of which Cancel says why. jobs has those that it took.";
+  static constexpr std::size_t kMost = 128;
+
+  struct In {
+    std::vector<JobId> ids;
+    BULKHEAD_FIELDS(ids)
+  };
+
+  using Out = JobsReply;
 };
 
 struct CancelAll {

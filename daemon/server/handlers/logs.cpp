@@ -1,4 +1,5 @@
 // Logs. It sends one piece at a time, and reads the next only when the caller has taken it.
+#include "os/file.hpp"
 #include "os/output_log.hpp"
 #include "server/handlers/methods.hpp"
 
@@ -21,6 +22,30 @@ struct Launches {
   }
 };
 
+// The next piece: read if it goes into a reply, and otherwise still in its file.
+struct Reading {
+  os::LogPiece piece;
+  std::string bytes;
+  std::optional<std::uint64_t> until;
+};
+
+struct Cursor {
+  std::uint64_t offset = 0;
+  std::optional<std::uint64_t> until;
+};
+
+Reading read_piece(const std::string& folder, Cursor cursor, bool needs_end, bool takes_payloads) {
+  os::LogPiece piece = os::open_log(folder, cursor.offset);
+  if (needs_end) cursor.until = os::measure_log(folder).written;
+  if (cursor.until) {
+    piece.offset = std::max(cursor.offset, std::min(piece.offset, *cursor.until));
+    piece.size = std::min(piece.size, *cursor.until - std::min(*cursor.until, piece.offset));
+  }
+  if (takes_payloads && piece.size > kPieceSize) return {std::move(piece), "", cursor.until};
+  std::string bytes = os::read_all(piece.file.get(), std::min(piece.size, kPieceSize)).value_or("");
+  return {{piece.offset, bytes.size()}, std::move(bytes), cursor.until};
+}
+
 class Logs : public Requester {
  public:
   Logs(const JobServices& services, RpcCallPtr call, LogFiles& files, const api::Logs::In& request)
@@ -28,6 +53,7 @@ class Logs : public Requester {
         files_(files),
         job_(request.id),
         follow_(request.follow),
+        takes_payloads_(request.payloads && call_->takes_many()),
         attempt_(std::max(request.attempt.value_or(1), 1U)),
         offset_(request.offset.value_or(0)),
         until_(request.until),
@@ -82,22 +108,15 @@ class Logs : public Requester {
     const bool needs_end = !follow_ && !size && !until_;
     services_.loop.offload(
         files_.thread,
-        [folder = store::output_folder(files_.state_dir, job_, attempt_), offset = offset_, needs_end] {
-          os::LogPiece piece = os::read_log(folder, offset, kPieceSize);
-          return std::pair(std::move(piece), needs_end ? std::optional(os::measure_log(folder).written) : std::nullopt);
-        },
-        while_open([this, size](std::pair<os::LogPiece, std::optional<std::uint64_t>> found) {
-          if (found.second) until_ = found.second;
-          send(std::move(found.first), size);
-        }));
+        [folder = store::output_folder(files_.state_dir, job_, attempt_), cursor = Cursor{offset_, until_}, needs_end,
+         takes_payloads = takes_payloads_] { return read_piece(folder, cursor, needs_end, takes_payloads); },
+        while_open([this, size](Reading reading) { send(std::move(reading), size); }));
   }
 
-  void send(os::LogPiece piece, std::optional<std::uint64_t> size) {
-    if (until_) {
-      piece.offset = std::max(offset_, std::min(piece.offset, *until_));
-      piece.bytes.resize(std::min<std::uint64_t>(piece.bytes.size(), *until_ - std::min(*until_, piece.offset)));
-    }
-    const bool caught_up = piece.bytes.empty();
+  void send(Reading reading, std::optional<std::uint64_t> size) {
+    os::LogPiece& piece = reading.piece;
+    until_ = reading.until;
+    const bool caught_up = piece.size == 0;
     if (caught_up && follow_ && !size) return timer_.set_after(launches_.last_is_over ? 0s : kFollowPeriod);
     if (caught_up && size && !until_) piece.offset = std::max(piece.offset, *size);
 
@@ -108,14 +127,18 @@ class Logs : public Requester {
       offset_ = 0;
       return read();
     }
-    offset_ = piece.offset + piece.bytes.size();
+    offset_ = piece.offset + piece.size;
     const bool end = caught_up && !has_successor;
     const bool is_fallback = launches_.last_is_fallback && attempt_ == launches_.count;
-    api::Logs::Out reply{{std::move(piece.bytes)}, dropped, attempt_, is_fallback, offset_, until_, end};
+    api::Logs::Out reply{{std::move(reading.bytes)}, dropped, attempt_, is_fallback, offset_, until_, end};
     if (end || !call_->takes_many()) {
       last_ = std::move(reply);
       if (is_released_) return send_last();
       return tell(lifecycle::GiveUp{id()});
+    }
+    if (piece.file) {
+      reply.size = piece.size;
+      return call_->stream_with_file(reply, std::move(piece.file), piece.size, while_open([this] { read(); }));
     }
     call_->stream(reply);
     call_->after_flush(while_open([this](bool has_arrived) {
@@ -131,6 +154,7 @@ class Logs : public Requester {
   LogFiles& files_;
   JobId job_;
   bool follow_;
+  bool takes_payloads_;
   unsigned attempt_;
   std::uint64_t offset_;
   std::optional<std::uint64_t> until_;

@@ -52,6 +52,29 @@ void RpcCall::send(Outbox::Encoder encoder, std::size_t weight) {
   if (const auto connection = listener()) connection->outbox().send(std::move(encoder), weight);
 }
 
+void RpcCall::send_with_file(std::string message, os::Fd file, std::uint64_t size, os::Task done) {
+  const auto connection = listener();
+  if (!connection) return;
+  if (!connection->can_lend()) return connection->cut_off(false);
+  const os::SharedFd socket = connection->lend();
+  connection->outbox().hold();
+  connection->pump().start(
+      {.from = os::SharedFd::foreign(std::move(file), caller_->account->fds),
+       .to = socket,
+       .left = size,
+       .head = std::move(message) + '\0',
+       .paced = socket.get(),
+       .is_from_file = true},
+      [weak = connection_, done = std::move(done)](event::Pump::End end, const event::Pump::Transfer&) {
+        const auto lender = weak.lock();
+        if (!lender) return;
+        if (end != event::Pump::End::whole) return lender->cut_off(false);
+        lender->outbox().release();
+        lender->take_back();
+        done();
+      });
+}
+
 void RpcCall::conclude() {
   const auto connection = connection_.lock();
   if (connection && !answered_) connection->end_call(this);

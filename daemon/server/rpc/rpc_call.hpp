@@ -75,6 +75,14 @@ class RpcCall {
     send(protocol::reply_message(parameters, true), attachments, haste);
   }
 
+  // A reply that more will follow, and then the next `size` bytes of the file as they are. All earlier replies must
+  // have been flushed. `done` runs if all has arrived. A caller that stalls loses its connection, so that nobody can
+  // keep the space of a deleted file from being freed.
+  template <Record Out>
+  void stream_with_file(const Out& parameters, os::Fd file, std::uint64_t size, os::Task done) {
+    send_with_file(protocol::reply_message(parameters, true), std::move(file), size, std::move(done));
+  }
+
   void fail(const protocol::Fault& fault);
 
   // Runs if the caller goes away before the last reply, which ends the call. Without it, the call goes on regardless.
@@ -96,6 +104,7 @@ class RpcCall {
   [[nodiscard]] std::shared_ptr<Connection> listener() const;
   void send(std::string message, Attachments attachments, Outbox::Haste haste);
   void send(Outbox::Encoder encoder, std::size_t weight);
+  void send_with_file(std::string message, os::Fd file, std::uint64_t size, os::Task done);
   void conclude();
 
   std::weak_ptr<Connection> connection_;
