@@ -4,6 +4,20 @@
 #include "client/commands.hpp"
 
 namespace bulkhead::client {
+namespace {
+
+// Cancels some of the jobs, from the first on. An error is that of the first.
+Result<std::vector<api::Job>> cancel_some(Connection& connection, std::span<const JobId> ids) {
+  if (ids.size() > 1) {
+    const auto some = ids.first(std::min(ids.size(), api::CancelMany::kMost));
+    auto reply = connection.call<api::CancelMany>({{some.begin(), some.end()}});
+    if (reply && !reply->jobs.empty()) return std::move(reply->jobs);
+    if (!reply && reply.error().number >= 0) return Failure(reply.error());
+  }
+  return std::vector{TRY(connection.call<api::Cancel>({ids.front()})).job};
+}
+
+}  // namespace
 
 Result<int> wait(const Invocation& invocation) {
   const std::vector<JobId> ids = TRY(invocation.job_ids());
@@ -55,16 +69,19 @@ Result<int> cancel(const Invocation& invocation) {
     return 0;
   }
   std::vector<api::Job> jobs;
-  for (const JobId id : ids) {
-    auto reply = connection.call<api::Cancel>({id});
-    if (!reply && reply.error().number >= 0) return Failure(reply.error());  // Not this job's fault.
-    if (!reply) {
-      complain(reply.error().message);
+  for (std::span<const JobId> rest = ids; !rest.empty();) {
+    auto cancelled = cancel_some(connection, rest);
+    if (!cancelled && cancelled.error().number >= 0) return Failure(cancelled.error());  // Not this job's fault.
+    rest = rest.subspan(cancelled ? cancelled->size() : 1);
+    if (!cancelled) {
+      complain(cancelled.error().message);
       continue;
     }
-    const std::optional<Outcome> outcome = jobs.emplace_back(std::move(reply->job)).outcome;
-    if (outcome && outcome != Outcome::cancelled)
-      complain(text("job {} had already finished: {}", id, name_of(*outcome)));
+    for (api::Job& job : *cancelled) {
+      if (job.outcome && job.outcome != Outcome::cancelled)
+        complain(text("job {} had already finished: {}", job.id, name_of(*job.outcome)));
+      jobs.push_back(std::move(job));
+    }
   }
   if (invocation.wants_json()) TRY(print_json(jobs));
   return jobs.size() == ids.size() ? 0 : exit_status::kOwnError;

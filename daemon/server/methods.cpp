@@ -34,6 +34,7 @@ void Daemon::add_methods() {
   router_.add<api::Wait>(bind_front(wait_for_one, services));
   router_.add<api::WaitAll>(bind_front(wait_for_all, services));
   router_.add<api::Cancel>(bind_front(cancel, services));
+  router_.add<api::CancelMany>(bind_front(cancel_many, services));
   router_.add<api::CancelAll>(bind_front(cancel_all, services));
   router_.add<api::SetPriority>(bind_front(set_priority, services));
   router_.add<api::Logs>(bind_front(logs, services, ref(log_files_)));

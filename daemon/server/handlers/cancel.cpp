@@ -1,4 +1,4 @@
-// Cancel and CancelAll. Once the caller is told, a crash does not undo it.
+// Cancel, CancelMany and CancelAll. Once the caller is told, a crash does not undo it.
 #include "server/handlers/methods.hpp"
 #include "server/telemetry/views.hpp"
 
@@ -6,7 +6,7 @@ namespace bulkhead::server {
 namespace {
 
 constexpr std::size_t kMostSearchedInATurn = 2000;
-constexpr std::size_t kMostCancelledInATurn = 128;
+constexpr std::size_t kMostCancelledInATurn = api::CancelMany::kMost;
 
 Ending cancelled_by(const Caller& caller) {
   return Ending::decided(Outcome::cancelled, "cancelled by " + caller.user.name);
@@ -21,6 +21,12 @@ const policy::Wait* find_batch(const policy::Pools& pools, JobId id) {
     }
   }
   return nullptr;
+}
+
+// One that was queued has its outcome, though the store does not yet.
+api::Job view_of_cancelled(const lifecycle::Job& job) {
+  const auto* ended = job.in<lifecycle::Ended>();
+  return ended != nullptr ? view_of(*ended->report, wording::kOperator) : view_of(job, wording::kOperator);
 }
 
 class Cancel : public Requester {
@@ -40,8 +46,7 @@ class Cancel : public Requester {
 
   void cancel(const lifecycle::Job& job) {
     tell(lifecycle::Cancel{id(), {job_}, cancelled_by(caller())});
-    const auto* ended = job.in<lifecycle::Ended>();
-    view_ = ended != nullptr ? view_of(*ended->report, wording::kOperator) : view_of(job, wording::kOperator);
+    view_ = view_of_cancelled(job);
   }
 
   void cancel(const policy::Wait& wait) {
@@ -69,6 +74,35 @@ class Cancel : public Requester {
 
   JobId job_;
   api::Job view_;
+};
+
+class CancelMany : public Requester {
+ public:
+  CancelMany(const JobServices& services, RpcCallPtr call, std::vector<JobId> ids)
+      : Requester(services, std::move(call)), ids_(std::move(ids)) {}
+
+ private:
+  void begin() override {
+    ids_.resize(std::min(ids_.size(), kMostCancelledInATurn));
+    const auto is_taken = [this](JobId id) {
+      const lifecycle::Job* job = services_.jobs.find(id);
+      return job != nullptr && !job->is_finished() && caller().owns(job->record);
+    };
+    ids_.erase(std::ranges::find_if_not(ids_, is_taken), ids_.end());
+    std::vector<const lifecycle::Job*> jobs;
+    for (const JobId job : ids_) jobs.push_back(services_.jobs.find(job));
+    tell(lifecycle::Cancel{id(), ids_, cancelled_by(caller())});
+    for (const lifecycle::Job* job : jobs) reply_.jobs.push_back(view_of_cancelled(*job));
+  }
+
+  void on(const lifecycle::Release& release) override {
+    if (release.refusal) return fail(fault_for(*release.refusal));
+    call_->reply(reply_);
+    close();
+  }
+
+  std::vector<JobId> ids_;
+  api::JobsReply reply_;
 };
 
 // The jobs of one CancelAll, the oldest first.
@@ -143,6 +177,10 @@ class CancelSome : public Requester {
 
 void cancel(const JobServices& services, const RpcCallPtr& call, const api::Cancel::In& request) {
   start<Cancel>(services, call, request.id);
+}
+
+void cancel_many(const JobServices& services, const RpcCallPtr& call, api::CancelMany::In request) {
+  start<CancelMany>(services, call, std::move(request.ids));
 }
 
 void cancel_all(const JobServices& services, const RpcCallPtr& call, const api::CancelAll::In& request) {

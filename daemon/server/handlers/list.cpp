@@ -36,7 +36,9 @@ Page search_table(const JobServices& services, const api::List::In& request, con
     // An outcome is final within moments, unless the store fails.
     const bool is_open = !job.is_finished() || (!report && !services.rules.pools.can_store());
     const bool is_wanted = request.all ? !report || report->result.finished >= request.since : is_open;
-    if (is_wanted) page.jobs.emplace_hint(page.jobs.end(), job.id(), view_of(job, reader));
+    if (!is_wanted) continue;
+    api::Job view = view_of(job, reader);
+    if (passes_filters(view, request)) page.jobs.emplace_hint(page.jobs.end(), job.id(), std::move(view));
   }
   return page;
 }

@@ -35,6 +35,7 @@ void release(const JobServices& services, const RpcCallPtr& call, const api::Rel
 void wait_for_one(const JobServices& services, const RpcCallPtr& call, const api::Wait::In& request);
 void wait_for_all(const JobServices& services, const RpcCallPtr& call, api::WaitAll::In request);
 void cancel(const JobServices& services, const RpcCallPtr& call, const api::Cancel::In& request);
+void cancel_many(const JobServices& services, const RpcCallPtr& call, api::CancelMany::In request);
 void cancel_all(const JobServices& services, const RpcCallPtr& call, const api::CancelAll::In& request);
 void set_priority(const JobServices& services, const RpcCallPtr& call, const api::SetPriority::In& request);
 
