@@ -158,13 +158,14 @@ void BatchOutput::on_ready(std::span<const pollfd> fds) {
 
 void BatchOutput::read_from(std::uint64_t index, Stream& stream, bool has_ended) {
   Item& item = items_.at(index);
-  const std::string bytes = has_ended ? stream.outlet->read_rest() : stream.outlet->read();
+  const std::string rest = has_ended ? stream.outlet->read_rest() : "";
+  const std::string_view bytes = has_ended ? rest : stream.outlet->read(buffer_);
   const std::size_t whole_lines = goes_by_lines(stream) && turn_ != index ? bytes.rfind('\n') + 1 : 0;
   if (whole_lines > 0) {
-    stream.held.append(std::string_view(bytes).substr(0, whole_lines));
+    stream.held.append(bytes.substr(0, whole_lines));
     pass_on_between_items(stream.take_held());
   }
-  stream.held.append(std::string_view(bytes).substr(whole_lines));
+  stream.held.append(bytes.substr(whole_lines));
   if (turn_ == index && (wants_turn(stream) || is_live(stream))) stream_held(stream);
   if (has_ended) stream.outlet.reset();
   if (!item.out.outlet && !item.err.outlet)

@@ -103,6 +103,7 @@ class BatchOutput {
   std::vector<std::pair<std::uint64_t, Stream*>> polled_;
   std::optional<std::uint64_t> turn_;  // The item that streams.
   std::vector<Parcel> after_turn_;
+  std::string buffer_;
   WaitingRoom waiting_room_;
   BatchWriter writer_;
 };

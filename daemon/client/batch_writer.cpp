@@ -45,7 +45,7 @@ Result<> BatchWriter::refill() {
 
 Result<> BatchWriter::tag_a_piece(Parcel& parcel) {
   constexpr std::size_t kRead = 32768;
-  const Result<std::string> piece = parcel.bytes.read(tagged_, kRead);
+  const Result<std::string_view> piece = parcel.bytes.read(tagged_, kRead, buffer_);
   if (!piece) {
     tagged_ = parcel.bytes.size();
     return Failure(piece.error());

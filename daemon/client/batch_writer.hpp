@@ -42,6 +42,7 @@ class BatchWriter {
   const JobLog* log_;
   std::deque<Parcel> parcels_;
   std::uint64_t tagged_ = 0;  // Of the first parcel's bytes.
+  std::string buffer_;
   Outbox outbox_;
   bool has_failed_ = false;
 };

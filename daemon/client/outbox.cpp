@@ -13,7 +13,9 @@ namespace bulkhead::client {
 Failure cut_short_by(int signal) { return Failure(Error{"the output was cut short", -signals::status_for(signal)}); }
 
 void Outbox::add(int fd, Spool spool) {
-  if (spool.size() > 0 && !broken_.contains(fd)) parcels_.push_back({fd, std::move(spool)});
+  if (spool.size() == 0 || broken_.contains(fd)) return;
+  const bool is_spliced = sink_for(fd).is_pipe() && spool.has_ample_room();
+  parcels_.push_back({.fd = fd, .spool = std::move(spool), .is_spliced = is_spliced});
 }
 
 void Outbox::add(int fd, std::string_view bytes) {
@@ -23,7 +25,7 @@ void Outbox::add(int fd, std::string_view bytes) {
 }
 
 Result<> Outbox::write_some() {
-  constexpr int kMostWrites = 256;  // A file is always ready, however slow its disk.
+  constexpr int kMostWrites = 16;  // A file is always ready, however slow its disk.
   for (int writes = 0; writes < kMostWrites && !empty(); ++writes) {
     Parcel& parcel = parcels_.front();
     const int fd = parcel.fd;
@@ -39,15 +41,24 @@ Result<> Outbox::write_some() {
 }
 
 Result<> Outbox::write_piece(Parcel& parcel) {
-  constexpr std::size_t kPiece = 65536;
+  constexpr std::size_t kPiece = 262144;
+  if (parcel.is_spliced && parcel.piece.empty()) {
+    const ssize_t count = parcel.spool.splice(parcel.taken, parcel.fd);
+    if (count < 0 && errno == EAGAIN) return fail_errno("the pipe is full");
+    if (count > 0) {
+      parcel.taken += count;
+      return {};
+    }
+  }
   if (parcel.piece.empty()) {
-    parcel.piece = TRY(parcel.spool.read(parcel.taken, kPiece));
-    parcel.spool.release(parcel.taken, parcel.piece.size());  // The output may go to the disk that the spool filled.
+    parcel.piece = TRY(parcel.spool.read(parcel.taken, kPiece, buffer_));
+    // The output may go to the disk that the spool filled.
+    if (!parcel.is_spliced) parcel.spool.release(parcel.taken, parcel.piece.size());
     parcel.taken += parcel.piece.size();
   }
-  const ssize_t count = sinks_.try_emplace(parcel.fd, parcel.fd).first->second.write(parcel.piece);
+  const ssize_t count = sink_for(parcel.fd).write(parcel.piece);
   if (count < 0) return fail_errno("cannot write to {}", parcel.fd == STDOUT_FILENO ? "stdout" : "stderr");
-  parcel.piece.erase(0, count);
+  parcel.piece.remove_prefix(count);
   return {};
 }
 

@@ -32,12 +32,15 @@ class Outbox {
     int fd = -1;
     Spool spool;
     std::uint64_t taken = 0;
-    std::string piece = {};  // Taken from the spool, and yet to be written.
+    std::string_view piece = {};  // Taken from the spool, and yet to be written. It lies in `buffer_`.
+    bool is_spliced = false;
   };
 
+  const Sink& sink_for(int fd) { return sinks_.try_emplace(fd, fd).first->second; }
   Result<> write_piece(Parcel& parcel);
 
   std::deque<Parcel> parcels_;
+  std::string buffer_;  // For the first parcel.
   std::map<int, Sink> sinks_;
   std::set<int> broken_;  // They get nothing more, since it would follow a gap.
 };

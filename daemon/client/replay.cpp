@@ -1,13 +1,9 @@
 #include "client/replay.hpp"
 
 #include <fcntl.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#include <array>
-#include <climits>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -28,26 +24,22 @@ Result<os::SharedFds> Replay::begin_attempt() {
   TRY(take_what_was_read());
   output_ = {};
   from_job_ = TRY(Outlet::open());
-  job_input_ = os::SharedFd::borrowed(STDIN_FILENO);
   if (source_ == Source::file) {
     ::lseek(STDIN_FILENO, file_offset_, SEEK_SET);
   } else if (source_ != Source::device) {
-    os::Pipe pipe = TRY(os::make_pipe());
-    os::set_nonblocking(pipe.write_end.get());
-    ::fcntl(pipe.write_end.get(), F_SETPIPE_SZ, PIPE_BUF);  // So that it is writable only when it is empty.
-    to_job_ = std::move(pipe.write_end);
-    job_input_ = os::SharedFd(std::move(pipe.read_end));
+    to_job_ = TRY(InputLoan::open());
     fed_ = 0;
     job_wants_more_ = false;
   }
-  return os::SharedFds{job_input_, from_job_->job_end(), os::SharedFd::borrowed(STDERR_FILENO)};
+  const os::SharedFd input = to_job_ ? to_job_->job_end() : os::SharedFd::borrowed(STDIN_FILENO);
+  return os::SharedFds{input, from_job_->job_end(), os::SharedFd::borrowed(STDERR_FILENO)};
 }
 
 void Replay::prepare(std::vector<pollfd>& fds) const {
   // A slow reader slows the job, but never us: after a restart, the daemon cancels a job whose client stays away.
   if (is_held_up()) fds.push_back({outbox_.next_fd(), POLLOUT});
   if (from_job_ && !is_held_up()) fds.push_back({from_job_->fd(), POLLIN});
-  if (to_job_) fds.push_back(job_wants_more_ ? pollfd{STDIN_FILENO, POLLIN} : pollfd{to_job_.get(), POLLOUT});
+  if (to_job_) fds.push_back(job_wants_more_ ? pollfd{STDIN_FILENO, POLLIN} : pollfd{to_job_->fd(), POLLOUT});
 }
 
 Result<> Replay::on_ready(std::span<const pollfd> fds) {
@@ -58,7 +50,7 @@ Result<> Replay::on_ready(std::span<const pollfd> fds) {
     } else if (ready.fd == STDIN_FILENO) {
       TRY(lend_input());
     } else if (ready.fd == from_job_->fd()) {
-      take_output(from_job_->read());
+      take_output(from_job_->read(buffer_));
     } else {
       TRY(feed_job());
     }
@@ -73,39 +65,63 @@ void Replay::keep(Spool& spool, std::string_view bytes, const char* name) {
 }
 
 Result<> Replay::feed_job() {
-  TRY(take_input(lent_));  // The pipe is empty, unless the job has widened it in order to read ahead.
-  job_wants_more_ = fed_ == input_.size();
-  if (job_wants_more_) return {};
-  const std::string piece = TRY(input_.read(fed_, PIPE_BUF));
-  fed_ += std::max<ssize_t>(::write(to_job_.get(), piece.data(), piece.size()), 0);
+  const std::string_view taken = TRY(settle_loan());
+  if (fed_ < input_.size()) {
+    to_job_->lend(TRY(input_.read(fed_, to_job_->width(), buffer_)));
+    return {};
+  }
+  // From a pipe the job gets more before the spool does, so that both work at once.
+  job_wants_more_ = source_ != Source::pipe || to_job_->lend_from(STDIN_FILENO) <= 0;
+  keep_input(taken);
+  if (to_job_->width() == InputLoan::kWidest && !is_stdin_widened_) {
+    widen_pipe(STDIN_FILENO, 4 * InputLoan::kWidest);  // So that its writer goes on while a part is lent.
+    is_stdin_widened_ = true;
+  }
   return {};
 }
 
 Result<> Replay::lend_input() {
-  std::array<char, PIPE_BUF> copy;  // NOLINT(*-member-init)
-  ssize_t count = source_ == Source::pipe ? ::tee(STDIN_FILENO, to_job_.get(), PIPE_BUF, SPLICE_F_NONBLOCK)
-                                          : ::recv(STDIN_FILENO, copy.data(), copy.size(), MSG_PEEK | MSG_DONTWAIT);
-  if (count > 0 && source_ == Source::socket) count = ::write(to_job_.get(), copy.data(), count);
+  ssize_t count = 0;
+  if (source_ == Source::pipe) {
+    count = to_job_->lend_from(STDIN_FILENO);
+  } else {
+    const std::span<char> copy = room_in(buffer_, to_job_->width());
+    count = ::recv(STDIN_FILENO, copy.data(), copy.size(), MSG_PEEK | MSG_DONTWAIT);
+    if (count > 0) to_job_->lend({copy.data(), static_cast<std::size_t>(count)});
+  }
   if (count < 0) return errno == EAGAIN ? Result<>() : fail_errno("cannot read stdin");
-  if (count == 0) to_job_.reset();
-  lent_ = count;
+  if (count == 0) to_job_->close();
   job_wants_more_ = false;
   return {};
 }
 
-Result<> Replay::take_what_was_read() {
-  int unread = 0;
-  if (lent_ > 0) ::ioctl(job_input_.get(), FIONREAD, &unread);
-  return take_input(lent_ - std::min<std::size_t>(lent_, unread));
+// Takes from our stdin what the job has read of it, and returns that.
+Result<std::string_view> Replay::settle_loan() {
+  const std::size_t size = TRY(to_job_->settle());
+  if (fed_ < input_.size()) {
+    fed_ += size;
+    return std::string_view();
+  }
+  const std::span<char> room = room_in(buffer_, size);
+  std::size_t taken = 0;
+  while (taken < size) {
+    const ssize_t count = ::read(STDIN_FILENO, &room[taken], size - taken);
+    if (count < 0) return fail_errno("cannot read stdin");
+    if (count == 0) break;
+    taken += count;
+  }
+  return std::string_view(room.data(), taken);
 }
 
-Result<> Replay::take_input(std::size_t size) {
-  if (lent_ == 0) return {};
-  lent_ = 0;
-  const std::string bytes = TRY(os::read_all(STDIN_FILENO, size));
-  if (!obstacle_) keep(input_, bytes, "input");
-  fed_ = input_.size();
+Result<> Replay::take_what_was_read() {
+  if (to_job_) keep_input(TRY(settle_loan()));
   return {};
+}
+
+void Replay::keep_input(std::string_view bytes) {
+  if (bytes.empty() || obstacle_) return;
+  keep(input_, bytes, "input");
+  fed_ = input_.size();
 }
 
 void Replay::take_output(std::string_view bytes) {

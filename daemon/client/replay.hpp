@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "client/input_loan.hpp"
 #include "client/outbox.hpp"
 
 namespace bulkhead::client {
@@ -14,7 +15,7 @@ namespace bulkhead::client {
 // same input, and only the last one's output is passed on.
 //
 // Input that the job does not read must stay for whoever reads next, as in `... | while read; do bulkhead run`. So the
-// job is first lent a copy, through a pipe of one page, and only what it has read of that is taken from our stdin.
+// job is first lent a copy, and only what it has read of that is taken from our stdin.
 class Replay {
  public:
   static constexpr std::uint64_t kLimit = std::uint64_t{256} << 20U;  // For each of the two.
@@ -40,7 +41,8 @@ class Replay {
   Result<> feed_job();
   Result<> lend_input();
   Result<> take_what_was_read();
-  Result<> take_input(std::size_t size);
+  Result<std::string_view> settle_loan();
+  void keep_input(std::string_view bytes);
   void take_output(std::string_view bytes);
   void pass_on_output();
   Result<> write_output();
@@ -51,11 +53,11 @@ class Replay {
   std::optional<std::string> obstacle_;
 
   Spool input_;
-  std::uint64_t fed_ = 0;
-  std::size_t lent_ = 0;
-  bool job_wants_more_ = false;
-  os::Fd to_job_;
-  os::SharedFd job_input_;  // Held, so that a job that closes its stdin cannot cause a SIGPIPE here.
+  std::uint64_t fed_ = 0;  // What this attempt has read of it.
+  std::optional<InputLoan> to_job_;
+  bool job_wants_more_ = false;  // Than our stdin has.
+  bool is_stdin_widened_ = false;
+  std::string buffer_;
 
   std::optional<Outlet> from_job_;
   Spool output_;

@@ -2,9 +2,9 @@
 
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <climits>
 
 #include "os/file.hpp"
@@ -20,11 +20,17 @@ bool can_be_opened_again(int terminal) {
 
 }  // namespace
 
-// A pipe or a socket that is ready takes PIPE_BUF bytes, but a terminal may have room for just one. So a terminal is
-// opened again, with flags of our own, where we have the right to.
+// A pipe that is ready may take only PIPE_BUF bytes, and a terminal just one. So both are opened again, with flags of
+// our own, where we have the right to.
 Sink::Sink(int fd) : fd_(fd) {
-  if (::isatty(fd) == 0 || !can_be_opened_again(fd)) return;
-  terminal_ = os::open_file(text("/proc/self/fd/{}", fd), O_WRONLY | O_NONBLOCK | O_NOCTTY).value_or(os::Fd());
+  struct stat status {};
+  ::fstat(fd, &status);
+  type_ = status.st_mode;
+  const bool is_terminal = ::isatty(fd) != 0;
+  if (is_pipe() || (is_terminal && can_be_opened_again(fd))) {
+    own_ = os::open_file(text("/proc/self/fd/{}", fd), O_WRONLY | O_NONBLOCK | O_NOCTTY).value_or(os::Fd());
+  }
+  may_block_ = (is_pipe() || is_terminal) && !own_;
 }
 
 ssize_t Sink::write(std::string_view bytes) const {
@@ -32,7 +38,9 @@ ssize_t Sink::write(std::string_view bytes) const {
     errno = EAGAIN;
     return -1;
   }
-  return ::write(terminal_ ? terminal_.get() : fd_, bytes.data(), std::min<std::size_t>(bytes.size(), PIPE_BUF));
+  if (S_ISSOCK(type_)) return ::send(fd_, bytes.data(), bytes.size(), MSG_DONTWAIT);
+  if (may_block_) bytes = bytes.substr(0, PIPE_BUF);
+  return ::write(own_ ? own_.get() : fd_, bytes.data(), bytes.size());
 }
 
 }  // namespace bulkhead::client

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #include <string_view>
@@ -17,9 +18,13 @@ class Sink {
   // As write(2). It fails with EAGAIN where it would have to wait.
   [[nodiscard]] ssize_t write(std::string_view bytes) const;
 
+  [[nodiscard]] bool is_pipe() const { return S_ISFIFO(type_); }
+
  private:
   int fd_;
-  os::Fd terminal_;
+  mode_t type_ = 0;
+  bool may_block_ = false;
+  os::Fd own_;
 };
 
 }  // namespace bulkhead::client

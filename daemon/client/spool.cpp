@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
-#include <array>
 #include <cstdlib>
 
 #include "base/text.hpp"
@@ -15,8 +15,8 @@
 namespace bulkhead::client {
 namespace {
 
-constexpr std::size_t kPiece = 65536;
-constexpr std::size_t kMostInMemory = 4 * kPiece;
+constexpr std::size_t kMostInMemory = 262144;
+constexpr std::size_t kLeastWrittenAtOnce = 32768;
 
 std::string spool_folder() {
   const char* folder = std::getenv("TMPDIR");
@@ -25,18 +25,30 @@ std::string spool_folder() {
 
 }  // namespace
 
-void Spool::append(std::string_view bytes) {
-  memory_ += bytes;
-  if (!bytes.empty()) ends_a_line_ = bytes.back() == '\n';
-  if (memory_.size() < kMostInMemory || overflow_) return;
-  if (const auto moved = move_to_file(); !moved) {
-    overflow_ = text("cannot spool to {} (TMPDIR): {}", printable(spool_folder()), moved.error().message);
-  }
+void widen_pipe(int pipe, std::size_t size) {
+  const int width = static_cast<int>(size);
+  if (::fcntl(pipe, F_GETPIPE_SZ) < width) ::fcntl(pipe, F_SETPIPE_SZ, width);
 }
 
-Result<> Spool::move_to_file() {
+void Spool::append(std::string_view bytes) {
+  if (!bytes.empty()) ends_a_line_ = bytes.back() == '\n';
+  const bool is_due = memory_.size() + bytes.size() >= (file_ ? kLeastWrittenAtOnce : kMostInMemory);
+  if (is_due && !overflow_) {
+    Result<> added = add_to_file(memory_);
+    if (added) {
+      memory_.clear();
+      added = add_to_file(bytes);
+    }
+    if (added) return;
+    overflow_ = text("cannot spool to {} (TMPDIR): {}", printable(spool_folder()), added.error().message);
+  }
+  memory_ += bytes;
+}
+
+Result<> Spool::add_to_file(std::string_view bytes) {
+  if (bytes.empty()) return {};
   // A write at the limit would kill us with SIGXFSZ.
-  if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && size() > limit.rlim_cur) {
+  if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && filed_ + bytes.size() > limit.rlim_cur) {
     return fail("`ulimit -f` limits a file to {}", format_size(limit.rlim_cur));
   }
   if (!file_) {
@@ -47,21 +59,33 @@ Result<> Spool::move_to_file() {
     ::unlink(path.c_str());
   }
   // What a failed write leaves in the file lies past `filed_`, and is never read.
-  if (const auto written = os::write_all(file_.get(), memory_); !written) {
+  if (const auto written = os::write_all(file_.get(), bytes); !written) {
     return fail("{}", describe_errno(written.error().number));
   }
-  filed_ += memory_.size();
-  memory_.clear();
+  filed_ += bytes.size();
   return {};
 }
 
-Result<std::string> Spool::read(std::uint64_t offset, std::size_t most) const {
-  if (offset >= filed_) return memory_.substr(offset - filed_, most);
-  std::string piece(std::min<std::uint64_t>(filed_ - offset, most), '\0');
+Result<std::string_view> Spool::read(std::uint64_t offset, std::size_t most, std::string& buffer) const {
+  const std::span<char> piece =
+      room_in(buffer, std::min<std::uint64_t>((offset < filed_ ? filed_ : size()) - offset, most));
+  if (offset >= filed_)
+    return std::string_view(piece.data(), memory_.copy(piece.data(), piece.size(), offset - filed_));
   const ssize_t count = ::pread(file_.get(), piece.data(), piece.size(), static_cast<off_t>(offset));
   if (count < 0) return fail_errno("cannot read back what was spooled to {}", printable(spool_folder()));
   if (count < std::ssize(piece)) return fail("what was spooled to {} has been cut short", printable(spool_folder()));
-  return piece;
+  return std::string_view(piece.data(), piece.size());
+}
+
+ssize_t Spool::splice(std::uint64_t offset, int pipe) const {
+  auto from = static_cast<loff_t>(offset);
+  return offset < filed_ ? ::splice(file_.get(), &from, pipe, nullptr, filed_ - offset, SPLICE_F_NONBLOCK) : 0;
+}
+
+bool Spool::has_ample_room() const {
+  constexpr std::uint64_t kMargin = std::uint64_t{1} << 30U;
+  struct statvfs disk {};
+  return file_ && !overflow_ && ::fstatvfs(file_.get(), &disk) == 0 && disk.f_bavail * disk.f_frsize > filed_ + kMargin;
 }
 
 void Spool::release(std::uint64_t offset, std::size_t size) {
@@ -79,10 +103,15 @@ Result<Outlet> Outlet::open() {
   return outlet;
 }
 
-std::string Outlet::read() const {
-  std::array<char, kPiece> buffer;  // NOLINT(*-member-init)
-  const ssize_t count = ::read(fd(), buffer.data(), buffer.size());
-  return {buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0))};
+// Pipes count against a limit of the user's, so only one that fills up is widened.
+std::string_view Outlet::read(std::string& buffer) {
+  const std::span<char> room = room_in(buffer, width_);
+  const std::size_t count = std::max<ssize_t>(::read(fd(), room.data(), room.size()), 0);
+  if (count == kUsualWidth && width_ == kUsualWidth) {
+    width_ = 4 * kUsualWidth;
+    widen_pipe(fd(), width_);
+  }
+  return {room.data(), count};
 }
 
 std::string Outlet::read_rest() const {
