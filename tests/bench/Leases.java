@@ -14,7 +14,7 @@ import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 
-/** The Java half of services.py. It answers each line of stdin with the seconds that it took. */
+/** The Java half of services.py and features.py. It answers each line of stdin with the seconds that it took. */
 final class Leases {
   public static void main(String[] arguments) throws Exception {
     BufferedReader orders = new BufferedReader(new InputStreamReader(System.in, US_ASCII));
@@ -25,6 +25,10 @@ final class Leases {
         takeLeases(Integer.parseInt(words[1]));
       } else if (words[0].equals("redis")) {
         takeSemaphores(Integer.parseInt(words[1]), words[2], words[3]);
+      } else if (words[0].equals("hold")) {
+        holdLeases(Integer.parseInt(words[1]));
+      } else if (words[0].equals("map")) {
+        Bulkhead.map("main", Collections.nCopies(Integer.parseInt(words[1]), new byte[Integer.parseInt(words[2])]));
       } else {
         runParents(List.of(words).subList(1, words.length));
       }
@@ -35,6 +39,15 @@ final class Leases {
   private static void takeLeases(int count) {
     for (int taken = 0; taken < count; taken++) {
       Bulkhead.lease("main").close();
+    }
+  }
+
+  private static void holdLeases(int count) {
+    if (count > 0) {
+      Bulkhead.withLease("held", () -> {
+        holdLeases(count - 1);
+        return null;
+      });
     }
   }
 

@@ -16,15 +16,14 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import bulk
 import fairness
+import features
 import peers
 import services
 import warm
 from measure import TOOL, at_least, at_most, interleave, load, megabytes, ratio, row, spread, tool, wakeups
-from rig import CLIENT, CPUS, Rig, free_port, percentile, running, three_parents, timed, wait_until
-
-TWO_CPUS: dict[str, Any] = {"cpus": f"{CPUS[0]},{CPUS[-1]}", "concurrency": 2}
-SHELL_ENV = [f"VARIABLE_{number}={'x' * 80}" for number in range(40)]
+from rig import CLIENT, CPUS, SHELL_ENV, TWO_CPUS, Rig, free_port, percentile, running, three_parents, timed, wait_until
 
 
 def batch() -> None:
@@ -198,12 +197,7 @@ def backlog() -> None:
         peaks = [megabytes(full.daemon.pid, figure="VmHWM")]
         restarts = []
         for _ in range(3):
-            full.daemon.kill()
-            full.daemon.wait()
-            with open(full.folder / "state/bulkhead.db") as store:
-                os.fsync(store)
-                os.posix_fadvise(store.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-            restarts.append(timed(full.start))
+            restarts.append(full.restart_cold())
             peaks.append(megabytes(full.daemon.pid, figure="VmHWM"))
         assert full.pool("main")["queued"] > 100_000
     at_most("… the daemon's peak memory, with 3.7 kB of environment each", max(peaks), 100, "MB")
@@ -264,6 +258,7 @@ def main() -> None:
         one.__name__: one for one in (services.overload, services.leases, services.service, services.threads)
     }
     benchmarks |= {one.__name__: one for one in (warm.deploys, warm.thumbnails, warm.small_calls)}
+    benchmarks |= {one.__name__: one for one in (bulk.logs, bulk.replay, bulk.output, bulk.million, *features.ALL)}
     benchmarks["fairness"] = fairness.measure_all
     names = sys.argv[1:] or list(benchmarks)
     benchmarks |= {f"fairness/{one.__name__}": partial(fairness.measure, one) for one in fairness.LOADS}

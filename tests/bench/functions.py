@@ -14,6 +14,10 @@ def digest(data: bytes) -> bytes:
     return hashlib.sha256(data).hexdigest().encode()
 
 
+def echo(data: bytes) -> bytes:
+    return data
+
+
 def nap(data: bytes) -> bytes:
     time.sleep(0.01)
     return data

@@ -14,6 +14,8 @@ from typing import Any
 BUILD = Path(__file__).resolve().parents[2] / "build"
 CLIENT = str(BUILD / "bin/bulkhead")
 CPUS = sorted(os.sched_getaffinity(0))
+TWO_CPUS: dict[str, Any] = {"cpus": f"{CPUS[0]},{CPUS[-1]}", "concurrency": 2}
+SHELL_ENV = [f"VARIABLE_{number}={'x' * 80}" for number in range(40)]
 
 
 def wait_until(condition: Callable[[], object]) -> None:
@@ -46,11 +48,11 @@ def timed(action: Callable[[], object]) -> float:
 
 
 class Rig:
-    def __init__(self, folder: str, pools: dict[str, Any], isolation: str, metrics: str) -> None:
+    def __init__(self, folder: str, pools: dict[str, Any], settings: dict[str, Any]) -> None:
         self.folder = Path(folder)
         self.socket = f"{folder}/sock"
         self.env = {**os.environ, "BULKHEAD_SOCKET": self.socket, "PATH": f"{BUILD}/bin:{os.environ['PATH']}"}
-        (self.folder / "config").write_text(json.dumps({"isolation": isolation, "metrics": metrics, "pools": pools}))
+        (self.folder / "config").write_text(json.dumps({**settings, "pools": pools}))
 
     def start(self) -> None:
         paths = ["--config", f"{self.folder}/config", "--socket", self.socket, "--state-dir", f"{self.folder}/state"]
@@ -59,6 +61,15 @@ class Rig:
         wait_until(lambda: " is ready on " in (self.folder / "log").read_text() or self.daemon.poll() is not None)
         if self.daemon.poll() is not None:
             raise SystemExit((self.folder / "log").read_text())
+
+    def restart_cold(self) -> float:
+        """Kills the daemon, and times the start of the next with the store out of the page cache."""
+        self.daemon.kill()
+        self.daemon.wait()
+        with open(self.folder / "state/bulkhead.db") as store:
+            os.fsync(store)
+            os.posix_fadvise(store.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        return timed(self.start)
 
     def attempt(self, *words: object, input: str = "") -> "subprocess.CompletedProcess[str]":
         command = [CLIENT, *map(str, words)]
@@ -106,10 +117,10 @@ class Rig:
 
 
 @contextlib.contextmanager
-def running(pools: dict[str, Any], isolation: str = "required", metrics: str = "off") -> Iterator[Rig]:
+def running(pools: dict[str, Any], isolation: str = "required", metrics: str = "off", **more: Any) -> Iterator[Rig]:
     """Its state is in /var/tmp, since /tmp may be memory."""
     with tempfile.TemporaryDirectory(dir="/var/tmp", prefix="bulkhead-") as folder, Rig(
-        folder, pools, isolation, metrics
+        folder, pools, {"isolation": isolation, "metrics": metrics, **more}
     ) as rig:
         yield rig
 

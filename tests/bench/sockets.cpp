@@ -59,6 +59,16 @@ Result<Echo> start_echo() {
   ::_exit(echo({}) ? 0 : 1);
 }
 
+std::string fill(std::string message, std::size_t number) {
+  for (std::size_t place = 0; (place = message.find("{#}", place)) != std::string::npos;) {
+    message.replace(place, 3, std::to_string(number));
+  }
+  if (const std::size_t place = message.find("{token}"); place != std::string::npos) {
+    message.replace(place, 7, text("{:x}{:016x}", wall_now().time_since_epoch().count(), os::random_number()));
+  }
+  return message;
+}
+
 }  // namespace
 
 Result<> echo(Words /*words*/) {
@@ -111,9 +121,11 @@ Result<> load(Words words) {
 
   std::map<int, Instant> asked;
   std::vector<Duration> times;
+  const bool varies = fill(message, 0) != message;
+  std::size_t sent = 0;
   const auto ask = [&](int fd) {
     asked[fd] = clock_now();
-    return os::write_all(fd, message);
+    return varies ? os::write_all(fd, fill(message, ++sent)) : os::write_all(fd, message);
   };
   const Instant start = clock_now();
   for (const os::Fd& caller : callers) TRY(ask(caller.get()));

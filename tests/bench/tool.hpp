@@ -17,5 +17,6 @@ Result<> deadline(Words words);  // Waits for SIGTERM, and prints its job's id a
 Result<> echo(Words words);      // A worker that answers with its input.
 Result<> relay(Words words);     // SOCKET WORKERS: passes messages to echo processes and back, and does nothing else.
 Result<> load(Words words);      // SOCKET CALLERS COUNT MESSAGE: the whole time, then each round trip.
+// In its message, {#} stands for the request's number, and {token} for a token like the client's.
 
 }  // namespace bulkhead::bench
