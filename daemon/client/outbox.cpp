@@ -15,6 +15,8 @@ Failure cut_short_by(int signal) { return Failure(Error{"the output was cut shor
 void Outbox::add(int fd, Spool spool) {
   if (spool.size() == 0 || broken_.contains(fd)) return;
   const bool is_spliced = sink_for(fd).is_pipe() && spool.has_ample_room();
+  // Half the cost of a narrow pipe is in waking its two ends.
+  if (is_spliced) widen_pipe(fd, std::size_t{1} << 20U);
   parcels_.push_back({.fd = fd, .spool = std::move(spool), .is_spliced = is_spliced});
 }
 

@@ -55,8 +55,9 @@ Result<Bytes> read_input(std::size_t limit, std::string_view taker) {
   };
   struct stat status {};
   const bool is_a_file = ::fstat(STDIN_FILENO, &status) == 0 && S_ISREG(status.st_mode);
-  if (is_a_file && status.st_size - ::lseek(STDIN_FILENO, 0, SEEK_CUR) > static_cast<off_t>(limit)) return too_long();
-  auto input = os::read_all(STDIN_FILENO, limit + 1);
+  const std::size_t size = is_a_file ? std::max<off_t>(status.st_size - ::lseek(STDIN_FILENO, 0, SEEK_CUR), 0) : 0;
+  if (size > limit) return too_long();
+  auto input = os::read_all(STDIN_FILENO, limit + 1, size);
   if (!input) return fail("cannot read stdin: {}", describe_errno(input.error().number));
   if (input->size() > limit) return too_long();
   return Bytes{std::move(*input)};

@@ -34,8 +34,9 @@ Result<Fd> open_file(const std::string& path, int flags, int at) {
   return fd;
 }
 
-Result<std::string> read_all(int fd, std::size_t limit) {
+Result<std::string> read_all(int fd, std::size_t limit, std::size_t expected) {
   std::string contents;
+  contents.reserve(expected);
   std::array<char, 16384> buffer;  // NOLINT(*-member-init)
   while (contents.size() < limit) {
     const ssize_t count = ::read(fd, buffer.data(), std::min(buffer.size(), limit - contents.size()));

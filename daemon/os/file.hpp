@@ -34,7 +34,7 @@ inline Result<Fd> open_dev_null() { return open_file("/dev/null", O_RDWR); }
 // An unnamed file that holds `bytes`, to be read from its start.
 Result<Fd> memory_file(std::string_view bytes);
 
-Result<std::string> read_all(int fd, std::size_t limit);
+Result<std::string> read_all(int fd, std::size_t limit, std::size_t expected = 0);
 Result<> write_all(int fd, std::string_view bytes);
 
 // Fails with EWOULDBLOCK while another process holds the lock, which ends with that process.

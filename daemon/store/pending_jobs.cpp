@@ -15,16 +15,19 @@ constexpr std::uint64_t kLargestPackedJob = 32768;
 Result<ContextId> share_context(Database& database, std::string_view pool, Program& launch) {
   Program shared{.context = std::move(launch.context)};
   launch.context = {.cwd = std::exchange(shared.context.cwd, {})};
-  const std::string blob = pack(shared);
+  std::string blob = encode(shared);
   const std::uint64_t hash = std::hash<std::string>()(blob) ^ checksum(pool);
-  // Only one is compared, so that hashes which were made to collide cost no time.
-  const ContextId known = TRY(database.number(
-      "SELECT id FROM contexts WHERE id = (SELECT max(id) FROM contexts WHERE hash = ?) AND pool = ? AND context = ?",
-      {hash, pool, Blob{blob}}));
+  // Only one is compared, so that hashes which were made to collide cost no time. It is compared without its
+  // checksum, which takes longer than all the rest.
+  const ContextId known = TRY(
+      database.number("SELECT id FROM contexts WHERE id = (SELECT max(id) FROM contexts WHERE hash = ?) AND pool = ? "
+                      "AND substr(context, 1, length(context) - 8) = ?",
+                      {hash, pool, Blob{blob}}));
   if (known != 0) {
     TRY(database.run("UPDATE contexts SET jobs = jobs + 1 WHERE id = ?", {known}));
     return known;
   }
+  packed::seal(blob);
   TRY(database.run("INSERT INTO contexts VALUES (NULL, 1, ?, ?, ?)", {hash, pool, Blob{blob}}));
   return database.number("SELECT last_insert_rowid()");
 }

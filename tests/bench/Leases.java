@@ -26,7 +26,9 @@ final class Leases {
       } else if (words[0].equals("redis")) {
         takeSemaphores(Integer.parseInt(words[1]), words[2], words[3]);
       } else if (words[0].equals("hold")) {
-        holdLeases(Integer.parseInt(words[1]));
+        for (int round = 0; round < 100; round++) {
+          holdLeases(Integer.parseInt(words[1]));
+        }
       } else if (words[0].equals("map")) {
         Bulkhead.map("main", Collections.nCopies(Integer.parseInt(words[1]), new byte[Integer.parseInt(words[2])]));
       } else {

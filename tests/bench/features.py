@@ -145,7 +145,7 @@ def batch_options() -> None:
             return shell_time(rig, f"seq {size} | bulkhead batch {words} >out") / 1000
 
         for options in ("", "-k ", "--tag ", "--joblog log.tsv "):
-            tenfold(f"`batch {options}-- echo`", "items", 150, partial(batch, f"{options}-- echo"), 3)
+            tenfold(f"`batch {options}-- echo`", "items", 100, partial(batch, f"{options}-- echo"), 3)
         for options in ("--call", "--call -k --tag"):
             tenfold(f"`batch {options}`", "items", 3000, partial(batch, options), 3)
         logs = {size: f"--call --joblog {size}.tsv" for size in (10_000, 100_000)}
@@ -156,9 +156,10 @@ def batch_options() -> None:
 
 def libraries() -> None:
     def hold(count: int) -> None:
-        with contextlib.ExitStack() as stack:
-            for _ in range(count):
-                stack.enter_context(bulkhead.lease("held"))
+        for _ in range(100):
+            with contextlib.ExitStack() as stack:
+                for _ in range(count):
+                    stack.enter_context(bulkhead.lease("held"))
 
     def acquire(count: int) -> None:
         with connection(rig) as call:
@@ -191,8 +192,8 @@ def libraries() -> None:
         tenfold("… in Java", "MB", 10, lambda size: order("map", 1, size * 1_000_000), 3)
 
         tenfold("`Acquire` and `Release`", "leases held at once", 50, timing(acquire))
-        tenfold("… in Python", "leases held at once", 5, timing(hold))
-        tenfold("… in Java", "leases held at once", 5, partial(order, "hold"))
+        tenfold("… 100 times in Python", "nested leases", 3, timing(hold))
+        tenfold("… 100 times in Java", "nested leases", 3, partial(order, "hold"))
 
 
 ALL = (reports, changes, pools, batch_options, libraries)
