@@ -16,6 +16,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import builds
 import bulk
 import fairness
 import features
@@ -259,6 +260,7 @@ def main() -> None:
     }
     benchmarks |= {one.__name__: one for one in (warm.deploys, warm.thumbnails, warm.small_calls)}
     benchmarks |= {one.__name__: one for one in (bulk.logs, bulk.replay, bulk.output, bulk.million, *features.ALL)}
+    benchmarks["builds"] = builds.builds
     benchmarks["fairness"] = fairness.measure_all
     names = sys.argv[1:] or list(benchmarks)
     benchmarks |= {f"fairness/{one.__name__}": partial(fairness.measure, one) for one in fairness.LOADS}
