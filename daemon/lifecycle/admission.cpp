@@ -29,7 +29,7 @@ struct Prerequisites {
 
 Prerequisites find_prerequisites(JobTable& jobs, const Offer& offer) {
   Prerequisites found;
-  for (const JobId id : offer.record.terms.after) {
+  for (const JobId id : offer.record.terms->after) {
     Job* job = jobs.find(id);
     const Report* report = report_in_history(offer, id);
     if (job != nullptr ? job->is_fleeting() : report == nullptr) return {.unknown = id};
@@ -41,7 +41,7 @@ Prerequisites find_prerequisites(JobTable& jobs, const Offer& offer) {
     const Outcome outcome = (job != nullptr ? job->in<Ended>()->report : *report)->result.ending.outcome;
     const bool has_succeeded = outcome == Outcome::succeeded;
     if (!has_succeeded) found.unmet.push_back(id);
-    if (!found.skip && !offer.record.terms.starts_after(id, has_succeeded)) found.skip = Ending::skipped(id, outcome);
+    if (!found.skip && !offer.record.terms->starts_after(id, has_succeeded)) found.skip = Ending::skipped(id, outcome);
   }
   return found;
 }

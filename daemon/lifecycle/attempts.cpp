@@ -10,7 +10,7 @@ namespace {
 std::optional<Duration> timeout_of(const Job& job) {
   const PoolSpec& pool = job.pool->spec();
   if (job.progress->in_fallback) return pool.fallback->timeout;
-  const std::optional<Duration>& asked = job.record.terms.timeout;
+  const std::optional<Duration>& asked = job.record.terms->timeout;
   return asked && pool.timeout ? std::min(asked, pool.timeout) : std::max(asked, pool.timeout);
 }
 

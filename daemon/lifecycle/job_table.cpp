@@ -24,11 +24,27 @@ JobTable::~JobTable() {
   for (Job* job : jobs_) discard(*job);
 }
 
+// Each request brings its own copies, and a long queue mostly comes from a few loops.
+void JobTable::share_with_earlier(JobRecord& record) {
+  Common& common = common_[{record.user, record.pool}];
+  const auto share = [](auto& own, auto& earlier) {
+    if (own == earlier) {
+      own = earlier;
+    } else {
+      earlier = own;
+    }
+  };
+  share(record.pool, common.pool);
+  share(record.user_name, common.user_name);
+  if (record.terms->after.empty()) share(record.terms, common.terms);
+}
+
 void JobTable::add(Job& job) {
+  if (job.is_detached) share_with_earlier(job.record);
   const JobRecord& record = job.record;
   if (!job.life->token.empty()) by_token_.try_emplace(job.life->token, &job);
   if (!record.key.empty()) by_key_.try_emplace({record.user, record.key}, &job);
-  if (!record.terms.after.empty()) orderings_[record.user] += record.terms.after.size();
+  if (!record.terms->after.empty()) orderings_[record.user] += record.terms->after.size();
   jobs_.insert(&job);
 }
 
@@ -45,7 +61,7 @@ void JobTable::release_key(const Job& job) {
 void JobTable::remove(Job& job) {
   const JobRecord& record = job.record;
   if (!job.life->token.empty()) erase_from(by_token_, job.life->token, job);
-  if (!record.terms.after.empty()) orderings_[record.user] -= record.terms.after.size();
+  if (!record.terms->after.empty()) orderings_[record.user] -= record.terms->after.size();
   removed_.push_back(jobs_.take(job.id()));
 }
 

@@ -53,12 +53,21 @@ class JobTable {
   [[nodiscard]] std::size_t bytes_of(Uid user) const;
 
  private:
+  struct Common {
+    SharedText pool;
+    SharedText user_name;
+    Shared<Terms> terms;
+  };
+
+  void share_with_earlier(JobRecord& record);
+
   Arena<Job> arena_;
   List jobs_;
   std::unordered_map<std::string_view, Job*> by_token_;
   std::map<std::pair<Uid, std::string_view>, Job*> by_key_;
   std::map<std::pair<std::string_view, JobId>, Job*> unclaimed_;
   std::unordered_map<Uid, std::size_t> orderings_;
+  std::map<std::pair<Uid, std::string>, Common> common_;  // Of each user's last detached job in each pool.
   std::vector<Job*> removed_;
 };
 

@@ -43,12 +43,12 @@ void Recovery::on(RestoreStored event) {
   std::vector<policy::Job*> after;
   std::optional<Ending> skip;
   std::ranges::sort(event.after);
-  for (const JobId id : job.record.terms.after) {
+  for (const JobId id : job.record.terms->after) {
     const bool has_succeeded = !std::ranges::binary_search(event.after, id);
     Job* earlier = has_succeeded ? nullptr : core_.jobs.find(id);
     if (earlier != nullptr && !earlier->is_finished()) {
       after.push_back(earlier);
-    } else if (!skip && !job.record.terms.starts_after(id, has_succeeded)) {
+    } else if (!skip && !job.record.terms->starts_after(id, has_succeeded)) {
       skip = Ending::skipped(id, has_succeeded ? std::optional(Outcome::succeeded) : std::nullopt);
     }
   }
@@ -93,7 +93,7 @@ void Recovery::on(const RestoreLease& event) {
                 .pool = lease.pool,
                 .command = describe_lease(lease.client),
                 .user_name = lease.user_name,
-                .terms = {.claim = SharedClaim({.slots = lease.slots})},
+                .terms = Terms{.claim = SharedClaim({.slots = lease.slots})},
                 .submitted = started};
   job.arrived = lease.since;
   job.progress.edit() = {.attempts = 1, .root = true, .holding = {.slots = lease.slots}};

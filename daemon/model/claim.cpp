@@ -34,15 +34,6 @@ Result<> check_use_fit(const JobClaim::Use& use, const PoolSpec& pool) {
 
 }  // namespace
 
-SharedClaim::SharedClaim(JobClaim claim) {
-  if (claim != JobClaim()) claim_ = std::make_shared<const JobClaim>(std::move(claim));
-}
-
-const JobClaim& SharedClaim::operator*() const {
-  static const JobClaim kOneSlot;
-  return claim_ ? *claim_ : kOneSlot;
-}
-
 std::string Holding::items_of(std::string_view resource) const {
   std::vector<std::string_view> names;
   for (const ResourceItem& item : items) {

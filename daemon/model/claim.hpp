@@ -2,11 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <vector>
 
 #include "base/result.hpp"
+#include "base/shared.hpp"
 #include "model/pool_spec.hpp"
 
 namespace bulkhead {
@@ -31,19 +31,7 @@ struct JobClaim {
 };
 
 // Most jobs claim one slot, and the items of a batch all claim the same.
-class SharedClaim {
- public:
-  SharedClaim() = default;
-  explicit SharedClaim(JobClaim claim);
-
-  const JobClaim& operator*() const;
-  const JobClaim* operator->() const { return &**this; }
-  [[nodiscard]] bool is_plain() const { return claim_ == nullptr; }
-  bool operator==(const SharedClaim& other) const { return claim_ == other.claim_ || **this == *other; }
-
- private:
-  std::shared_ptr<const JobClaim> claim_;
-};
+using SharedClaim = Shared<JobClaim>;
 
 struct ResourceItem {
   std::string resource;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/shared_text.hpp"
 #include "base/time.hpp"
 #include "model/claim.hpp"
 #include "model/outcome.hpp"
@@ -34,7 +35,7 @@ struct Terms {
   std::optional<Duration> queue_timeout;
   int priority = 0;
   unsigned retries = 0;
-  std::vector<JobId> after;  // By their conditions, and for each in order. A million jobs have no room for three lists.
+  std::vector<JobId> after;  // By their conditions, and for each in order.
   bool replayable = true;    // Its input and output allow another attempt after one has started.
   std::uint16_t after_any = 0;
   std::uint16_t after_failure = 0;
@@ -42,22 +43,24 @@ struct Terms {
 
   [[nodiscard]] std::span<const JobId> earlier_jobs(Condition condition) const;
   [[nodiscard]] bool starts_after(JobId earlier, bool has_succeeded) const;
+  bool operator==(const Terms&) const = default;
 };
 
+// A queue may hold millions, which agree in most of this.
 struct JobRecord {
   JobId id = 0;
   JobKind kind = JobKind::run;
   bool logged = false;  // bulkhead keeps its output.
   Uid user = 0;
-  std::string pool;
-  std::string command;  // For people: printable, and cut short.
-  std::string key;
-  std::string user_name;
+  SharedText pool;
+  SharedText command;  // For people: printable, and cut short.
+  SharedText key;
+  SharedText user_name;
   JobId batch = 0;   // A batch draws its id from those of jobs.
   JobId parent = 0;  // The job that made it and waits for it.
-  Terms terms;
+  Shared<Terms> terms;
   WallTime submitted;
-  std::optional<std::uint64_t> fingerprint;  // Of all that a job with a key was asked to do.
+  std::uint64_t fingerprint = 0;  // Of all that a job with a key was asked to do, or zero.
 };
 
 // What a job has been through, which a restarted daemon needs in order to carry on with it.

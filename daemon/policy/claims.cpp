@@ -142,7 +142,7 @@ Result<> check_still_fits(const Job& job) {
 
 Choice choose(const Pool& pool, bool roots_too) {
   Job* first = pool.ready().next(roots_too);
-  if (first == nullptr || first->record.terms.claim.is_plain()) return {.job = first, .has_spare_slot = true};
+  if (first == nullptr || first->record.terms->claim == SharedClaim()) return {.job = first, .has_spare_slot = true};
 
   Room room(pool);
   std::vector<Job*> contenders = pool.ready().contenders(roots_too);

@@ -24,7 +24,7 @@ std::deque<const Job*> stuck_behind(const JobSet& holders, const Pools& pools) {
     const Job* judged = nullptr;
     bool is_stuck = false;
     for (const Job* job : claimants) {
-      if (judged == nullptr || judged->record.terms.claim != job->record.terms.claim) {
+      if (judged == nullptr || judged->record.terms->claim != job->record.terms->claim) {
         judged = job;
         is_stuck = shortage_of(*job, left) && check_still_fits(*job);
       }

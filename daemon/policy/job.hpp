@@ -97,7 +97,7 @@ struct Job {
   bool is_unwanted : 1 = false;
 
   [[nodiscard]] JobId id() const { return record.id; }
-  [[nodiscard]] const JobClaim& claim() const { return *record.terms.claim; }
+  [[nodiscard]] const JobClaim& claim() const { return *record.terms->claim; }
   [[nodiscard]] unsigned slots_held() const { return progress->holding.slots + ties->tokens; }
   [[nodiscard]] bool is_lease() const { return executor == Executor::caller; }
   [[nodiscard]] bool is_needed() const { return ties->needers > 0; }

@@ -24,7 +24,7 @@ void Scheduler::limit_run(Job& job) {
   const Duration left = std::max(due_at(job) - job.since, 1us);
   const Duration granted = std::max(left, time_to_finish(job));
   if (granted > left) pool.set_alarm(job, due_at(job));
-  std::optional<Duration>& timeout = job.record.terms.timeout;
+  std::optional<Duration>& timeout = job.record.terms.edit().timeout;
   timeout = std::min(timeout.value_or(granted), granted);
 }
 
@@ -39,7 +39,7 @@ void Scheduler::become_overdue(Job& job, Instant now) {
     return tell_breaker(job, *ending, now);
   }
   ending = Ending::missed_deadline(job.owner->deadline->length, true);
-  job.record.terms.replayable = false;
+  job.record.terms.edit().replayable = false;
   effects_.emplace_back(LeftBehind{&job, job.owner, *ending});
   leave_owner(job);
 }

@@ -171,7 +171,7 @@ bool Pool::note_hurried(bool has_room, Instant now) {
 
 // The pool's own limit needs no alarm for jobs that are listed by age, so a reload need not visit them.
 void Pool::set_expiry(Job& job, Duration longest_wait) {
-  const std::optional<Duration>& asked = job.record.terms.queue_timeout;
+  const std::optional<Duration>& asked = job.record.terms->queue_timeout;
   const bool has_a_limit = asked || deadline_of(job) || spec_.queue_timeout || spec_.waits_are_unbounded;
   Duration limit = asked.value_or(Duration::max());
   if (job.is_hurried && !has_a_limit) limit = job.is_reversed ? kLongestWaitWhileStanding : longest_wait;
@@ -235,7 +235,7 @@ void Pool::set_stopped(Job& job, bool is_stopped) {
 
 void Pool::set_priority(Job& job, int priority) {
   if (job.phase == Phase::ready) ready_.erase(job);
-  job.record.terms.priority = priority;
+  job.record.terms.edit().priority = priority;
   if (job.phase == Phase::ready) ready_.insert(job);
 }
 

@@ -3,7 +3,7 @@
 namespace bulkhead::policy {
 namespace {
 
-auto rank_of(const Job& job) { return std::pair(job.record.terms.priority, static_cast<bool>(job.is_continuing)); }
+auto rank_of(const Job& job) { return std::pair(job.record.terms->priority, static_cast<bool>(job.is_continuing)); }
 auto arrival_of(const Job& job) { return std::pair(job.arrived, job.sequence); }
 
 bool comes_earlier(const Job* left, const Job* right) {
@@ -105,7 +105,7 @@ std::vector<Job*> ReadyQueue::contenders(bool roots_too) const {
 Job* ReadyQueue::next_unlike(const Job& job) const {
   const List& jobs = lanes_.at(job.record.user)->lines.at(Line::of(job));
   for (auto other = jobs.lower_bound(&job); other != jobs.end(); ++other) {
-    if ((*other)->record.terms.claim != job.record.terms.claim) return *other;
+    if ((*other)->record.terms->claim != job.record.terms->claim) return *other;
   }
   return nullptr;
 }

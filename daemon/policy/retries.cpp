@@ -10,7 +10,7 @@ constexpr Duration kLongestBackoff = 30s;
 
 // A caller may choose any timeout, and that says nothing of the pool unless the job should long have been done.
 bool was_given_time(const Job& job) {
-  const std::optional<Duration>& asked = job.record.terms.timeout;
+  const std::optional<Duration>& asked = job.record.terms->timeout;
   if (!asked || *asked >= job.pool->spec().timeout.value_or(Duration::max())) return true;
   return *asked >= job.pool->well_past_usual().value_or(Duration::max());
 }
@@ -39,13 +39,13 @@ void tell_breaker(Job& job, const Ending& ending, Instant now) {
 }
 
 bool gets_retry(const Job& job, const Ending& ending, Instant now) {
-  const Terms& terms = job.record.terms;
+  const Terms& terms = *job.record.terms;
   return is_failure(ending.outcome) && job.progress->attempts <= terms.retries && terms.replayable &&
          !job.is_unwanted && job.pool->breaker.circuit() != Circuit::open && now < due_at(job);
 }
 
 bool gets_fallback(const Job& job, const Ending& ending) {
-  const bool has_its_input = job.progress->attempts == 0 || job.record.terms.replayable;
+  const bool has_its_input = job.progress->attempts == 0 || job.record.terms->replayable;
   return !job.is_unwanted && !job.is_lease() && has_its_input && has_room_in_fallback(*job.pool) &&
          job.pool->spec().fallback->covers(ending.outcome);
 }

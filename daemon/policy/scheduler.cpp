@@ -42,7 +42,7 @@ std::optional<Refusal> Scheduler::submit(Job& job, const Entry& entry, Instant n
   const Applicant applicant{.parent = entry.owner != nullptr ? entry.owner->parent : nullptr,
                             .is_blocked = !entry.after.empty(),
                             .is_hurried = job.executor != Executor::process,
-                            .claim = job.record.terms.claim};
+                            .claim = job.record.terms->claim};
   const auto rejection = entry.was_accepted ? std::nullopt : judge_request(pool, applicant, now);
   if (!rejection) {
     const Place place = find_place(pool, applicant, now);
@@ -58,7 +58,7 @@ std::optional<Refusal> Scheduler::submit(Job& job, const Entry& entry, Instant n
   }
 
   const Rejected rejected = reject(pool, *rejection, now);
-  const bool could_start = job.record.terms.after.empty() && (pools_.can_store() || !job.is_detached);
+  const bool could_start = job.record.terms->after.empty() && (pools_.can_store() || !job.is_detached);
   if (!could_start || job.is_lease() || !falls_back(pools_, pool, *rejection)) return rejected;
   link(job, entry);
   pool.enter(job, Phase::blocked, now);
@@ -111,7 +111,7 @@ void Scheduler::restore(Job& job, const std::vector<Job*>& after, std::optional<
     return limit_run(job);
   }
   // How long a job that came after others, or after a failure, has been ready is not known.
-  const bool was_always_ready = job.progress->attempts == 0 && job.record.terms.after.empty();
+  const bool was_always_ready = job.progress->attempts == 0 && job.record.terms->after.empty();
   enqueue(job, was_always_ready ? job.arrived : now);
 }
 
@@ -165,7 +165,7 @@ void Scheduler::ended(Job& job, Ending ending, Instant now) {
   if (job.phase == Phase::fallback) return finish(job, *job.progress->previous, std::move(ending), now);
 
   // Its caller has stopped reading, as in `bulkhead run ... | head`.
-  if (!job.record.terms.replayable && ending.status == exit_status::kSignalBase + SIGPIPE) job.is_unwanted = true;
+  if (!job.record.terms->replayable && ending.status == exit_status::kSignalBase + SIGPIPE) job.is_unwanted = true;
   Job* parent = job.is_lease() && job.owner != nullptr ? job.owner->parent : nullptr;
   if (parent != nullptr && !parent->ties->has_seen_a_lease_end) give_up_parents_place(*parent);
   if (ending.outcome == Outcome::succeeded) job.pool->successes.add(now - job.since);

@@ -117,7 +117,7 @@ bool Scheduler::release_next(Pool& pool, Instant now) {
     job.pool = nullptr;
     effects_.emplace_back(Untied{&job});
   } else if (Job& dependent = **ties.dependents.begin();
-             dependent.record.terms.starts_after(job.id(), ties.outcome == Outcome::succeeded)) {
+             dependent.record.terms->starts_after(job.id(), ties.outcome == Outcome::succeeded)) {
     WaitGraph::unorder(dependent, job);
     if (dependent.ties->after.empty()) dependent.pool->move(dependent, Phase::ready, now);
   } else {

@@ -105,7 +105,7 @@ std::string Block::encode_jobs(std::span<const StoredJob> jobs) {
     block.ids_.push_back(std::exchange(record.id, 0));
     block.arrivals_.push_back(arrived.count());
     block.clock_offsets_.push_back((submitted - arrived).count());
-    block.fingerprints_.push_back(std::exchange(record.fingerprint, {}).value_or(0));
+    block.fingerprints_.push_back(std::exchange(record.fingerprint, 0));
     block.contexts_.push_back(whole.context);
     stored.key.push_back(std::exchange(record.key, {}));
     stored.argv.push_back(std::exchange(launch.argv.joined, {}));
@@ -146,7 +146,7 @@ Result<PendingJob> Block::job_at(std::size_t place) {
   record.id = ids_[place];
   record.submitted = WallTime(Duration(arrivals_[place] + clock_offsets_[place]));
   record.key = stored_.key[place];
-  if (fingerprints_[place] != 0) record.fingerprint = fingerprints_[place];
+  record.fingerprint = fingerprints_[place];
   if (record.command.empty()) record.command = shown_command(argv_at(place));
   return job;
 }

@@ -22,7 +22,7 @@ struct Jobs {
   Deltas id;
   Deltas arrived;
   Deltas clock_offset;  // From `arrived` to `submitted`.
-  Deltas fingerprint;   // Zero for none.
+  Deltas fingerprint;
   std::vector<std::string> key;
   std::vector<std::string> argv;
   std::vector<std::string> output_file;

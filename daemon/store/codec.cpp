@@ -318,10 +318,15 @@ void match(v1::SavedPool& stored, auto& model, auto copy) {
 
 void match(v1::SavedPools& stored, auto& model, auto copy) { copy(stored.pools, model); }
 
+template <class T>
+constexpr bool kIsShared = false;
+template <class T>
+constexpr bool kIsShared<Shared<T>> = true;
+
 struct Save {
   template <class Stored, class Model>
   void operator()(Stored& stored, const Model& model) const {
-    if constexpr (std::is_same_v<Stored, Model>) {
+    if constexpr (std::is_same_v<Stored, Model> || std::is_same_v<Model, SharedText>) {
       stored = model;
     } else if constexpr (std::is_integral_v<Stored>) {
       stored = Stored{model};
@@ -329,7 +334,7 @@ struct Save {
       stored.cpus = model.numbers();
     } else if constexpr (NamedEnum<Stored>) {
       stored = stored_as(model);
-    } else if constexpr (std::is_same_v<Model, SharedClaim>) {
+    } else if constexpr (kIsShared<Model>) {
       (*this)(stored, *model);
     } else if constexpr (kIsOptional<Stored> && !kIsOptional<Model>) {
       if (model != Model()) (*this)(stored.emplace(), model);
@@ -348,7 +353,7 @@ struct Save {
 struct Load {
   template <class Stored, class Model>
   void operator()(Stored& stored, Model& model) const {
-    if constexpr (std::is_same_v<Stored, Model>) {
+    if constexpr (std::is_same_v<Stored, Model> || std::is_same_v<Model, SharedText>) {
       model = std::move(stored);
     } else if constexpr (std::is_integral_v<Stored>) {
       model = static_cast<Model>(stored);
@@ -358,10 +363,10 @@ struct Load {
       const auto* found = std::ranges::find(kValues<Model>, stored, [](Model value) { return stored_as(value); });
       INVARIANT(found != kValues<Model>.end());
       model = *found;
-    } else if constexpr (std::is_same_v<Model, SharedClaim>) {
-      JobClaim claim;
-      (*this)(stored, claim);
-      model = SharedClaim(std::move(claim));
+    } else if constexpr (kIsShared<Model>) {
+      std::remove_cvref_t<decltype(*model)> value;
+      (*this)(stored, value);
+      model = std::move(value);
     } else if constexpr (kIsOptional<Stored> && !kIsOptional<Model>) {
       if (stored) (*this)(*stored, model);
     } else if constexpr (kIsOptional<Stored>) {

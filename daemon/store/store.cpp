@@ -122,7 +122,7 @@ Result<> Store::finish(const FinishedJob& job, const std::string& token) {
   if (job.result.ending.outcome == Outcome::succeeded)
     TRY(database_.run("DELETE FROM dependencies WHERE earlier = ?", {id}));
   if (!detached) return {};
-  for (const JobId earlier : job.record.terms.after) {
+  for (const JobId earlier : job.record.terms->after) {
     TRY(database_.run("DELETE FROM dependencies WHERE earlier = ? AND job = ?", {earlier, id}));
   }
   return {};

@@ -73,7 +73,7 @@ Explanation explain_backlog(const Job& job) {
 std::string explain_blocked(const Job& job) {
   JobNames earlier;
   earlier.add(job.ties->after);
-  const Terms& terms = job.record.terms;
+  const Terms& terms = *job.record.terms;
   return text("comes after {}, which must {} first", earlier.to_string(),
               terms.after_any + terms.after_failure > 0 ? "end" : "succeed");
 }
@@ -81,7 +81,7 @@ std::string explain_blocked(const Job& job) {
 std::string explain_backoff(const Job& job, const Reader& reader, Instant now) {
   const Ending& last = *job.progress->previous;
   return text("is tried again in {}; attempt {} of {}: {}", format_duration(job.alarm - now), job.progress->attempts,
-              job.record.terms.retries + 1, reader.sees_all_of(job.record) ? describe(last) : name_of(last.outcome));
+              job.record.terms->retries + 1, reader.sees_all_of(job.record) ? describe(last) : name_of(last.outcome));
 }
 
 std::string explain_running(const Job& job, Instant now) {

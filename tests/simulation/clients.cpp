@@ -66,7 +66,7 @@ void Clients::look_up(Client& client) {
   std::vector<JobId> ids = client.jobs;
   std::vector<std::string> tokens;
   for (const auto& [work, record] : client.work) {
-    ids.insert(ids.end(), record.terms.after.begin(), record.terms.after.end());
+    ids.insert(ids.end(), record.terms->after.begin(), record.terms->after.end());
     if (client.is_resent) tokens.push_back(record.command);
   }
   if (ids.empty() && tokens.empty()) return offer(client, {});

@@ -46,7 +46,7 @@ bool OrderCheck::may_pass(const policy::Job& first, const policy::Job& passed) c
 }
 
 void OrderCheck::compare(const policy::Job& first, const policy::Job& passed) {
-  const int lead = first.record.terms.priority - passed.record.terms.priority;
+  const int lead = first.record.terms->priority - passed.record.terms->priority;
   if (lead != 0) return expect(lead > 0, "that a higher priority goes first");
   if (first.is_continuing != passed.is_continuing) {
     ++tally_[Feat::continuation];

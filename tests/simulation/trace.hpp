@@ -39,7 +39,7 @@ std::string summarise(const Message& message) {
     if constexpr (requires { *message.report; }) {
       line += text(" job {} {}", message.report->record.id, describe(message.report->result.ending));
     }
-    if constexpr (requires { message.record.command; }) line += " work " + message.record.command;
+    if constexpr (requires { message.record.command; }) line += text(" work {}", message.record.command);
     if constexpr (requires { message.request; }) line += text(" request {}", message.request);
     if constexpr (requires { message.succeeded; }) line += message.succeeded ? "" : " failed";
     return line;

@@ -193,25 +193,25 @@ JobClaim World::any_claim(const std::string& pool) {
 
 void World::add_work(Clients::Request& request, JobKind kind, const std::string& pool, unsigned depth) {
   JobRecord record{.kind = kind, .user = time_.one_in(2) ? 0 : time_.below(3), .pool = pool};
-  record.terms.priority = time_.one_in(2) ? 0 : static_cast<int>(time_.below(3));
-  record.terms.retries = kind != JobKind::call && time_.one_in(3) ? time_.below(3) : 0;
-  if (time_.one_in(6)) record.terms.timeout = 1s + time_.a_while();
-  if (time_.one_in(10)) record.terms.queue_timeout = 1s + time_.a_while();
-  record.terms.claim = request.claim;
+  record.terms.edit().priority = time_.one_in(2) ? 0 : static_cast<int>(time_.below(3));
+  record.terms.edit().retries = kind != JobKind::call && time_.one_in(3) ? time_.below(3) : 0;
+  if (time_.one_in(6)) record.terms.edit().timeout = 1s + time_.a_while();
+  if (time_.one_in(10)) record.terms.edit().queue_timeout = 1s + time_.a_while();
+  record.terms.edit().claim = request.claim;
   Work work{.pool = pool,
-            .retries = record.terms.retries,
+            .retries = record.terms->retries,
             .is_detached = kind == JobKind::submit,
             .is_call = kind == JobKind::call,
             .claim = *request.claim};
   if (request.deadline) work.deadline = time_.wall() + request.deadline->length;
   if (work.is_detached && time_.one_in(4)) work.key = record.key = text("{}/{}", record.user, time_.below(2));
   for (const JobId id : request.jobs) {
-    record.terms.after.push_back(id);
+    record.terms.edit().after.push_back(id);
     work.after.push_back(work_of(daemon_->lifecycle().jobs().find(id)->record));
   }
   if (!work.after.empty() && time_.one_in(2)) {
     work.condition = time_.one_in(2) ? Condition::any : Condition::failure;
-    (work.condition == Condition::any ? record.terms.after_any : record.terms.after_failure) = 1;
+    (work.condition == Condition::any ? record.terms.edit().after_any : record.terms.edit().after_failure) = 1;
   }
   const std::optional<FallbackSpec>& fallback = known_.at(pool).fallback;
   work.is_owed_a_fallback =
@@ -270,7 +270,7 @@ JobRecord World::want_lease(const std::string& pool, unsigned depth) {
           .user = 0,
           .pool = pool,
           .command = std::to_string(work),
-          .terms = {.claim = SharedClaim(claim)}};
+          .terms = Terms{.claim = SharedClaim(claim)}};
 }
 
 // Enough for a queue to stand.

@@ -36,7 +36,7 @@ void Batch::begin() {
     const JobSpec& spec = setup_.spec;
     if (const auto fault = services_.rules.check(caller(), spec.record)) return fail(*fault);
     tell(lifecycle::OpenBatch{id(), spec.record.pool, terms_.share, terms_.fail_fast, spec.sending.first_at, false,
-                              spec.record.terms.claim});
+                              spec.record.terms->claim});
   });
 }
 
@@ -51,7 +51,7 @@ void Batch::on(const lifecycle::BatchOpened& opened) {
 void Batch::announce_window() {
   const policy::Pool* pool = services_.rules.pools.find(setup_.spec.record.pool);
   const unsigned share =
-      pool != nullptr ? pool->share_of({.share = terms_.share, .claim = setup_.spec.record.terms.claim}) : share_;
+      pool != nullptr ? pool->share_of({.share = terms_.share, .claim = setup_.spec.record.terms->claim}) : share_;
   if (share == share_) return;
   share_ = share;
   window_ = share + std::min(share + 24, kMostReadAhead);
@@ -189,7 +189,7 @@ void Batch::on(const lifecycle::AskForStreams& ask) {
   task.asked = ask.job;
   if (setup_.stdio == Stdio::attached) {
     const lifecycle::Job* job = services_.jobs.find(ask.job);
-    const bool spool = job != nullptr && job->record.terms.replayable;
+    const bool spool = job != nullptr && job->record.terms->replayable;
     give_slot(task);
     return call_->stream(api::Batch::Out{.attach = ask.index, .spool = spool, .slot = task.slot});
   }

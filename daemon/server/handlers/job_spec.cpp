@@ -96,14 +96,14 @@ Checked<JobSpec> PoolRules::make_spec(const Caller& caller, JobKind kind, api::J
     return tl::unexpected(unavailable(
         {text("the job needs its user's name and home, but {}; connect again later", *caller.user.lookup_error)}));
   }
-  JobRecord record{
-      .kind = kind,
-      .user = caller.identity.uid,
-      .pool = request.pool.value_or(settings.default_pool.value_or("")),
-      .command = shown_command(request.argv),
-      .user_name = caller.user.name,
-      .terms = {request.timeout, request.queue_timeout, request.priority.value_or(0), request.retries.value_or(0)}};
-  record.terms.claim = claim_in(request);
+  JobRecord record{.kind = kind,
+                   .user = caller.identity.uid,
+                   .pool = request.pool.value_or(settings.default_pool.value_or("")),
+                   .command = shown_command(request.argv),
+                   .user_name = caller.user.name,
+                   .terms = Terms{request.timeout, request.queue_timeout, request.priority.value_or(0),
+                                  request.retries.value_or(0)}};
+  record.terms.edit().claim = claim_in(request);
   Program program{std::move(request.argv), context_for(caller, request)};
   const auto has_setuid = [](const auto& entry) { return entry.second.spec().setuid; };
   program.context.may_gain_privileges =
@@ -137,13 +137,13 @@ std::optional<protocol::Fault> PoolRules::check(const Caller& caller, const JobR
     return protocol::fault(protocol::error::kInvalid, "pool '{}' has no worker to call; give it `worker:`, or use run",
                            spec.name);
   }
-  for (const auto& [key, asked, limit] : {std::tuple("timeout", record.terms.timeout, spec.timeout),
-                                          {"queue_timeout", record.terms.queue_timeout, spec.queue_timeout}}) {
+  for (const auto& [key, asked, limit] : {std::tuple("timeout", record.terms->timeout, spec.timeout),
+                                          {"queue_timeout", record.terms->queue_timeout, spec.queue_timeout}}) {
     if (!limit || asked <= limit) continue;
     return protocol::fault(protocol::error::kInvalid, "a {} of {} is more than pool '{}' allows, which is {}", key,
                            format_duration(*asked), spec.name, format_duration(*limit));
   }
-  if (const Result<> fits = check_fit(*record.terms.claim, spec, pool->concurrency()); !fits) {
+  if (const Result<> fits = check_fit(*record.terms->claim, spec, pool->concurrency()); !fits) {
     return protocol::Fault{protocol::error::kInvalid, fits.error().message};
   }
   return std::nullopt;

@@ -72,7 +72,7 @@ class Lease : public Requester {
     if (release.refusal) return fail(fault_for(*release.refusal));
     const Ending& ending = report_->result.ending;
     if (ending.outcome != Outcome::expired) return fail(unavailable({describe(ending)}));
-    const std::string& pool = report_->record.pool;
+    const std::string pool = report_->record.pool;
     fail({protocol::error::kExpired, text("a lease of pool '{}' {}", pool, ending.reason), pool});
   }
 

@@ -7,7 +7,7 @@
 namespace bulkhead::server {
 
 struct Submission : api::Submit::In {
-  std::optional<std::uint64_t> fingerprint;
+  std::uint64_t fingerprint = 0;
 };
 
 Checked<Submission> prepare_submit(api::Submit::In request);

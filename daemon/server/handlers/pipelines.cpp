@@ -63,7 +63,7 @@ void Pipelines::review(const std::string& token) {
   for (const std::string& behind : pipeline) {
     const lifecycle::Job* queued = job_of(behind);
     if (pipeline.size() == 1 || (queued != nullptr && queued->is_finished())) continue;
-    if (queued != nullptr && queued->is_started() && queued->progress->attempts > queued->record.terms.retries)
+    if (queued != nullptr && queued->is_started() && queued->progress->attempts > queued->record.terms->retries)
       continue;
     unsettled_.insert(behind);
     timer_.set_no_later_than(clock_now() + kReviewPeriod);

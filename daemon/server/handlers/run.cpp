@@ -58,7 +58,7 @@ void Run::on(const lifecycle::AskForStreams& ask) {
   asked_ = ask;
   const lifecycle::Job* job = services_.jobs.find(ask.job);
   call_->stream(api::Run::Out{.attach = true,
-                              .spool = job != nullptr && job->record.terms.replayable,
+                              .spool = job != nullptr && job->record.terms->replayable,
                               .in_place = setup_.stdio == Stdio::in_place});
 }
 

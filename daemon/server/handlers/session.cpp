@@ -10,7 +10,7 @@ Session::Session(const JobServices& services, RpcCallPtr call, Setup setup)
 
 void Session::settle_pool() {
   if (!setup_.spec.names_pool && parents_pool_) setup_.spec.record.pool = *parents_pool_;
-  Terms& terms = setup_.spec.record.terms;
+  Terms& terms = setup_.spec.record.terms.edit();
   const policy::Pool* pool = services_.rules.pools.find(setup_.spec.record.pool);
   const bool fallback_follows = pool != nullptr && pool->spec().fallback && pool->spec().fallback->follows_a_start();
   const bool can_spool = setup_.stdio == Stdio::attached || setup_.stdio == Stdio::in_place;

@@ -130,9 +130,9 @@ void Sessions::run(const RpcCallPtr& call, api::Run::In request) {
                                          "a jobserver on"}));
   }
   if (request.jobserver) {
-    JobClaim claim = *spec->record.terms.claim;
+    JobClaim claim = *spec->record.terms->claim;
     claim.jobserver = true;
-    spec->record.terms.claim = SharedClaim(std::move(claim));
+    spec->record.terms.edit().claim = SharedClaim(std::move(claim));
   }
   if (is_in_place) {
     spec->program->context.env = Words();  // Its process has that already.

@@ -21,13 +21,13 @@ bool does_the_same(const JobRecord& twin, const JobRecord& wanted) {
   const auto limits = [](const Terms& terms) {
     return std::tie(terms.timeout, terms.queue_timeout, terms.priority, terms.retries, terms.claim);
   };
-  if (limits(twin.terms) != limits(wanted.terms)) return false;
-  return twin.fingerprint ? twin.fingerprint == wanted.fingerprint : twin.command == wanted.command;
+  if (limits(*twin.terms) != limits(*wanted.terms)) return false;
+  return twin.fingerprint != 0 ? twin.fingerprint == wanted.fingerprint : twin.command == wanted.command;
 }
 
 bool has_the_same_place(const JobRecord& twin, const JobRecord& wanted) {
   const auto place = [](const JobRecord& job) {
-    return std::tie(job.pool, job.terms.after, job.terms.after_any, job.terms.after_failure);
+    return std::tie(job.pool, job.terms->after, job.terms->after_any, job.terms->after_failure);
   };
   return place(twin) == place(wanted);
 }
@@ -47,7 +47,7 @@ std::optional<protocol::Fault> gather(api::Prerequisites& lists) {
 }
 
 std::string describe_place(const JobRecord& job) {
-  const std::vector<JobId>& after = job.terms.after;
+  const std::vector<JobId>& after = job.terms->after;
   return text("in pool '{}' after {}", job.pool, after.empty() ? "no job" : shorten(join(after, ", "), 200));
 }
 
@@ -69,7 +69,7 @@ class Submit : public Requester {
   void offer() {
     std::vector<std::string> tokens;
     if (!spec_.token.empty() && !spec_.sending.is_first) tokens.push_back(spec_.token);
-    find_own(spec_.record.terms.after, std::move(tokens), [this](const lifecycle::History& history) {
+    find_own(spec_.record.terms->after, std::move(tokens), [this](const lifecycle::History& history) {
       const bool is_known = history.tokens.contains(spec_.token);
       if (const auto fault = is_known ? std::nullopt : services_.rules.check(caller(), spec_.record))
         return fail(*fault);
@@ -132,7 +132,7 @@ Checked<Submission> prepare_submit(api::Submit::In request) {
   if (auto fault = prepare_request(request)) return tl::unexpected(std::move(*fault));
   if (request.append && output.empty()) return bad("append", "needs 'output'");
   if (auto fault = gather(request)) return tl::unexpected(std::move(*fault));
-  const auto fingerprint = request.key ? std::optional(fingerprint_of(request)) : std::nullopt;
+  const std::uint64_t fingerprint = request.key ? fingerprint_of(request) : 0;
   return Submission{{std::move(request)}, fingerprint};
 }
 
@@ -145,9 +145,10 @@ void submit(const JobServices& services, const AsyncStore& store, const RpcCallP
   }
   auto spec = services.rules.make_spec(caller, JobKind::submit, std::move(static_cast<api::JobRequest&>(request)));
   if (!spec) return call->fail(spec.error());
-  spec->record.terms.after = std::move(request.after);
-  spec->record.terms.after_any = static_cast<std::uint16_t>(request.after_any.size());
-  spec->record.terms.after_failure = static_cast<std::uint16_t>(request.after_failure.size());
+  Terms& terms = spec->record.terms.edit();
+  terms.after = std::move(request.after);
+  terms.after_any = static_cast<std::uint16_t>(request.after_any.size());
+  terms.after_failure = static_cast<std::uint16_t>(request.after_failure.size());
   spec->record.key = request.key.value_or("");
   spec->record.fingerprint = request.fingerprint;
   spec->record.logged = request.output.data.empty();

@@ -79,8 +79,8 @@ void EventPublisher::publish_job(api::EventKind kind, const lifecycle::Job& job)
   if (subscribers_.empty() || is_only_counted(record)) return;
   publish({.event = kind, .pool = record.pool}, [&](api::Events::Out& event, const wording::Reader& reader) {
     event.job = view_of(job, reader);
-    event.message =
-        text("job {} of {}{}", record.id, record.user_name, reader.sees_all_of(record) ? ": " + record.command : "");
+    event.message = text("job {} of {}{}", record.id, record.user_name,
+                         reader.sees_all_of(record) ? text(": {}", record.command) : "");
   });
 }
 
@@ -97,8 +97,8 @@ void EventPublisher::job_finished(const FinishedJob& job) {
   const bool is_routine = outcome == Outcome::succeeded && (record.kind == JobKind::batch || is_only_counted(record));
   if (is_routine || !job_lines_.admit()) return;
   sd::log(sd::Level::info, text("pool '{}': {}", record.pool, wording::describe_end(job, wording::kAnyone)),
-          {text("BULKHEAD_JOB_ID={}", record.id), "BULKHEAD_POOL=" + record.pool, "BULKHEAD_USER=" + record.user_name,
-           text("BULKHEAD_OUTCOME={}", name_of(outcome))});
+          {text("BULKHEAD_JOB_ID={}", record.id), text("BULKHEAD_POOL={}", record.pool),
+           text("BULKHEAD_USER={}", record.user_name), text("BULKHEAD_OUTCOME={}", name_of(outcome))});
 }
 
 void EventPublisher::pool_changed(const std::string& pool, const std::string& message) {

@@ -12,7 +12,7 @@ constexpr std::size_t kMostHoldersInMessage = 8;
 
 api::Job view_of_record(const JobRecord& record, const wording::Reader& reader) {
   const auto earlier = [&](Condition condition) {
-    const std::span<const JobId> ids = record.terms.earlier_jobs(condition);
+    const std::span<const JobId> ids = record.terms->earlier_jobs(condition);
     return std::vector(ids.begin(), ids.end());
   };
   api::Job view{.id = record.id,
@@ -20,14 +20,14 @@ api::Job view_of_record(const JobRecord& record, const wording::Reader& reader) 
                 .kind = record.kind,
                 .user = record.user_name,
                 .uid = record.user,
-                .priority = record.terms.priority,
+                .priority = record.terms->priority,
                 .after = earlier(Condition::success),
                 .after_any = earlier(Condition::any),
                 .after_failure = earlier(Condition::failure),
                 .submitted_at = record.submitted,
-                .slots = record.terms.claim->slots};
-  if (record.terms.claim->memory > 0) view.claimed_memory_bytes = record.terms.claim->memory;
-  for (const JobClaim::Use& use : record.terms.claim->uses) view.use.push_back({use.resource, use.count, {}});
+                .slots = record.terms->claim->slots};
+  if (record.terms->claim->memory > 0) view.claimed_memory_bytes = record.terms->claim->memory;
+  for (const JobClaim::Use& use : record.terms->claim->uses) view.use.push_back({use.resource, use.count, {}});
   if (record.batch != 0) view.batch = record.batch;
   if (record.parent != 0) view.parent = record.parent;
   if (!reader.sees_all_of(record)) return view;
@@ -108,7 +108,7 @@ std::vector<api::Holder> view_of_holders(std::span<const policy::Job* const> job
   for (const policy::Job* job : jobs.first(std::min(jobs.size(), kMostDescribedHolders))) {
     const JobRecord& record = job->record;
     holders.push_back({record.id, record.pool, record.user_name, now - job->since, job->pool->activity_of(*job, now),
-                       reader.sees_all_of(record) ? std::optional(record.command) : std::nullopt});
+                       reader.sees_all_of(record) ? std::optional<std::string>(record.command) : std::nullopt});
   }
   return holders;
 }

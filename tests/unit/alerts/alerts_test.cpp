@@ -69,7 +69,7 @@ TEST_F(Alerts, AWaitThatHoversAtTheLimitDoesNotFlap) {
 
 TEST_F(Alerts, AJobThatWaitsForAnotherToSucceedIsNotStarving) {
   configure(PoolSpec());
-  submit({.terms = {.after = {submit()}}});
+  submit({.terms = Terms{.after = {submit()}}});
   pass(1h);
   EXPECT_THAT(raised, IsEmpty());
 }

@@ -9,7 +9,7 @@ namespace {
 using Claims = Stage;
 
 JobRecord claiming(JobClaim claim, Uid user = 0, std::string pool = "main") {
-  return {.user = user, .pool = std::move(pool), .terms = {.claim = SharedClaim(std::move(claim))}};
+  return {.user = user, .pool = std::move(pool), .terms = Terms{.claim = SharedClaim(std::move(claim))}};
 }
 
 JobClaim gpus(unsigned count = 1) { return {.uses = {{"gpu", count}}}; }

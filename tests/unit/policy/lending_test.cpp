@@ -93,7 +93,7 @@ TEST_F(Lending, NeedPassesThroughAfter) {
   configure(PoolSpec());
   submit();
   submit();
-  submit({.terms = {.after = {2}}});
+  submit({.terms = Terms{.after = {2}}});
   EXPECT_FALSE(watch(1, 3));
   settle();
   EXPECT_THAT(starts(), ElementsAre(1, 2));
@@ -111,7 +111,7 @@ TEST_F(Lending, ACycleIsRefusedAndNamed) {
   configure({.concurrency = 2});
   submit();
   submit();
-  submit({.terms = {.after = {1}}});
+  submit({.terms = Terms{.after = {1}}});
   EXPECT_FALSE(watch(2, 3));
   EXPECT_THAT(links_of(watch(1, 2)), ElementsAre(Link(2, false), Link(3, false), Link(1, true)));
 }
@@ -122,11 +122,11 @@ TEST_F(Lending, ACycleIsFoundFromEitherEnd) {
     configure({.concurrency = 1000, .queue = 1000});
     const JobId waiter = submit();
     std::vector<JobId> many(200);
-    for (JobId& id : many) id = waiter_has_many ? submit({.terms = {.after = {waiter}}}) : submit();
-    const JobId between = submit({.terms = {.after = {waiter}}});
+    for (JobId& id : many) id = waiter_has_many ? submit({.terms = Terms{.after = {waiter}}}) : submit();
+    const JobId between = submit({.terms = Terms{.after = {waiter}}});
     if (waiter_has_many) many.clear();
     many.push_back(between);
-    const JobId awaited = submit({.terms = {.after = many}});
+    const JobId awaited = submit({.terms = Terms{.after = many}});
     EXPECT_THAT(links_of(watch(waiter, awaited)),
                 ElementsAre(Link(awaited, false), Link(between, true), Link(waiter, true)));
   }

@@ -48,8 +48,8 @@ TEST_F(Queue, ACancelledJobHoldsItsSlotUntilItHasEnded) {
 TEST_F(Queue, UsersTakeTurnsAndPriorityOrdersOnlyTheirOwn) {
   configure(PoolSpec());
   submit({.user = 9});
-  for (const int priority : {0, 7, 0}) submit({.user = 1, .terms = {.priority = priority}});
-  submit({.user = 2, .terms = {.priority = -5}});
+  for (const int priority : {0, 7, 0}) submit({.user = 1, .terms = Terms{.priority = priority}});
+  submit({.user = 2, .terms = Terms{.priority = -5}});
   for (int round = 0; round < 4; ++round) end(started.back());
   EXPECT_THAT(starts(), ElementsAre(1, 3, 5, 2, 4));
 }
@@ -57,7 +57,7 @@ TEST_F(Queue, UsersTakeTurnsAndPriorityOrdersOnlyTheirOwn) {
 TEST_F(Queue, ALongChainIsSkippedWithoutRecursion) {
   configure({.queue = 200'000});
   JobId last = submit();
-  for (int link = 0; link < 50'000; ++link) last = submit({.terms = {.after = {last}}});
+  for (int link = 0; link < 50'000; ++link) last = submit({.terms = Terms{.after = {last}}});
   end(1, Ending::exited(1));
   EXPECT_EQ(outcomes.at(last), Outcome::skipped);
 }
@@ -132,14 +132,14 @@ TEST_F(Promise2, WhileManyStart) {
 }
 
 TEST_F(Promise2, WhileManyAreSkipped) {
-  submit_while_paused({.terms = {.after = {submit()}}});
+  submit_while_paused({.terms = Terms{.after = {submit()}}});
   scheduler.ended(job(1), Ending::exited(1), now);
   expect_that_the_other_pool_need_not_wait();
   EXPECT_EQ(outcomes.size(), kMany + 1);
 }
 
 TEST_F(Promise2, WhileManyExpire) {
-  submit_while_paused({.terms = {.queue_timeout = 1s}});
+  submit_while_paused({.terms = Terms{.queue_timeout = 1s}});
   now += 1s;
   expect_that_the_other_pool_need_not_wait();
   EXPECT_EQ(outcomes.size(), kMany);
@@ -148,7 +148,7 @@ TEST_F(Promise2, WhileManyExpire) {
 TEST_F(Promise2, WhileANeedPassesDownAChain) {
   const JobId parent = submit();
   JobId last = submit();
-  for (unsigned count = 0; count < kMany; ++count) last = submit({.terms = {.after = {last}}});
+  for (unsigned count = 0; count < kMany; ++count) last = submit({.terms = Terms{.after = {last}}});
   EXPECT_FALSE(watch(parent, last));
   expect_that_the_other_pool_need_not_wait();
   EXPECT_TRUE(job(2).is_needed());

@@ -18,7 +18,7 @@ class Requests : public Stage {
   }
 
   void time_out(std::optional<Duration> own_timeout = {}) {
-    end(submit({.terms = {.timeout = own_timeout}}), kTimedOut);
+    end(submit({.terms = Terms{.timeout = own_timeout}}), kTimedOut);
   }
 };
 
@@ -148,20 +148,20 @@ TEST_F(Requests, WhatIsLeftOfADeadlineIsTheTimeout) {
   const JobId late = ask(Executor::process, 3s);
   pass(1s);
   end(holder);
-  EXPECT_EQ(job(late).record.terms.timeout, 2s);
+  EXPECT_EQ(job(late).record.terms->timeout, 2s);
 }
 
 TEST_F(Requests, AWorkerMayFinishPastTheDeadlineUnlessItHasHung) {
   configure({});
   succeed_after(100ms);
   const JobId call = ask(Executor::worker, 50ms);
-  EXPECT_EQ(job(call).record.terms.timeout, 400ms);
+  EXPECT_EQ(job(call).record.terms->timeout, 400ms);
   pass(50ms);
   EXPECT_EQ(outcomes.at(call), Outcome::timed_out);
   EXPECT_THAT(released, ElementsAre(last_wait));
   EXPECT_EQ(pool().active(), 1);
   end(call);
-  EXPECT_EQ(job(ask(Executor::worker, 1s)).record.terms.timeout, 1s);
+  EXPECT_EQ(job(ask(Executor::worker, 1s)).record.terms->timeout, 1s);
 }
 
 TEST_F(Requests, ARequestThatHasBegunGoesBeforeOlderOnes) {

@@ -103,7 +103,7 @@ using Retrying = Stage;
 
 TEST_F(Retrying, BacksOffLongerEachTimeAndHoldsNoSlot) {
   configure(PoolSpec());
-  submit({.terms = {.retries = 3}});
+  submit({.terms = Terms{.retries = 3}});
   for (Duration longest = 200ms; longest <= 800ms; longest *= 2) {
     end(1, Ending::exited(1));
     EXPECT_EQ(pool().active(), 0);
@@ -119,7 +119,7 @@ TEST_F(Retrying, BacksOffLongerEachTimeAndHoldsNoSlot) {
 
 TEST_F(Retrying, NoRetryPassesAnOpenBreaker) {
   configure({.breaker = BreakerSpec{.min_jobs = 2}});
-  end(submit({.terms = {.retries = 9}}), Ending::exited(1));
+  end(submit({.terms = Terms{.retries = 9}}), Ending::exited(1));
   fail_one();
   pass(1h);
   EXPECT_THAT(starts(), ElementsAre(1, 2));

@@ -76,7 +76,7 @@ class Stage : public testing::Test {
     EXPECT_FALSE(scheduler.make_batch(wait, pool, terms, false, now));
     std::vector<JobId> ids(items);
     for (JobId& id : ids)
-      id = enter({.kind = JobKind::batch, .pool = pool, .batch = 1, .terms = {.claim = terms.claim}}, &wait);
+      id = enter({.kind = JobKind::batch, .pool = pool, .batch = 1, .terms = Terms{.claim = terms.claim}}, &wait);
     scheduler.waits().seal(wait);
     settle();
     return ids;
@@ -154,7 +154,7 @@ class Stage : public testing::Test {
     record.id = last_id_ + 1;
     if (record.pool.empty()) record.pool = "main";
     Entry entry{owner};
-    for (const JobId earlier : record.terms.after) entry.after.push_back(&job(earlier));
+    for (const JobId earlier : record.terms->after) entry.after.push_back(&job(earlier));
     Job& made = job(record.id) = {.record = record, .arrived = now, .executor = executor};
     refusal = scheduler.submit(made, entry, now);
     return refusal ? 0 : ++last_id_;

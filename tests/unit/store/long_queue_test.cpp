@@ -36,8 +36,7 @@ class LongQueue : public testing::Test {
     job.arrived -= Duration(id % 7);
     if (id % 50 != 0) job.record.command = shown_command(launch_of(id).argv);
     job.record.key = id % 3 == 0 ? "" : text("key {}", id);
-    job.record.fingerprint = {};
-    if (id % 3 != 0) job.record.fingerprint = checksum(text("{}", id));
+    job.record.fingerprint = id % 3 == 0 ? 0 : checksum(text("{}", id));
     if (id == 90) job.record.pool = "other";
     return job;
   }

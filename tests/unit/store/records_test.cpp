@@ -1,8 +1,10 @@
-// The files in golden/ stand for what is on users' disks. Those in golden/first must never be made anew.
+// The files in golden/ stand for what is on users' disks. Those in golden/first and golden/second must never be made
+// anew.
 #include <gmock/gmock.h>
 
 #include "os/file.hpp"
 #include "samples.hpp"
+#include "store/block.hpp"
 #include "store/codec.hpp"
 #include "store/note.hpp"
 
@@ -29,6 +31,24 @@ TEST(Records, ANoteKeepsItsBytes) { expect_golden("note", samples::note()); }
 TEST(Records, AnAlertKeepsItsBytes) { expect_golden("alert", samples::alert()); }
 TEST(Records, TheOpenAlertsKeepTheirBytes) { expect_golden("alerts", samples::alerts()); }
 TEST(Records, ThePoolsKeepTheirBytes) { expect_golden("pools", samples::pools()); }
+
+TEST(Records, ABlockOfTheSecondSchemaIsRead) {
+  StoredJob later{samples::pending(), "", samples::launch(), 2};
+  later.job.record.id = 300;
+  later.job.record.command = R"(make $'\xff')";
+  later.job.record.fingerprint = UINT64_MAX;
+  later.job.arrived -= 1s;
+  const std::vector<StoredJob> jobs{{samples::pending(), "1000/t", samples::launch(), 3}, later};
+
+  EXPECT_THAT(Block::decode_tokens(golden("second", "tokens")).value(), testing::ElementsAre("1000/t", ""));
+  Block block = Block::decode_jobs(golden("second", "jobs")).value();
+  ASSERT_THAT(block.ids(), testing::ElementsAre(41, 300));
+  for (std::size_t place = 0; place < jobs.size(); ++place) {
+    EXPECT_EQ(encode(block.job_at(place).value()), encode(jobs[place].job));
+    EXPECT_EQ(encode(block.launch_at(place).value()), encode(jobs[place].launch));
+    EXPECT_EQ(block.context_at(place), jobs[place].context);
+  }
+}
 
 TEST(Records, ANoteHasNoChecksum) {
   EXPECT_EQ(pack_note(unpack_note(golden("first", "note")).value()), encode(samples::note()));

@@ -8,19 +8,21 @@ namespace bulkhead::store::samples {
 // golden/first: as the first release wrote them.
 
 inline JobRecord record() {
-  return {.id = 41,
-          .kind = JobKind::submit,
-          .logged = true,
-          .user = 1000,
-          .pool = "main",
-          .command = "make all",
-          .key = "nightly",
-          .user_name = "alice",
-          .batch = 39,
-          .parent = 38,
-          .terms =
-              {.timeout = 5s, .queue_timeout = 6s, .priority = -7, .retries = 8, .after = {9, 10}, .replayable = false},
-          .submitted = WallTime(11s)};
+  return {
+      .id = 41,
+      .kind = JobKind::submit,
+      .logged = true,
+      .user = 1000,
+      .pool = "main",
+      .command = "make all",
+      .key = "nightly",
+      .user_name = "alice",
+      .batch = 39,
+      .parent = 38,
+      .terms =
+          Terms{
+              .timeout = 5s, .queue_timeout = 6s, .priority = -7, .retries = 8, .after = {9, 10}, .replayable = false},
+      .submitted = WallTime(11s)};
 }
 
 inline Ending ending() { return {.outcome = Outcome::timed_out, .status = 124, .signal = 15, .reason = "too slow"}; }
