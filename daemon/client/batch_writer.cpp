@@ -52,9 +52,8 @@ Result<> BatchWriter::tag_a_piece(Parcel& parcel) {
   }
   std::string_view rest = *piece;
   outbox_.add(parcel.destination, parcel.tagger->take(rest, 2 * kRead));
-  const std::size_t taken = piece->size() - rest.size();
-  parcel.bytes.release(tagged_, taken);
-  tagged_ += taken;
+  tagged_ += piece->size() - rest.size();
+  parcel.bytes.release_before(tagged_);
   return {};
 }
 

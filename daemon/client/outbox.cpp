@@ -54,9 +54,9 @@ Result<> Outbox::write_piece(Parcel& parcel) {
   }
   if (parcel.piece.empty()) {
     parcel.piece = TRY(parcel.spool.read(parcel.taken, kPiece, buffer_));
-    // The output may go to the disk that the spool filled.
-    if (!parcel.is_spliced) parcel.spool.release(parcel.taken, parcel.piece.size());
     parcel.taken += parcel.piece.size();
+    // The output may go to the disk that the spool filled.
+    if (!parcel.is_spliced) parcel.spool.release_before(parcel.taken);
   }
   const ssize_t count = sink_for(parcel.fd).write(parcel.piece);
   if (count < 0) return fail_errno("cannot write to {}", parcel.fd == STDOUT_FILENO ? "stdout" : "stderr");

@@ -94,10 +94,13 @@ bool Spool::has_ample_room() const {
   return file_ && !overflow_ && ::fstatvfs(file_.get(), &disk) == 0 && disk.f_bavail * disk.f_frsize > filed_ + kMargin;
 }
 
-void Spool::release(std::uint64_t offset, std::size_t size) {
-  if (offset >= filed_) return;
-  ::fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
+void Spool::release_before(std::uint64_t offset) {
+  constexpr std::uint64_t kLongStep = std::uint64_t{16} << 20U;
+  const std::uint64_t size = std::min(offset, filed_) - released_;
+  if (size == 0 || (size < kLongStep && has_ample_room())) return;
+  ::fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(released_),
               static_cast<off_t>(size));
+  released_ += size;
 }
 
 Result<Outlet> Outlet::open() {

@@ -33,8 +33,8 @@ class Spool {
   [[nodiscard]] ssize_t splice(std::uint64_t offset, int pipe) const;
   // Whether the disk has so much room that nothing need be released.
   [[nodiscard]] bool has_ample_room() const;
-  // Gives the disk space of bytes that will not be read again back.
-  void release(std::uint64_t offset, std::size_t size);
+  // The bytes before `offset` will not be read again. Their disk space is given back, at once where that is short.
+  void release_before(std::uint64_t offset);
   [[nodiscard]] bool ends_a_line() const { return ends_a_line_; }
 
  private:
@@ -42,6 +42,7 @@ class Spool {
 
   os::Fd file_;
   std::uint64_t filed_ = 0;
+  std::uint64_t released_ = 0;
   bool ends_a_line_ = true;
   std::string memory_;  // What follows the file.
   std::optional<std::string> overflow_;
