@@ -94,8 +94,8 @@ Job* Admission::admit(Request& request, Offer& offer, std::vector<policy::Job*> 
   if (!job.is_detached) {
     job.life.edit() = {
         .streams = offer.streams, .client = offer.client, .index = offer.index, .token = std::move(offer.token)};
-    if (request.batch) job.record.batch = request.batch->terms.id;
-    if (request.parent != nullptr) job.record.parent = request.parent->id();
+    if (request.batch) job.record.links.edit().batch = request.batch->terms.id;
+    if (request.parent != nullptr) job.record.links.edit().parent = request.parent->id();
     if (offer.first_sent) job.arrived = core_.now.instant_of(*offer.first_sent);  // It keeps its place.
     entry = {.owner = &request, .was_accepted = was_accepted(offer.first_sent)};
   }
@@ -161,7 +161,8 @@ void Admission::on(const ResumeLease& event) {
 void Admission::offer_detached(Request& request, Offer& offer) {
   if (const JobId* id = id_in_history(offer)) return accept(request, {*id});
   if (const JobId* id = find_in(uncommitted_tokens_, offer.token)) return accept(request, {*id});
-  if (Job* twin = core_.jobs.find_by_key(offer.record.user, offer.record.key)) return answer_with_twin(request, *twin);
+  if (Job* twin = core_.jobs.find_by_key(offer.record.user, offer.record.links->key))
+    return answer_with_twin(request, *twin);
 
   Prerequisites after = find_prerequisites(core_.jobs, offer);
   if (after.unknown) return requests_.refuse(request, NoSuchJob{*after.unknown});

@@ -69,7 +69,7 @@ void Attempts::start(Job& job) {
   if (job.progress->attempts == 1 && !job.progress->in_fallback) {
     life.started = core_.now.wall;
     // An item waits only from when its batch admits it, not from when it was read ahead.
-    if (job.record.batch != 0) job.record.submitted = core_.now.wall - job.progress->waited;
+    if (job.record.links->batch != 0) job.record.submitted = core_.now.wall - job.progress->waited;
   }
   core_.notify(JobStarted{&job});
   proceed(job);

@@ -43,7 +43,7 @@ void JobTable::add(Job& job) {
   if (job.is_detached) share_with_earlier(job.record);
   const JobRecord& record = job.record;
   if (!job.life->token.empty()) by_token_.try_emplace(job.life->token, &job);
-  if (!record.key.empty()) by_key_.try_emplace({record.user, record.key}, &job);
+  if (!record.links->key.empty()) by_key_.try_emplace({record.user, record.links->key}, &job);
   if (!record.terms->after.empty()) orderings_[record.user] += record.terms->after.size();
   jobs_.insert(&job);
 }
@@ -54,8 +54,8 @@ void JobTable::sweep() {
 }
 
 void JobTable::release_key(const Job& job) {
-  if (!job.record.key.empty())
-    erase_from(by_key_, std::pair<Uid, std::string_view>(job.record.user, job.record.key), job);
+  if (!job.record.links->key.empty())
+    erase_from(by_key_, std::pair<Uid, std::string_view>(job.record.user, job.record.links->key), job);
 }
 
 void JobTable::remove(Job& job) {

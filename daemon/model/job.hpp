@@ -46,6 +46,16 @@ struct Terms {
   bool operator==(const Terms&) const = default;
 };
 
+// What ties a job to others. Most have none of it.
+struct Links {
+  JobId batch = 0;   // A batch draws its id from those of jobs.
+  JobId parent = 0;  // The job that made it and waits for it.
+  SharedText key = {};
+  std::uint64_t fingerprint = 0;  // Of all that a job with a key was asked to do, or zero.
+
+  bool operator==(const Links&) const = default;
+};
+
 // A queue may hold millions, which agree in most of this.
 struct JobRecord {
   JobId id = 0;
@@ -54,13 +64,10 @@ struct JobRecord {
   Uid user = 0;
   SharedText pool;
   SharedText command;  // For people: printable, and cut short.
-  SharedText key;
   SharedText user_name;
-  JobId batch = 0;   // A batch draws its id from those of jobs.
-  JobId parent = 0;  // The job that made it and waits for it.
+  Shared<Links> links;
   Shared<Terms> terms;
   WallTime submitted;
-  std::uint64_t fingerprint = 0;  // Of all that a job with a key was asked to do, or zero.
 };
 
 // What a job has been through, which a restarted daemon needs in order to carry on with it.

@@ -101,7 +101,7 @@ Place Scheduler::find_place(Pool& pool, const Applicant& applicant, Instant now)
 
 void Scheduler::restore(Job& job, const std::vector<Job*>& after, std::optional<Instant> started, Instant now) {
   link(job, {.after = after});
-  job.is_bounded = job.record.batch == 0;
+  job.is_bounded = job.record.links->batch == 0;
   if (started) {
     job.pool->enter(job, job.progress->in_fallback ? Phase::fallback : Phase::running, *started);
     if (job.claim().jobserver && job.phase == Phase::running) {

@@ -99,15 +99,16 @@ std::string Block::encode_jobs(std::span<const StoredJob> jobs) {
     PendingJob job = whole.job;
     Program launch = whole.launch;
     JobRecord& record = job.record;
+    Links& links = record.links.edit();
     if (record.command == shown_command(launch.argv)) record.command = {};
     const Duration arrived = std::exchange(job.arrived, {}).time_since_epoch();
     const Duration submitted = std::exchange(record.submitted, {}).time_since_epoch();
     block.ids_.push_back(std::exchange(record.id, 0));
     block.arrivals_.push_back(arrived.count());
     block.clock_offsets_.push_back((submitted - arrived).count());
-    block.fingerprints_.push_back(std::exchange(record.fingerprint, 0));
+    block.fingerprints_.push_back(std::exchange(links.fingerprint, 0));
     block.contexts_.push_back(whole.context);
-    stored.key.push_back(std::exchange(record.key, {}));
+    stored.key.push_back(std::exchange(links.key, {}));
     stored.argv.push_back(std::exchange(launch.argv.joined, {}));
     stored.output_file.push_back(std::exchange(launch.output_file, {}));
     block.job_shapes_.push_back(distinct_jobs.add(encode(job)));
@@ -145,8 +146,7 @@ Result<PendingJob> Block::job_at(std::size_t place) {
   job->arrived = Instant(Duration(arrivals_[place]));
   record.id = ids_[place];
   record.submitted = WallTime(Duration(arrivals_[place] + clock_offsets_[place]));
-  record.key = stored_.key[place];
-  record.fingerprint = fingerprints_[place];
+  record.links = Links{record.links->batch, record.links->parent, stored_.key[place], fingerprints_[place]};
   if (record.command.empty()) record.command = shown_command(argv_at(place));
   return job;
 }

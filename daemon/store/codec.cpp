@@ -108,20 +108,24 @@ void match(v1::Terms& stored, auto& model, auto copy) {
   copy(stored.claim, model.claim);
 }
 
+void match(v1::JobRecord& stored, std::convertible_to<Links> auto& model, auto copy) {
+  copy(stored.batch, model.batch);
+  copy(stored.parent, model.parent);
+  copy(stored.key, model.key);
+  copy(stored.fingerprint, model.fingerprint);
+}
+
 void match(v1::JobRecord& stored, auto& model, auto copy) {
   copy(stored.id, model.id);
   copy(stored.kind, model.kind);
   copy(stored.user, model.user);
   copy(stored.pool, model.pool);
   copy(stored.command, model.command);
-  copy(stored.key, model.key);
   copy(stored.user_name, model.user_name);
-  copy(stored.batch, model.batch);
-  copy(stored.parent, model.parent);
+  copy(stored, model.links);
   copy(stored.terms, model.terms);
   copy(stored.submitted, model.submitted);
   copy(stored.logged, model.logged);
-  copy(stored.fingerprint, model.fingerprint);
 }
 
 void match(v1::Ending& stored, auto& model, auto copy) {

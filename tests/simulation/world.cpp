@@ -204,7 +204,8 @@ void World::add_work(Clients::Request& request, JobKind kind, const std::string&
             .is_call = kind == JobKind::call,
             .claim = *request.claim};
   if (request.deadline) work.deadline = time_.wall() + request.deadline->length;
-  if (work.is_detached && time_.one_in(4)) work.key = record.key = text("{}/{}", record.user, time_.below(2));
+  if (work.is_detached && time_.one_in(4))
+    work.key = record.links.edit().key = text("{}/{}", record.user, time_.below(2));
   for (const JobId id : request.jobs) {
     record.terms.edit().after.push_back(id);
     work.after.push_back(work_of(daemon_->lifecycle().jobs().find(id)->record));

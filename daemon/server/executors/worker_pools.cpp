@@ -42,7 +42,7 @@ void WorkerPools::launch(const lifecycle::Launch& launch, const Owner& owner) {
 bool WorkerPools::stop(const lifecycle::Job& job, const Ending& ending) {
   const auto workers = pools_.find(job.record.pool);
   if (workers == pools_.end()) return false;
-  const bool has_lost_its_caller = ending == Ending::hung_up() || ending == Ending::orphaned(job.record.parent);
+  const bool has_lost_its_caller = ending == Ending::hung_up() || ending == Ending::orphaned(job.record.links->parent);
   return has_lost_its_caller ? workers->second.abandon(job.id()) : workers->second.cancel(job.id(), ending);
 }
 

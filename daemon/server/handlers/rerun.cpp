@@ -32,7 +32,7 @@ Checked<Submission> resubmission(store::Store& store, api::Rerun::In request, Ui
   again.slots = record.terms->claim->slots;
   again.memory = record.terms->claim->memory;
   for (const JobClaim::Use& use : record.terms->claim->uses) again.use.push_back({use.resource, use.count, {}});
-  if (!record.key.empty()) again.key = record.key;
+  if (!record.links->key.empty()) again.key = record.links->key;
   again.output.data = std::move(program.output_file);
   again.append = program.append_output;
   again.stdin.data = std::move(program.input);

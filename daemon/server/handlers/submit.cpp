@@ -22,7 +22,8 @@ bool does_the_same(const JobRecord& twin, const JobRecord& wanted) {
     return std::tie(terms.timeout, terms.queue_timeout, terms.priority, terms.retries, terms.claim);
   };
   if (limits(*twin.terms) != limits(*wanted.terms)) return false;
-  return twin.fingerprint != 0 ? twin.fingerprint == wanted.fingerprint : twin.command == wanted.command;
+  const std::uint64_t fingerprint = twin.links->fingerprint;
+  return fingerprint != 0 ? fingerprint == wanted.links->fingerprint : twin.command == wanted.command;
 }
 
 bool has_the_same_place(const JobRecord& twin, const JobRecord& wanted) {
@@ -91,7 +92,7 @@ class Submit : public Requester {
   // A job in another pool, or after other jobs, does not do what this caller asks for.
   void answer_with_twin(const JobRecord& twin, api::Submit::Out reply) {
     const JobRecord& wanted = spec_.record;
-    const std::string holder = text("job {} has the key {} and has not finished", twin.id, in_quotes(twin.key));
+    const std::string holder = text("job {} has the key {} and has not finished", twin.id, in_quotes(twin.links->key));
     if (!has_the_same_place(twin, wanted)) {
       return fail(protocol::fault(protocol::error::kInvalid,
                                   "{}, but it runs {}, not {}; wait for it or cancel it, and submit again", holder,
@@ -149,8 +150,7 @@ void submit(const JobServices& services, const AsyncStore& store, const RpcCallP
   terms.after = std::move(request.after);
   terms.after_any = static_cast<std::uint16_t>(request.after_any.size());
   terms.after_failure = static_cast<std::uint16_t>(request.after_failure.size());
-  spec->record.key = request.key.value_or("");
-  spec->record.fingerprint = request.fingerprint;
+  spec->record.links = Links{.key = request.key.value_or(""), .fingerprint = request.fingerprint};
   spec->record.logged = request.output.data.empty();
   spec->program->output_file = std::move(request.output.data);
   spec->program->append_output = request.append;

@@ -28,11 +28,11 @@ api::Job view_of_record(const JobRecord& record, const wording::Reader& reader) 
                 .slots = record.terms->claim->slots};
   if (record.terms->claim->memory > 0) view.claimed_memory_bytes = record.terms->claim->memory;
   for (const JobClaim::Use& use : record.terms->claim->uses) view.use.push_back({use.resource, use.count, {}});
-  if (record.batch != 0) view.batch = record.batch;
-  if (record.parent != 0) view.parent = record.parent;
+  if (record.links->batch != 0) view.batch = record.links->batch;
+  if (record.links->parent != 0) view.parent = record.links->parent;
   if (!reader.sees_all_of(record)) return view;
   view.command = record.command;
-  if (!record.key.empty()) view.key = record.key;
+  if (!record.links->key.empty()) view.key = record.links->key;
   return view;
 }
 

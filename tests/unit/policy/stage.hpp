@@ -64,7 +64,7 @@ class Stage : public testing::Test {
     Wait& wait = open_wait({}, deadline);
     refusal = scheduler.make_batch(wait, "main", {.is_whole = true}, false, now);
     std::vector<JobId> ids(refusal ? 0 : items);
-    for (JobId& id : ids) id = enter({.batch = 1}, &wait, Executor::worker);
+    for (JobId& id : ids) id = enter({.links = Links{.batch = 1}}, &wait, Executor::worker);
     scheduler.waits().seal(wait);
     settle();
     return ids;
@@ -76,7 +76,9 @@ class Stage : public testing::Test {
     EXPECT_FALSE(scheduler.make_batch(wait, pool, terms, false, now));
     std::vector<JobId> ids(items);
     for (JobId& id : ids)
-      id = enter({.kind = JobKind::batch, .pool = pool, .batch = 1, .terms = Terms{.claim = terms.claim}}, &wait);
+      id = enter(
+          {.kind = JobKind::batch, .pool = pool, .links = Links{.batch = 1}, .terms = Terms{.claim = terms.claim}},
+          &wait);
     scheduler.waits().seal(wait);
     settle();
     return ids;

@@ -35,8 +35,8 @@ class LongQueue : public testing::Test {
     job.record.submitted += Duration(id * id % 1000);
     job.arrived -= Duration(id % 7);
     if (id % 50 != 0) job.record.command = shown_command(launch_of(id).argv);
-    job.record.key = id % 3 == 0 ? "" : text("key {}", id);
-    job.record.fingerprint = id % 3 == 0 ? 0 : checksum(text("{}", id));
+    job.record.links.edit().key = id % 3 == 0 ? "" : text("key {}", id);
+    job.record.links.edit().fingerprint = id % 3 == 0 ? 0 : checksum(text("{}", id));
     if (id == 90) job.record.pool = "other";
     return job;
   }

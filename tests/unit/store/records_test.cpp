@@ -36,7 +36,7 @@ TEST(Records, ABlockOfTheSecondSchemaIsRead) {
   StoredJob later{samples::pending(), "", samples::launch(), 2};
   later.job.record.id = 300;
   later.job.record.command = R"(make $'\xff')";
-  later.job.record.fingerprint = UINT64_MAX;
+  later.job.record.links.edit().fingerprint = UINT64_MAX;
   later.job.arrived -= 1s;
   const std::vector<StoredJob> jobs{{samples::pending(), "1000/t", samples::launch(), 3}, later};
 

@@ -15,10 +15,8 @@ inline JobRecord record() {
       .user = 1000,
       .pool = "main",
       .command = "make all",
-      .key = "nightly",
       .user_name = "alice",
-      .batch = 39,
-      .parent = 38,
+      .links = Links{.batch = 39, .parent = 38, .key = "nightly"},
       .terms =
           Terms{
               .timeout = 5s, .queue_timeout = 6s, .priority = -7, .retries = 8, .after = {9, 10}, .replayable = false},
@@ -102,7 +100,7 @@ inline std::vector<SavedPool> pools() {
 
 // golden/whole: with the fields that have been added since.
 
-inline void add_later_fields(JobRecord& job) { job.fingerprint = 58; }
+inline void add_later_fields(JobRecord& job) { job.links.edit().fingerprint = 58; }
 inline void add_later_fields(std::vector<SavedPool>& saved) { saved.front().spec.linger = 59s; }
 
 inline Usage whole_usage() {
