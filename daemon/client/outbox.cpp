@@ -16,7 +16,8 @@ void Outbox::add(int fd, Spool spool) {
   if (spool.size() == 0 || broken_.contains(fd)) return;
   const bool is_spliced = sink_for(fd).is_pipe() && spool.has_ample_room();
   // Half the cost of a narrow pipe is in waking its two ends.
-  if (is_spliced) widen_pipe(fd, std::size_t{1} << 20U);
+  constexpr std::size_t kWidePipe = std::size_t{1} << 20U;
+  if (is_spliced && spool.size() > 8 * kWidePipe) widen_pipe(fd, kWidePipe);
   parcels_.push_back({.fd = fd, .spool = std::move(spool), .is_spliced = is_spliced});
 }
 
