@@ -45,16 +45,15 @@ Result<> BatchWriter::refill() {
 
 Result<> BatchWriter::tag_a_piece(Parcel& parcel) {
   constexpr std::size_t kRead = 32768;
-  const Result<std::string> piece = parcel.bytes.read(tagged_, kRead);
+  const Result<std::string_view> piece = parcel.bytes.read(tagged_, kRead, buffer_);
   if (!piece) {
     tagged_ = parcel.bytes.size();
     return Failure(piece.error());
   }
   std::string_view rest = *piece;
   outbox_.add(parcel.destination, parcel.tagger->take(rest, 2 * kRead));
-  const std::size_t taken = piece->size() - rest.size();
-  parcel.bytes.release(tagged_, taken);
-  tagged_ += taken;
+  tagged_ += piece->size() - rest.size();
+  parcel.bytes.release_before(tagged_);
   return {};
 }
 

@@ -13,7 +13,12 @@ namespace bulkhead::client {
 Failure cut_short_by(int signal) { return Failure(Error{"the output was cut short", -signals::status_for(signal)}); }
 
 void Outbox::add(int fd, Spool spool) {
-  if (spool.size() > 0 && !broken_.contains(fd)) parcels_.push_back({fd, std::move(spool)});
+  if (spool.size() == 0 || broken_.contains(fd)) return;
+  const bool is_spliced = sink_for(fd).is_pipe() && spool.has_ample_room();
+  // Half the cost of a narrow pipe is in waking its two ends.
+  constexpr std::size_t kWidePipe = std::size_t{1} << 20U;
+  if (is_spliced && spool.size() > 8 * kWidePipe) widen_pipe(fd, kWidePipe);
+  parcels_.push_back({.fd = fd, .spool = std::move(spool), .is_spliced = is_spliced});
 }
 
 void Outbox::add(int fd, std::string_view bytes) {
@@ -23,7 +28,7 @@ void Outbox::add(int fd, std::string_view bytes) {
 }
 
 Result<> Outbox::write_some() {
-  constexpr int kMostWrites = 256;  // A file is always ready, however slow its disk.
+  constexpr int kMostWrites = 16;  // A file is always ready, however slow its disk.
   for (int writes = 0; writes < kMostWrites && !empty(); ++writes) {
     Parcel& parcel = parcels_.front();
     const int fd = parcel.fd;
@@ -39,15 +44,24 @@ Result<> Outbox::write_some() {
 }
 
 Result<> Outbox::write_piece(Parcel& parcel) {
-  constexpr std::size_t kPiece = 65536;
-  if (parcel.piece.empty()) {
-    parcel.piece = TRY(parcel.spool.read(parcel.taken, kPiece));
-    parcel.spool.release(parcel.taken, parcel.piece.size());  // The output may go to the disk that the spool filled.
-    parcel.taken += parcel.piece.size();
+  constexpr std::size_t kPiece = 262144;
+  if (parcel.is_spliced && parcel.piece.empty()) {
+    const ssize_t count = parcel.spool.splice(parcel.taken, parcel.fd);
+    if (count < 0 && errno == EAGAIN) return fail_errno("the pipe is full");
+    if (count > 0) {
+      parcel.taken += count;
+      return {};
+    }
   }
-  const ssize_t count = sinks_.try_emplace(parcel.fd, parcel.fd).first->second.write(parcel.piece);
+  if (parcel.piece.empty()) {
+    parcel.piece = TRY(parcel.spool.read(parcel.taken, kPiece, buffer_));
+    parcel.taken += parcel.piece.size();
+    // The output may go to the disk that the spool filled.
+    if (!parcel.is_spliced) parcel.spool.release_before(parcel.taken);
+  }
+  const ssize_t count = sink_for(parcel.fd).write(parcel.piece);
   if (count < 0) return fail_errno("cannot write to {}", parcel.fd == STDOUT_FILENO ? "stdout" : "stderr");
-  parcel.piece.erase(0, count);
+  parcel.piece.remove_prefix(count);
   return {};
 }
 

@@ -10,7 +10,7 @@ namespace {
 std::optional<Duration> timeout_of(const Job& job) {
   const PoolSpec& pool = job.pool->spec();
   if (job.progress->in_fallback) return pool.fallback->timeout;
-  const std::optional<Duration>& asked = job.record.terms.timeout;
+  const std::optional<Duration>& asked = job.record.terms->timeout;
   return asked && pool.timeout ? std::min(asked, pool.timeout) : std::max(asked, pool.timeout);
 }
 
@@ -90,7 +90,7 @@ void Attempts::note_start(Job& job) {
   if (job.progress->attempts == 1 && !job.progress->in_fallback) {
     life.started = core_.now.wall;
     // An item waits only from when its batch admits it, not from when it was read ahead.
-    if (job.record.batch != 0) job.record.submitted = core_.now.wall - job.progress->waited;
+    if (job.record.links->batch != 0) job.record.submitted = core_.now.wall - job.progress->waited;
   }
   core_.notify(JobStarted{&job});
 }

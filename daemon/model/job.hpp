@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/shared_text.hpp"
 #include "base/time.hpp"
 #include "model/claim.hpp"
 #include "model/outcome.hpp"
@@ -34,7 +35,7 @@ struct Terms {
   std::optional<Duration> queue_timeout;
   int priority = 0;
   unsigned retries = 0;
-  std::vector<JobId> after;  // By their conditions, and for each in order. A million jobs have no room for three lists.
+  std::vector<JobId> after;  // By their conditions, and for each in order.
   bool replayable = true;    // Its input and output allow another attempt after one has started.
   std::uint16_t after_any = 0;
   std::uint16_t after_failure = 0;
@@ -42,22 +43,31 @@ struct Terms {
 
   [[nodiscard]] std::span<const JobId> earlier_jobs(Condition condition) const;
   [[nodiscard]] bool starts_after(JobId earlier, bool has_succeeded) const;
+  bool operator==(const Terms&) const = default;
 };
 
+// What ties a job to others. Most have none of it.
+struct Links {
+  JobId batch = 0;   // A batch draws its id from those of jobs.
+  JobId parent = 0;  // The job that made it and waits for it.
+  SharedText key = {};
+  std::uint64_t fingerprint = 0;  // Of all that a job with a key was asked to do, or zero.
+
+  bool operator==(const Links&) const = default;
+};
+
+// A queue may hold millions, which agree in most of this.
 struct JobRecord {
   JobId id = 0;
   JobKind kind = JobKind::run;
   bool logged = false;  // bulkhead keeps its output.
   Uid user = 0;
-  std::string pool;
-  std::string command;  // For people: printable, and cut short.
-  std::string key;
-  std::string user_name;
-  JobId batch = 0;   // A batch draws its id from those of jobs.
-  JobId parent = 0;  // The job that made it and waits for it.
-  Terms terms;
+  SharedText pool;
+  SharedText command;  // For people: printable, and cut short.
+  SharedText user_name;
+  Shared<Links> links;
+  Shared<Terms> terms;
   WallTime submitted;
-  std::optional<std::uint64_t> fingerprint;  // Of all that a job with a key was asked to do.
 };
 
 // What a job has been through, which a restarted daemon needs in order to carry on with it.
@@ -114,6 +124,10 @@ struct JobResult {
   // What the caller gets.
   [[nodiscard]] const Ending& answer() const { return fallback ? *fallback : ending; }
 };
+
+// A job's command as people see it.
+constexpr std::size_t kLongestShownCommand = 500;
+std::string shown_command(const Words& argv);
 
 // Whether an entry of an environment is one that bulkhead sets for a job, and so never takes from the caller.
 bool is_own_variable(std::string_view entry);
