@@ -55,7 +55,7 @@ void Lifecycle::follow_scheduler() {
       [this](policy::Watched& watched) { outcomes_.tell_when_final(from(*watched.wait), from(*watched.job)); },
       [this](policy::Untied& untied) { outcomes_.untie(from(*untied.job)); },
       [this](policy::Release& release) { requests_.set_free(from(*release.wait)); },
-      [this](policy::WaitRefused& refused) { from(*refused.wait).refusal = std::move(refused.impasse); },
+      [](policy::WaitRefused& refused) { from(*refused.wait).refusal = std::move(refused.impasse); },
       [this](policy::TellJobserver& tell) { core_.to_request(tell.wait->id, tell.order); },
       [this](auto& notice) { core_.notify(std::move(notice)); },
   };

@@ -355,6 +355,13 @@ struct Save {
 
 // It moves out of the record, since a start loads every queued job.
 struct Load {
+  template <class Model, class Stored>
+  [[nodiscard]] Model loaded(Stored& stored) const {
+    Model model{};
+    (*this)(stored, model);
+    return model;
+  }
+
   template <class Stored, class Model>
   void operator()(Stored& stored, Model& model) const {
     if constexpr (std::is_same_v<Stored, Model> || std::is_same_v<Model, SharedText>) {
@@ -368,14 +375,11 @@ struct Load {
       INVARIANT(found != kValues<Model>.end());
       model = *found;
     } else if constexpr (kIsShared<Model>) {
-      std::remove_cvref_t<decltype(*model)> value;
-      (*this)(stored, value);
-      model = std::move(value);
+      model = loaded<std::remove_cvref_t<decltype(*model)>>(stored);
     } else if constexpr (kIsOptional<Stored> && !kIsOptional<Model>) {
       if (stored) (*this)(*stored, model);
     } else if constexpr (kIsOptional<Stored>) {
-      model.reset();
-      if (stored) (*this)(*stored, model.emplace());
+      if (stored) model = loaded<typename Model::value_type>(*stored);
     } else if constexpr (kIsVector<Stored>) {
       model.clear();
       for (auto& element : stored) (*this)(element, model.emplace_back());

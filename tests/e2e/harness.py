@@ -58,6 +58,12 @@ def children_of(pid):
     return [int(child) for child in subprocess.run(["pgrep", "-P", str(pid)], capture_output=True).stdout.split()]
 
 
+def spawners_of(keeper):
+    """Not their children that have yet to exec, which have the same name and a session of their own."""
+    found = subprocess.run(["pgrep", "-P", str(keeper), "-s", str(os.getsid(keeper))], capture_output=True)
+    return [int(spawner) for spawner in found.stdout.split()]
+
+
 def read_pid(path):
     """The pid that a job writes to a file, once it has."""
     return int(wait_until(lambda: path.exists() and path.read_text().endswith("\n") and path.read_text(), path))

@@ -6,7 +6,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import CPUS, children_of, loopback, needs_cgroups, needs_two_cpus, wait_until
+from harness import CPUS, children_of, loopback, needs_cgroups, needs_two_cpus, spawners_of, wait_until
 
 SPIN = ["timeout", "120", "sh", "-c", "while :; do :; done"]
 ESCAPES = "\x1b[2J\x9b<script>&\n"
@@ -145,7 +145,9 @@ def test_stuck_hooks_are_bounded_in_number_and_hold_up_no_job(start, folder, gat
         daemon.call("Run", pool=pool, argv=["false"])
     assert len(daemon.json("alerts")) == 6
     daemon.ok("run", "-p", "free", "--", "true")  # The keeper has launched all that was sent before this.
-    assert len(children_of(daemon.keeper())) == 4 + 1  # And the spawner.
+    keeper = daemon.keeper()
+    wait_until(lambda: len(set(children_of(keeper)) - set(spawners_of(keeper))) == 4, "four hooks")
+    assert len(daemon.shell(f"pgrep -P {keeper} -x sh").stdout.split()) <= 4
     gate.open()
     wait_until(lambda: (folder / "hooks").exists() and len((folder / "hooks").read_text().split()) == 6)
 

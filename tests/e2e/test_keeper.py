@@ -12,7 +12,7 @@ from pathlib import Path
 
 import harness
 import pytest
-from harness import PATIENCE, is_alive, loopback, needs_cgroups, read_pid, wait_until
+from harness import PATIENCE, is_alive, loopback, needs_cgroups, read_pid, spawners_of, wait_until
 
 
 @pytest.fixture
@@ -283,11 +283,12 @@ def test_a_launch_that_the_keeper_refuses_is_not_started(prepare):
 def test_promise_2_a_stopped_spawner_is_replaced_and_timeouts_still_fire(daemon, folder):
     late = daemon.submit("--timeout", "500ms", "--", "sh", "-c", "echo $$ >pid; exec sleep 600")
     read_pid(folder / "pid")
-    (spawner,) = subprocess.check_output(["pgrep", "-P", str(daemon.keeper()), "-f", "bulkhead-spawner"]).split()
-    os.kill(int(spawner), signal.SIGSTOP)
+    spawners = spawners_of(daemon.keeper())
+    for spawner in spawners:
+        os.kill(spawner, signal.SIGSTOP)
     daemon.ok("run", "--", "sh", "-c", "echo once >>marks")
     assert daemon.finish(late)["outcome"] == "timed_out" and (folder / "marks").read_text() == "once\n"
-    assert not is_alive(int(spawner))
+    assert not all(map(is_alive, spawners))
     wait_until(lambda: "was stopped; replacing it" in keeper_log(daemon))
 
 

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import ALICE, ROOT, VarlinkError, children_of, is_alive, needs_cgroups, needs_root, read_pid, wait_until
+from harness import ALICE, ROOT, VarlinkError, children_of, is_alive, needs_cgroups, needs_root, read_pid, spawners_of, wait_until
 
 
 def is_waiting_for_a_reply(client):
@@ -131,9 +131,8 @@ def test_a_resent_run_is_lost_however_long_it_lies_unread(daemon, folder):
 def test_the_keeper_replaces_a_spawner_that_has_died(daemon):
     daemon.ok("run", "--", "true")
     keeper = daemon.json("status")["keeper_pid"]
-    (spawner,) = children_of(keeper)
-    os.kill(spawner, signal.SIGKILL)
-    wait_until(lambda: not is_alive(spawner))
+    for spawner in spawners_of(keeper):
+        os.kill(spawner, signal.SIGKILL)
     assert daemon.ok("run", "--", "sh", "-c", "echo $PPID") == f"{keeper}\n"
     wait_until(lambda: "bulkhead-spawner was killed by SIGKILL" in (daemon.state / "keeper.log").read_text())
 

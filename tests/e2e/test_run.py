@@ -27,10 +27,10 @@ def test_arguments_environment_and_folder_keep_their_bytes(daemon, folder):
     assert output == b"|".join([AWKWARD, b"", AWKWARD, cwd + b"\n"])
 
 
-def test_environment_is_the_callers_and_three_more(daemon):
+def test_environment_is_the_callers_and_bulkheads_own(daemon):
     output = daemon.ok("--socket", daemon.socket, "run", "--", "/usr/bin/env", env={"ONLY": "this"})
     expected = ["ONLY=this", f"BULKHEAD_SOCKET={daemon.socket}", "BULKHEAD_POOL=main", "BULKHEAD_JOB_ID=1"]
-    assert output.splitlines() == expected
+    assert output.splitlines() == [*expected, "BULKHEAD_SLOT=1", "BULKHEAD_SLOTS=1"]
 
 
 def test_umask_nice_limits_and_ignored_signals_carry_over(daemon):

@@ -61,14 +61,14 @@ void Keeper::give_back(JobId job) {
 
 void Keeper::give_back_line(JobId batch) {
   for (const auto& [job, launch] : std::map(in_line_)) {
-    if (launch.note.record.batch == batch) give_back(job);
+    if (launch.note.record.links->batch == batch) give_back(job);
   }
 }
 
 void Keeper::stop(JobId job, const Ending& ending) {
   if (!is_connected()) return;
   orders_.send([this, job, ending] {
-    if (in_line_.contains(job)) give_back_line(in_line_.at(job).note.record.batch);
+    if (in_line_.contains(job)) give_back_line(in_line_.at(job).note.record.links->batch);
     if (runs(job)) condemn(processes_.at(job), ending);
   });
 }
@@ -125,10 +125,10 @@ void Keeper::exit(JobId job, Ending ending) {
   oracle_.ended(launch.work, ending);
   if (!launch.is_tethered) results_[job] = {launch.note, ending};
   hooks_.on_exit(job);
-  const JobId batch = launch.has_line ? launch.note.record.batch : 0;
+  const JobId batch = launch.has_line ? launch.note.record.links->batch : 0;
   if (ending.outcome != Outcome::succeeded) give_back_line(batch);
   const auto next =
-      std::ranges::find(in_line_, batch, [](const auto& entry) { return entry.second.note.record.batch; });
+      std::ranges::find(in_line_, batch, [](const auto& entry) { return entry.second.note.record.links->batch; });
   const lifecycle::Began began{next != in_line_.end() ? next->first : 0, launch.note.progress.holding.number};
   if (is_connected()) {
     reports_.send([this, job, ending, began] {

@@ -120,7 +120,7 @@ void ProcessExecutor::launch(const lifecycle::Launch& effect, const PoolSpec& po
   };
   tell_holding(launch.context.env, job, pool);
   if (job.may_go_ahead && !job.progress->in_fallback && keeper_.welcome().capabilities.lines) {
-    launch.batch = job.record.batch;
+    launch.batch = job.record.links->batch;
     if (job.phase != policy::Phase::ahead) launch.slot = job.progress->holding.number;
   }
   if (job.progress->in_fallback) become_fallback(launch, pool, *job.progress->previous);
