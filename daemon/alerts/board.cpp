@@ -34,6 +34,7 @@ std::vector<std::string> busy_neighbours(const policy::Pools& pools, const polic
   for (const auto& [name, other] : pools) {
     const policy::Rates* rates = other.gauge.rates(now);
     if (&other == &pool || rates == nullptr || rates->cpus_used < kBusyCpus) continue;
+    if (other.spec().limits.borrow && !pool.spec().limits.borrow) continue;  // It gives way to this one.
     if (!(other.spec().limits.cpus & pool.spec().limits.cpus).empty()) names.push_back(name);
   }
   return names;

@@ -23,16 +23,36 @@ Finding shut_out(double share, const Circumstances& circumstances) {
   if (!circumstances.busy_neighbours.empty()) {
     return {
         text("{}, while other pools compute on CPUs {}: {}", cause, cpus, join(circumstances.busy_neighbours, ", ")),
-        "give it CPUs of its own with cpus or cpu_count, or a higher cpu_weight"};
+        text("give it CPUs of its own with cpus or cpu_count, or {}",
+             circumstances.spec.limits.borrow ? "remove borrow" : "a higher cpu_weight")};
   }
   return {text("{}; processes outside the pools are using CPUs {}", cause, cpus),
           "find them with `ps -eo psr,pcpu,comm --sort=-pcpu` and move them, or set reserve_cpus"};
+}
+
+// A borrower's job may wait on a CPU that its owner has taken back, while the pool's own CPUs are all its jobs'.
+double share_shut_out(const Rates& rates, const Limits& limits) {
+  const double stalled = rates.cpu ? rates.cpu->full : 0;
+  return limits.borrow ? std::min(stalled, 1 - rates.cpus_used / limits.cpus.size()) : stalled;
+}
+
+// A borrower is judged as if it had all that it may borrow, so that giving a CPU back changes nothing.
+double share_crowded(const Rates& rates, const Limits& limits) {
+  if (!limits.borrow) return rates.job_stall;
+  const double had = std::max<double>(rates.cpus_used, limits.cpus.size());
+  return 1 - (1 - rates.job_stall) * std::max(1.0, limits.reach().size() / had);
 }
 
 Finding short_of_memory(double share, const Limits& limits) {
   const std::string cause = text("its jobs wait for memory {} of the time", percent(share));
   if (!limits.limit_memory()) return {cause, "it has no memory limit, so see what uses the host's memory"};
   return {text("{}, under {}", cause, limits.describe_memory()), "raise that, or lower concurrency"};
+}
+
+Finding short_of_io(double share, const Limits& limits) {
+  const std::string cause = text("its jobs wait for I/O {} of the time", percent(share));
+  if (limits.io_max.empty()) return {cause, "see what keeps the disk busy, for instance with iotop"};
+  return {text("{}, under {}", cause, limits.describe_io()), "raise that, or see with iotop what keeps the disk busy"};
 }
 
 Verdict judge_pressure(const Subject& subject) { return judge_episode(subject, subject.evidence.stalling); }
@@ -56,16 +76,16 @@ std::optional<Finding> diagnose(const Rates& rates, const Circumstances& circums
     return Finding{text("its own cpu_quota of {}% throttles its jobs {} of the time", *limits.cpu_quota, percent(held)),
                    "raise cpu_quota, or lower concurrency"};
   }
-  if (reaches(cpu.full, kShutOut)) return shut_out(cpu.full, circumstances);
-  if (circumstances.active_jobs > limits.cpus.size() && reaches(rates.job_stall, kCrowded)) {
+  if (reaches(share_shut_out(rates, limits), kShutOut)) return shut_out(cpu.full, circumstances);
+  const unsigned cpus = limits.reach().size();
+  if (circumstances.active_jobs > cpus && reaches(share_crowded(rates, limits), kCrowded)) {
     return Finding{text("too many jobs for its CPUs: {} on {}, and each waits {} of the time",
-                        circumstances.active_jobs, count_of(limits.cpus.size(), "CPU"), percent(rates.job_stall)),
+                        circumstances.active_jobs, count_of(cpus, "CPU"), percent(rates.job_stall)),
                    text("lower concurrency with `bulkhead resize {} --concurrency N`, or give it more CPUs",
                         circumstances.spec.name)};
   }
   if (rates.io && reaches(rates.io->full, kIoStall)) {
-    return Finding{text("its jobs wait for I/O {} of the time", percent(rates.io->full)),
-                   "see what keeps the disk busy, for instance with iotop"};
+    return short_of_io(rates.io->full, limits);
   }
   return std::nullopt;
 }

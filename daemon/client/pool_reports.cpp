@@ -44,6 +44,8 @@ std::string pool_notes(const api::Pool& pool) {
   table.add({"enforced", pool.enforced.empty() ? "nothing" : join(pool.enforced, ", ")});
   for (const std::string& missing : pool.not_enforced) table.add({"not enforced", missing});
   if (!pool.shares_cpus_with.empty()) table.add({"shares CPUs", "with " + join(pool.shares_cpus_with, ", ")});
+  if (!pool.borrows_from.empty()) table.add({"borrows", describe_borrowing(pool)});
+  if (!pool.lends_to.empty()) table.add({"lends", "its idle CPUs to " + join(pool.lends_to, ", ")});
   return text("\n{}\n{}", printable(pool.name), table.take());
 }
 

@@ -51,4 +51,11 @@ std::string describe_state(const api::Worker& worker) {
               worker.outdated ? ", outdated" : "");
 }
 
+std::string describe_borrowing(const api::Pool& pool) {
+  const std::string lenders = join(pool.borrows_from, ", ");
+  if (!pool.borrowable_cpus) return "the idle time of " + lenders;
+  return text("{:.1f} of CPUs {}, while they are idle in {}", pool.borrowed_cpus.value_or(0), *pool.borrowable_cpus,
+              lenders);
+}
+
 }  // namespace bulkhead::client

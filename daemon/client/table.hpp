@@ -33,4 +33,7 @@ std::string count_workers(const std::vector<api::Worker>& workers);
 // "busy with call 17, outdated".
 std::string describe_state(const api::Worker& worker);
 
+// "1.5 of CPUs 2-3, while they are idle in thumbnails".
+std::string describe_borrowing(const api::Pool& pool);
+
 }  // namespace bulkhead::client

@@ -5,6 +5,8 @@
 #include <map>
 #include <tuple>
 
+#include "config/borrowing.hpp"
+
 namespace bulkhead::config {
 namespace {
 
@@ -79,6 +81,8 @@ class Placer {
   }
 
   Result<std::vector<PoolSpec>> finish() {
+    for (PoolDraft& pool : pools_) TRY(share_the_rest(pool));
+    TRY(place_borrowers(pools_));
     std::vector<PoolSpec> specs;
     for (PoolDraft& pool : pools_) {
       TRY(complete(pool));
@@ -139,14 +143,18 @@ class Placer {
     taken_ = taken_ | pool.limits.cpus;
   }
 
-  Result<> complete(PoolDraft& pool) const {
+  Result<> share_the_rest(PoolDraft& pool) const {
     pool.limits.dedicated = !pool.shared();
     if (!pool.limits.dedicated) pool.limits.cpus = spare();
     if (pool.limits.cpus.empty()) {
       return pool.cpus_spot.refuse("no CPU is left to share: other pools take all of {}; give one of them fewer{}",
                                    (all_ - topology_.set_aside).to_string(), about_set_aside());
     }
-    pool.concurrency = pool.stated_concurrency.value_or(pool.limits.cpus.size());
+    return {};
+  }
+
+  static Result<> complete(PoolDraft& pool) {
+    pool.concurrency = pool.stated_concurrency.value_or(pool.limits.reach().size());
     if (pool.worker && pool.worker->min > pool.concurrency) {
       return pool.worker_min_spot.refuse("{} is more than the pool's concurrency; at most {} is allowed",
                                          pool.worker->min, pool.concurrency);

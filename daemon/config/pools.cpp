@@ -4,6 +4,8 @@
 
 #include "base/units.hpp"
 #include "config/accounts.hpp"
+#include "config/borrowing.hpp"
+#include "config/disks.hpp"
 #include "config/keys.hpp"
 
 namespace bulkhead::config {
@@ -141,6 +143,8 @@ constexpr auto kPoolKeys = std::to_array<Key<PoolDraft>>({
     {"job_memory", into<or_none<read_memory>, &PoolSpec::limits, &Limits::job_memory>},
     {"cpu_quota", into<or_none<read_quota>, &PoolSpec::limits, &Limits::cpu_quota>},
     {"cpu_weight", into<or_none<read_count<1, kHighestWeight>>, &PoolSpec::limits, &Limits::cpu_weight>},
+    {"borrow", read_borrow},
+    {"io_max", into<read_io_max, &PoolSpec::limits, &Limits::io_max>},
     {"allow", into<read_allow, &PoolSpec::allow>},
     {"tier", into<read_tier, &PoolSpec::tier>},
     {"setuid", into<read_flag, &PoolSpec::setuid>},

@@ -1,14 +1,22 @@
 #pragma once
 
+#include <set>
+
 #include "config/values.hpp"
 #include "model/pool_spec.hpp"
 
 namespace bulkhead::config {
 
+struct Borrowing {
+  Spot spot;
+  std::set<std::string> lenders;  // Empty for `all`.
+};
+
 // A pool as the file gives it. Its `limits.cpus` are empty unless it has the key `cpus`.
 struct PoolDraft : PoolSpec {
   std::optional<unsigned> cpu_count;
   std::optional<unsigned> stated_concurrency;
+  std::optional<Borrowing> borrowing;
 
   // For the errors that only placement can find.
   Spot cpus_spot;  // `cpus` or `cpu_count`, or else the pool's name.

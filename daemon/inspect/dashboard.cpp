@@ -87,6 +87,7 @@ void add_pools(std::vector<Line>& lines, const Dashboard& board, std::size_t col
                          percent(pool.cpu_pressure), percent(pool.memory_pressure), percent(pool.io_pressure)),
                      alerting ? Tone::alarm : Tone::plain});
     if (!notes(pool).empty()) lines.push_back({"  " + printable(join(notes(pool), "; ")), Tone::notice});
+    if (!pool.borrows_from.empty()) lines.push_back({"  borrows " + printable(describe_borrowing(pool))});
     if (!pool.worker_list.empty()) lines.push_back({"  workers: " + count_workers(pool.worker_list)});
   }
   if (hidden > 0) lines.push_back({count_of(hidden, "idle pool") + " not shown"});

@@ -44,7 +44,7 @@ Check check_kernel() {
 Check check_layout(const isolation::Host& host) {
   if (!host.unified) return {"cgroups", Health::fault, "no cgroup v2 hierarchy is mounted", kUseV2};
   if (!host.is_hybrid()) return {"cgroups", Health::ok, "v2"};
-  return {"cgroups", Health::ok, "hybrid; everything but reserve_cpus and users' own daemons works"};
+  return {"cgroups", Health::ok, "hybrid; everything but reserve_cpus, io_max and users' own daemons works"};
 }
 
 // The cgroup below which a daemon that this user starts would work.
@@ -56,6 +56,7 @@ isolation::Cgroup home_of_a_daemon(const isolation::Cgroup& own) {
 Check check_delegation(const isolation::Host& host) {
   std::vector<std::string_view> missing;
   for (const isolation::Controller controller : kValues<isolation::Controller>) {
+    if (controller == isolation::Controller::io) continue;  // Only `io_max` needs it, and says so.
     const auto& legacy = host.legacy[controller];
     const auto home = legacy || !host.unified ? legacy : home_of_a_daemon(*host.unified);
     const bool usable = home && ::access(home->path().c_str(), W_OK) == 0 &&
@@ -67,7 +68,7 @@ Check check_delegation(const isolation::Host& host) {
   const char* cure = ::geteuid() == 0 ? "give this container a writable cgroup file system with those controllers"
                      : host.is_hybrid() || !sd::host_runs_systemd()
                          ? "run bulkheadd as root, or set `isolation: best-effort`"
-                         : "have root add `Delegate=cpu cpuset memory pids` with `systemctl edit user@.service`";
+                         : "have root add `Delegate=cpu cpuset io memory pids` with `systemctl edit user@.service`";
   return {"delegation", Health::warning, "a daemon that you start cannot have " + join(missing, ", "), cure};
 }
 
@@ -183,8 +184,13 @@ Check probe(const Invocation& invocation, const api::Pool& pool) {
   }
   const std::string& line = reply->stdout.data;
   const std::string_view seen = trim(std::string_view(line).substr(line.find(':') + 1));
-  if (seen == pool.cpus) return {name, Health::ok, text("a probe job ran on CPUs {}", seen)};
-  return {name, Health::fault, text("a probe job had CPUs {}, not {}", seen, pool.cpus),
+  const std::string borrowable = pool.borrowable_cpus.value_or("");
+  const std::string expected = (cpus_of(pool) | CpuSet::parse(borrowable).value_or(CpuSet())).to_string();
+  if (seen == expected) {
+    const std::string borrowed = text(", of which it borrows {} from {}", borrowable, join(pool.borrows_from, ", "));
+    return {name, Health::ok, text("a probe job ran on CPUs {}{}", seen, borrowable.empty() ? "" : borrowed)};
+  }
+  return {name, Health::fault, text("a probe job had CPUs {}, not {}", seen, expected),
           "see `bulkhead alerts`, and bring back the CPUs or change the pool's"};
 }
 

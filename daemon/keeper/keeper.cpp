@@ -18,8 +18,13 @@ namespace {
 
 constexpr Duration kDaemonPatience = 30s;
 constexpr Duration kSettlePeriod = 2ms;
-constexpr Capabilities kCapabilities{
-    .answers = true, .enclosures = true, .renew_while_busy = true, .in_place = true, .append_output = true};
+constexpr Capabilities kCapabilities{.answers = true,
+                                     .enclosures = true,
+                                     .renew_while_busy = true,
+                                     .in_place = true,
+                                     .append_output = true,
+                                     .borrow = true,
+                                     .io_max = true};
 
 }  // namespace
 

@@ -71,6 +71,8 @@ void add_load(Page& page, const PoolSnapshot& pool, const Labels& labels) {
   page.gauge("pool_queue_limit", "The bound of the pool's queue.", labels, pool.queue_limit);
   page.gauge("pool_oldest_wait_seconds", "How long the oldest job has waited for a slot.", labels,
              in_seconds(pool.oldest_wait));
+  page.gauge("pool_borrowable_cpus", "Other pools' CPUs that this one may use while they are idle.", labels,
+             pool.borrowable_cpus);
   page.gauge("pool_shed", "1 while a critical pool's stall holds this one.", labels, flag(pool.shed));
   for (const PoolState state : kValues<PoolState>) {
     page.gauge("pool_state", "1 for the pool's state.", with(labels, "state", name_of(state)),
@@ -107,6 +109,8 @@ void add_counters(Page& page, const Counters& counters, const Labels& labels) {
   page.counter("calls_total", "Calls to warm workers that finished.", labels, count(counters.calls));
   page.counter("circuit_openings_total", "Times that the breaker opened.", labels, count(counters.circuit_openings));
   page.counter("worker_starts_total", "Warm workers that were started.", labels, count(counters.worker_starts));
+  page.counter("pool_borrowed_cpu_seconds_total", "CPU time beyond what the pool's own CPUs can give.", labels,
+               counters.borrowed_cpu_seconds);
   page.histogram("job_wait_seconds", "Time from arrival to first start.", labels, counters.wait);
   page.histogram("job_run_seconds", "Time that a job's last attempt ran.", labels, counters.run);
 }

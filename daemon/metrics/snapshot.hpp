@@ -31,6 +31,7 @@ struct Counters {
   std::uint64_t calls = 0;
   std::uint64_t circuit_openings = 0;
   std::uint64_t worker_starts = 0;
+  double borrowed_cpu_seconds = 0;
   Histogram wait;
   Histogram run;
 };
@@ -44,6 +45,7 @@ struct PoolSnapshot {
   unsigned queued = 0;
   unsigned fallbacks = 0;
   unsigned workers = 0;
+  unsigned borrowable_cpus = 0;
   Duration oldest_wait{};
   PoolState state = PoolState::active;
   Circuit circuit = Circuit::closed;

@@ -12,7 +12,8 @@ namespace bulkhead {
 struct CgroupSpec {
   std::string name;  // Of its cgroup: "pool-NAME", "fallback-NAME" or "hooks".
   Limits limits;
-  std::optional<Tier> tier;  // Unless it is `normal`. Tiers need the kernel to report stalls.
+  std::optional<Tier> tier;     // Unless it is `normal`. Tiers need the kernel to report stalls.
+  bool may_lack_disks = false;  // Its pool has left the configuration, so nobody can take a lost disk out of `io_max`.
 };
 
 inline std::string cgroup_of_pool(const std::string& pool) { return "pool-" + pool; }
@@ -33,7 +34,7 @@ struct Layout {
 
 // What a cgroup can ask of the kernel. A keeper of another release may not say which it means, and then has all
 // that it says in `request`.
-BULKHEAD_ENUM(Guarantee, unspecified, tree_kill, cpus, cpu_share, pids, memory, tier, reserve_cpus)
+BULKHEAD_ENUM(Guarantee, unspecified, tree_kill, cpus, cpu_share, pids, memory, tier, reserve_cpus, borrow, io_max)
 
 struct Claim {
   Guarantee guarantee = Guarantee::unspecified;

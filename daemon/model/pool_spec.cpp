@@ -12,4 +12,17 @@ std::string Limits::describe_memory() const {
   return join(parts, " and ");
 }
 
+std::string Limits::describe_io() const {
+  std::vector<std::string> disks;
+  for (const DiskLimit& disk : io_max) {
+    std::vector<std::string> rates;
+    if (disk.read) rates.push_back("read " + format_size(*disk.read));
+    if (disk.write) rates.push_back("write " + format_size(*disk.write));
+    if (disk.read_iops) rates.push_back(text("read_iops {}", *disk.read_iops));
+    if (disk.write_iops) rates.push_back(text("write_iops {}", *disk.write_iops));
+    disks.push_back(text("{} ({})", printable(disk.path), join(rates, ", ")));
+  }
+  return "io_max " + join(disks, " and ");
+}
+
 }  // namespace bulkhead

@@ -19,21 +19,39 @@ constexpr unsigned kLongestQueue = 10'000'000;
 
 BULKHEAD_ENUM(Tier, critical, normal, sheddable)
 
+// What a pool may do in a second to the disk under `path`.
+struct DiskLimit {
+  std::string path;
+  std::optional<std::uint64_t> read;
+  std::optional<std::uint64_t> write;
+  std::optional<std::uint64_t> read_iops;
+  std::optional<std::uint64_t> write_iops;
+
+  bool operator==(const DiskLimit&) const = default;
+  BULKHEAD_FIELDS(path, read, write, read_iops, write_iops)
+};
+
 // What the kernel enforces.
 struct Limits {
   CpuSet cpus;
-  bool dedicated = false;              // No other pool uses these CPUs.
+  bool dedicated = false;              // No other pool has these CPUs.
   std::optional<std::uint64_t> pids;   // Absent: 15% of the system's limit.
   std::optional<unsigned> cpu_quota;   // In percent of one CPU.
   std::optional<unsigned> cpu_weight;  // 1 to 10000, where 100 is the usual share.
   std::optional<std::uint64_t> memory;
   std::optional<std::uint64_t> job_memory;
+  // Other pools' CPUs that it may use while they are idle. With this, even if it is empty, the pool gives way to every
+  // pool without it, on all CPUs: the kernel has one rank for a cgroup.
+  std::optional<CpuSet> borrow;
+  std::vector<DiskLimit> io_max;
 
+  [[nodiscard]] CpuSet reach() const { return borrow ? cpus | *borrow : cpus; }
   [[nodiscard]] bool limit_memory() const { return memory || job_memory; }
   [[nodiscard]] std::string describe_memory() const;  // "memory 2G and job_memory 500M"
+  [[nodiscard]] std::string describe_io() const;      // "io_max /srv (read 50M, write_iops 500)"
 
   bool operator==(const Limits&) const = default;
-  BULKHEAD_FIELDS(cpus, dedicated, pids, cpu_quota, cpu_weight, memory, job_memory)
+  BULKHEAD_FIELDS(cpus, dedicated, pids, cpu_quota, cpu_weight, memory, job_memory, borrow, io_max)
 };
 
 struct AllowList {

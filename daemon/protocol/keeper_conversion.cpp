@@ -42,6 +42,8 @@ constexpr auto kGuarantees = std::to_array<std::pair<Guarantee, std::string_view
     {Guarantee::memory, "memory"},
     {Guarantee::tier, "tier"},
     {Guarantee::reserve_cpus, "reserve_cpus"},
+    {Guarantee::borrow, "borrow"},
+    {Guarantee::io_max, "io_max"},
 });
 static_assert(kGuarantees.size() == kValues<Guarantee>.size());
 
@@ -145,6 +147,14 @@ struct Mover {
     move(model.bad_program, wire.bad_program);
   }
 
+  static void move(DiskLimit& model, schema::DiskLimit& wire) {
+    move(model.path, wire.path);
+    move(model.read, wire.read);
+    move(model.write, wire.write);
+    move(model.read_iops, wire.read_iops);
+    move(model.write_iops, wire.write_iops);
+  }
+
   static void move(Limits& model, schema::Limits& wire) {
     move(model.cpus, wire.cpus);
     move(model.dedicated, wire.dedicated);
@@ -153,12 +163,16 @@ struct Mover {
     move(model.cpu_weight, wire.cpu_weight);
     move(model.memory, wire.memory);
     move(model.job_memory, wire.job_memory);
+    move(model.borrow, wire.borrow);
+    if (!model.io_max.empty()) wire.io_max.emplace();
+    if (wire.io_max) move(model.io_max, *wire.io_max);
   }
 
   static void move(CgroupSpec& model, schema::CgroupSpec& wire) {
     move(model.name, wire.name);
     move(model.limits, wire.limits);
     move(model.tier, wire.tier);
+    move(model.may_lack_disks, wire.may_lack_disks);
   }
 
   static void move(Layout& model, schema::Layout& wire) {
@@ -292,6 +306,8 @@ struct Mover {
     move(model.renew_while_busy, wire.renew_while_busy);
     move(model.in_place, wire.in_place);
     move(model.append_output, wire.append_output);
+    move(model.borrow, wire.borrow);
+    move(model.io_max, wire.io_max);
   }
 
   static void move(Welcome& model, schema::Welcome& wire) {

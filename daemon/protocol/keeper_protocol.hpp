@@ -127,6 +127,8 @@ struct Capabilities {
   bool renew_while_busy = false;
   bool in_place = false;
   bool append_output = false;
+  bool borrow = false;
+  bool io_max = false;
 };
 
 // The first message to each daemon. By then the keeper has read all that the last one sent. A launch that waits for its

@@ -51,6 +51,15 @@ struct Ending {
   BULKHEAD_FIELDS(outcome, status, signal, reason, bad_program)
 };
 
+struct DiskLimit {
+  std::string path;
+  std::optional<Number> read;
+  std::optional<Number> write;
+  std::optional<Number> read_iops;
+  std::optional<Number> write_iops;
+  BULKHEAD_FIELDS(path, read, write, read_iops, write_iops)
+};
+
 struct Limits {
   Cpus cpus;
   bool dedicated = false;
@@ -59,14 +68,17 @@ struct Limits {
   std::optional<unsigned> cpu_weight;
   std::optional<Number> memory;
   std::optional<Number> job_memory;
-  BULKHEAD_FIELDS(cpus, dedicated, pids, cpu_quota, cpu_weight, memory, job_memory)
+  std::optional<Cpus> borrow;
+  std::optional<std::vector<DiskLimit>> io_max;
+  BULKHEAD_FIELDS(cpus, dedicated, pids, cpu_quota, cpu_weight, memory, job_memory, borrow, io_max)
 };
 
 struct CgroupSpec {
   std::string name;
   Limits limits;
   std::optional<Tier> tier;
-  BULKHEAD_FIELDS(name, limits, tier)
+  std::optional<bool> may_lack_disks;
+  BULKHEAD_FIELDS(name, limits, tier, may_lack_disks)
 };
 
 struct Layout {
@@ -250,7 +262,9 @@ struct Capabilities {
   bool renew_while_busy = false;
   std::optional<bool> in_place;
   std::optional<bool> append_output;
-  BULKHEAD_FIELDS(answers, enclosures, renew_while_busy, in_place, append_output)
+  std::optional<bool> borrow;
+  std::optional<bool> io_max;
+  BULKHEAD_FIELDS(answers, enclosures, renew_while_busy, in_place, append_output, borrow, io_max)
 };
 
 struct Welcome {

@@ -88,11 +88,16 @@ struct Pool {
   static constexpr const char* kName = "Pool";
   static constexpr const char* kAbout =
       "running counts active jobs, and waiting those that have lent their slot. held says why nothing starts.\n"
-      "The pressures are shares of the last second, from 0 to 1. The percentiles cover the last 256 jobs.";
+      "The pressures are shares of the last second, from 0 to 1. The percentiles cover the last 256 jobs.\n"
+      "borrowed_cpus is how many CPUs' worth of time it used in the last second beyond what its own can give.";
 
   std::string name;
   std::string cpus;
   std::vector<std::string> shares_cpus_with;
+  std::vector<std::string> borrows_from;
+  std::vector<std::string> lends_to;
+  std::optional<std::string> borrowable_cpus;
+  std::optional<double> borrowed_cpus;
   unsigned concurrency = 0;
   unsigned queue = 0;
   unsigned configured_concurrency = 0;
@@ -122,7 +127,7 @@ struct Pool {
   BULKHEAD_FIELDS(name, cpus, shares_cpus_with, concurrency, queue, configured_concurrency, configured_queue, running,
                   waiting, queued, fallbacks, workers, worker_list, state, circuit, tier, held, enforced, not_enforced,
                   shortfalls, oldest_wait_seconds, wait_p50_seconds, wait_p99_seconds, run_p50_seconds, run_p99_seconds,
-                  cpu_pressure, memory_pressure, io_pressure)
+                  cpu_pressure, memory_pressure, io_pressure, borrows_from, lends_to, borrowable_cpus, borrowed_cpus)
 };
 
 struct Holder {

@@ -74,8 +74,11 @@ Result<> check(const config::Draft& draft) {
       TRY(draft.place(TRY(config::Topology::discover(cpus_to_check_against(), CpuSet(os::avoided_cpus())))));
   std::string summary;
   for (const PoolSpec& pool : config.pools) {
-    summary += text("pool '{}': CPUs {}{}, concurrency {}, queue {}\n", pool.name, pool.limits.cpus.to_string(),
-                    pool.limits.dedicated ? "" : " (shared)", pool.concurrency, pool.queue);
+    const Limits& limits = pool.limits;
+    summary += text("pool '{}': CPUs {}{}", pool.name, limits.cpus.to_string(), limits.dedicated ? "" : " (shared)");
+    if (limits.borrow) summary += ", borrows " + (limits.borrow->empty() ? "them" : limits.borrow->to_string());
+    summary += text(", concurrency {}, queue {}", pool.concurrency, pool.queue);
+    summary += limits.io_max.empty() ? "\n" : text(", {}\n", limits.describe_io());
   }
   return os::write_all(STDOUT_FILENO, summary);
 }

@@ -215,6 +215,14 @@ void match(v1::AlertSpan& stored, auto& model, auto copy) {
 
 void match(v1::OpenAlerts& stored, auto& model, auto copy) { copy(stored.alerts, model); }
 
+void match(v1::DiskLimit& stored, auto& model, auto copy) {
+  copy(stored.path, model.path);
+  copy(stored.read, model.read);
+  copy(stored.write, model.write);
+  copy(stored.read_iops, model.read_iops);
+  copy(stored.write_iops, model.write_iops);
+}
+
 void match(v1::Limits& stored, auto& model, auto copy) {
   copy(stored.cpus, model.cpus);
   copy(stored.dedicated, model.dedicated);
@@ -223,6 +231,7 @@ void match(v1::Limits& stored, auto& model, auto copy) {
   copy(stored.cpu_weight, model.cpu_weight);
   copy(stored.memory, model.memory);
   copy(stored.job_memory, model.job_memory);
+  copy(stored.io_max, model.io_max);
 }
 
 void match(v1::AllowList& stored, auto& model, auto copy) {
@@ -295,6 +304,8 @@ struct Save {
       stored.cpus = model.numbers();
     } else if constexpr (NamedEnum<Stored>) {
       stored = stored_as(model);
+    } else if constexpr (kIsOptional<Stored> && kIsVector<Model>) {
+      if (!model.empty()) (*this)(stored.emplace(), model);
     } else if constexpr (kIsOptional<Stored> && !kIsOptional<Model>) {
       if (model != Model()) stored = model;
     } else if constexpr (kIsOptional<Stored>) {
@@ -320,6 +331,8 @@ struct Load {
       const auto* found = std::ranges::find(kValues<Model>, stored, [](Model value) { return stored_as(value); });
       INVARIANT(found != kValues<Model>.end());
       model = *found;
+    } else if constexpr (kIsOptional<Stored> && kIsVector<Model>) {
+      if (stored) (*this)(*stored, model);
     } else if constexpr (kIsOptional<Stored> && !kIsOptional<Model>) {
       model = static_cast<Model>(stored.value_or(Model()));
     } else if constexpr (kIsOptional<Stored>) {

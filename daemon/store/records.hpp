@@ -201,6 +201,15 @@ struct CpuSet {
   BULKHEAD_FIELDS(cpus)
 };
 
+struct DiskLimit {
+  std::string path;
+  std::optional<std::uint64_t> read;
+  std::optional<std::uint64_t> write;
+  std::optional<std::uint64_t> read_iops;
+  std::optional<std::uint64_t> write_iops;
+  BULKHEAD_FIELDS(path, read, write, read_iops, write_iops)
+};
+
 struct Limits {
   CpuSet cpus;
   bool dedicated = false;
@@ -209,7 +218,8 @@ struct Limits {
   std::optional<unsigned> cpu_weight;
   std::optional<std::uint64_t> memory;
   std::optional<std::uint64_t> job_memory;
-  BULKHEAD_FIELDS(cpus, dedicated, pids, cpu_quota, cpu_weight, memory, job_memory)
+  std::optional<std::vector<DiskLimit>> io_max;
+  BULKHEAD_FIELDS(cpus, dedicated, pids, cpu_quota, cpu_weight, memory, job_memory, io_max)
 };
 
 struct AllowList {

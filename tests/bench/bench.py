@@ -16,6 +16,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import borrowing
 import fairness
 import peers
 import services
@@ -264,6 +265,7 @@ def main() -> None:
         one.__name__: one for one in (services.overload, services.leases, services.service, services.threads)
     }
     benchmarks |= {one.__name__: one for one in (warm.deploys, warm.thumbnails, warm.small_calls)}
+    benchmarks["borrowing"] = borrowing.borrowing
     benchmarks["fairness"] = fairness.measure_all
     names = sys.argv[1:] or list(benchmarks)
     benchmarks |= {f"fairness/{one.__name__}": partial(fairness.measure, one) for one in fairness.LOADS}

@@ -1,4 +1,4 @@
-"""Real work in one pool while another is flooded, and then the three parents."""
+"""Real work in one pool while another is flooded, a backlog that borrows idle CPUs, and then the three parents."""
 
 import os
 import signal
@@ -60,6 +60,26 @@ def isolation() -> None:
             show(rig, "alerts")
 
 
+def borrowing() -> None:
+    half = len(CPUS) // 2
+    heading("A pool with a backlog borrows the other's idle CPUs")
+    if not half:
+        print("  This needs two CPUs.")
+        return
+    work, backlog = ({"cpus": ",".join(map(str, cpus))} for cpus in (CPUS[:half], CPUS[half:]))
+    items = "\n".join(["20000"] * 40 * len(CPUS))
+    count = ["sh", "-c", 'i=0; while [ $i -lt "$0" ]; do i=$((i + 1)); done']
+    for situation, borrow in (("a fixed split", "none"), ("`borrow: all`", "all")):
+        with running({"work": work, "backlog": {**backlog, "borrow": borrow}}, "best-effort") as rig:
+            if refusals := [one for one in rig.pool("backlog")["not_enforced"] if one.startswith("borrow")]:
+                print(f"  This machine does not grant {refusals[0]}")
+                return
+            seconds = timed(lambda: rig.client("batch", "-p", "backlog", "--", *count, input=items))
+            print(f"  With {situation}, the backlog takes {seconds:.1f} s.", flush=True)
+            with rig.busy("backlog", rig.pool("backlog")["concurrency"], SPIN):
+                measure_work(rig, "work", "  the other pool's work meanwhile")
+
+
 def parents() -> None:
     heading("Three parents each run ten tasks, of 1 s, 3 s and 1 s, and wait for them")
     pool = {"concurrency": 10, "alert_after": "500ms"}
@@ -77,5 +97,6 @@ def parents() -> None:
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
 started = time.monotonic()
 isolation()
+borrowing()
 parents()
 print(f"\nThe demo took {time.monotonic() - started:.0f} s.")

@@ -117,6 +117,17 @@ def test_promise_7_a_tier_without_cgroups_is_reported(start):
     assert "stalls" in missing
 
 
+@needs_cgroups
+def test_promise_7_a_disk_that_cannot_be_limited_is_refused_or_reported(daemon):
+    pools = {"main": {"io_max": {"/proc": {"write": "1M"}}}}
+    cause = "only cgroup v2" if daemon.json("status")["isolation"] == "hybrid" else "/proc is not on one disk"
+    daemon.configure(pools)
+    assert f"cannot enforce io_max /proc (write 1M) for pool 'main': {cause}" in daemon.client("reload").stderr
+    daemon.configure(pools, isolation="best-effort")
+    daemon.ok("reload")
+    assert [shortfall["guarantee"] for shortfall in daemon.pool()["shortfalls"]] == ["io_max"]
+
+
 def test_a_second_daemon_is_refused(daemon, folder):
     for other, cause in (("--socket", "state folder"), ("--state-dir", "the socket")):
         result = subprocess.run([*daemon.command, other, folder / "other"], capture_output=True, text=True)

@@ -54,6 +54,22 @@ def expect_a_new_keeper(daemon):
     assert daemon.ok("logs", "-f", daemon.submit("-p", "main", "--", "echo", "new")) == "new\n"
 
 
+@needs_cgroups
+def test_promise_7_the_old_keeper_is_not_credited_with_what_it_ignores(released, gate):
+    daemon = released
+    daemon.submit("-p", "main", "--", *gate.command)
+    daemon.wait_for("main", running=1)
+    upgrade(daemon)
+    daemon.configure({**POOLS, "paused": {"borrow": "all", "io_max": {"/": {"read": "1G"}}}}, isolation="best-effort")
+    daemon.ok("reload")
+    pool = daemon.pool("paused")
+    assert [one["guarantee"] for one in pool["shortfalls"] if "earlier release" in one["cause"]] == ["borrow", "io_max"]
+    assert pool["borrows_from"] == []
+    gate.open()
+    expect_a_new_keeper(daemon)
+    daemon.wait_for("paused", borrows_from=["main", "resized"])
+
+
 def test_the_store_opens_whole(released, gate, folder):
     daemon = released
     daemon.ok("run", "-p", "main", "--", "true")

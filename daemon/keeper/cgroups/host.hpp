@@ -9,7 +9,7 @@
 
 namespace bulkhead::isolation {
 
-BULKHEAD_ENUM(Controller, cpuset, cpu, pids, memory)
+BULKHEAD_ENUM(Controller, cpuset, cpu, pids, memory, io)
 
 struct Cgroup {
   std::string mount;

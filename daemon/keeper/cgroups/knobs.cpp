@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "keeper/cgroups/cgroup.hpp"
+#include "keeper/cgroups/disks.hpp"
 #include "os/file.hpp"
 
 namespace bulkhead::isolation {
@@ -17,7 +18,7 @@ constexpr std::uint64_t kNoMemoryLimit = INT64_MAX;  // On v1.
 struct Knob {
   const char* file;
   std::string value;
-  bool for_swap = false;  // The file is absent where swap is not accounted.
+  bool may_be_absent = false;  // As where swap is not accounted.
 };
 
 std::uint64_t pids_of(const Limits& limits) {
@@ -29,13 +30,22 @@ std::uint64_t pids_of(const Limits& limits) {
 std::vector<Knob> cpu_knobs(const Limits& limits, bool v2) {
   const unsigned weight = limits.cpu_weight.value_or(kUsualWeight);
   const std::string quota = text("{}", std::uint64_t{limits.cpu_quota.value_or(0)} * kQuotaPeriod / 100);
+  std::vector<Knob> knobs{{"cpu.idle", limits.borrow ? "1" : "0", !limits.borrow}};
   if (v2) {
-    return {{"cpu.max", text("{} {}", limits.cpu_quota ? quota : "max", kQuotaPeriod)},
-            {"cpu.weight", text("{}", weight)}};
+    knobs.push_back({"cpu.max", text("{} {}", limits.cpu_quota ? quota : "max", kQuotaPeriod)});
+  } else {
+    knobs.push_back({"cpu.cfs_period_us", text("{}", kQuotaPeriod)});
+    knobs.push_back({"cpu.cfs_quota_us", limits.cpu_quota ? quota : "-1"});
   }
-  return {{"cpu.cfs_period_us", text("{}", kQuotaPeriod)},
-          {"cpu.cfs_quota_us", limits.cpu_quota ? quota : "-1"},
-          {"cpu.shares", text("{}", weight * kUsualShares / kUsualWeight)}};
+  if (limits.borrow) return knobs;  // An idle group refuses a weight.
+  knobs.push_back(v2 ? Knob{"cpu.weight", text("{}", weight)}
+                     : Knob{"cpu.shares", text("{}", weight * kUsualShares / kUsualWeight)});
+  return knobs;
+}
+
+// A CPU that is offline is its owner's loss, and must not cost a borrower its cpuset.
+CpuSet cpuset_of(const Limits& limits) {
+  return limits.borrow ? limits.cpus | (*limits.borrow & online_cpus()) : limits.cpus;
 }
 
 std::uint64_t in_whole_pages(std::uint64_t size) { return size - size % ::sysconf(_SC_PAGESIZE); }
@@ -54,19 +64,20 @@ std::vector<Knob> memory_knobs(std::optional<std::uint64_t> bytes, bool v2) {
 std::vector<Knob> knobs_of(const Cgroup& group, Controller controller, const Limits& limits) {
   switch (controller) {
     case Controller::cpuset:
-      if (group.v2) return {{"cpuset.cpus", limits.cpus.to_string()}};
+      if (group.v2) return {{"cpuset.cpus", cpuset_of(limits).to_string()}};
       return {{"cpuset.mems", read_knob(os::parent_of(group.path()) + "/cpuset.mems")},
-              {"cpuset.cpus", limits.cpus.to_string()}};
+              {"cpuset.cpus", cpuset_of(limits).to_string()}};
     case Controller::cpu: return cpu_knobs(limits, group.v2);
     case Controller::pids: return {{"pids.max", text("{}", pids_of(limits))}};
     case Controller::memory: return memory_knobs(limits.memory, group.v2);
+    case Controller::io: break;
   }
   return {};
 }
 
 Granted<> set(const Cgroup& group, Controller controller, const Knob& knob) {
   const std::string path = group.file(knob.file);
-  if (read_knob(path) == knob.value || (knob.for_swap && !os::exists(path))) return {};
+  if (read_knob(path) == knob.value || (knob.may_be_absent && !os::exists(path))) return {};
   if (const auto written = write_limit(group, controller, knob.file, knob.value); !written) {
     return deny(text("the kernel refused {} in {}: {}", knob.value, path, written.error().message),
                 "check the limits of the cgroups above it");
@@ -84,18 +95,24 @@ std::string describe_request(Controller controller, const Limits& limits) {
     case Controller::cpuset: return "cpus " + limits.cpus.to_string();
     case Controller::pids: return text("pids {}", pids_of(limits));
     case Controller::cpu:
-      return text("{}cpu_weight {}", limits.cpu_quota ? text("cpu_quota {}% and ", *limits.cpu_quota) : "",
-                  limits.cpu_weight.value_or(kUsualWeight));
+      return text(
+          "{}{}", limits.cpu_quota ? text("cpu_quota {}% and ", *limits.cpu_quota) : "",
+          limits.borrow ? "the lowest CPU weight" : text("cpu_weight {}", limits.cpu_weight.value_or(kUsualWeight)));
     case Controller::memory: return limits.describe_memory();
+    case Controller::io: return limits.describe_io();
   }
   return {};
 }
 
 Granted<> enforce(const Cgroup& group, Controller controller, const Limits& limits) {
+  if (controller == Controller::io) return limit_disks(group, limits.io_max);
+  if (controller == Controller::cpu && limits.borrow && !os::exists(group.file("cpu.idle"))) {
+    return deny("this kernel has no cpu.idle", "use Linux 5.15 or newer");
+  }
   for (const Knob& knob : knobs_of(group, controller, limits)) TRY_GRANTED(set(group, controller, knob));
   if (controller != Controller::cpuset) return {};
   // A v2 cpuset accepts any CPUs, and gets all of its parent's if it can have none of them.
-  if (const CpuSet granted = effective_cpus(group); granted != limits.cpus) {
+  if (const CpuSet granted = effective_cpus(group); granted != cpuset_of(limits)) {
     return deny(text("the kernel grants CPUs {} to {}", granted.to_string(), group.path()),
                 "check that the others are online and allowed to the cgroups above it");
   }
@@ -118,7 +135,7 @@ Result<> limit_slot_memory(const std::string& path, bool v2, std::optional<std::
   if (!bytes) return {};
   for (const Knob& knob : memory_knobs(bytes, v2)) {
     auto written = os::write_file(text("{}/{}", path, knob.file), knob.value);
-    if (!written && !(knob.for_swap && written.error().number == ENOENT)) return written;
+    if (!written && !(knob.may_be_absent && written.error().number == ENOENT)) return written;
   }
   return {};
 }

@@ -87,7 +87,7 @@ Granted<Cgroup> Roots::with_unified(Controller controller) {
     return deny(text("{} is not delegated to {}", name_of(controller), own.path()),
                 ::geteuid() == 0
                     ? "set Delegate=yes on its unit, or enable it in the parent's cgroup.subtree_control"
-                    : "have root add `Delegate=cpu cpuset memory pids` with `systemctl edit user@.service`");
+                    : "have root add `Delegate=cpu cpuset io memory pids` with `systemctl edit user@.service`");
   }
   if (!moved_in_) {
     moved_in_ = true;

@@ -28,6 +28,7 @@ CpuSet cpus_of(const Layout& layout) {
 bool is_needed(Controller controller, const Limits& limits, const Layout& layout) {
   const auto dedicated = [](const CgroupSpec& spec) { return spec.limits.dedicated; };
   if (controller == Controller::cpuset) return std::ranges::any_of(layout.cgroups, dedicated);
+  if (controller == Controller::io) return !limits.io_max.empty();
   return controller != Controller::memory || limits.limit_memory();
 }
 
@@ -36,6 +37,7 @@ Guarantee guarantee_of(Controller controller) {
     case Controller::cpuset: return Guarantee::cpus;
     case Controller::cpu: return Guarantee::cpu_share;
     case Controller::pids: return Guarantee::pids;
+    case Controller::io: return Guarantee::io_max;
     case Controller::memory: break;
   }
   return Guarantee::memory;
@@ -54,6 +56,15 @@ Granted<> check_stalls_are_reported(const PoolCgroup& pool_cgroup) {
   if (!pool_cgroup.tracking) return fail("stalls are measured for cgroups, and there are none");
   if (read_stall(pool_cgroup.tracking->file("cpu.pressure"))) return {};
   return deny("the kernel reports no stalls", "boot with psi=1, and without cgroup_disable=pressure");
+}
+
+// The kernel writes a file's pages back in the name of the v2 memory cgroup that has them.
+Granted<> check_writeback_is_charged(const PoolCgroup& pool_cgroup, const Host& host) {
+  if (host.is_hybrid()) {
+    return deny("only cgroup v2 limits buffered writes", "boot with systemd.unified_cgroup_hierarchy=1");
+  }
+  if (!pool_cgroup.tracking || os::exists(pool_cgroup.tracking->file("memory.current"))) return {};
+  return deny("buffered writes are limited only together with the memory controller", "delegate that too");
 }
 
 // Jobs that are running join a v1 group that they were not started in, or that the kernel has put them out of.
@@ -175,7 +186,7 @@ Result<std::shared_ptr<const PoolCgroup>> Tree::build_pool_cgroup(const CgroupSp
   const auto account = [&](const Claim& claim, const Granted<>& result, const char* consequence) -> Result<> {
     if (result) {
       grant.claims.push_back(claim);
-    } else if (layout.required) {
+    } else if (layout.required && !(claim.guarantee == Guarantee::io_max && spec.may_lack_disks)) {
       const auto pool = pool_of_cgroup(spec.name);
       return fail("cannot enforce {} for {}: {}. To run without it, set `isolation: best-effort`", claim.request,
                   pool ? text("pool '{}'", *pool) : spec.name, result.error().message());
@@ -195,12 +206,18 @@ Result<std::shared_ptr<const PoolCgroup>> Tree::build_pool_cgroup(const CgroupSp
   TRY(account({Guarantee::tree_kill, "whole-tree kill"}, track(),
               " (a process that leaves its job's process group lives on)"));
 
+  if (spec.limits.borrow) {
+    const Granted<> gives_way = give_way(*pool_cgroup);
+    TRY(account({Guarantee::borrow, "borrow"}, gives_way, " (it keeps to its own CPUs)"));
+    if (!gives_way) pool_cgroup->spec.limits.borrow.reset();
+  }
+  // The cpuset comes before the rank, so a pool that no longer borrows has left others' CPUs when it stops giving way.
   for (const Controller controller : kValues<Controller>) {
     if (is_needed(controller, spec.limits, layout)) {
       const char* consequence = controller == Controller::cpuset ? " (set as CPU affinity, which a job can undo)" : "";
       const Granted<> attached = attach(*pool_cgroup, controller);
-      Limits holding = spec.limits;
-      if (pool_cgroup->memory_limit_waits) {
+      Limits holding = pool_cgroup->spec.limits;
+      if (controller == Controller::memory && pool_cgroup->memory_limit_waits) {
         grant.shortfalls.push_back({Guarantee::memory, "memory " + format_size(*holding.memory),
                                     "its running jobs, or files in tmpfs, hold more",
                                     "the limit holds from when they fit, and meanwhile for each new job alone"});
@@ -218,7 +235,14 @@ Result<std::shared_ptr<const PoolCgroup>> Tree::build_pool_cgroup(const CgroupSp
   return pool_cgroup;
 }
 
+// A borrower gets others' CPUs only once it gives way on them.
+Granted<> Tree::give_way(PoolCgroup& pool_cgroup) {
+  if (pool_cgroup.spec.limits.reach() != pool_cgroup.spec.limits.cpus) TRY_GRANTED(roots_.with(Controller::cpuset));
+  return attach(pool_cgroup, Controller::cpu);
+}
+
 Granted<> Tree::attach(PoolCgroup& pool_cgroup, Controller controller) {
+  if (controller == Controller::io) TRY_GRANTED(check_writeback_is_charged(pool_cgroup, roots_.host()));
   const Cgroup group = TRY_GRANTED(roots_.with(controller)).child(pool_cgroup.spec.name);
   const bool is_new = !os::exists(group.path());
   if (!group.v2) TRY(create_legacy_group(group, controller));
@@ -270,19 +294,21 @@ std::optional<Tree::Applied> Tree::catch_up() {
 }
 
 std::optional<Withdrawal> Tree::audit_cpus(const PoolCgroup& pool_cgroup, const CpuSet& online) {
-  const CpuSet& wanted = pool_cgroup.spec.limits.cpus;
+  const CpuSet& own = pool_cgroup.spec.limits.cpus;
+  const CpuSet wanted = pool_cgroup.spec.limits.reach();
   const auto& group = pool_cgroup.groups[Controller::cpuset];
-  CpuSet granted = group ? effective_cpus(*group) : wanted & online;
+  CpuSet granted = group ? effective_cpus(*group) : own & online;
   if (group && granted != (wanted & online) && roots_.with(Controller::cpuset)) {
     const Limits possible{.cpus = group->v2 ? wanted : wanted & online};
     if (!possible.cpus.empty() && enforce(*group, Controller::cpuset, possible)) gather(pool_cgroup, *group);
     granted = effective_cpus(*group);
   }
-  if (granted == wanted) return std::nullopt;
-
   const bool escapes = granted.empty() || !(granted - wanted).empty();
-  const CpuSet offline = wanted - online;
-  const std::string lost = offline.empty() ? text("the kernel has taken CPUs {} away", (wanted - granted).to_string())
+  // A CPU that it only borrows is its owner's to miss.
+  if (!escapes && (own - granted).empty()) return std::nullopt;
+
+  const CpuSet offline = own - online;
+  const std::string lost = offline.empty() ? text("the kernel has taken CPUs {} away", (own - granted).to_string())
                                            : text("CPUs {} are offline", offline.to_string());
   return Withdrawal{pool_cgroup.spec.name,
                     escapes ? lost + ", so it has none of its own and starts no job"

@@ -44,6 +44,7 @@ class Tree {
   Applied build_what_is_granted(Layout layout);
   Result<std::shared_ptr<const PoolCgroup>> build_pool_cgroup(const CgroupSpec& spec, const Layout& layout,
                                                               Grant& grant);
+  Granted<> give_way(PoolCgroup& pool_cgroup);
   Granted<> attach(PoolCgroup& pool_cgroup, Controller controller);
   Granted<> reserve(const Layout& layout);
   void release_partition();

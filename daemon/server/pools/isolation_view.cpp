@@ -7,19 +7,38 @@ namespace {
 
 constexpr std::size_t kMostNeighboursNamed = 8;
 
-std::vector<std::string> neighbours_of(std::string_view pool, const std::map<std::string_view, const CpuSet*>& pools,
-                                       bool reserved) {
+template <class Matches>
+std::vector<std::string> name_others(const policy::Pools& pools, std::string_view pool, const Matches& matches) {
   std::vector<std::string> names;
   for (const auto& [name, other] : pools) {
-    if (name == pool || (*other & *pools.at(pool)).empty()) continue;
+    if (name == pool || !matches(other.spec())) continue;
     if (names.size() == kMostNeighboursNamed) {
       names.emplace_back("further pools");
       break;
     }
     names.emplace_back(name);
   }
-  if (!reserved) names.emplace_back("the rest of the host");
   return names;
+}
+
+bool overlap(const CpuSet& some, const CpuSet& others) { return !(some & others).empty(); }
+
+bool is_granted_borrowing(const PoolSpec& pool, const IsolationReport& report) {
+  if (!pool.limits.borrow) return false;
+  const auto grant = std::ranges::find(report.grants, cgroup_of_pool(pool.name), &Grant::cgroup);
+  return grant != report.grants.end() && std::ranges::count(grant->claims, Guarantee::borrow, &Claim::guarantee) > 0;
+}
+
+void add_neighbours(api::Pool& view, const IsolationReport& report, const policy::Pools& pools) {
+  const PoolSpec& own = pools.find(view.name)->spec();
+  const auto borrows = [&](const PoolSpec& borrower, const PoolSpec& lender) {
+    return borrower.limits.borrow && !lender.limits.borrow && overlap(borrower.limits.reach(), lender.limits.cpus) &&
+           is_granted_borrowing(borrower, report);
+  };
+  view.borrows_from = name_others(pools, own.name, [&](const PoolSpec& other) { return borrows(own, other); });
+  view.lends_to = name_others(pools, own.name, [&](const PoolSpec& other) { return borrows(other, own); });
+  view.shares_cpus_with =
+      name_others(pools, own.name, [&](const PoolSpec& other) { return overlap(other.limits.cpus, own.limits.cpus); });
 }
 
 bool may_be_about_cpus(const Claim& claim) {
@@ -34,7 +53,7 @@ std::optional<std::string> unless_empty(const std::string& words) {
 
 // What was granted and then taken back is no longer claimed.
 void add_isolation(api::Pool& view, const IsolationReport& report, const std::vector<Withdrawal>& withdrawals,
-                   const std::map<std::string_view, const CpuSet*>& pools) {
+                   const policy::Pools& pools) {
   const std::string cgroup = cgroup_of_pool(view.name);
   const auto found = std::ranges::find(report.grants, cgroup, &Grant::cgroup);
   Grant grant = found == report.grants.end() ? Grant() : *found;
@@ -50,7 +69,12 @@ void add_isolation(api::Pool& view, const IsolationReport& report, const std::ve
     view.shortfalls.push_back(
         {shortfall.guarantee, shortfall.request, unless_empty(shortfall.cause), unless_empty(shortfall.cure)});
   }
-  view.shares_cpus_with = neighbours_of(view.name, pools, report.reserved && intact);
+  add_neighbours(view, report, pools);
+  if (!report.reserved || !intact) view.shares_cpus_with.emplace_back("the rest of the host");
+}
+
+CpuSet borrowable_cpus(const PoolSpec& pool, const IsolationReport& report, const CpuSet& usable) {
+  return is_granted_borrowing(pool, report) ? *pool.limits.borrow & usable : CpuSet();
 }
 
 }  // namespace bulkhead::server

@@ -34,6 +34,7 @@ void add_differing_fields(const T& before, const T& after, std::vector<std::stri
 }  // namespace
 
 PoolSpec fit_retiring(PoolSpec pool, const Config& config, const CpuSet& usable) {
+  pool.limits.borrow.reset();
   CpuSet& cpus = pool.limits.cpus;
   cpus = config.settings.reserve_cpus ? CpuSet() : (cpus & usable) - cpus_of_pools(config, true);
   if (cpus.empty()) {
@@ -50,11 +51,12 @@ Layout make_layout(const Config& config, const std::vector<PoolSpec>& retiring,
                 .spare_cpus = config.spare_cpus};
   for (const auto* pools : {&config.pools, &retiring}) {
     for (const PoolSpec& pool : *pools) {
-      layout.cgroups.push_back({cgroup_of_pool(pool.name), pool.limits});
+      const bool may_lack_disks = pools == &retiring && !pool.limits.io_max.empty();
+      layout.cgroups.push_back({cgroup_of_pool(pool.name), pool.limits, std::nullopt, may_lack_disks});
       if (pool.tier != Tier::normal) layout.cgroups.back().tier = pool.tier;
       // Beside the pool, not inside it: a pool that has used up its pids, memory or quota must not block its fallback.
       if (pool.fallback || had_fallbacks.contains(pool.name)) {
-        layout.cgroups.push_back({cgroup_of_fallback(pool.name), pool.limits});
+        layout.cgroups.push_back({cgroup_of_fallback(pool.name), pool.limits, std::nullopt, may_lack_disks});
       }
     }
   }
@@ -62,6 +64,26 @@ Layout make_layout(const Config& config, const std::vector<PoolSpec>& retiring,
     layout.cgroups.push_back({kHookCgroup, {.cpus = common_cpus(config), .pids = kHookPids}});
   }
   return layout;
+}
+
+Withheld withhold_unknown(Layout& layout, const keeper::Capabilities& capabilities) {
+  Withheld withheld;
+  for (CgroupSpec& spec : layout.cgroups) {
+    const auto note = [&](Guarantee guarantee, std::string request) {
+      withheld[spec.name].push_back({guarantee, std::move(request), "the running keeper is of an earlier release",
+                                     "it holds once the keeper has been upgraded, at a moment when no job runs"});
+    };
+    if (spec.limits.borrow && !capabilities.borrow) {
+      note(Guarantee::borrow, "borrow");
+      spec.limits.borrow.reset();
+    }
+    if (!spec.limits.io_max.empty() && !capabilities.io_max) {
+      note(Guarantee::io_max, spec.limits.describe_io());
+      spec.limits.io_max.clear();
+      spec.may_lack_disks = false;
+    }
+  }
+  return withheld;
 }
 
 std::vector<std::string> describe_changes(const Config& before, const Config& after) {

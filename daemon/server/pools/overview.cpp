@@ -47,9 +47,11 @@ api::Pool Overview::view_of(const policy::Pool& pool) const {
     view.memory_pressure = pressure(rates->memory);
     view.io_pressure = pressure(rates->io);
   }
-  std::map<std::string_view, const CpuSet*> cpus;
-  for (const auto& [name, other] : pools) cpus[name] = &other.spec().limits.cpus;
-  add_isolation(view, reloader.report(), reloader.withdrawals(), cpus);
+  add_isolation(view, reloader.report(), reloader.withdrawals(), pools);
+  if (const CpuSet cpus = borrowable_cpus(pool.spec(), reloader.report(), keeper.welcome().cpus); !cpus.empty()) {
+    view.borrowable_cpus = cpus.to_string();
+    view.borrowed_cpus = pool.gauge.rates(now) != nullptr ? figures.borrowed_cpus : 0;
+  }
   return view;
 }
 
@@ -83,6 +85,7 @@ metrics::Snapshot Overview::snapshot() const {
         .waiting = pool.waiting(),
         .queued = pool.queued(),
         .fallbacks = pool.fallbacks(),
+        .borrowable_cpus = borrowable_cpus(pool.spec(), reloader.report(), keeper.welcome().cpus).size(),
         .oldest_wait = pool.oldest_wait(clock_now()),
         .state = pool.state(),
         .circuit = pool.breaker.circuit(),

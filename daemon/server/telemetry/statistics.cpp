@@ -72,6 +72,19 @@ void Statistics::count(const FinishedJob& job) {
   }
 }
 
+// cgroup v2 does not tell on which CPU time was spent, so what counts is the gain: the time beyond the pool's own CPUs.
+void Statistics::count_borrowing(const policy::Pool& pool, Instant taken) {
+  const Limits& limits = pool.spec().limits;
+  const double beyond_own = pool.gauge.rates(taken)->cpus_used - limits.cpus.size();
+  Figures& figures = pools_[pool.name()];
+  figures.borrowed_cpus = std::clamp<double>(beyond_own, 0, limits.borrow ? limits.borrow->size() : 0);
+  // Rates that follow a pause cover one period, and not the time since the last.
+  const Duration since_last = taken - figures.measured;
+  const Duration covered = since_last <= 3 * policy::kSamplePeriod ? since_last : policy::kSamplePeriod;
+  figures.counters.borrowed_cpu_seconds += figures.borrowed_cpus * in_seconds(covered);
+  figures.measured = taken;
+}
+
 void Statistics::take(const lifecycle::Notice& notice) {
   std::visit(
       Overloaded{
@@ -79,6 +92,7 @@ void Statistics::take(const lifecycle::Notice& notice) {
             if (!timer_.is_set()) timer_.set_after(policy::kSamplePeriod / 2);
           },
           [this](const lifecycle::JobFinished& finished) { count(*finished.report); },
+          [this](const lifecycle::PoolMeasured& measured) { count_borrowing(*measured.pool, measured.taken); },
           [this](const lifecycle::JobRetried& retried) { pools_[retried.job->record.pool].counters.retries += 1; },
           [this](const Rejected& rejected) { pools_[rejected.pool].counters.rejected[rejected.reason] += 1; },
           [this](const policy::CircuitChanged& changed) {

@@ -15,6 +15,8 @@ class Statistics {
     Recent waits;
     Recent runs;
     Sample sample;
+    double borrowed_cpus = 0;  // As of `measured`.
+    Instant measured;
   };
 
   Statistics(event::Loop& loop, const lifecycle::Lifecycle& lifecycle, Inbox& inbox, KeeperLink& keeper,
@@ -30,6 +32,7 @@ class Statistics {
 
  private:
   void count(const FinishedJob& job);
+  void count_borrowing(const policy::Pool& pool, Instant taken);
   void sample();
   void end_refresh();
   void take(keeper::Measured measured);

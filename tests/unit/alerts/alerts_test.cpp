@@ -134,6 +134,17 @@ TEST(Pressure, SaysWhatTheEvidenceShows) {
   EXPECT_THAT(cause_of({.io = {{1, 0.95}}}), HasSubstr("I/O"));
 }
 
+TEST(Pressure, GivingACpuBackIsNone) {
+  const PoolSpec spec{.limits = {.cpus = CpuSet({0}), .borrow = CpuSet({1, 2, 3})}};
+  const auto cause = [&](const Rates& rates, unsigned jobs) {
+    return diagnose(rates, {spec, jobs, {}, false}).value_or(Finding{"none"}).cause;
+  };
+  EXPECT_EQ(cause({.cpus_used = 1, .cpu = {{1, 0.75}}, .job_stall = 0.75}, 4), "none");
+  EXPECT_EQ(cause({.cpus_used = 1, .cpu = {{1, 0.75}}, .job_stall = 0.875}, 8), "none");
+  EXPECT_THAT(cause({.cpus_used = 4, .cpu = {{1, 0}}, .job_stall = 0.8}, 20), HasSubstr("20 on 4 CPUs"));
+  EXPECT_THAT(cause({.cpus_used = 0.3, .cpu = {{1, 0.9}}, .job_stall = 0.9}, 4), HasSubstr("outside the pools"));
+}
+
 TEST(Pressure, APoolThatMerelyUsesItsCpusAndItsDiskHasNone) {
   EXPECT_EQ(cause_of({.cpus_used = 2, .cpu = {{1, 0.05}}, .io = {{0.7, 0.5}}, .job_stall = 0.5}, 4), "none");
 }

@@ -67,6 +67,55 @@ std::string repeat(std::string_view piece, std::size_t times) {
   return all;
 }
 
+TEST(Borrowing, APoolReachesItsLendersCpusAndHasASlotForEach) {
+  const auto pools = must(configure(R"(pools:
+    a: {cpus: 0-1}
+    b: {cpus: 2, borrow: a}
+    c: {cpus: 3, borrow: all, concurrency: 2}
+    d: {borrow: none}
+    e: {borrow: [d]})",
+                                    machine(6)))
+                         .pools;
+  EXPECT_EQ(pools[0].limits.borrow, std::nullopt);
+  EXPECT_EQ(pools[1].limits.borrow, CpuSet({0, 1}));
+  EXPECT_EQ(pools[1].concurrency, 3);
+  EXPECT_EQ(pools[2].limits.borrow, CpuSet({0, 1, 4, 5}));
+  EXPECT_EQ(pools[2].concurrency, 2);
+  EXPECT_EQ(pools[3].limits.borrow, std::nullopt);
+  EXPECT_EQ(pools[4].limits.borrow, CpuSet());
+  EXPECT_EQ(pool_with("borrow: all").limits.borrow, std::nullopt);
+  EXPECT_EQ(pool_with("borrow: []").limits.borrow, std::nullopt);
+}
+
+TEST(Borrowing, WhatTheKernelCannotRankIsRefused) {
+  expect_errors({
+      {in_pool("borrow:"), "f:3: pools.a.borrow: has no value"},
+      {in_pool("borrow: true"), "f:3: pools.a.borrow: there is no pool 'true'; write a list"},
+      {in_pool("borrow: [a]"), "f:3: pools.a.borrow: a pool cannot borrow from itself"},
+      {"pools: {thumbs: , b: {borrow: [thumb]}}", "f:1: pools.b.borrow: there is no pool 'thumb'; did you mean"},
+      {"pools: {a: {cpus: 0, borrow: b}, b: {cpus: 1, borrow: a}}", "f:1: pools.a.borrow: pool 'b' borrows too"},
+      {"pools: {a: {cpus: 0, borrow: all}, b: {borrow: all}}", "f:1: pools.a.borrow: every pool borrows"},
+      {"pools: {a: {cpus: 0}, b: {borrow: a}, c: }", "f:1: pools.b.borrow: it would also give way to pool 'c'"},
+      {"pools: {a: , b: {borrow: a, cpu_weight: 5}}", "f:1: pools.b.borrow: a pool that borrows has the lowest weight"},
+      {"pools: {a: , b: {borrow: a, tier: critical}}", "f:1: pools.b.borrow: a critical pool cannot borrow"},
+  });
+}
+
+TEST(Disks, EachPathHasItsRates) {
+  EXPECT_THAT(
+      pool_with("io_max: {/srv: {read: 50M, write_iops: 500}, /dev/vdb: {write: 1k, read: none}}").limits.io_max,
+      ElementsAre(DiskLimit{.path = "/srv", .read = 50U << 20U, .write_iops = 500},
+                  DiskLimit{.path = "/dev/vdb", .write = 1024}));
+  EXPECT_TRUE(pool_with("io_max: none").limits.io_max.empty());
+  expect_errors({
+      {in_pool("io_max: 20M"), "f:3: pools.a.io_max: '20M' is not a map of paths"},
+      {in_pool("io_max: {write: 20M}"), "f:3: pools.a.io_max.write: is not an absolute path"},
+      {in_pool("io_max: {/srv: {}}"), "f:3: pools.a.io_max./srv: sets no limit"},
+      {in_pool("io_max: {/srv: {write: 20}}"), "f:3: pools.a.io_max./srv.write: '20' is less than 1K"},
+      {in_pool("io_max: {/srv: {read_iops: 0}}"), "f:3: pools.a.io_max./srv.read_iops: '0' is not"},
+  });
+}
+
 TEST(Keys, DefaultsAreThoseOfTheManual) {
   const Config config = must(configure("pools:\n  only:\n"));
   EXPECT_EQ(config.settings.metrics, (MetricsSpec{"127.0.0.1:9832", false}));

@@ -1,0 +1,62 @@
+"""A pool with a backlog beside one that is lightly loaded, with a fixed split of the CPUs and with `borrow`."""
+
+import os
+import random
+import time
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from measure import TOOL, at_least, at_most, interleave, ratio, spread
+from rig import CLIENT, CPUS, Rig, percentile, running
+
+SPINNERS = 8
+JOB_MICROSECONDS = 4000
+PERIOD = 0.03
+
+
+@dataclass
+class Round:
+    cpus_worked: float
+    owner_milliseconds: list[float]
+
+
+def cpu_seconds_of(processes: list[int]) -> float:
+    return sum(int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) for pid in processes) / 1e9
+
+
+def time_owners_job(rig: Rig) -> float:
+    command = [CLIENT, "run", "-p", "owner", "--", TOOL, "compute", str(JOB_MICROSECONDS)]
+    start = time.perf_counter()
+    if os.waitpid(os.posix_spawn(CLIENT, command, rig.env), 0)[1] != 0:
+        raise RuntimeError(command)
+    return time.perf_counter() - start
+
+
+def measure_round(jobs: int, **keys: Any) -> Round:
+    pools = {"owner": {"cpus": CPUS[0]}, "bulk": {"cpus": CPUS[-1], "concurrency": SPINNERS, **keys}}
+    with running(pools) as rig, rig.busy("bulk", SPINNERS, "while :; do :; done"):
+        time.sleep(0.2)
+        spinners = rig.processes()[2:]
+        times = []
+        start, worked = time.perf_counter(), cpu_seconds_of(spinners)
+        for _ in range(jobs):
+            times.append(time_owners_job(rig))
+            time.sleep(max(0, PERIOD * random.uniform(0.8, 1.2) - times[-1]))  # Out of step with the kernel's tick.
+        worked = cpu_seconds_of(spinners) - worked
+        return Round(worked / (time.perf_counter() - start), [1000 * one for one in times])
+
+
+def borrowing() -> None:
+    rounds = interleave(
+        5, {"fixed": partial(measure_round, 200), "borrowing": partial(measure_round, 200, borrow="all")}
+    )
+
+    fixed, borrowed = ([one.cpus_worked for one in each] for each in rounds.values())
+    detail = f"{spread(borrowed, 'CPUs', 2)} against {spread(fixed, 'CPUs', 2)}"
+    at_least("work of a pool that borrows, against a fixed split", ratio(borrowed, fixed), 1.65, detail)
+    for rank, figure, target in ((50, "median", 1.05), (99, "p99", 1.2)):
+        fixed, borrowed = ([percentile(one.owner_milliseconds, rank) for one in each] for each in rounds.values())
+        detail = f"{spread(borrowed, 'ms', 2)} against {spread(fixed, 'ms', 2)}"
+        at_most(f"… the owner's 4 ms job, {figure}", ratio(borrowed, fixed), target, detail=detail)

@@ -1,0 +1,54 @@
+"""Borrowing under systemd, and while CPUs come and go."""
+
+import contextlib
+import os
+from pathlib import Path
+
+import pytest
+from harness import wait_until
+
+POOLS = {"bulk": {"cpus": 2, "borrow": "all"}, "owner": {"cpus": 3}}
+IS_V2 = Path("/sys/fs/cgroup/cgroup.controllers").exists()
+
+
+@contextlib.contextmanager
+def offline(service, cpu):
+    service.shell(f"chcpu -d {cpu}")
+    try:
+        yield
+    finally:
+        service.shell(f"chcpu -e {cpu}")
+
+
+def alerting(service):
+    return [alert["pool"] for alert in service.json("alerts")]
+
+
+def start_borrower(service, **settings):
+    """Returns the pid of a job."""
+    service.start(POOLS, **settings).submit("-p bulk -- sleep 601")
+    job = int(wait_until(lambda: service.attempt("pgrep -xf 'sleep 601'").stdout))
+    assert os.sched_getaffinity(job) == {2, 3}
+    (idle,) = Path("/sys/fs/cgroup", "" if IS_V2 else "cpu").glob("**/pool-bulk/cpu.idle")
+    assert idle.read_text() == "1\n"
+    return job
+
+
+@pytest.mark.parametrize("reserve", [False, pytest.param(True, marks=pytest.mark.slow)] if IS_V2 else [False])
+def test_a_borrowed_cpu_that_goes_offline_is_missed_only_by_its_owner(service, reserve):
+    job = start_borrower(service, reserve_cpus=reserve)
+    with offline(service, 3):
+        wait_until(lambda: alerting(service) == ["owner"])
+        bulk = service.json("status")["pools"][0]
+        assert bulk.get("borrowable_cpus") is None and bulk["not_enforced"] == []
+    wait_until(lambda: os.sched_getaffinity(job) == {2, 3} and not alerting(service))
+    assert service.json("status")["pools"][0]["borrowable_cpus"] == "3"
+
+
+@pytest.mark.slow
+def test_a_borrower_whose_own_cpu_is_offline_goes_on_with_what_it_borrows(service):
+    job = start_borrower(service)
+    with offline(service, 2):
+        assert "CPUs 2 are offline, which leaves it CPUs 3" in wait_until(lambda: service.alert("isolation"))["message"]
+        assert service.shell("bulkhead run -p bulk -- nproc") == "1\n"
+    wait_until(lambda: os.sched_getaffinity(job) == {2, 3} and not alerting(service))
