@@ -59,6 +59,13 @@ pools:
   #  cpu_weight: 50       # 100 is the usual share
   #  allow: {users: [www-data], groups: [video]}
 
+  # Work that can wait, on whatever is idle:
+  #backups:
+  #  cpu_count: 1
+  #  borrow: all          # or a list of pools; they get their CPUs back at once
+  #  io_max:              # for the disk under each path, in a second; needs cgroup v2
+  #    /srv: {read: 50M, write: 20M, read_iops: 1000, write_iops: 500}
+
   # Processes that stay running and answer one "bulkhead call" at a time:
   #render:
   #  concurrency: 4
