@@ -9,7 +9,7 @@
 
 namespace bulkhead::packed {
 
-// The first field or enumerator in `in` that a T does not have, as in "layout.limits.io_max".
+// The first field or enumerator in `in` that a T does not have, as in "layout.limits.net_max".
 template <class T>
 std::optional<std::string> find_unknown(std::string_view in) {
   if constexpr (kIsOptional<T>) {

@@ -444,7 +444,7 @@ TEST(Load, TheInstalledExamplesWorkOnceUncommented) {
       if (const auto at = line.find(name); at != line.npos) line.replace(at, name.size(), text("{}", ::geteuid()));
     }
   }
-  EXPECT_EQ(must(configure(yaml)).pools.size(), 4);
+  EXPECT_EQ(must(configure(yaml)).pools.size(), 5);
 }
 
 // The CPUs of each pool, in the order of the file.

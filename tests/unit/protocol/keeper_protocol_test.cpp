@@ -183,12 +183,12 @@ TEST(KeeperBytes, AGrantIsTypedAndHasTheSentencesOfTheFirstRelease) {
 }
 
 TEST(KeeperProtocol, WhatTheKeeperDoesNotKnowIsRefusedByName) {
-  const std::string limit = entry("layout", entry("compartments", block(entry("limits", entry("io_max", 1)))));
+  const std::string limit = entry("layout", entry("compartments", block(entry("limits", entry("net_max", 1)))));
   const std::vector<std::pair<std::string, const char*>> cases = {
       {entry("lease", ""), "the request 'lease'"},
       {entry("launch", entry("id", 1) + entry("seccomp", 1)), "'seccomp'"},
       {entry("launch", entry("stdio", "terminal")), "'stdio.terminal'"},
-      {entry("configure", limit), "'layout.compartments.limits.io_max'"},
+      {entry("configure", limit), "'layout.compartments.limits.net_max'"},
       {entry("renew", "") + entry("urgent", 1), "'urgent'"},
       {entry("signal", entry("id", "short")), "malformed"},
   };
