@@ -35,8 +35,8 @@ def ticks_of(pid):
 
 def test_promise_1_a_borrower_gives_way_on_its_lenders_cpu(start):
     daemon = start(pools(borrow=["owner"]))
-    owner = start_job(daemon, "owner", SPIN)
     borrower = start_job(daemon, "bulk", SPIN)
+    owner = start_job(daemon, "owner", SPIN)
     assert os.sched_getaffinity(owner) == {OWNER} and os.sched_getaffinity(borrower) == {OWNER, BULK}
     os.sched_setaffinity(borrower, {OWNER})
     before = ticks_of(owner), ticks_of(borrower)

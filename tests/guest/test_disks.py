@@ -1,6 +1,7 @@
 """`io_max`, which needs cgroup v2."""
 
 import re
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -18,17 +19,23 @@ def seconds_of(service, operands):
     return float(re.search(r"copied, (\S+) s", service.shell(f"bulkhead run -- dd {operands} 2>&1"))[1])
 
 
-def test_io_max_holds_for_buffered_writes_and_direct_reads(service, tmp_path):
-    service.start({"main": {"io_max": {str(tmp_path): {"write": "2M", "read": "3M"}}}})
-    file = tmp_path / "file"
+@pytest.fixture
+def folder():
+    """On the disk, which /tmp may not be."""
+    return Path(tempfile.mkdtemp(dir="/var/tmp"))
+
+
+def test_io_max_holds_for_buffered_writes_and_direct_reads(service, folder):
+    service.start({"main": {"io_max": {str(folder): {"write": "2M", "read": "3M"}}}})
+    file = folder / "file"
     assert 8 / seconds_of(service, f"if=/dev/zero of={file} bs=1M count=8 conv=fsync") == pytest.approx(2, rel=0.15)
     assert 8 / seconds_of(service, f"if={file} of=/dev/null bs=256K iflag=direct") == pytest.approx(3, rel=0.15)
 
 
 @pytest.mark.slow
-def test_io_max_holds_for_operations(service, tmp_path):
+def test_io_max_holds_for_operations(service, folder):
     service.start({"main": {"io_max": {"/dev/vda": {"write_iops": 50}}}})
-    seconds = seconds_of(service, f"if=/dev/zero of={tmp_path}/file bs=4K count=200 oflag=direct")
+    seconds = seconds_of(service, f"if=/dev/zero of={folder}/file bs=4K count=200 oflag=direct")
     assert 200 / seconds == pytest.approx(50, rel=0.15)
 
 
@@ -46,11 +53,11 @@ def test_a_reload_sets_changes_and_lifts_io_max(service):
 
 
 @pytest.mark.slow
-def test_a_removed_pool_keeps_io_max_and_may_lose_its_path(service, tmp_path):
-    service.start({"main": {"io_max": {str(tmp_path): {"write": "2M"}}}}).submit("-- sleep 600")
+def test_a_removed_pool_keeps_io_max_and_may_lose_its_path(service, folder):
+    service.start({"main": {"io_max": {str(folder): {"write": "2M"}}}}).submit("-- sleep 600")
     service.configure({"other": {}})
     service.shell("bulkhead reload && systemctl restart bulkhead")
-    assert f"io_max {tmp_path} (write 2M)" in service.json("status")["pools"][0]["enforced"]
-    tmp_path.rmdir()
+    assert f"io_max {folder} (write 2M)" in service.json("status")["pools"][0]["enforced"]
+    folder.rmdir()
     service.shell("bulkhead reload")
     assert f"wbps={2 * MIB}" in knob("io.max")
