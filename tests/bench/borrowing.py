@@ -1,7 +1,7 @@
 """A pool with a backlog beside one that is lightly loaded, with a fixed split of the CPUs and with `borrow`."""
 
-import os
 import random
+import subprocess
 import time
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from measure import TOOL, at_least, at_most, interleave, ratio, spread
-from rig import CLIENT, CPUS, Rig, percentile, running
+from rig import CLIENT, CPUS, Rig, percentile, running, timed
 
 SPINNERS = 8
 JOB_MICROSECONDS = 4000
@@ -28,10 +28,7 @@ def cpu_seconds_of(processes: list[int]) -> float:
 
 def time_owners_job(rig: Rig) -> float:
     command = [CLIENT, "run", "-p", "owner", "--", TOOL, "compute", str(JOB_MICROSECONDS)]
-    start = time.perf_counter()
-    if os.waitpid(os.posix_spawn(CLIENT, command, rig.env), 0)[1] != 0:
-        raise RuntimeError(command)
-    return time.perf_counter() - start
+    return timed(lambda: subprocess.run(command, env=rig.env, stdin=subprocess.DEVNULL, check=True))
 
 
 def measure_round(jobs: int, **keys: Any) -> Round:

@@ -58,6 +58,14 @@ def children_of(pid):
     return [int(child) for child in subprocess.run(["pgrep", "-P", str(pid)], capture_output=True).stdout.split()]
 
 
+def gives_way(pid):
+    """Whether the cpu cgroup of a job's pool is idle."""
+    cgroups = Path(f"/proc/{pid}/cgroup").read_text()
+    legacy = re.search(r":cpu(?:,cpuacct)?:(.*)", cgroups)
+    pool = f"/cpu{legacy[1]}" if legacy else re.search(r"0::(.*)/slot-", cgroups)[1]
+    return Path(f"/sys/fs/cgroup{pool}/cpu.idle").read_text() == "1\n"
+
+
 def read_pid(path):
     """The pid that a job writes to a file, once it has."""
     return int(wait_until(lambda: path.exists() and path.read_text().endswith("\n") and path.read_text(), path))

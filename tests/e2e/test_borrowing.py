@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 
 import pytest
-from harness import ALICE, CPUS, loopback, needs_cgroups, needs_root, needs_two_cpus, read_pid, wait_until
+from harness import ALICE, CPUS, gives_way, loopback, needs_cgroups, needs_root, needs_two_cpus, read_pid, wait_until
 
-pytestmark = [needs_cgroups, needs_two_cpus]
+pytestmark = [needs_cgroups, needs_two_cpus, pytest.mark.alone]
 
 OWNER, BULK = CPUS[0], CPUS[-1]
 SPIN = "while :; do :; done"
@@ -21,12 +21,6 @@ def start_job(daemon, pool, script):
     """Returns the pid of its first process."""
     job = daemon.submit("-p", pool, "--timeout", "5min", "--", "sh", "-c", f"echo $$ >$BULKHEAD_JOB_ID.pid; {script}")
     return read_pid(daemon.folder / f"{job}.pid")
-
-
-def knob_of(daemon, name):
-    """That of the pool `bulk`."""
-    (path,) = (path for root in daemon.cgroups() for path in Path(root).glob(f"pool-bulk/{name}"))
-    return path.read_text().strip()
 
 
 def ticks_of(pid):
@@ -47,11 +41,11 @@ def test_promise_1_a_borrower_gives_way_on_its_lenders_cpu(start):
 def test_a_reload_lends_and_takes_back_under_a_running_job(start):
     daemon = start(pools(cpu_weight=200))
     job = start_job(daemon, "bulk", "exec sleep 600")
-    for keys, cpus, idle in (({"borrow": "all"}, {OWNER, BULK}, "1"), ({"cpu_weight": 300}, {BULK}, "0")):
+    for keys, cpus in [({"borrow": "all"}, {OWNER, BULK}), ({"cpu_weight": 300}, {BULK})] * 2:
         daemon.configure(pools(**keys))
         assert "borrow" in daemon.ok("reload")
         wait_until(lambda: os.sched_getaffinity(job) == cpus)
-        assert knob_of(daemon, "cpu.idle") == idle
+        assert gives_way(job) == bool(keys.get("borrow"))
         assert daemon.pool("bulk")["concurrency"] == len(cpus) and daemon.pool("bulk")["not_enforced"] == []
     assert "cpu_weight 300" in daemon.pool("bulk")["enforced"]
 
@@ -75,7 +69,6 @@ def test_status_top_and_doctor_say_who_borrows_from_whom(start):
     assert [daemon.metric("pool_borrowable_cpus", pool=name) for name in ("owner", "bulk")] == [0, 1]
 
 
-@pytest.mark.alone
 def test_what_is_borrowed_is_counted_and_giving_it_back_raises_no_alert(start):
     daemon = start(pools(borrow="all", concurrency=4, alert_after="1s"), metrics=loopback())
     spinners = [start_job(daemon, "bulk", SPIN) for _ in range(4)]

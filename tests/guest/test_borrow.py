@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
-from harness import wait_until
+from harness import gives_way, wait_until
 
 POOLS = {"bulk": {"cpus": 2, "borrow": "all"}, "owner": {"cpus": 3}}
 IS_V2 = Path("/sys/fs/cgroup/cgroup.controllers").exists()
@@ -28,9 +28,7 @@ def start_borrower(service, **settings):
     """Returns the pid of a job."""
     service.start(POOLS, **settings).submit("-p bulk -- sleep 601")
     job = int(wait_until(lambda: service.attempt("pgrep -xf 'sleep 601'").stdout))
-    assert os.sched_getaffinity(job) == {2, 3}
-    (idle,) = Path("/sys/fs/cgroup", "" if IS_V2 else "cpu").glob("**/pool-bulk/cpu.idle")
-    assert idle.read_text() == "1\n"
+    assert os.sched_getaffinity(job) == {2, 3} and gives_way(job)
     return job
 
 

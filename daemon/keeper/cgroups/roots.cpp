@@ -14,6 +14,7 @@ namespace bulkhead::isolation {
 namespace {
 
 constexpr const char* kKeeperLeaf = "keeper";
+constexpr const char* kIdleSuffix = "-idle";
 
 Granted<> check_writable(const Cgroup& own) {
   if (::access(own.path().c_str(), W_OK) == 0) return {};
@@ -66,14 +67,27 @@ Granted<Cgroup> Roots::tracking() {
 
 Granted<Cgroup> Roots::with(Controller controller) {
   const auto& legacy = host_.legacy[controller];
-  Cgroup root = TRY_GRANTED(legacy ? with_legacy(controller, *legacy) : with_unified(controller));
+  Cgroup root = TRY_GRANTED(legacy ? with_legacy(controller, name_) : with_unified(controller));
   in_use_[controller] = true;
   return root;
 }
 
-Granted<Cgroup> Roots::with_legacy(Controller controller, const Cgroup& own) {
+Granted<Cgroup> Roots::legacy_idle_root() {
+  Cgroup root = TRY_GRANTED(with_legacy(Controller::cpu, name_ + kIdleSuffix));
+  TRY_GRANTED(enforce(root, Controller::cpu, {.borrow = CpuSet()}));
+  return root;
+}
+
+std::vector<Cgroup> Roots::twin_cpu_roots() const {
+  const auto& own = host_.legacy[Controller::cpu];
+  if (!own || std::ranges::count(paths_, own->child(name_ + kIdleSuffix).path()) == 0) return {};
+  return {own->child(name_), own->child(name_ + kIdleSuffix)};
+}
+
+Granted<Cgroup> Roots::with_legacy(Controller controller, const std::string& name) {
+  const Cgroup& own = *host_.legacy[controller];
   TRY_GRANTED(check_writable(own));
-  Cgroup root = own.child(name_);
+  Cgroup root = own.child(name);
   TRY(create_legacy_group(root, controller));
   claim(root);
   if (controller == Controller::cpuset) TRY_GRANTED(inherit_cpuset(own, root));

@@ -21,6 +21,13 @@ class Roots {
   // The one whose children have this controller.
   Granted<Cgroup> with(Controller controller);
 
+  // cpu.idle ranks a group only against its siblings. In v1 the keeper is outside the tree, so borrowers give way to it
+  // from a second root, which is idle itself.
+  Granted<Cgroup> legacy_idle_root();
+
+  // The v1 cpu roots, if there are two.
+  [[nodiscard]] std::vector<Cgroup> twin_cpu_roots() const;
+
   [[nodiscard]] bool in_use(Controller controller) const { return in_use_[controller]; }
   [[nodiscard]] const Host& host() const { return host_; }
   [[nodiscard]] std::optional<Cgroup> unified_root() const;
@@ -39,7 +46,7 @@ class Roots {
   void restore(const keeper::saved::CgroupTree& saved);
 
  private:
-  Granted<Cgroup> with_legacy(Controller controller, const Cgroup& own);
+  Granted<Cgroup> with_legacy(Controller controller, const std::string& name);
   Granted<Cgroup> with_unified(Controller controller);
   void claim(const Cgroup& root);
   void move_out() const;

@@ -67,11 +67,23 @@ Granted<> check_writeback_is_charged(const PoolCgroup& pool_cgroup, const Host& 
   return deny("buffered writes are limited only together with the memory controller", "delegate that too");
 }
 
+void move_members(const Cgroup& from, const Cgroup& to) {
+  for (const pid_t pid : members_of(from.path())) {
+    static_cast<void>(os::write_file(to.file("cgroup.procs"), text("{}", pid)));  // It may have exited.
+  }
+}
+
 // Jobs that are running join a v1 group that they were not started in, or that the kernel has put them out of.
 void gather(const PoolCgroup& pool_cgroup, const Cgroup& group) {
-  if (group.v2 || !pool_cgroup.tracking) return;
-  for (const pid_t pid : members_of(pool_cgroup.tracking->path())) {
-    static_cast<void>(os::write_file(group.file("cgroup.procs"), text("{}", pid)));  // It may have exited.
+  if (!group.v2 && pool_cgroup.tracking) move_members(*pool_cgroup.tracking, group);
+}
+
+// A pool that begins or ceases to borrow changes its v1 cpu root. Launches that are under way still join the old one.
+void gather_from_twin(const PoolCgroup& pool_cgroup, const Roots& roots) {
+  const auto& group = pool_cgroup.groups[Controller::cpu];
+  for (const Cgroup& root : roots.twin_cpu_roots()) {
+    const Cgroup twin = root.child(pool_cgroup.spec.name);
+    if (group && twin.name != group->name) move_members(twin, *group);
   }
 }
 
@@ -243,7 +255,16 @@ Granted<> Tree::give_way(PoolCgroup& pool_cgroup) {
 
 Granted<> Tree::attach(PoolCgroup& pool_cgroup, Controller controller) {
   if (controller == Controller::io) TRY_GRANTED(check_writeback_is_charged(pool_cgroup, roots_.host()));
-  const Cgroup group = TRY_GRANTED(roots_.with(controller)).child(pool_cgroup.spec.name);
+  TRY_GRANTED(attach_below(TRY_GRANTED(roots_.with(controller)), pool_cgroup, controller));
+  if (controller != Controller::cpu || !roots_.host().legacy[controller]) return {};
+  if (pool_cgroup.spec.limits.borrow)
+    TRY_GRANTED(attach_below(TRY_GRANTED(roots_.legacy_idle_root()), pool_cgroup, controller));
+  gather_from_twin(pool_cgroup, roots_);
+  return {};
+}
+
+Granted<> Tree::attach_below(const Cgroup& root, PoolCgroup& pool_cgroup, Controller controller) {
+  const Cgroup group = root.child(pool_cgroup.spec.name);
   const bool is_new = !os::exists(group.path());
   if (!group.v2) TRY(create_legacy_group(group, controller));
   if (controller == Controller::memory)
@@ -272,6 +293,7 @@ std::vector<Withdrawal> Tree::audit() {
   const CpuSet online = online_cpus();
   std::vector<Withdrawal> withdrawals;
   for (const auto& [name, pool_cgroup] : pool_cgroups_) {
+    gather_from_twin(*pool_cgroup, roots_);
     if (auto withdrawal = audit_cpus(*pool_cgroup, online)) {
       withdrawals.push_back(std::move(*withdrawal));
     } else if (!reserved) {

@@ -46,6 +46,7 @@ class Tree {
                                                               Grant& grant);
   Granted<> give_way(PoolCgroup& pool_cgroup);
   Granted<> attach(PoolCgroup& pool_cgroup, Controller controller);
+  static Granted<> attach_below(const Cgroup& root, PoolCgroup& pool_cgroup, Controller controller);
   Granted<> reserve(const Layout& layout);
   void release_partition();
   [[nodiscard]] Mechanism mechanism();
