@@ -25,4 +25,9 @@ std::string Limits::describe_io() const {
   return "io_max " + join(disks, " and ");
 }
 
+const ResourceSpec* PoolSpec::find_resource(std::string_view resource) const {
+  const auto found = std::ranges::find(resources, resource, &ResourceSpec::name);
+  return found == resources.end() ? nullptr : &*found;
+}
+
 }  // namespace bulkhead

@@ -17,6 +17,7 @@ from statistics import median
 from typing import Any
 
 import borrowing
+import builds
 import fairness
 import peers
 import services
@@ -266,6 +267,7 @@ def main() -> None:
     }
     benchmarks |= {one.__name__: one for one in (warm.deploys, warm.thumbnails, warm.small_calls)}
     benchmarks["borrowing"] = borrowing.borrowing
+    benchmarks["builds"] = builds.builds
     benchmarks["fairness"] = fairness.measure_all
     names = sys.argv[1:] or list(benchmarks)
     benchmarks |= {f"fairness/{one.__name__}": partial(fairness.measure, one) for one in fairness.LOADS}
