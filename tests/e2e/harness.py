@@ -47,6 +47,11 @@ def state_of(pid):
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
 
 
+def ticks_of(pid):
+    """Its CPU time, in hundredths of a second."""
+    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]))
+
+
 def is_alive(pid):
     try:
         return state_of(pid) != "Z"

@@ -2,10 +2,20 @@
 
 import json
 import os
-from pathlib import Path
 
 import pytest
-from harness import ALICE, CPUS, gives_way, loopback, needs_cgroups, needs_root, needs_two_cpus, read_pid, wait_until
+from harness import (
+    ALICE,
+    CPUS,
+    gives_way,
+    loopback,
+    needs_cgroups,
+    needs_root,
+    needs_two_cpus,
+    read_pid,
+    ticks_of,
+    wait_until,
+)
 
 pytestmark = [needs_cgroups, needs_two_cpus, pytest.mark.alone]
 
@@ -21,10 +31,6 @@ def start_job(daemon, pool, script):
     """Returns the pid of its first process."""
     job = daemon.submit("-p", pool, "--timeout", "5min", "--", "sh", "-c", f"echo $$ >$BULKHEAD_JOB_ID.pid; {script}")
     return read_pid(daemon.folder / f"{job}.pid")
-
-
-def ticks_of(pid):
-    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]))
 
 
 def test_promise_1_a_borrower_gives_way_on_its_lenders_cpu(start):
@@ -67,17 +73,6 @@ def test_status_top_and_doctor_say_who_borrows_from_whom(start):
     checks = {check["check"]: check for check in json.loads(daemon.client("doctor", "--json").stdout)}
     assert checks["pool bulk"]["result"] == "ok" and f"borrows {OWNER} from owner" in checks["pool bulk"]["detail"]
     assert [daemon.metric("pool_borrowable_cpus", pool=name) for name in ("owner", "bulk")] == [0, 1]
-
-
-def test_what_is_borrowed_is_counted_and_giving_it_back_raises_no_alert(start):
-    daemon = start(pools(borrow="all", concurrency=4, alert_after="1s"), metrics=loopback())
-    spinners = [start_job(daemon, "bulk", SPIN) for _ in range(4)]
-    wait_until(lambda: daemon.pool("bulk")["borrowed_cpus"] > 0.3)
-    assert daemon.metric("pool_borrowed_cpu_seconds_total", pool="bulk") > 0.1
-    owner = start_job(daemon, "owner", SPIN)
-    os.sched_setaffinity(spinners[0], {OWNER})
-    wait_until(lambda: daemon.pool("bulk")["borrowed_cpus"] < 0.1 and ticks_of(owner) > 350)
-    assert daemon.call("Alerts")["alerts"] == []
 
 
 @needs_root

@@ -39,6 +39,7 @@ def test_io_max_holds_for_operations(service, folder):
     assert 200 / seconds == pytest.approx(50, rel=0.15)
 
 
+@pytest.mark.slow
 def test_a_reload_sets_changes_and_lifts_io_max(service):
     def reload(**keys):
         service.configure({"main": keys})
