@@ -10,6 +10,7 @@ from harness import gives_way, ticks_of, wait_until
 
 POOLS = {"bulk": {"cpus": 2, "borrow": "all"}, "owner": {"cpus": 3}}
 IS_V2 = Path("/sys/fs/cgroup/cgroup.controllers").exists()
+slow_on_hybrid = (lambda test: test) if IS_V2 else pytest.mark.slow
 
 
 @contextlib.contextmanager
@@ -53,6 +54,7 @@ def test_a_borrower_whose_own_cpu_is_offline_goes_on_with_what_it_borrows(servic
     wait_until(lambda: os.sched_getaffinity(job) == {2, 3} and not alerting(service))
 
 
+@slow_on_hybrid
 def test_what_is_borrowed_is_counted_and_giving_it_back_raises_no_alert(service):
     """Here, since it needs CPUs that are idle."""
 
