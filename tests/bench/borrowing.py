@@ -12,6 +12,7 @@ from measure import TOOL, at_least, at_most, interleave, ratio, spread
 from rig import CLIENT, CPUS, Rig, percentile, running, timed
 
 SPINNERS = 8
+JOBS = 150
 JOB_MICROSECONDS = 4000
 PERIOD = 0.03
 
@@ -31,29 +32,31 @@ def time_owners_job(rig: Rig) -> float:
     return timed(lambda: subprocess.run(command, env=rig.env, stdin=subprocess.DEVNULL, check=True))
 
 
-def measure_round(jobs: int, **keys: Any) -> Round:
-    pools = {"owner": {"cpus": CPUS[0]}, "bulk": {"cpus": CPUS[-1], "concurrency": SPINNERS, **keys}}
+def measure_round(owner: dict[str, Any], borrow: str) -> Round:
+    pools = {"owner": owner, "bulk": {"cpus": CPUS[-1], "concurrency": SPINNERS, "borrow": borrow}}
     with running(pools) as rig, rig.busy("bulk", SPINNERS, "while :; do :; done"):
         time.sleep(0.2)
         spinners = rig.processes()[2:]
         times = []
         start, worked = time.perf_counter(), cpu_seconds_of(spinners)
-        for _ in range(jobs):
+        for _ in range(JOBS):
             times.append(time_owners_job(rig))
             time.sleep(max(0, PERIOD * random.uniform(0.8, 1.2) - times[-1]))  # Out of step with the kernel's tick.
         worked = cpu_seconds_of(spinners) - worked
         return Round(worked / (time.perf_counter() - start), [1000 * one for one in times])
 
 
-def borrowing() -> None:
-    rounds = interleave(
-        5, {"fixed": partial(measure_round, 200), "borrowing": partial(measure_round, 200, borrow="all")}
-    )
-
+def compare(lender: str, owner: dict[str, Any]) -> None:
+    rounds = interleave(5, {borrow: partial(measure_round, owner, borrow) for borrow in ("none", "all")})
     fixed, borrowed = ([one.cpus_worked for one in each] for each in rounds.values())
     detail = f"{spread(borrowed, 'CPUs', 2)} against {spread(fixed, 'CPUs', 2)}"
-    at_least("work of a pool that borrows, against a fixed split", ratio(borrowed, fixed), 1.65, detail)
+    at_least(f"work when borrowing from {lender}, against a fixed split", ratio(borrowed, fixed), 1.65, detail)
     for rank, figure, target in ((50, "median", 1.05), (99, "p99", 1.2)):
         fixed, borrowed = ([percentile(one.owner_milliseconds, rank) for one in each] for each in rounds.values())
         detail = f"{spread(borrowed, 'ms', 2)} against {spread(fixed, 'ms', 2)}"
         at_most(f"… the owner's 4 ms job, {figure}", ratio(borrowed, fixed), target, detail=detail)
+
+
+def borrowing() -> None:
+    compare("a shared pool", {})
+    compare("a pool with `cpus`", {"cpus": CPUS[0]})
