@@ -23,7 +23,9 @@ constexpr Capabilities kCapabilities{.answers = true,
                                      .renew_while_busy = true,
                                      .in_place = true,
                                      .append_output = true,
-                                     .lines = true};
+                                     .lines = true,
+                                     .borrow = true,
+                                     .io_max = true};
 
 }  // namespace
 

@@ -148,6 +148,8 @@ struct Capabilities {
   bool in_place = false;
   bool append_output = false;
   bool lines = false;
+  bool borrow = false;
+  bool io_max = false;
 };
 
 // The first message to each daemon. By then the keeper has read all that the last one sent. A launch that waits for its

@@ -244,6 +244,14 @@ void match(v1::AlertSpan& stored, auto& model, auto copy) {
 
 void match(v1::OpenAlerts& stored, auto& model, auto copy) { copy(stored.alerts, model); }
 
+void match(v1::DiskLimit& stored, auto& model, auto copy) {
+  copy(stored.path, model.path);
+  copy(stored.read, model.read);
+  copy(stored.write, model.write);
+  copy(stored.read_iops, model.read_iops);
+  copy(stored.write_iops, model.write_iops);
+}
+
 void match(v1::Limits& stored, auto& model, auto copy) {
   copy(stored.cpus, model.cpus);
   copy(stored.dedicated, model.dedicated);
@@ -252,6 +260,7 @@ void match(v1::Limits& stored, auto& model, auto copy) {
   copy(stored.cpu_weight, model.cpu_weight);
   copy(stored.memory, model.memory);
   copy(stored.job_memory, model.job_memory);
+  copy(stored.io_max, model.io_max);
 }
 
 void match(v1::AllowList& stored, auto& model, auto copy) {

@@ -9,7 +9,18 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import ALICE, ROOT, VarlinkError, children_of, is_alive, needs_cgroups, needs_root, read_pid, spawners_of, wait_until
+from harness import (
+    ALICE,
+    ROOT,
+    VarlinkError,
+    children_of,
+    is_alive,
+    needs_cgroups,
+    needs_root,
+    read_pid,
+    spawners_of,
+    wait_until,
+)
 
 
 def is_waiting_for_a_reply(client):
