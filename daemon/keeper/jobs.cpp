@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/overloaded.hpp"
+#include "keeper/output/log_process.hpp"
 #include "os/file.hpp"
 
 namespace bulkhead::keeper {
@@ -89,10 +90,17 @@ void Jobs::start(Job& job) {
     if (const auto asked = move_in(job); !asked) give_up(job, not_started(asked.error()));
     return;
   }
-  const bool needs_writer = job.unstarted->order.stdio == Stdio::file && !job.unstarted->to_writer;
-  const auto asked = needs_writer ? start_file_writer(job) : start_process(job);
+  const auto asked = awaits_writer(job) ? start_file_writer(job) : start_process(job);
   if (!asked) return give_up(job, not_started(asked.error()));
   forking_ = &job;
+}
+
+bool Jobs::awaits_writer(const Job& job) const {
+  if (job.unstarted->to_writer) return false;
+  const Stdio stdio = job.unstarted->order.stdio;
+  if (stdio != Stdio::logged) return stdio == Stdio::file;
+  const auto pool = supervisor_.pool_cgroups().find(job.cgroup);
+  return pool != supervisor_.pool_cgroups().end() && needs_log_process(pool->second->spec.limits);
 }
 
 // The user's file is written by a process of the user's, in the job's pool: with that user's rights and quota. The job
@@ -101,13 +109,15 @@ Result<> Jobs::start_file_writer(Job& job) {
   const Launch& order = job.unstarted->order;
   os::Pipe pipe = TRY(make_pipe_for(order.context.identity));
   job.unstarted->to_writer = os::SharedFd(std::move(pipe.write_end));
-  const Words no_command;
+  const bool is_log = order.stdio == Stdio::logged;
+  const Words command = is_log ? TRY(log_process_command(order.output_path, order.output_limit)) : Words();
+  const ExecContext context = is_log ? log_process_context() : order.context;
   const os::Fd dev_null = TRY(os::open_dev_null());
-  const isolation::SpawnSpec spawn{.argv = no_command,
-                                   .context = order.context,
+  const isolation::SpawnSpec spawn{.argv = command,
+                                   .context = context,
                                    .stdio = {pipe.read_end.get(), dev_null.get(), dev_null.get()},
-                                   .output_file = order.output_path,
-                                   .keep_earlier_output = order.keep_earlier_output};
+                                   .output_file = is_log ? std::string_view() : order.output_path,
+                                   .keep_earlier_output = !is_log && order.keep_earlier_output};
   const auto on_success = [this, &job](Handle file_writer) {
     job.file_writer = file_writer;
     turns_.push_front(job.cgroup, job.result.ended.id);

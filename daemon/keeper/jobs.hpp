@@ -80,6 +80,7 @@ class Jobs {
 
   void start_next();
   void start(Job& job);
+  [[nodiscard]] bool awaits_writer(const Job& job) const;
   Result<> start_file_writer(Job& job);
   Result<> start_process(Job& job);
   Result<> move_in(Job& job);

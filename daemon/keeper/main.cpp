@@ -13,6 +13,7 @@
 #include "base/units.hpp"
 #include "base/version.hpp"
 #include "keeper/keeper.hpp"
+#include "keeper/output/log_process.hpp"
 #include "os/file.hpp"
 #include "os/socket.hpp"
 #include "os/wakeup_latency.hpp"
@@ -28,6 +29,8 @@ constexpr auto kOptions = std::to_array<Option>({
     {"reopen-cgroup", 0, nullptr, "only make the unit's cgroup ready for the next keeper; for ExecStopPost="},
     {"check-state", 0, nullptr, "only say whether this program can take over the state on stdin; for an upgrade"},
     {"resume", 0, "FD", "go on with the state in FD; a keeper passes it as it becomes this program"},
+    {"write-log", 0, "DIR", "only copy stdin to a job's log; a keeper runs this in a pool with io_max"},
+    {"log-limit", 0, "BYTES", "how much of that log to keep"},
     {"help", 'h', nullptr, "show this text"},
     {"version", 0, nullptr, "show the version"},
 });
@@ -137,6 +140,9 @@ Result<> serve(std::span<char*> words) {
   }
   if (arguments.has("reopen-cgroup")) return isolation::reopen_unit_cgroup();
   if (arguments.has("check-state")) return answer_check();
+  if (const auto folder = arguments.last("write-log")) {
+    return be_log_process(*folder, TRY(parse_size(arguments.last("log-limit").value_or(""))));
+  }
   if (!arguments.has("state-dir")) return fail("--state-dir is needed; bulkheadd or systemd starts this program");
 
   prepare_process(arguments.has("resume"));

@@ -62,6 +62,7 @@ Result<Streams> Streams::open(const Launch& order, const PassedFds& passed, cons
   const auto capture =
       std::make_shared<Capture>(Capture{.limit = order.output_limit, .may_use_files = order.enclosures.has_value()});
   if (order.stdio == Stdio::logged) capture->log.emplace(order.output_path, order.output_limit);
+  if (to_writer) return Streams{{input, to_writer, to_writer}, capture};
   const os::SharedFd output = TRY(open_tap(*capture, user));
   const os::SharedFd errors = order.stdio == Stdio::captured ? TRY(open_tap(*capture, user)) : output;
   return Streams{{input, output, errors}, capture};

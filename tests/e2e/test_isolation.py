@@ -128,6 +128,22 @@ def test_promise_7_a_disk_that_cannot_be_limited_is_refused_or_reported(daemon):
     assert [shortfall["guarantee"] for shortfall in daemon.pool()["shortfalls"]] == ["io_max"]
 
 
+def test_the_log_of_a_pool_with_io_max_is_kept_like_any_other(start, gate):
+    pools = {"main": {"io_max": {"/": {"write": "1G"}}}, "plain": {}}
+    daemon = start(pools, isolation="best-effort", history={"job_output": "6K"})
+    script = f"echo first >&2; {gate.shell}; seq 10000"
+    jobs = [daemon.submit("-p", pool, "--", "sh", "-c", script) for pool in pools]
+    wait_until(lambda: all(daemon.ok("logs", job) == "first\n" for job in jobs))
+    names = [Path(f"/proc/{child}/comm").read_text() for child in children_of(daemon.keeper())]
+    assert names.count("bulkhead-output\n") == 1
+    gate.open()
+    limited, plain = (
+        (*map(daemon.finish(job).get, ("outcome", "output_bytes", "output_dropped_bytes")), daemon.ok("logs", job))
+        for job in jobs
+    )
+    assert limited == plain and limited[2] > 0
+
+
 def test_a_second_daemon_is_refused(daemon, folder):
     for other, cause in (("--socket", "state folder"), ("--state-dir", "the socket")):
         result = subprocess.run([*daemon.command, other, folder / "other"], capture_output=True, text=True)

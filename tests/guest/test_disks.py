@@ -39,6 +39,14 @@ def test_io_max_holds_for_operations(service, folder):
     assert 200 / seconds == pytest.approx(50, rel=0.15)
 
 
+def test_writing_a_log_counts_against_the_pool(service):
+    service.start({"main": {"io_max": {"/var/lib/bulkhead": {"write": "20M"}}}})
+    job = service.finish(service.submit(f"-- head -c {2 * MIB} /dev/zero", "alice"))
+    assert (job["outcome"], job["output_bytes"]) == ("succeeded", 2 * MIB)
+    service.shell("sync")
+    assert int(re.search(r"wbytes=(\d+)", knob("io.stat"))[1]) >= 2 * MIB
+
+
 @pytest.mark.slow
 def test_a_reload_sets_changes_and_lifts_io_max(service):
     def reload(**keys):

@@ -53,6 +53,7 @@ bool Capture::draw(Tap& tap) {
 }
 
 void Capture::finish() {
+  if (log && taps.empty()) log = os::LogWriter::resume(log->folder(), limit, os::measure_log(log->folder()).written);
   // The job is gone, but may have handed its pipe to a process outside. So take no more than a pipe can hold.
   constexpr int kMostReads = 64;
   for (Tap& tap : taps) {

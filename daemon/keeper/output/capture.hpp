@@ -20,7 +20,7 @@ struct Capture {
     std::unique_ptr<event::Watch> watch = {};
   };
 
-  std::list<Tap> taps;
+  std::list<Tap> taps;      // None if a process writes the log.
   std::uint64_t limit = 0;  // For each tap.
   std::uint64_t dropped = 0;
   bool may_use_files = false;
