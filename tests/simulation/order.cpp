@@ -27,21 +27,28 @@ void OrderCheck::started(const policy::Job& job) {
   }
 }
 
-// What a large claim waits for must only ever become free, or it could starve. So a job may be passed only if it lacks
-// memory or items, and only by one that takes none of what it lacks.
+// What a large claim waits for must only ever become free, or it could starve. So a job may be passed only if it claims
+// memory or items that the queue lacks, and only by one that takes none of those.
 bool OrderCheck::may_pass(const policy::Job& first, const policy::Job& passed) const {
   const policy::Pool& pool = *passed.pool;
   const ResourceSpec* gpus = pool.spec().find_resource("gpu");
   std::set<std::string> free_items;
   if (gpus != nullptr) free_items.insert(gpus->items.begin(), gpus->items.end());
-  std::uint64_t memory = passed.claim().memory;
-  for (const policy::Job* holder : jobs_.all()) {
-    if (holder == &first || holder->phase != policy::Phase::running) continue;
-    if (holder->pool == &pool) memory += holder->claim().memory;
-    for (const ResourceItem& item : holder->progress->holding.items) free_items.erase(item.name);
+  std::uint64_t held_memory = 0;
+  std::uint64_t wanted_memory = 0;
+  std::size_t wanted_items = 0;
+  for (const policy::Job* job : jobs_.all()) {
+    const JobClaim& claim = job->claim();
+    if (job->phase == policy::Phase::ready && job->pool == &pool) {
+      wanted_memory += claim.memory;
+      wanted_items += claim.uses.empty() ? 0 : claim.uses.front().count;
+    }
+    if (job == &first || job->phase != policy::Phase::running) continue;
+    if (job->pool == &pool) held_memory += claim.memory;
+    for (const ResourceItem& item : job->progress->holding.items) free_items.erase(item.name);
   }
-  const bool lacks_memory = passed.claim().memory > 0 && memory > pool.spec().claimable_memory();
-  const bool lacks_items = !passed.claim().uses.empty() && passed.claim().uses.front().count > free_items.size();
+  const bool lacks_memory = passed.claim().memory > 0 && held_memory + wanted_memory > pool.spec().claimable_memory();
+  const bool lacks_items = !passed.claim().uses.empty() && wanted_items > free_items.size();
   return (lacks_memory && first.claim().memory == 0) || (lacks_items && first.claim().uses.empty());
 }
 
