@@ -36,7 +36,9 @@ def measure_round(owner: dict[str, Any], borrow: str) -> Round:
     pools = {"owner": owner, "bulk": {"cpus": CPUS[-1], "concurrency": SPINNERS, "borrow": borrow}}
     with running(pools) as rig, rig.busy("bulk", SPINNERS, "while :; do :; done"):
         time.sleep(0.2)
-        spinners = rig.processes()[2:]
+        spinners = [
+            int(pid) for pid in subprocess.check_output(["pgrep", "-P", str(rig.processes()[1]), "-x", "sh"]).split()
+        ]
         times = []
         start, worked = time.perf_counter(), cpu_seconds_of(spinners)
         for _ in range(JOBS):

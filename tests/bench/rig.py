@@ -102,7 +102,7 @@ class Rig:
                 batch.terminate()
 
     def processes(self) -> list[int]:
-        """The daemon, the keeper, and while no job runs the spawner."""
+        """The daemon, the keeper, and while no job runs the spawners."""
         keeper = self.json("status")["keeper_pid"]
         children = subprocess.run(["pgrep", "-P", str(keeper)], capture_output=True).stdout
         return [self.daemon.pid, keeper, *map(int, children.split())]
