@@ -66,7 +66,17 @@ void Jobs::launch(Launch order, const os::SharedFds& fds, RequestId request) {
   job.unstarted = std::make_unique<Unstarted>(Unstarted{std::move(order), std::move(*passed)});
   if (job.is_in_line()) return lines_.add(*job.batch, entry->first);
   turns_.push_back(job.cgroup, entry->first);
-  start_next();
+  start_soon();
+}
+
+// Once all that has come together is known, so that pools take turns among it.
+void Jobs::start_soon() {
+  if (will_start_next_) return;
+  will_start_next_ = true;
+  loop_.later([this] {
+    will_start_next_ = false;
+    start_next();
+  });
 }
 
 void Jobs::start_next() {
@@ -127,7 +137,7 @@ Result<> Jobs::start_file_writer(Job& job) {
   const auto on_success = [this, &job](Handle file_writer) {
     job.file_writer = file_writer;
     turns_.push_front(job.cgroup, job.result.ended.id);
-    turn_timer_.set_after(0s);
+    start_soon();
   };
   return supervisor_.launch({job.cgroup, spawn}, after_fork(job, on_success), on_writer_end(job));
 }
@@ -291,7 +301,7 @@ void Jobs::wind_up(Job& job) {
   callbacks_.on_end({std::move(job.result), job.request, job.tethered, can_wait});
   if (successor == nullptr) return;
   turns_.push_back(successor->cgroup, successor->result.ended.id);
-  loop_.later([this] { start_next(); });
+  start_soon();
 }
 
 void Jobs::take_output(Job& job) {

@@ -90,6 +90,7 @@ class Jobs {
     [[nodiscard]] bool is_in_line() const { return batch && !result.ended.slot; }
   };
 
+  void start_soon();
   void start_next();
   void start(Job& job);
   [[nodiscard]] bool awaits_writer(const Job& job) const;
@@ -123,6 +124,7 @@ class Jobs {
 
   Lines lines_;
   RoundRobin<JobId> turns_;  // By cgroup. A job that was stopped meanwhile is skipped.
+  bool will_start_next_ = false;
   Instant paused_until_;
   event::Timer turn_timer_;
 

@@ -1,5 +1,7 @@
 #include "server/handlers/run.hpp"
 
+#include <csignal>
+
 #include "server/telemetry/views.hpp"
 
 namespace bulkhead::server {
@@ -52,6 +54,15 @@ void Run::offer(const lifecycle::History* history) {
                         .streams = streams,
                         .client = caller().pid});
   tell(lifecycle::Seal{id()});
+  has_offered_ = true;
+  for (const int early : early_signals_) signal(early);
+}
+
+// Until a request that was sent again has found its job, a signal that the job would handle would cancel it.
+void Run::signal(int signal) {
+  if (has_offered_ || !setup_.spec.sending.first_at) return Session::signal(signal);
+  if (signal == SIGCONT) early_signals_.erase(SIGSTOP);
+  early_signals_.insert(signal);
 }
 
 void Run::on(const lifecycle::AskForStreams& ask) {

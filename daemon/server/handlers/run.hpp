@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "server/handlers/session.hpp"
 
 namespace bulkhead::server {
@@ -9,6 +11,7 @@ class Run : public Session {
  public:
   Run(const JobServices& services, RpcCallPtr call, Setup setup, os::SharedFds stdio);
 
+  void signal(int signal) override;
   void attach(std::uint64_t index, os::SharedFds stdio) override;
   [[nodiscard]] std::size_t fds_for_each_job() const override;
 
@@ -29,6 +32,8 @@ class Run : public Session {
 
   os::SharedFds stdio_;  // For its next attempt.
   std::optional<lifecycle::AskForStreams> asked_;
+  bool has_offered_ = false;
+  std::set<int> early_signals_;
   std::vector<RpcCallPtr> followers_;
   lifecycle::Deliver result_;  // The reply may have to wait for the caller's own slot.
   Budget::Charge charge_;

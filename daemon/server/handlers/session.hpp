@@ -28,7 +28,7 @@ class Session : public Requester {
   Session& operator=(const Session&) = delete;
   ~Session() override;
 
-  void signal(int signal);
+  virtual void signal(int signal);
 
   // The descriptors that were asked for. Without any, the attempt is called off.
   virtual void attach(std::uint64_t index, os::SharedFds stdio) = 0;
