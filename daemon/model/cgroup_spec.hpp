@@ -36,7 +36,7 @@ struct Layout {
 // that it says in `request`.
 BULKHEAD_ENUM(Guarantee, unspecified, tree_kill, cpus, cpu_share, pids, memory, tier, reserve_cpus, borrow, io_max)
 
-struct Claim {
+struct Provision {
   Guarantee guarantee = Guarantee::unspecified;
   std::string request;  // For people: "cpu_quota 150%".
 };
@@ -56,7 +56,7 @@ std::string describe(const Shortfall& shortfall);
 // What the kernel granted to one cgroup, as read back from it.
 struct Grant {
   std::string cgroup;
-  std::vector<Claim> claims;
+  std::vector<Provision> provisions;
   std::vector<Shortfall> shortfalls;
 };
 

@@ -126,14 +126,14 @@ struct Mover {
 
   static void move(Grant& model, schema::Grant& wire) {
     if (ToWire) {
-      for (const Claim& claim : model.claims) wire.enforced.push_back(claim.request);
+      for (const Provision& provision : model.provisions) wire.enforced.push_back(provision.request);
       for (const Shortfall& shortfall : model.shortfalls) wire.missing.push_back(describe(shortfall));
-    } else if (wire.claims.empty() && wire.shortfalls.empty()) {
-      for (const std::string& sentence : wire.enforced) wire.claims.push_back({.request = sentence});
+    } else if (wire.provisions.empty() && wire.shortfalls.empty()) {
+      for (const std::string& sentence : wire.enforced) wire.provisions.push_back({.request = sentence});
       for (const std::string& sentence : wire.missing) wire.shortfalls.push_back({.request = sentence});
     }
     move(model.cgroup, wire.compartment);
-    move(model.claims, wire.claims);
+    move(model.provisions, wire.provisions);
     move(model.shortfalls, wire.shortfalls);
   }
 
@@ -333,7 +333,7 @@ struct Mover {
     move(model.namespaces, wire.namespaces);
   }
 
-  static void move(Claim& model, schema::Claim& wire) {
+  static void move(Provision& model, schema::Provision& wire) {
     move(model.guarantee, wire.guarantee);
     move(model.request, wire.request);
   }

@@ -297,7 +297,7 @@ struct Welcome {
 };
 
 // A guarantee is a string, so that one which the daemon does not know spoils no report.
-struct Claim {
+struct Provision {
   std::string guarantee;
   std::string request;
   BULKHEAD_FIELDS(guarantee, request)
@@ -315,9 +315,9 @@ struct Grant {
   std::string compartment;
   std::vector<std::string> enforced;  // Version 0.1.0 has only these two, which are sentences.
   std::vector<std::string> missing;
-  std::vector<Claim> claims;
+  std::vector<Provision> provisions;
   std::vector<Shortfall> shortfalls;
-  BULKHEAD_FIELDS(compartment, enforced, missing, claims, shortfalls)
+  BULKHEAD_FIELDS(compartment, enforced, missing, provisions, shortfalls)
 };
 
 struct IsolationReport {

@@ -195,16 +195,16 @@ Granted<> Tree::reserve(const Layout& layout) {
 Result<std::shared_ptr<const PoolCgroup>> Tree::build_pool_cgroup(const CgroupSpec& spec, const Layout& layout,
                                                                   Grant& grant) {
   const auto pool_cgroup = std::make_shared<PoolCgroup>(PoolCgroup{spec});
-  const auto account = [&](const Claim& claim, const Granted<>& result, const char* consequence) -> Result<> {
+  const auto account = [&](const Provision& provision, const Granted<>& result, const char* consequence) -> Result<> {
     if (result) {
-      grant.claims.push_back(claim);
-    } else if (layout.required && !(claim.guarantee == Guarantee::io_max && spec.may_lack_disks)) {
+      grant.provisions.push_back(provision);
+    } else if (layout.required && !(provision.guarantee == Guarantee::io_max && spec.may_lack_disks)) {
       const auto pool = pool_of_cgroup(spec.name);
-      return fail("cannot enforce {} for {}: {}. To run without it, set `isolation: best-effort`", claim.request,
+      return fail("cannot enforce {} for {}: {}. To run without it, set `isolation: best-effort`", provision.request,
                   pool ? text("pool '{}'", *pool) : spec.name, result.error().message());
     } else {
       grant.shortfalls.push_back(
-          {claim.guarantee, claim.request + consequence, result.error().cause, result.error().cure});
+          {provision.guarantee, provision.request + consequence, result.error().cause, result.error().cure});
     }
     return {};
   };

@@ -26,7 +26,8 @@ bool overlap(const CpuSet& some, const CpuSet& others) { return !(some & others)
 bool is_granted_borrowing(const PoolSpec& pool, const IsolationReport& report) {
   if (!pool.limits.borrow) return false;
   const auto grant = std::ranges::find(report.grants, cgroup_of_pool(pool.name), &Grant::cgroup);
-  return grant != report.grants.end() && std::ranges::count(grant->claims, Guarantee::borrow, &Claim::guarantee) > 0;
+  return grant != report.grants.end() &&
+         std::ranges::count(grant->provisions, Guarantee::borrow, &Provision::guarantee) > 0;
 }
 
 void add_neighbours(api::Pool& view, const IsolationReport& report, const policy::Pools& pools) {
@@ -41,8 +42,8 @@ void add_neighbours(api::Pool& view, const IsolationReport& report, const policy
       name_others(pools, own.name, [&](const PoolSpec& other) { return overlap(other.limits.cpus, own.limits.cpus); });
 }
 
-bool may_be_about_cpus(const Claim& claim) {
-  return claim.guarantee == Guarantee::cpus || claim.guarantee == Guarantee::unspecified;
+bool may_be_about_cpus(const Provision& provision) {
+  return provision.guarantee == Guarantee::cpus || provision.guarantee == Guarantee::unspecified;
 }
 
 std::optional<std::string> unless_empty(const std::string& words) {
@@ -60,10 +61,10 @@ void add_isolation(api::Pool& view, const IsolationReport& report, const std::ve
   const auto lost = std::ranges::find(withdrawals, cgroup, &Withdrawal::cgroup);
   const bool intact = lost == withdrawals.end();
   if (!intact) {
-    std::erase_if(grant.claims, may_be_about_cpus);
+    std::erase_if(grant.provisions, may_be_about_cpus);
     grant.shortfalls.push_back({Guarantee::cpus, "cpus " + view.cpus, lost->cause, lost->cure});
   }
-  for (const Claim& claim : grant.claims) view.enforced.push_back(claim.request);
+  for (const Provision& provision : grant.provisions) view.enforced.push_back(provision.request);
   for (const Shortfall& shortfall : grant.shortfalls) {
     view.not_enforced.push_back(describe(shortfall));
     view.shortfalls.push_back(

@@ -165,7 +165,7 @@ TEST(KeeperBytes, Measured) {
 TEST(KeeperBytes, AGrantIsTypedAndHasTheSentencesOfTheFirstRelease) {
   const std::string sentences =
       entry("compartment", "a") + entry("enforced", block("cpus 1")) + entry("missing", block("r: c; d"));
-  const std::string typed = entry("claims", block(entry("guarantee", "cpus") + entry("request", "cpus 1"))) +
+  const std::string typed = entry("provisions", block(entry("guarantee", "cpus") + entry("request", "cpus 1"))) +
                             entry("shortfalls", block(entry("guarantee", "pids") + entry("request", "r") +
                                                       entry("cause", "c") + entry("cure", "d")));
   const auto report_of = [](const std::string& grant) {
@@ -178,7 +178,7 @@ TEST(KeeperBytes, AGrantIsTypedAndHasTheSentencesOfTheFirstRelease) {
 
   const Grant old =
       std::get<Configured>(decode_report(entry("configured", report_of(sentences)))->report).report.grants.at(0);
-  EXPECT_EQ(old.claims.at(0).guarantee, Guarantee::unspecified);
+  EXPECT_EQ(old.provisions.at(0).guarantee, Guarantee::unspecified);
   EXPECT_EQ(describe(old.shortfalls.at(0)), "r: c; d");
 }
 
