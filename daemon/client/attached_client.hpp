@@ -55,6 +55,7 @@ class AttachedClient {
     connection_.channel().send(protocol::request_message<Method>(request, protocol::Replies::many), std::move(fds));
   }
 
+  [[nodiscard]] bool is_connected() const { return connection_.is_open(); }
   [[nodiscard]] const std::string& token() const { return token_; }
 
   // The last signal passed on to the daemon that ends most programs.

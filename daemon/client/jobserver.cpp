@@ -79,6 +79,10 @@ void Jobserver::obey(TokenOrder order) {
   }
 }
 
+void Jobserver::end_offer() {
+  if (state_ == State::offering) take_back();
+}
+
 void Jobserver::prepare(std::vector<pollfd>& fds) const {
   fds.push_back({state_ == State::offering ? offers_.write_end.get() : -1, POLLOUT});
   fds.push_back({returns_.read_end.get(), POLLIN});

@@ -25,6 +25,9 @@ class Jobserver {
   // The next daemon will ask for a count, and must hear nothing before.
   void lose_daemon() { is_heard_ = false; }
 
+  // For a build that has been stopped.
+  void end_offer();
+
   static constexpr std::size_t kPolled = 2;
   void prepare(std::vector<pollfd>& fds) const;
   void on_ready(std::span<const pollfd, kPolled> fds);

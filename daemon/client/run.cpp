@@ -125,11 +125,16 @@ class Runner : public AttachedClient {
     if (clock_now() >= join_at_) join_pipeline();
     Instant wake_at = join_at_;
     if (jobserver_) {
-      if (const auto report = jobserver_->take_report()) tell<api::Tokens>({*report, token()});
+      report_tokens();
       jobserver_->prepare(fds);
       wake_at = std::min(wake_at, jobserver_->deadline());
     }
     return wake_at == kNever ? std::nullopt : std::optional<Duration>(std::max(wake_at - clock_now(), 0us));
+  }
+
+  void report_tokens() {
+    const std::optional<TokenReport> report = jobserver_->take_report();
+    if (report && is_connected()) tell<api::Tokens>({*report, token()});
   }
 
   void join_pipeline() {
@@ -170,6 +175,8 @@ class Runner : public AttachedClient {
 
   void follow_job() {
     if (const auto stop = local_->follow()) {
+      if (jobserver_) jobserver_->end_offer();
+      if (jobserver_) report_tokens();
       suspend(*stop);
       return local_->resume();
     }

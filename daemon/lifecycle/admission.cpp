@@ -144,6 +144,7 @@ void Admission::claim(Request& request, const Offer& offer, Job& job) {
   // Its owner must learn that this is not the first attempt.
   life.streams = offer.streams == Streams::ready ? Streams::ready : Streams::on_demand;
   if (job.is_finished()) return outcomes_.deliver(request, job);
+  if (job.is_stopped) job.pool->set_stopped(job, false);
   if (request.called_off) return core_.scheduler.cancel(job, *request.called_off, core_.now.instant);
   if (job.in<Granted>()) attempts_.proceed(job);
 }

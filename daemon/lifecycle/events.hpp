@@ -29,6 +29,7 @@ struct Open {
   RequestId request = 0;
   std::optional<Deadline> deadline = {};
   Uid user = 0;
+  bool is_a_pipe = false;
 };
 
 // The caller belongs to that job. It comes before the request's first job.
@@ -137,8 +138,13 @@ struct Delivered {
   JobId job = 0;
 };
 
-// The answer to Unclaimed, unless the client cannot come back yet.
+// The answers to Unclaimed.
+
 struct Disclaim {
+  JobId job = 0;
+};
+
+struct ClientIsStopped {
   JobId job = 0;
 };
 
@@ -269,10 +275,10 @@ struct Shutdown {
   Ending ending;
 };
 
-using Event =
-    std::variant<Open, Nest, OpenBatch, Offer, ResumeLease, ReturnLease, Watch, Seal, Signal, GiveUp, Close, Cancel,
-                 CallOff, SetPriority, ReportTokens, StreamsCame, Delivered, Disclaim, Exited, Began, Declined,
-                 NotLaunched, KeeperReady, HoldLaunches, StoreChanged, Inserted, StartCommitted, StopSaved, Recorded,
-                 Synced, RestoreKept, RestoreStored, RestoreLease, Configure, Control, SetLostCpus, Sampled, Shutdown>;
+using Event = std::variant<Open, Nest, OpenBatch, Offer, ResumeLease, ReturnLease, Watch, Seal, Signal, GiveUp, Close,
+                           Cancel, CallOff, SetPriority, ReportTokens, StreamsCame, Delivered, Disclaim,
+                           ClientIsStopped, Exited, Began, Declined, NotLaunched, KeeperReady, HoldLaunches,
+                           StoreChanged, Inserted, StartCommitted, StopSaved, Recorded, Synced, RestoreKept,
+                           RestoreStored, RestoreLease, Configure, Control, SetLostCpus, Sampled, Shutdown>;
 
 }  // namespace bulkhead::lifecycle

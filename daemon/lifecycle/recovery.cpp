@@ -116,6 +116,14 @@ void Recovery::ring_alarm() {
   claim_by_ = unclaimed.empty() ? kNever : core_.now.instant + kTimeToReconnect;
 }
 
+// A build has stopped with its client, which counts its tokens when it is continued.
+void Recovery::on(const ClientIsStopped& event) {
+  Job* job = core_.jobs.find(event.job);
+  if (job == nullptr || job->phase != policy::Phase::running) return;
+  job->pool->set_stopped(*job, true);
+  if (job->claim().jobserver) job->pool->set_tokens(*job, 0);
+}
+
 void Recovery::on(const Disclaim& event) {
   Job* job = core_.jobs.find(event.job);
   if (job == nullptr || !job->life->is_unclaimed) return;

@@ -16,6 +16,7 @@ class Recovery {
   void on(RestoreStored event);
   void on(const RestoreLease& event);
   void on(const Disclaim& event);
+  void on(const ClientIsStopped& event);
 
   // The store has no more jobs.
   void complete();

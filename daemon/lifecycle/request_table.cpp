@@ -7,6 +7,7 @@ void RequestTable::open(const Open& event) {
   request.id = event.request;
   request.deadline = event.deadline;
   request.user = event.user;
+  request.is_a_pipe = event.is_a_pipe;
 }
 
 Request* RequestTable::find(RequestId id) {

@@ -6,7 +6,7 @@ namespace bulkhead::policy {
 namespace {
 
 void add_to(Holdings::Totals& totals, const Job& job, std::int64_t change) {
-  if (!job.has_lent) totals.slots += change * job.slots_held();
+  totals.slots += change * job.slots_in_use();
   if (job.progress->root) totals.root_slots += change * job.progress->holding.slots;
   totals.memory += change * static_cast<std::int64_t>(job.claim().memory);
 }

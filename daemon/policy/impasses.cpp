@@ -71,7 +71,7 @@ WaitRefused pick_wait(const JobSet& holders, const Blockages& blockages) {
     }
     Impasse impasse{wait->parent->id(), stuck->id(), shortage, {}};
     for (const Job* job : in_the_way) impasse.holders.push_back(job->id());
-    return {wait, std::move(impasse)};
+    return {wait->is_a_pipe && stuck->owner != nullptr ? stuck->owner : wait, std::move(impasse)};
   }
 }
 

@@ -94,6 +94,7 @@ struct Job {
   bool is_overdue : 1 = false;     // It has timed out, and keeps its slot because it goes on.
   bool is_stopped : 1 = false;     // By its caller, as with Ctrl-Z.
   bool has_lent : 1 = false;       // It waits for other jobs, and does not count as active.
+  bool keeps_tokens : 1 = false;   // It has lent only its own slot, and its build goes on.
   bool may_go_ahead : 1 = false;   // An item that needs nothing more from its caller.
   // Its caller has cancelled or interrupted it. It gets no retry or fallback, and the breaker ignores its failure.
   bool is_unwanted : 1 = false;
@@ -101,6 +102,7 @@ struct Job {
   [[nodiscard]] JobId id() const { return record.id; }
   [[nodiscard]] const JobClaim& claim() const { return *record.terms->claim; }
   [[nodiscard]] unsigned slots_held() const { return progress->holding.slots + ties->tokens; }
+  [[nodiscard]] unsigned slots_in_use() const { return has_lent ? (keeps_tokens ? ties->tokens : 0) : slots_held(); }
   [[nodiscard]] bool is_lease() const { return executor == Executor::caller; }
   [[nodiscard]] bool is_needed() const { return ties->needers > 0; }
   [[nodiscard]] bool is_started() const { return phase == Phase::running || phase == Phase::fallback; }
@@ -149,6 +151,7 @@ struct Wait {
   std::optional<Batch> batch;
   std::optional<Deadline> deadline;
   bool needs_its_jobs = true;  // If it has a parent.
+  bool is_a_pipe = false;      // It has no caller: its parent may block on a pipe to its one job.
   bool is_lending = false;
   bool is_sealed = false;  // No job will be added.
   bool is_over = false;    // Nothing is pending. It has been released, or is held for its parent's slot.

@@ -7,6 +7,9 @@ namespace {
 
 constexpr std::size_t kMostHolders = 1000;
 
+// It must not wait for its turn, since the items before it may be waiting for it, or for the slot of one who is.
+bool is_awaited(const Job& item) { return item.ties->needers > (item.owner->parent != nullptr ? 1U : 0U); }
+
 }  // namespace
 
 void Pool::touch() { agenda_.add(*this); }
@@ -68,7 +71,7 @@ void Pool::leave(Job& job) {
         job.ties.edit().token_state = TokenState::recalled;
       }
       if (job.is_probe) breaker.probe_withdrawn();
-      job.has_lent = job.is_probe = false;
+      job.has_lent = job.keeps_tokens = job.is_probe = false;
       break;
     case Phase::ahead: --ahead_; break;
     case Phase::fallback: --fallbacks_; break;
@@ -88,6 +91,7 @@ void Pool::join_batch(Job& job) {
   if (batch == nullptr) return;
   if (job.phase == Phase::backlog) {
     batch->backlog.insert(&job);
+    if (is_awaited(job)) batch->awaited.insert(&job);
     chores.hungry_batches.insert(job.owner);
     return;
   }
@@ -229,9 +233,8 @@ void Pool::change_needers(Job& job, int change) {
   if (job.phase == Phase::ready) ready_.erase(job);
   job.ties.edit().needers += change;
   if (job.phase == Phase::ready) ready_.insert(job);
-  // It must not wait for its turn, since the items before it may be waiting for it, or for the slot of one who is.
   Batch* batch = job.phase == Phase::backlog ? batch_of(job) : nullptr;
-  if (batch != nullptr && job.ties->needers > (job.owner->parent != nullptr ? 1U : 0U)) {
+  if (batch != nullptr && is_awaited(job)) {
     batch->awaited.insert(&job);
     chores.hungry_batches.insert(job.owner);
     touch();
@@ -259,16 +262,17 @@ void Pool::mark_overdue(Job& job) {
   overdue_leases_ += job.is_lease() ? 1 : 0;
 }
 
-void Pool::lend(Job& job) {
-  if (!job.has_lent) set_lent(job, true);
+void Pool::lend(Job& job, bool keeps_tokens) {
+  set_lent(job, true, keeps_tokens && (!job.has_lent || job.keeps_tokens));
   touch();
 }
 
-void Pool::set_lent(Job& job, bool has_lent) {
+void Pool::set_lent(Job& job, bool has_lent, bool keeps_tokens) {
+  if (has_lent != job.has_lent) active_ += has_lent ? -1 : +1;
   holdings_.remove(job);
   job.has_lent = has_lent;
+  job.keeps_tokens = keeps_tokens;
   holdings_.add(job);
-  active_ += has_lent ? -1 : +1;
 }
 
 void Pool::set_tokens(Job& job, unsigned tokens) {
@@ -279,7 +283,8 @@ void Pool::set_tokens(Job& job, unsigned tokens) {
 }
 
 bool Pool::can_resume_next() const {
-  return slots_held() + std::min(resuming_.front()->slots_held(), concurrency()) <= concurrency();
+  const Job& job = *resuming_.front();
+  return slots_held() - job.slots_in_use() + std::min(job.slots_held(), concurrency()) <= concurrency();
 }
 
 unsigned Pool::most_at_once(const JobClaim& claim) const {
@@ -300,7 +305,7 @@ void Pool::queue_to_resume(Job& job) {
 Job& Pool::resume_next() {
   Job& job = *resuming_.front();
   resuming_.pop_front();
-  set_lent(job, false);
+  set_lent(job, false, false);
   return job;
 }
 

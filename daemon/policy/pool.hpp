@@ -93,7 +93,7 @@ class Pool {
   void set_tokens(Job& job, unsigned tokens);
 
   void mark_overdue(Job& job);
-  void lend(Job& job);
+  void lend(Job& job, bool keeps_tokens);
   void queue_to_resume(Job& job);
   void unqueue_to_resume(Job& job) { resuming_.remove(&job); }
   Job& resume_next();
@@ -173,7 +173,7 @@ class Pool {
   void list_ready(Job& job);
   void unlist_ready(Job& job);
   void set_expiry(Job& job, Duration longest_wait = kLongestWait);
-  void set_lent(Job& job, bool has_lent);
+  void set_lent(Job& job, bool has_lent, bool keeps_tokens);
   void give_up_place(const Batch& batch);
   void begin(Batch& batch, Instant now);
 

@@ -27,6 +27,11 @@ bool unpark(const Pools& pools, Pool& pool) {
   return true;
 }
 
+// Such a job starts only when the build has ended, and no sooner if the build is kept from its tokens.
+bool must_outwait(const Job* job, const Job& build) {
+  return job != nullptr && !build.has_lent && job->pool->slots_for(job->claim()) == job->pool->concurrency();
+}
+
 }  // namespace
 
 void Scheduler::settle(Instant now) {
@@ -182,7 +187,8 @@ bool Scheduler::dispatch(Pool& pool, Instant now) {
   const auto shortage = waiting != nullptr ? shortage_of(*waiting, free_in(pool)) : std::nullopt;
   if (shortage && shortage->available > 0 && pool.ready().users() > 1) pool.save_for(waiting->record.user);
 
-  Job* build = has_spare_slot ? next_build(pool) : nullptr;
+  Job* build = next_build(pool);
+  if (build != nullptr && !has_spare_slot && !must_outwait(waiting, *build)) build = nullptr;
   if (build != nullptr && (job == nullptr || pool.share_of(build->record.user) < pool.share_of(job->record.user))) {
     give_token(*build, effects_);
     return true;

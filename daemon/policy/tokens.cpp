@@ -7,7 +7,7 @@ Job* next_build(const Pool& pool) {
   Job* first = nullptr;
   for (Job* build : pool.holdings().builds()) {
     const bool asks = build->ties->token_state == TokenState::asked && build->owner != nullptr;
-    if (!asks || build->has_lent || build->is_stopped) continue;
+    if (!asks || (build->has_lent && !build->keeps_tokens) || build->is_stopped) continue;
     if (first == nullptr || holdings_of(*build) < holdings_of(*first)) first = build;
   }
   return first;

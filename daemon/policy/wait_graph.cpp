@@ -114,7 +114,8 @@ void WaitGraph::lend(Wait& wait) {
     parent.pool->unqueue_to_resume(parent);
     release_held(parent);
   }
-  parent.pool->lend(parent);
+  const bool needs_one_slot = wait.is_a_pipe && !wait.pending.empty() && (*wait.pending.begin())->claim().slots == 1;
+  parent.pool->lend(parent, needs_one_slot);
 }
 
 void WaitGraph::seal(Wait& wait) {

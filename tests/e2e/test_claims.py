@@ -132,6 +132,11 @@ def test_promise_6_slots_are_lent_and_a_wait_for_ones_own_items_is_refused(daemo
     daemon.wait_for(queued=0, running=0)
 
 
+def test_promise_6_a_pipeline_whose_ends_need_the_same_item_is_refused(daemon):
+    result = daemon.shell("bulkhead run --use dongle -- yes | bulkhead run --use dongle -- cat >/dev/null")
+    assert "would wait for ever" in result.stderr
+
+
 @needs_root
 def test_a_free_slot_goes_to_the_user_who_holds_the_least(start, gates):
     daemon = start({"main": {"concurrency": 5}}).open_to_all()

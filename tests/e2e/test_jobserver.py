@@ -1,5 +1,8 @@
 """Builds that take their parallelism from a pool."""
 
+import os
+import signal
+
 import pytest
 from harness import wait_until
 
@@ -86,6 +89,43 @@ def test_tokens_stay_held_across_a_restart_and_flow_again(daemon, gates):
     second.open()
     finish(going)
     assert most_at_once(daemon) <= 4
+
+
+def test_a_build_goes_on_at_full_width_before_a_claim_that_must_outwait_it(daemon, gates):
+    first, second = next(gates), next(gates)
+    going = build(daemon, "a", 8, f"if [ $* -le 4 ]; then {first.shell}; else touch late-$*; {second.shell}; fi")
+    wait_for_tasks(daemon, 4)
+    large = daemon.submit("--slots", 4, "--", "true")
+    first.open()
+    wait_until(lambda: len(list(daemon.folder.glob("late-*"))) == 4, "the last four tasks to run at once")
+    second.open()
+    finish(going)
+    daemon.ok("wait", large)
+
+
+def test_a_build_in_a_pipeline_lends_only_its_own_slot(daemon, gate):
+    going = build(daemon, "a", 12, gate.shell)
+    wait_for_tasks(daemon, 4)
+    reader = daemon.spawn("run", "--", "cat", stdin=going.stdout)
+    daemon.wait_for(running=1, waiting=1, slots_held=4)
+    gate.open()
+    finish(reader, going)
+
+
+def test_a_stopped_build_holds_only_the_slots_of_its_tasks_also_after_a_restart(daemon, gate):
+    stopped = build(daemon, "a", 1, gate.shell, process_group=0)
+    wait_for_tasks(daemon, 1)
+    daemon.wait_for(slots_held=2)
+    os.killpg(stopped.pid, signal.SIGTSTP)
+    daemon.wait_for(slots_held=1)
+    daemon.crash()
+    daemon.start()
+    daemon.ok("run", "--slots", 3, "--", "true")
+    assert daemon.show(1)["stopped"]
+    os.killpg(stopped.pid, signal.SIGCONT)
+    wait_until(lambda: not daemon.show(1)["stopped"])
+    gate.open()
+    finish(stopped)
 
 
 def test_promise_6_a_task_may_run_a_job_that_needs_all_slots(daemon):

@@ -42,7 +42,8 @@ void Executors::carry_out(const lifecycle::ExecutorEffect& effect) {
                  },
                  [this](const lifecycle::Acknowledge& one) { keeper_.acknowledge(one.job); },
                  [this](const lifecycle::Unclaimed& one) {
-                   if (!has_a_stopped_client(*one.job)) inbox_.tell(lifecycle::Disclaim{one.job->id()});
+                   if (has_a_stopped_client(*one.job)) return inbox_.tell(lifecycle::ClientIsStopped{one.job->id()});
+                   inbox_.tell(lifecycle::Disclaim{one.job->id()});
                  },
                  [this](const lifecycle::NoteLease& one) { check_noted(leases_.add(saved_lease(*one.job))); },
                  [this](const lifecycle::ForgetLease& one) { check_noted(leases_.remove(one.job)); },

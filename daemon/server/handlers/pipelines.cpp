@@ -74,7 +74,7 @@ void Pipelines::review(const std::string& token) {
       lifecycle::RequestId& wait = stages_.at(ahead).waits[{running->progress->attempts, queued->id()}];
       if (wait != 0) continue;
       wait = services_.requesters.take_id();
-      services_.inbox.tell(lifecycle::Open{wait});
+      services_.inbox.tell(lifecycle::Open{.request = wait, .is_a_pipe = true});
       services_.inbox.tell(lifecycle::Nest{wait, running->id()});
       services_.inbox.tell(lifecycle::Watch{wait, {queued->id()}});
       services_.inbox.tell(lifecycle::Seal{wait});
