@@ -4,6 +4,7 @@ project(bulkhead VERSION 0.1.0 DESCRIPTION "Runs jobs in isolated pools of CPUs 
 option(BULKHEAD_WERROR "Treat warnings as errors" OFF)
 option(BULKHEAD_TESTS "Build the tests and benchmarks, which need GoogleTest" OFF)
 option(BULKHEAD_STATIC "Link the client and the spawner statically, where the host can" ON)
+option(BULKHEAD_BRIDGE "Build the programs for many hosts, which need libnats" ON)
 set(BULKHEAD_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -100,6 +101,9 @@ if(PKG_CONFIG_FOUND)
   require_module(yaml yaml-cpp "yaml-cpp (Debian: libyaml-cpp-dev)")
   require_module(ncurses ncursesw "ncurses with wide characters (Debian: libncurses-dev)")
   require_module(systemd libsystemd>=243 "libsystemd 243 or newer (Debian: libsystemd-dev)")
+  if(BULKHEAD_BRIDGE)
+    require_module(nats libnats>=3.4 "libnats 3.4 or newer, unless BULKHEAD_BRIDGE=OFF (Debian: libnats-dev)")
+  endif()
 endif()
 
 if(BULKHEAD_TESTS)

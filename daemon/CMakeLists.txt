@@ -70,4 +70,14 @@ bulkhead_library(inspect PUBLIC bulkhead::client PRIVATE bulkhead::config bulkhe
 bulkhead_program(bulkhead client static_runtime)
 bulkhead_program(bulkhead-inspect inspect)
 
+# Many hosts.
+if(BULKHEAD_BRIDGE)
+  bulkhead_library(cluster PUBLIC bulkhead::protocol bulkhead::os PRIVATE PkgConfig::nats)
+  bulkhead_library(cluster/gateway PUBLIC bulkhead::cluster bulkhead::client)
+  bulkhead_library(bridge PUBLIC bulkhead::cluster bulkhead::client bulkhead::systemd PRIVATE bulkhead::config bulkhead::metrics)
+  bulkhead_program(bulkhead-cluster cluster/gateway)
+  bulkhead_program(bulkhead-bridge bridge)
+  install(TARGETS bulkhead-bridge bulkhead-cluster COMPONENT bridge)
+endif()
+
 install(TARGETS bulkhead bulkheadd bulkhead-keeper bulkhead-spawner bulkhead-inspect)

@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "base/version.hpp"
 #include "client/batch_options.hpp"
+#include "client/cluster_options.hpp"
 
 namespace bulkhead::client {
 namespace {
@@ -13,7 +14,7 @@ constexpr Option kVersion{"version", 0, nullptr, "show the version"};
 constexpr Option kJson{"json", 0, nullptr, "print JSON"};
 constexpr Option kOnlyPool{"pool", 'p', "POOL", "only this pool"};
 
-constexpr std::array kGeneral{kSocket, kHelp, kVersion};
+constexpr std::array kGeneral{kSocket, kNats, kCreds, kHelp, kVersion};
 constexpr std::array kReport{kJson};
 constexpr std::array kRun{kPool, kTimeout, kQueueTimeout, kDeadline, kPriority, kRetries};
 constexpr std::array kSubmit{kPool,
@@ -86,7 +87,8 @@ Result<int> succeed(const Result<>& result) { return result ? Result<int>(0) : F
 
 std::string general_help() {
   std::string help =
-      "Usage: bulkhead [--socket PATH] COMMAND [OPTION]...\n\nRuns jobs in the isolated pools of bulkheadd.\n\n";
+      "Usage: bulkhead [--socket PATH | --nats URL] COMMAND [OPTION]...\n\nRuns jobs in the isolated pools of "
+      "bulkheadd.\n\n";
   for (const Command& command : kCommands) help += text("  {:9} {}\n", command.name, command.summary);
   return help + "\n`bulkhead COMMAND --help` describes one command, and `man bulkhead` all of them.\n";
 }
@@ -123,6 +125,7 @@ Result<int> interpret(std::span<char*> words, const std::function<Result<int>(co
 
   const Command& command = *TRY(find_command(rest.front()));
   std::vector<Option> options(command.options.begin(), command.options.end());
+  if (works_on_a_cluster(command.name)) options.insert(options.end(), {kNats, kCreds});
   options.insert(options.end(), {kSocket, kHelp});
   // A priority may be negative, and would be taken for an option.
   const OptionPlace place = command.operands.starts_with("--") || command.operands.ends_with(" N")
@@ -135,10 +138,13 @@ Result<int> interpret(std::span<char*> words, const std::function<Result<int>(co
   }
   TRY(check_operands(command, invocation.arguments));
   if (invocation.arguments.has("socket")) invocation.socket = invocation.arguments.last("socket");
-  return command.handler != nullptr ? command.handler(invocation) : others(invocation);
+  TRY(choose_cluster(invocation, general, options));
+  return command.handler != nullptr && !invocation.nats ? command.handler(invocation) : others(invocation);
 }
 
 }  // namespace
+
+Handler* handler_of(std::string_view command) { return find_command(command).value()->handler; }
 
 int dispatch(std::span<char*> words, const std::function<Result<int>(const Invocation&)>& others) {
   os::fill_standard_fds();

@@ -14,7 +14,10 @@ Handler show, list, why;                                         // job_reports.
 Handler status, alerts, events;                                  // pool_reports.cpp
 Handler pause, resume, drain, degrade, resize, restart, reload;  // control.cpp
 
-// Runs the command that the words name. `others` serves those of the second program, bulkhead-inspect.
+// For a name that `dispatch` has accepted.
+Handler* handler_of(std::string_view command);
+
+// Runs the command that the words name. `others` serves those of bulkhead-inspect, and those for a cluster.
 int dispatch(std::span<char*> words, const std::function<Result<int>(const Invocation&)>& others);
 
 }  // namespace bulkhead::client

@@ -58,6 +58,12 @@ Result<Connection> Connection::open(const std::optional<std::string>& named) {
   return connection;
 }
 
+Connection Connection::over(os::Fd socket, std::string name) {
+  Connection connection(std::move(name), false);
+  connection.channel_.emplace(std::move(socket), os::Channel::Framing::nul_terminated, protocol::kLongestReply);
+  return connection;
+}
+
 // A socket of the user's own that refuses is that of a daemon that is down, whose jobs are not meant for the system's.
 Result<> Connection::find_daemon() {
   for (const std::string& path : os::user_sockets()) {

@@ -23,6 +23,9 @@ class Connection {
   // Without `named`, it looks where the manual says.
   static Result<Connection> open(const std::optional<std::string>& named);
 
+  // To a server that never restarts.
+  static Connection over(os::Fd socket, std::string name);
+
   // Waits for a daemon to come back. A signal with a handler ends the wait, with EINTR.
   Result<> reopen();
 

@@ -10,8 +10,11 @@ struct Invocation {
   std::string_view command;
   Arguments arguments;
   std::optional<std::string> socket;
+  std::optional<std::string> nats = {};  // The URL of the cluster that the command is for.
+  std::optional<std::string> creds = {};
+  std::function<Result<Connection>()> connect_to_cluster = {};
 
-  [[nodiscard]] Result<Connection> connect() const { return Connection::open(socket); }
+  [[nodiscard]] Result<Connection> connect() const { return nats ? connect_to_cluster() : Connection::open(socket); }
   [[nodiscard]] bool wants_json() const { return arguments.has("json"); }
 
   // The values of options, where they are given.

@@ -10,6 +10,7 @@ constexpr std::size_t kRowsAtOnce = 1000;
 
 std::string state_of(const api::Job& job) {
   if (job.stopped) return "stopped";
+  if (job.host_is_silent) return text("{}, host silent", name_of(job.state));
   const std::string_view state = job.outcome ? name_of(*job.outcome) : name_of(job.state);
   const bool own_status = job.outcome == Outcome::failed && !job.degraded;
   return text("{}{}{}", state, own_status ? text(" ({})", job.exit_code.value_or(0)) : "",
@@ -29,6 +30,7 @@ std::string describe(const api::Job& job) {
   add("exit code", job.exit_code, plain);
   add("command", job.command, plain);
   table.add({"pool", job.pool});
+  add("host", job.host, plain);
   table.add({"user", job.user});
   add("key", job.key, plain);
   add("batch", job.batch, plain);
@@ -71,12 +73,17 @@ Result<> list_as_json(Connection& connection, const api::List::In& request) {
   return print(out + "]\n");
 }
 
-Result<> list_as_table(Connection& connection, const api::List::In& request) {
+Result<> list_as_table(Connection& connection, const api::List::In& request, bool has_hosts) {
   Table table;
-  table.add({"ID", "POOL", "USER", "STATE", "WAITED", "RAN", "COMMAND"});
+  const auto add = [&](std::string host, std::vector<std::string> cells) {
+    if (has_hosts) cells.insert(cells.end() - 1, std::move(host));
+    table.add(std::move(cells));
+  };
+  add("HOST", {"ID", "POOL", "USER", "STATE", "WAITED", "RAN", "COMMAND"});
   TRY(for_each_job(connection, request, [&](const api::Job& job) {
-    table.add({text("{}", job.id), job.pool, job.user, state_of(job), format_duration(job.wait_seconds),
-               job.run_seconds ? format_duration(*job.run_seconds) : "-", shorten(job.command.value_or("-"), 100)});
+    add(job.host.value_or("-"),
+        {text("{}", job.id), job.pool, job.user, state_of(job), format_duration(job.wait_seconds),
+         job.run_seconds ? format_duration(*job.run_seconds) : "-", shorten(job.command.value_or("-"), 100)});
     return table.rows() < kRowsAtOnce ? Result<>() : print(table.take());
   }));
   return print(table.take());
@@ -104,7 +111,8 @@ Result<int> list(const Invocation& invocation) {
                         .key = options.last("key")};
   if (const auto batch = options.last("batch")) request.batch = TRY(parse_job_id(*batch));
   Connection connection = TRY(invocation.connect());
-  TRY(invocation.wants_json() ? list_as_json(connection, request) : list_as_table(connection, request));
+  TRY(invocation.wants_json() ? list_as_json(connection, request)
+                              : list_as_table(connection, request, invocation.nats.has_value()));
   return 0;
 }
 

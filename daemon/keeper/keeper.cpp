@@ -18,8 +18,14 @@ namespace {
 
 constexpr Duration kDaemonPatience = 30s;
 constexpr Duration kSettlePeriod = 2ms;
-constexpr Capabilities kCapabilities{
-    .answers = true, .enclosures = true, .renew_while_busy = true, .in_place = true, .append_output = true};
+constexpr Capabilities kCapabilities{.answers = true,
+                                     .enclosures = true,
+                                     .renew_while_busy = true,
+                                     .in_place = true,
+                                     .append_output = true,
+                                     .watchdogs = true};
+
+Ending watchdog_ran_out() { return Ending::lost("its watchdog ran out"); }
 
 }  // namespace
 
@@ -29,6 +35,10 @@ Keeper::Keeper(Parts parts)
       lock_(std::move(parts.lock)),
       handover_file_(state_dir_),
       jobs_(loop_, std::move(parts.spawner), [this](Jobs::End end) { on_ended(std::move(end)); }),
+      watchdogs_(loop_,
+                 [this](JobId id) {
+                   jobs_.command(Stop{id, watchdog_ran_out(), true});
+                 }),
       cgroups_(
           loop_, std::move(parts.tree), [this](const Withdrawn& withdrawn) { send(withdrawn); },
           [this](isolation::Tree::Applied applied) { on_caught_up(std::move(applied)); }),
@@ -173,7 +183,12 @@ void Keeper::obey(Launch& order, const os::SharedFds& fds) {
   if (stage_ == Stage::stopping) return;  // The daemon learns from the next keeper that it never happened.
   results_.drop(order.id);
   longest_grace_ = std::max(longest_grace_, order.kill_grace);
-  jobs_.launch(std::move(order), fds, heard_);
+  if (order.watchdog.empty() || watchdogs_.watch(order.context.identity.uid, order.watchdog, order.id)) {
+    jobs_.launch(std::move(order), fds, heard_);
+  } else {
+    Ended ended{.id = order.id, .ending = watchdog_ran_out(), .started = wall_now(), .note = std::move(order.note)};
+    on_ended({{std::move(ended)}, heard_});
+  }
   reserve_handover();
 }
 
@@ -245,7 +260,8 @@ std::pair<saved::Keeper, std::vector<OutputReader::Pause>> Keeper::save() {
                       .lineage = {lineage_.id, lineage_.since},
                       .avoided_cpus = {avoided_cpus_.numbers()},
                       .longest_grace = longest_grace_,
-                      .cgroups = cgroups_.save()};
+                      .cgroups = cgroups_.save(),
+                      .watchdogs = watchdogs_.save()};
   for (const auto& [id, result] : results_.all()) state.results.push_back(result.save());
   std::vector<OutputReader::Pause> pauses = jobs_.save(state);
   return {std::move(state), std::move(pauses)};
@@ -258,6 +274,7 @@ void Keeper::resume(const saved::Keeper& state) {
   for (const saved::HeldResult& result : state.results) results_.hold(HeldResult::restore(result));
   jobs_.set_pool_cgroups(cgroups_.restore(state.cgroups));
   jobs_.restore(state);
+  if (state.watchdogs) watchdogs_.restore(*state.watchdogs);
 }
 
 }  // namespace bulkhead::keeper

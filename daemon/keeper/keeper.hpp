@@ -5,6 +5,7 @@
 #include "keeper/handover.hpp"
 #include "keeper/jobs.hpp"
 #include "keeper/successor.hpp"
+#include "keeper/watchdogs.hpp"
 #include "os/process.hpp"
 
 namespace bulkhead::keeper {
@@ -61,6 +62,7 @@ class Keeper {
   void obey(Measure& order, const os::SharedFds& fds);
   void obey(Shutdown& /*order*/, const os::SharedFds& /*fds*/) { stop(); }
   void obey(Renew& order, const os::SharedFds& fds);
+  void obey(SetWatchdog& order, const os::SharedFds& /*fds*/) { watchdogs_.set(order); }
 
   // Wraps the answer to the present request, so that it never reaches a daemon that did not ask.
   std::function<void(Report)> answer_later();
@@ -80,6 +82,7 @@ class Keeper {
   Results results_;
   HandoverFile handover_file_;
   Jobs jobs_;
+  Watchdogs watchdogs_;
   CgroupManager cgroups_;
   os::Pinning pinning_;
   Successor successor_;

@@ -134,30 +134,34 @@ void add_longest_turn(Page& page, const char* loop, Duration turn) {
              with({}, "loop", loop), in_seconds(turn));
 }
 
+void add_snapshot(Page& page, const Snapshot& snapshot) {
+  page.gauge("build_info", "Always 1.", with({}, "version", version()), 1);
+  page.gauge("keeper_up", "1 while jobs can be started.", {}, flag(snapshot.keeper_up));
+  page.gauge("store_up", "1 while detached jobs can be stored.", {}, flag(snapshot.store_up));
+  add_longest_turn(page, "daemon", snapshot.daemon_turn);
+  if (snapshot.keeper_turn) add_longest_turn(page, "keeper", *snapshot.keeper_turn);
+  for (const PoolSnapshot& pool : snapshot.pools) {
+    const Labels labels = with({}, "pool", pool.name);
+    add_load(page, pool, labels);
+    add_counters(page, pool.counters, labels);
+    add_sample(page, pool.sample, labels);
+  }
+}
+
+using PageFiller = std::function<void(Page&)>;
+
 class Collector : public prometheus::Collectable {
  public:
-  explicit Collector(Source source) : source_(std::move(source)) {}
+  explicit Collector(PageFiller fill) : fill_(std::move(fill)) {}
 
   [[nodiscard]] std::vector<MetricFamily> Collect() const override {
-    const std::optional<Snapshot> snapshot = source_();
-    if (!snapshot) return {};
     Page page;
-    page.gauge("build_info", "Always 1.", with({}, "version", version()), 1);
-    page.gauge("keeper_up", "1 while jobs can be started.", {}, flag(snapshot->keeper_up));
-    page.gauge("store_up", "1 while detached jobs can be stored.", {}, flag(snapshot->store_up));
-    add_longest_turn(page, "daemon", snapshot->daemon_turn);
-    if (snapshot->keeper_turn) add_longest_turn(page, "keeper", *snapshot->keeper_turn);
-    for (const PoolSnapshot& pool : snapshot->pools) {
-      const Labels labels = with({}, "pool", pool.name);
-      add_load(page, pool, labels);
-      add_counters(page, pool.counters, labels);
-      add_sample(page, pool.sample, labels);
-    }
+    fill_(page);
     return page.take();
   }
 
  private:
-  Source source_;
+  PageFiller fill_;
 };
 
 // The accepting thread wakes every 2 s, only to see whether the server is being destroyed. Ours never is, so the kernel
@@ -175,21 +179,37 @@ struct Server {
   prometheus::Exposer exposer;
 };
 
-}  // namespace
-
-Result<> serve(const std::string& address, Source source) {
+Result<> serve_page(const std::string& address, PageFiller fill) {
   // Each idle connection takes a thread until its timeout.
   const std::vector<std::string> options{"listening_ports", address, "num_threads", "8", "request_timeout_ms", "2000"};
   CivetCallbacks callbacks;
   callbacks.init_thread = let_acceptor_sleep;
   try {
     static auto* const server =
-        new Server{std::make_shared<Collector>(std::move(source)), prometheus::Exposer(options, &callbacks)};
+        new Server{std::make_shared<Collector>(std::move(fill)), prometheus::Exposer(options, &callbacks)};
     server->exposer.RegisterCollectable(server->collector);
   } catch (const std::exception&) {
     return fail("cannot serve metrics on {}: the address is taken, or is not this host's", address);
   }
   return {};
+}
+
+}  // namespace
+
+Result<> serve(const std::string& address, Source source) {
+  return serve_page(address, [source = std::move(source)](Page& page) {
+    if (const std::optional<Snapshot> snapshot = source()) add_snapshot(page, *snapshot);
+  });
+}
+
+Result<> serve_gauges(const std::string& address, std::function<std::vector<Gauge>()> source) {
+  return serve_page(address, [source = std::move(source)](Page& page) {
+    for (const Gauge& gauge : source()) {
+      Labels labels;
+      for (const auto& [name, value] : gauge.labels) labels.push_back({name, value});
+      page.gauge(gauge.name, gauge.help, std::move(labels), gauge.value);
+    }
+  });
 }
 
 }  // namespace bulkhead::metrics

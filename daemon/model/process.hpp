@@ -16,6 +16,11 @@ using Gid = std::uint32_t;
 // The most that the kernel takes for arguments and environment, whatever the stack limit.
 constexpr std::size_t kLongestCommandLine = std::size_t{6} << 20U;
 
+inline Words minimal_environment(const std::string& user, const std::string& home) {
+  return {"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LANG=C.UTF-8", "HOME=" + home,
+          "USER=" + user, "LOGNAME=" + user};
+}
+
 struct Identity {
   Uid uid = 0;
   Gid gid = 0;

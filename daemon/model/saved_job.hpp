@@ -24,6 +24,7 @@ struct Program {
   std::string output_file;
   std::string input;
   bool append_output = false;
+  std::string watchdog = {};
 };
 
 // What the keeper holds beside each launch, so that the next daemon can take the job over even without the store.

@@ -86,7 +86,8 @@ struct Submit {
     Bytes output;
     bool append = false;
     Bytes stdin;
-    BULKHEAD_JOB_REQUEST_FIELDS(key, after, after_any, after_failure, output, append, stdin)
+    std::optional<std::string> watchdog;
+    BULKHEAD_JOB_REQUEST_FIELDS(key, after, after_any, after_failure, output, append, stdin, watchdog)
   };
 
   struct Out {
@@ -358,6 +359,22 @@ struct SetPriority {
   using Out = JobReply;
 };
 
+struct SetWatchdog {
+  static constexpr const char* kName = "SetWatchdog";
+  static constexpr const char* kAbout =
+      "Sets or moves a deadline of the caller's, in seconds of CLOCK_MONOTONIC. When it passes, the jobs that were\n"
+      "submitted with this name as their watchdog are killed and lost, even while no daemon runs. None starts after "
+      "it.";
+
+  struct In {
+    std::string name;
+    Duration until{};
+    BULKHEAD_FIELDS(name, until)
+  };
+
+  using Out = Nothing;
+};
+
 struct Latest {
   static constexpr const char* kName = "Latest";
   static constexpr const char* kAbout = "The id of the detached job that the caller has submitted last.";
@@ -399,6 +416,14 @@ struct List {
     BULKHEAD_FIELDS(jobs, next)
   };
 };
+
+// By the view, so that no filter tells what the reader may not see.
+inline bool passes_filters(const Job& job, const List::In& request) {
+  const auto fits = [](const auto& filter, const auto& value) { return !filter || filter == value; };
+  const bool is_the_users = fits(request.user, job.user) || request.user == std::to_string(job.uid);
+  return fits(request.state, job.state) && fits(request.outcome, job.outcome) && is_the_users &&
+         (job.stopped || !request.stopped) && fits(request.key, job.key) && fits(request.batch, job.batch);
+}
 
 struct Why {
   static constexpr const char* kName = "Why";
@@ -566,7 +591,7 @@ using Types = std::tuple<Job, ItemResult, CallResult, Shortfall, Worker, Pool, H
 using Methods =
     std::tuple<Run, Submit, Rerun, Batch, Feed, Attach, Signal, Join, Call, CallMany, Acquire, Release, Wait, WaitAll,
                Logs, Cancel, CancelAll, SetPriority, Show, Latest, List, Why, Status, Holders, Alerts, AlertHistory,
-               Events, Pause, Drain, Degrade, Resume, Restart, Resize, Reload>;
+               Events, Pause, Drain, Degrade, Resume, Restart, Resize, Reload, SetWatchdog>;
 
 // The text that org.varlink.service.GetInterfaceDescription returns for `interface`.
 std::optional<std::string> describe_interface(std::string_view interface);

@@ -229,6 +229,7 @@ struct Mover {
     move(model.client, wire.client);
     move(model.append_output, wire.append_output);
     move(model.setuid, wire.setuid);
+    move(model.watchdog, wire.watchdog);
   }
 
   static void move(Signal& model, schema::Signal& wire) {
@@ -247,6 +248,12 @@ struct Mover {
   static void move(Identify& model, schema::Identify& wire) { move(model.pid, wire.pid); }
 
   static void move(Measure& model, schema::Measure& wire) { move(model.all, wire.all); }
+
+  static void move(SetWatchdog& model, schema::SetWatchdog& wire) {
+    move(model.user, wire.user);
+    move(model.name, wire.name);
+    move(model.until, wire.until);
+  }
 
   static void move(Leftovers& model, schema::Leftovers& wire) {
     move(model.count, wire.count);
@@ -292,6 +299,7 @@ struct Mover {
     move(model.renew_while_busy, wire.renew_while_busy);
     move(model.in_place, wire.in_place);
     move(model.append_output, wire.append_output);
+    move(model.watchdogs, wire.watchdogs);
   }
 
   static void move(Welcome& model, schema::Welcome& wire) {

@@ -58,6 +58,7 @@ struct Launch {
   std::optional<int> client;             // With `in_place`, the pid of the process's parent.
   bool append_output = false;            // The user's file is neither emptied nor renamed.
   bool setuid = false;                   // It gains from setuid programs.
+  std::string watchdog = {};             // One of its user's, by name.
 };
 
 struct Signal {
@@ -90,7 +91,15 @@ struct Shutdown {};
 // Become the program that is now installed, or else stay. Either way the link drops, and a new welcome follows.
 struct Renew {};
 
-using KeeperRequest = std::variant<Configure, Launch, Signal, Stop, Acknowledge, Identify, Measure, Shutdown, Renew>;
+// At `until`, the jobs under this watchdog are killed and end as `lost`.
+struct SetWatchdog {
+  Uid user = 0;
+  std::string name;
+  Instant until;
+};
+
+using KeeperRequest =
+    std::variant<Configure, Launch, Signal, Stop, Acknowledge, Identify, Measure, Shutdown, Renew, SetWatchdog>;
 
 // A process tree is gone. The keeper holds this until it is acknowledged, unless the launch was tethered.
 struct Ended {
@@ -127,6 +136,7 @@ struct Capabilities {
   bool renew_while_busy = false;
   bool in_place = false;
   bool append_output = false;
+  bool watchdogs = false;
 };
 
 // The first message to each daemon. By then the keeper has read all that the last one sent. A launch that waits for its

@@ -149,9 +149,10 @@ struct Launch {
   std::optional<int> client;
   std::optional<bool> append_output;
   std::optional<bool> setuid;
+  std::optional<std::string> watchdog;
   BULKHEAD_FIELDS(id, compartment, argv, surroundings, timeout, kill_grace, linger, stdio, cwd_passed, input,
                   output_path, output_limit, keep_earlier_output, measure_memory, tethered, note, enclosures, client,
-                  append_output, setuid)
+                  append_output, setuid, watchdog)
 };
 
 struct Signal {
@@ -197,8 +198,17 @@ struct Renew {
   BULKHEAD_FIELDS()
 };
 
+struct SetWatchdog {
+  static constexpr std::string_view kName = "set_watchdog";
+  std::uint32_t user = 0;
+  std::string name;
+  Instant until;
+  BULKHEAD_FIELDS(user, name, until)
+};
+
 // In the order of keeper::KeeperRequest.
-using Request = std::variant<Configure, Launch, Signal, Stop, Acknowledge, Identify, Measure, Shutdown, Renew>;
+using Request =
+    std::variant<Configure, Launch, Signal, Stop, Acknowledge, Identify, Measure, Shutdown, Renew, SetWatchdog>;
 
 struct Leftovers {
   unsigned count = 0;
@@ -250,7 +260,8 @@ struct Capabilities {
   bool renew_while_busy = false;
   std::optional<bool> in_place;
   std::optional<bool> append_output;
-  BULKHEAD_FIELDS(answers, enclosures, renew_while_busy, in_place, append_output)
+  std::optional<bool> watchdogs;
+  BULKHEAD_FIELDS(answers, enclosures, renew_while_busy, in_place, append_output, watchdogs)
 };
 
 struct Welcome {

@@ -168,6 +168,19 @@ struct Supervisor {
   BULKHEAD_FIELDS(reports_read_end, reports_write_end, last_cgroup_number, reaped_cpu_time)
 };
 
+struct Watchdog {
+  std::uint32_t user = 0;
+  std::string name;
+  Instant until;
+  std::vector<schema::Number> jobs;
+  BULKHEAD_FIELDS(user, name, until, jobs)
+};
+
+struct Watchdogs {
+  std::vector<Watchdog> all;
+  BULKHEAD_FIELDS(all)
+};
+
 struct Keeper {
   Descriptor lock;
   Descriptor listener;
@@ -178,7 +191,8 @@ struct Keeper {
   Supervisor supervisor;
   std::vector<Job> jobs;
   std::vector<HeldResult> results;
-  BULKHEAD_FIELDS(lock, listener, lineage, avoided_cpus, longest_grace, cgroups, supervisor, jobs, results)
+  std::optional<Watchdogs> watchdogs;
+  BULKHEAD_FIELDS(lock, listener, lineage, avoided_cpus, longest_grace, cgroups, supervisor, jobs, results, watchdogs)
 };
 
 }  // namespace bulkhead::keeper::saved

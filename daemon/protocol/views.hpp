@@ -14,7 +14,8 @@ struct Job {
       "exit_code is what `bulkhead run` would exit with, and reason says why if bulkhead decided it. A degraded job\n"
       "keeps its own outcome and has the fallback's exit_code. leftovers counts the processes that bulkhead ended "
       "after\n"
-      "the first had exited, and note names them. Other users' jobs have no command, key, reason or note.";
+      "the first had exited, and note names them. Other users' jobs have no command, key, reason or note.\n"
+      "Only the jobs of a cluster have a host.";
 
   JobId id = 0;
   std::string pool;
@@ -48,11 +49,13 @@ struct Job {
   std::optional<std::uint64_t> peak_memory_bytes;
   std::optional<std::uint64_t> output_bytes;
   std::optional<std::uint64_t> output_dropped_bytes;
+  std::optional<std::string> host;
+  bool host_is_silent = false;
 
   BULKHEAD_FIELDS(id, pool, state, kind, user, uid, command, key, batch, parent, priority, after, after_any,
                   after_failure, attempts, outcome, exit_code, signal, reason, note, leftovers, degraded, stopped,
                   submitted_at, started_at, finished_at, wait_seconds, run_seconds, cpu_seconds, peak_memory_bytes,
-                  output_bytes, output_dropped_bytes)
+                  output_bytes, output_dropped_bytes, host, host_is_silent)
 };
 
 struct Shortfall {

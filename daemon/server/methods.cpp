@@ -36,6 +36,7 @@ void Daemon::add_methods() {
   router_.add<api::Cancel>(bind_front(cancel, services));
   router_.add<api::CancelAll>(bind_front(cancel_all, services));
   router_.add<api::SetPriority>(bind_front(set_priority, services));
+  router_.add<api::SetWatchdog>(bind_front(set_watchdog, ref(keeper_)));
   router_.add<api::Logs>(bind_front(logs, services, ref(log_files_)));
 
   router_.add<api::Show>(bind_front(show, services));

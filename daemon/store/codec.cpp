@@ -204,6 +204,7 @@ void match(v1::Launch& stored, auto& model, auto copy) {
   copy(stored.output_file, model.output_file);
   copy(stored.input, model.input);
   copy(stored.append_output, model.append_output);
+  copy(stored.watchdog, model.watchdog);
 }
 
 void match(v1::AlertSpan& stored, auto& model, auto copy) {

@@ -174,7 +174,8 @@ struct Launch {
   std::string output_file;
   std::string input;
   std::optional<bool> append_output;
-  BULKHEAD_FIELDS(argv, surroundings, output_file, input, append_output)
+  std::optional<std::string> watchdog;
+  BULKHEAD_FIELDS(argv, surroundings, output_file, input, append_output, watchdog)
 };
 
 // Alerts.

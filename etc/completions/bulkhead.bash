@@ -6,6 +6,13 @@ _bulkhead() {
   for ((index = 1; index < COMP_CWORD; index++)); do
     case ${COMP_WORDS[index]} in
       --socket) client+=(--socket "${COMP_WORDS[++index]}") ;;
+      --nats | --creds)
+        client+=("${COMP_WORDS[index]}" "${COMP_WORDS[++index]}")
+        # Bash splits a URL at its colons.
+        while [[ ${COMP_WORDS[index + 1]-} == : ]]; do
+          client[-1]+=:${COMP_WORDS[index + 2]-}
+          ((index += 2))
+        done ;;
       --) _command_offset $((index + 1)); return ;;
       -*) ;;
       *) command=${command:-${COMP_WORDS[index]}} ;;
@@ -13,8 +20,8 @@ _bulkhead() {
   done
 
   case $command:$previous:$current in
-    *:--socket:* | *:--output:* | *:--joblog:*) compopt -o default; return ;;
-    :*:-*) words='--socket --help --version' ;;
+    *:--socket:* | *:--creds:* | *:--output:* | *:--joblog:*) compopt -o default; return ;;
+    :*:-*) words='--socket --nats --creds --help --version' ;;
     :*) words=$(bulkhead --help | awk '/^  [a-z]/ { print $1 }') ;;
     *:*:-*) words=$(bulkhead "$command" --help 2>/dev/null | grep '^  ' | grep -oE -- '--[a-z-]+') ;;
     *:-p:* | *:--pool:* | pause:* | resume:* | drain:* | degrade:* | restart:* | resize:resize:*)

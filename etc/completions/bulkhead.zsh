@@ -7,7 +7,7 @@ local command
 
 for ((index = 2; index < CURRENT; index++)); do
   case $words[index] in
-    --socket) client+=(--socket ${(Q)words[++index]}) ;;
+    --socket | --nats | --creds) client+=($words[index] ${(Q)words[++index]}) ;;
     --) shift $index words; ((CURRENT -= index)); _normal; return ;;
     -*) ;;
     *) command=${command:-$words[index]} ;;
@@ -15,8 +15,8 @@ for ((index = 2; index < CURRENT; index++)); do
 done
 
 case $command:$words[CURRENT-1]:$PREFIX in
-  *:--socket:* | *:--output:* | *:--joblog:*) _files; return ;;
-  :*:-*) found=(--socket --help --version) ;;
+  *:--socket:* | *:--creds:* | *:--output:* | *:--joblog:*) _files; return ;;
+  :*:-*) found=(--socket --nats --creds --help --version) ;;
   :*) found=(${(f)"$(bulkhead --help | sed -nE 's/^  ([a-z]+) +/\1:/p')"}) ;;
   *:*:-*) found=(${(f)"$(bulkhead $command --help 2>/dev/null | sed -nE 's/^ +(-., )?(--[a-z-]+)( [A-Z]+)? +/\2:/p')"}) ;;
   *:-p:* | *:--pool:* | pause:* | resume:* | drain:* | degrade:* | restart:* | resize:resize:*)

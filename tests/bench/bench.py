@@ -17,6 +17,7 @@ from statistics import median
 from typing import Any
 
 import fairness
+import hosts
 import peers
 import services
 import warm
@@ -264,6 +265,7 @@ def main() -> None:
         one.__name__: one for one in (services.overload, services.leases, services.service, services.threads)
     }
     benchmarks |= {one.__name__: one for one in (warm.deploys, warm.thumbnails, warm.small_calls)}
+    benchmarks["hosts"] = hosts.hosts
     benchmarks["fairness"] = fairness.measure_all
     names = sys.argv[1:] or list(benchmarks)
     benchmarks |= {f"fairness/{one.__name__}": partial(fairness.measure, one) for one in fairness.LOADS}

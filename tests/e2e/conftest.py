@@ -6,6 +6,7 @@ from pathlib import Path
 
 import harness
 import pytest
+from cluster import Cluster
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -82,3 +83,22 @@ def gates(folder):
 @pytest.fixture
 def gate(gates):
     return next(gates)
+
+
+@pytest.fixture
+def clusters(folder, prepare):
+    made = []
+
+    def make(**options):
+        made.append(Cluster(folder, prepare, **options))
+        return made[-1]
+
+    yield make
+    for one in made:
+        one.close()
+
+
+@pytest.fixture
+def cluster(clusters):
+    """One NATS server, and no host yet."""
+    return clusters()

@@ -76,6 +76,10 @@ def test_the_man_pages_have_every_command_option_and_key(prepare):
         "--version",
     ]
 
+    options = subprocess.check_output([harness.BIN / "bulkhead-bridge", "--help"], text=True)
+    missing = set(re.findall(r"--[a-z-]+", options)) - set(re.findall(r"--[a-z-]+", manual("bulkhead-bridge.8")))
+    assert missing == {"--help", "--version"}
+
     for text in ("zzz: 1", "pools: {main: {zzz: 1}}"):
         daemon.config.write_text(text)
         error = subprocess.run([*daemon.command, "--check"], text=True, capture_output=True).stderr

@@ -126,6 +126,16 @@ def test_the_old_keepers_jobs_end_with_true_outcomes_and_whole_logs(released, ga
     expect_a_new_keeper(daemon)
 
 
+def test_the_old_keeper_is_given_no_job_with_a_watchdog(released, gate, folder):
+    released.submit("-p", "main", "--", "sh", "-c", f"echo $$ >busy; {gate.shell}")
+    read_pid(folder / "busy")
+    upgrade(released)
+    with pytest.raises(harness.VarlinkError, match="cannot hold a watchdog"):
+        released.call("SetWatchdog", name="dog", until=1)
+    shown = released.finish(released.call("Submit", pool="main", argv=["true"], watchdog="dog")["id"])
+    assert shown["outcome"] == "not_started" and "cannot hold a watchdog" in shown["reason"]
+
+
 def test_old_clients_that_wait_get_their_results(released, gate, folder):
     daemon = released
     daemon.ok("pause", "paused")

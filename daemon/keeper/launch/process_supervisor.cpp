@@ -156,7 +156,9 @@ void ProcessSupervisor::send(const Tree& tree, std::vector<int> signals, bool to
 
 void ProcessSupervisor::stop(Handle handle, const Ending& ending, bool at_once) {
   Tree& tree = trees_.at(handle);
-  if (tree.stage == Stage::running && !leader_has_exited(tree)) tree.verdict = ending;
+  // A watchdog leaves no time to see whether others still work.
+  if (tree.stage == Stage::running && (ending.outcome == Outcome::lost || !leader_has_exited(tree)))
+    tree.verdict = ending;
   if (at_once) return kill(tree);
   if (tree.verdict) return terminate(tree);
   // Its own status is the true one, unless others still work. The next look at them tells.

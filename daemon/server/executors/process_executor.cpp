@@ -99,6 +99,7 @@ void ProcessExecutor::launch(const lifecycle::Launch& effect, const PoolSpec& po
       .client = command.client,
       .append_output = command.program->append_output,
       .setuid = pool.setuid && command.program->context.may_gain_privileges,
+      .watchdog = command.program->watchdog,
   };
   if (job.progress->in_fallback) become_fallback(launch, pool, *job.progress->previous);
   if (command.folder) command.fds.push_back(std::move(command.folder));
@@ -126,6 +127,9 @@ void ProcessExecutor::send_prepared(JobId job, Result<keeper::Launch> launch, Pr
   }
   if (launch && launch->append_output && !keeper_.welcome().capabilities.append_output) {
     launch = fail("the keeper is of an earlier release until it is next idle, and would empty the output file");
+  }
+  if (launch && !launch->watchdog.empty() && !keeper_.welcome().capabilities.watchdogs) {
+    launch = fail("{}", kKeeperWithoutWatchdogs);
   }
   if (!launch)
     return inbox_.tell(lifecycle::Declined{job, Ending::decided(Outcome::not_started, launch.error().message)});

@@ -13,14 +13,6 @@ struct Page {
   std::optional<JobId> next;
 };
 
-// By the view, so that no filter tells what the reader may not see.
-bool passes_filters(const api::Job& job, const api::List::In& request) {
-  const auto fits = [](const auto& filter, const auto& value) { return !filter || filter == value; };
-  const bool is_the_users = fits(request.user, job.user) || request.user == std::to_string(job.uid);
-  return fits(request.state, job.state) && fits(request.outcome, job.outcome) && is_the_users &&
-         (job.stopped || !request.stopped) && fits(request.key, job.key) && fits(request.batch, job.batch);
-}
-
 Page search_table(const JobServices& services, const api::List::In& request, const wording::Reader& reader) {
   const lifecycle::JobTable& table = services.jobs;
   Page page;

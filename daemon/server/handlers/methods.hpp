@@ -2,6 +2,7 @@
 #pragma once
 
 #include "alerts/board.hpp"
+#include "server/executors/process_executor.hpp"
 #include "server/handlers/requester.hpp"
 
 namespace bulkhead::server {
@@ -37,6 +38,7 @@ void wait_for_all(const JobServices& services, const RpcCallPtr& call, api::Wait
 void cancel(const JobServices& services, const RpcCallPtr& call, const api::Cancel::In& request);
 void cancel_all(const JobServices& services, const RpcCallPtr& call, const api::CancelAll::In& request);
 void set_priority(const JobServices& services, const RpcCallPtr& call, const api::SetPriority::In& request);
+void set_watchdog(KeeperLink& keeper, const RpcCallPtr& call, api::SetWatchdog::In request);
 
 // Reads the files that the keeper writes.
 struct LogFiles {

@@ -124,6 +124,7 @@ Checked<Submission> prepare_submit(api::Submit::In request) {
   };
   const std::string& output = request.output.data;
   if (auto fault = check_name("key", request.key)) return tl::unexpected(std::move(*fault));
+  if (auto fault = check_name("watchdog", request.watchdog)) return tl::unexpected(std::move(*fault));
   if (request.stdin.data.size() > api::kLongestCapture)
     return bad("stdin", "may be at most " + format_size(api::kLongestCapture));
   if (output.size() >= PATH_MAX || output.find('\0') != std::string::npos) return bad("output", "must be a path");
@@ -153,6 +154,7 @@ void submit(const JobServices& services, const AsyncStore& store, const RpcCallP
   spec->record.logged = request.output.data.empty();
   spec->program->output_file = std::move(request.output.data);
   spec->program->append_output = request.append;
+  spec->program->watchdog = request.watchdog.value_or("");
   spec->program->input = std::move(request.stdin.data);
   start<Submit>(services, call, std::move(*spec));
 }

@@ -20,10 +20,7 @@ User find_user(Uid uid) {
   return {.name = printable((*found)->name), .home = (*found)->home, .has_account = true};
 }
 
-Words minimal_environment(const User& user) {
-  return {"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LANG=C.UTF-8", "HOME=" + user.home,
-          "USER=" + user.name, "LOGNAME=" + user.name};
-}
+Words minimal_environment(const User& user) { return bulkhead::minimal_environment(user.name, user.home); }
 
 void Users::look_up(Uid uid, std::function<void(const User&)> done) {
   const auto known = known_.find(uid);

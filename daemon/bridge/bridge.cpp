@@ -1,0 +1,165 @@
+#include "bridge/bridge.hpp"
+
+#include <atomic>
+#include <csignal>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "base/version.hpp"
+#include "bridge/deliveries.hpp"
+#include "bridge/held_job.hpp"
+#include "bridge/metrics.hpp"
+#include "systemd/log.hpp"
+
+namespace bulkhead::bridge {
+namespace {
+
+constexpr Duration kPullPatience = 1s;  // A pull that a server has lost costs this much.
+
+Result<> check_daemon(const Settings& settings) {
+  LocalDaemon daemon(settings.socket);
+  const auto status = persistently([&] { return daemon.call<api::Status>({}); });
+  if (!status) return fail("as user {}, {}", settings.user.name, status.error().message);
+  for (const std::string& pool : settings.pools) {
+    if (std::ranges::count(status->pools, pool, &api::Pool::name) > 0) continue;
+    return fail("--pool: the daemon has no pool {}; see `bulkhead status`", in_quotes(pool));
+  }
+  return {};
+}
+
+Result<cluster::Cluster> join_cluster(const Settings& settings) {
+  const cluster::Cluster cluster(TRY(persistently([&] { return cluster::Nats::connect(settings.access); })));
+  if (!settings.is_insecure && cluster::Nats::connect({settings.access.urls})) {
+    return fail("NATS lets clients in without credentials, so anybody could run code here; set its `authorization`");
+  }
+  TRY(persistently([&] { return cluster.make_streams(); }));
+  const auto namesake = TRY(persistently([&] { return cluster.find_host(settings.host); }));
+  if (namesake && namesake->daemon != settings.daemon &&
+      !cluster::is_silent(namesake->heard_at, namesake->timeout, wall_now())) {
+    return fail("another host is called {} and was heard at {}; choose another --name", settings.host,
+                format_time(namesake->heard_at));
+  }
+  const Duration ack_wait = 2 * cluster::renewal_period(settings.host_timeout);
+  for (const std::string& pool : settings.pools) {
+    TRY(persistently([&] { return cluster.queue(pool).make(settings.queue_bound, ack_wait); }));
+  }
+  return cluster;
+}
+
+// A bridge keeps nothing on disk. The jobs of the last one are with the daemon, or have finished there meanwhile.
+Result<> recover(Host& host) {
+  for (const api::Job& job : TRY(LocalDaemon(host.settings.socket).own_jobs())) {
+    if (const auto id = id_in_key(job.key.value_or(""))) look_into(host, *id, job.key);
+  }
+  for (const std::string& pool : host.settings.pools) {
+    for (const JobId id : TRY(host.cluster.queue(pool).delivered())) {
+      const std::optional<cluster::Version> version = TRY(host.cluster.job(id).read());
+      if (version && host.holds(version->state)) look_into(host, id);
+    }
+  }
+  return {};
+}
+
+// Asks for one job at a time, and only while the pool could start it. So free hosts take turns.
+void take_jobs(Host& host, const std::string& pool, cluster::Subscription inbox) {
+  LocalDaemon daemon(host.settings.socket);
+  const cluster::Queue queue = host.cluster.queue(pool);
+  const auto has_room = [&](const Host::Tally& tally) {
+    return host.room_in(pool, daemon.call<api::Status>({}), tally).free_slots > 0;
+  };
+  while (true) {
+    if (const Host::Tally tally = host.tally(); !has_room(tally)) {
+      host.await_change(tally);
+      continue;
+    }
+    queue.stream().pull(inbox, kPullPatience);
+    const std::optional<cluster::Message> message = inbox.next(2 * kPullPatience);
+    if (!message || message->status == "408") continue;
+    if (!message->status.empty()) {
+      std::this_thread::sleep_for(kLookPeriod);
+    } else if (has_room(host.tally())) {  // Local work may have come meanwhile.
+      take_delivery(host, *message, host.reserve(pool));
+    } else {
+      host.cluster.nats().publish(message->reply_to, cluster::kDeliverAgain);
+    }
+  }
+}
+
+void heed_nudges(Host& host, cluster::Subscription nudges) {
+  while (true) {
+    const std::optional<cluster::Message> nudge = nudges.next(1h);
+    if (const auto id = nudge ? parse_integer<JobId>(nudge->body) : std::nullopt) look_into(host, *id);
+  }
+}
+
+// Tells the cluster of the host's free slots whenever they change, and now and then that it is there.
+class Reporter {
+ public:
+  explicit Reporter(Host& host) : host_(host), daemon_(host.settings.socket) {}
+
+  Result<> report() {
+    const Settings& settings = host_.settings;
+    cluster::HostReport now{settings.host,          settings.daemon,       settings.user.name,
+                            std::string(version()), settings.host_timeout, wall_now()};
+    const Host::Tally tally = host_.tally();
+    const Result<api::Status::Out> status = daemon_.call<api::Status>({});
+    if (!status) report_trouble(status.error());
+    for (const std::string& pool : settings.pools) {
+      now.pools.push_back(host_.room_in(pool, status, tally));
+      if (status && status->default_pool == pool) now.default_pool = pool;
+    }
+    if (now.pools == last_ && clock_now() < due_) return {};
+    due_ = clock_now() + cluster::renewal_period(settings.host_timeout) - kLookPeriod;
+    last_.clear();
+    TRY(host_.cluster.report(now));
+    last_ = now.pools;
+    return {};
+  }
+
+ private:
+  Host& host_;
+  LocalDaemon daemon_;
+  std::vector<cluster::HostPool> last_;
+  Instant due_;
+};
+
+// Returns at a signal, or with an error that only a new start can mend.
+Result<> report_until_stopped(Host& host, Reporter& reporter) {
+  static std::atomic<bool> is_stopped = false;
+  for (const int signal : {SIGTERM, SIGINT}) static_cast<void>(std::signal(signal, [](int) { is_stopped = true; }));
+  for (; !is_stopped; std::this_thread::sleep_for(kLookPeriod)) {
+    const Result<> reported = reporter.report();
+    if (reported) continue;
+    if (!cluster::may_pass(reported.error())) return Failure(reported.error());
+    report_trouble(reported.error());
+    const auto own = host.cluster.find_host(host.settings.host);
+    if (!own && own.error().number == ENOENT) return fail("the cluster's streams are gone; a new start makes them");
+  }
+  host.stop();
+  static_cast<void>(reporter.report());
+  return {};
+}
+
+}  // namespace
+
+Result<> serve(Settings settings) {
+  TRY(become_user(settings.user));
+  os::raise_fd_limit();
+  TRY(check_daemon(settings));
+
+  cluster::Cluster cluster = TRY(join_cluster(settings));
+  static Host& host = *new Host(std::move(settings), std::move(cluster));
+  TRY(serve_metrics(host.cluster, host.settings.metrics));
+  std::thread(heed_nudges, std::ref(host), TRY(host.cluster.await_nudges(host.settings.host))).detach();
+  TRY(persistently([&] { return recover(host); }));
+  for (const std::string& pool : host.settings.pools) {
+    std::thread(take_jobs, std::ref(host), pool, TRY(host.cluster.nats().open_inbox())).detach();
+  }
+  Reporter reporter(host);
+  TRY(persistently([&] { return reporter.report(); }));
+  sd::log(sd::Level::info, text("host {} is ready, and runs the jobs of {} as {}", host.settings.host,
+                                join(host.settings.pools, ", "), host.settings.user.name));
+  return report_until_stopped(host, reporter);
+}
+
+}  // namespace bulkhead::bridge

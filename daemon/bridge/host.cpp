@@ -1,0 +1,99 @@
+#include "bridge/host.hpp"
+
+#include "systemd/log.hpp"
+
+namespace bulkhead::bridge {
+namespace {
+
+std::optional<std::string> why_held(const api::Status::Out& status, const api::Pool& pool) {
+  if (status.store_error) return status.store_error;
+  if (status.keeper_is_silent) return "the keeper does not answer";
+  if (pool.state != PoolState::active) return text("the pool is {}", name_of(pool.state));
+  return pool.held;
+}
+
+}  // namespace
+
+void report_trouble(const Error& error) {
+  static constexpr Duration kQuietTime = 1min;
+  static std::mutex mutex;
+  static std::map<std::string, Instant> recent;
+  const std::lock_guard lock(mutex);
+  std::erase_if(recent, [](const auto& entry) { return clock_now() - entry.second > kQuietTime; });
+  if (recent.emplace(error.message, clock_now()).second) sd::log(sd::Level::warning, error.message);
+}
+
+bool Host::holds(const cluster::State& state) const {
+  return state.hold && state.hold->host == settings.host && state.hold->daemon == settings.daemon;
+}
+
+Host::Reservation Host::reserve(const std::string& pool) {
+  const auto release = [this, pool](void*) {
+    const std::lock_guard lock(mutex_);
+    if (--tally_.reserved[pool] == 0) tally_.reserved.erase(pool);
+    ++tally_.changes;
+    changed_.notify_all();
+  };
+  const std::lock_guard lock(mutex_);
+  ++tally_.reserved[pool];
+  return {this, release};
+}
+
+Host::Tally Host::tally() {
+  const std::lock_guard lock(mutex_);
+  return tally_;
+}
+
+// Jobs that the daemon has queued although a slot is free are waiting for something else.
+cluster::HostPool Host::room_in(const std::string& pool, const Result<api::Status::Out>& status, const Tally& before) {
+  if (!status) return {.name = pool, .held = "the daemon does not answer"};
+  const auto local = std::ranges::find(status->pools, pool, &api::Pool::name);
+  if (local == status->pools.end()) return {.name = pool, .held = "the daemon has no such pool"};
+  cluster::HostPool room{.name = pool, .slots = local->concurrency, .held = why_held(*status, *local)};
+
+  const std::lock_guard lock(mutex_);
+  if (const auto& [until, cause] = held_off_[pool]; clock_now() < until) room.held = cause;
+  if (is_stopping_) room.held = "the bridge has stopped";
+  const unsigned taken = local->running + (before.reserved.contains(pool) ? before.reserved.at(pool) : 0);
+  if (!room.held && taken < room.slots) room.free_slots = room.slots - taken;
+  return room;
+}
+
+void Host::await_change(const Tally& since) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, kLookPeriod, [&] { return tally_.changes != since.changes; });
+}
+
+void Host::hold_off(const std::string& pool, std::string cause) {
+  constexpr Duration kHoldOff = 2s;
+  report_trouble({text("pool '{}' hands a job back: {}", pool, cause)});
+  const std::lock_guard lock(mutex_);
+  held_off_[pool] = {clock_now() + kHoldOff, std::move(cause)};
+}
+
+void Host::stop() {
+  std::unique_lock lock(mutex_);
+  is_stopping_ = true;
+  changed_.wait_for(lock, 2s, [&] { return tally_.reserved.empty(); });
+}
+
+bool Host::enter(JobId id) {
+  const std::lock_guard lock(mutex_);
+  const auto [entry, is_new] = nudged_.try_emplace(id);
+  entry->second = !is_new;
+  return is_new;
+}
+
+bool Host::take_nudge(JobId id) {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(nudged_.at(id), false);
+}
+
+void Host::leave(JobId id) {
+  const std::lock_guard lock(mutex_);
+  nudged_.erase(id);
+  ++tally_.changes;
+  changed_.notify_all();
+}
+
+}  // namespace bulkhead::bridge

@@ -1,0 +1,193 @@
+#include "cluster/cluster.hpp"
+
+#include <map>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+
+namespace bulkhead::cluster {
+namespace {
+
+constexpr std::string_view kQueueStream = "BULKHEAD_QUEUE_";
+constexpr std::int64_t kMebibyte = 1 << 20;
+
+// Each replica decides by itself whether a stream is full, and they may disagree. So clients keep below the stream's
+// own limits, by enough for all that they send at once.
+constexpr std::int64_t kSpareMessages = 1000;
+constexpr std::int64_t kSpareBytes = 32 * kMebibyte;
+
+// A dot would end a part of a subject.
+std::string token_for(std::string name) {
+  std::ranges::replace(name, '.', '~');
+  return name;
+}
+
+std::string latest_subject(const std::string& user) { return text("bulkhead.history.latest.{:x}", checksum(user)); }
+std::string news_subject(JobId id) { return text("bulkhead.news.{}", id); }
+std::string nudge_subject(const std::string& host) { return "bulkhead.nudge." + token_for(host); }
+std::string log_subject(JobId id) { return text("bulkhead.logs.{}", id); }
+std::string host_subject(const std::string& name) { return "bulkhead.hosts." + token_for(name); }
+
+}  // namespace
+
+bool is_name(std::string_view word) {
+  constexpr std::size_t kLongest = 64;
+  const auto is_allowed = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '_' || letter == '-' || letter == '.';
+  };
+  return !word.empty() && word.size() <= kLongest && std::ranges::all_of(word, is_allowed);
+}
+
+Queue::Queue(const Nats& nats, const std::string& pool)
+    : stream_(nats, text("{}{}", kQueueStream, token_for(pool))),
+      prefix_(text("bulkhead.queue.{}.", token_for(pool))) {}
+
+std::int64_t Queue::bound_in(const StreamInfo& info) { return info.config.max_msgs - kSpareMessages; }
+
+Result<> Queue::make(std::optional<std::int64_t> bound, Duration ack_wait) const {
+  TRY(stream_.make({.subjects = {prefix_ + '*'},
+                    .retention = "workqueue",
+                    .discard = "new",
+                    .max_msgs = bound.value_or(kDefaultQueueBound) + kSpareMessages,
+                    .max_bytes = 128 * kMebibyte + kSpareBytes}));
+  if (bound) TRY(stream_.set_most_messages(*bound + kSpareMessages));
+  return stream_.make_consumer(ack_wait);
+}
+
+Result<std::optional<std::string>> Queue::check_room() const {
+  const StreamInfo info = TRY(stream_.info());
+  if (info.config.max_msgs > 0 && info.state.messages >= bound_in(info)) {
+    return count_of(info.state.messages, "unfinished job");
+  }
+  if (info.config.max_bytes > 0 && info.state.bytes >= info.config.max_bytes - kSpareBytes) {
+    return format_size(info.state.bytes) + " of commands and input";
+  }
+  return std::nullopt;
+}
+
+Result<> Queue::add(const Order& order) const {
+  TRY(stream_.append(text("{}{}", prefix_, order.id), encode(order)));
+  return {};
+}
+
+Result<std::optional<Queue::Entry>> Queue::find(JobId id) const {
+  const std::optional<Stored> stored = TRY(stream_.last(text("{}{}", prefix_, id)));
+  if (!stored) return std::nullopt;
+  return Entry{stored->sequence, TRY(decode<Order>(stored->body))};
+}
+
+Result<std::vector<JobId>> Queue::delivered() const {
+  std::vector<JobId> ids;
+  const auto add = [&](const Order& order) {
+    ids.push_back(order.id);
+    return Result<>();
+  };
+  TRY(for_each(add, TRY(stream_.consumer()).delivered.stream_seq));
+  return ids;
+}
+
+Result<> Queue::for_each(const std::function<Result<>(const Order&)>& use, Sequence until) const {
+  return stream_.walk(">", until, [&](const Stored& stored) {
+    const Result<Order> order = decode<Order>(stored.body);
+    return order ? use(*order) : Result<>();  // The bridge that gets it says so, and drops it.
+  });
+}
+
+Cluster::Cluster(Nats nats)
+    : nats_(std::move(nats)),
+      history_(nats_, "BULKHEAD_HISTORY"),
+      logs_(nats_, "BULKHEAD_LOGS"),
+      hosts_(nats_, "BULKHEAD_HOSTS") {}
+
+// The history has no limit of age, so that no outage makes it forget which jobs have started.
+Result<> Cluster::make_streams() const {
+  const std::int64_t week = std::chrono::nanoseconds(std::chrono::days(7)).count();
+  TRY(history_.make(
+      {.subjects = {"bulkhead.history.>"}, .max_bytes = 256 * kMebibyte, .max_msgs_per_subject = kKeptVersions}));
+  TRY(logs_.make({.subjects = {"bulkhead.logs.*"}, .max_bytes = 1024 * kMebibyte}));
+  return hosts_.make(
+      {.subjects = {"bulkhead.hosts.*"}, .max_bytes = 16 * kMebibyte, .max_age = week, .max_msgs_per_subject = 1});
+}
+
+Result<std::vector<std::string>> Cluster::pools() const {
+  std::vector<std::string> pools;
+  for (std::string& name : TRY(Stream::names(nats_, "bulkhead.queue.>"))) {
+    std::ranges::replace(name, '~', '.');
+    if (name.starts_with(kQueueStream)) pools.push_back(name.substr(kQueueStream.size()));
+  }
+  return pools;
+}
+
+// It is a place in the history, before all of the job's states.
+Result<JobId> Cluster::draw_id() const { return history_.append("bulkhead.history.id", {}); }
+
+void Cluster::note_latest(const std::string& user, JobId id) const {
+  static_cast<void>(history_.append(latest_subject(user), text("{}", id)));  // The job is in, whatever comes of this.
+}
+
+Result<std::optional<JobId>> Cluster::latest(const std::string& user) const {
+  const std::optional<Stored> stored = TRY(history_.last(latest_subject(user)));
+  return stored ? parse_integer<JobId>(stored->body) : std::nullopt;
+}
+
+Register Cluster::job(JobId id) const { return {history_, text("bulkhead.history.job.{}", id), id}; }
+
+Register Cluster::key(const std::string& user, const std::string& key) const {
+  return {history_, text("bulkhead.history.key.{:x}-{:x}", checksum(user), checksum(key)), 0};
+}
+
+Result<> Cluster::scan_jobs(const std::function<void(Version)>& use) const {
+  return history_.scan("bulkhead.history.job.*", [&](const Stored& stored) -> Result<> {
+    use({stored.sequence, TRY(decode<State>(stored.body))});
+    return {};
+  });
+}
+
+Result<bool> Cluster::may_have_forgotten(JobId id) const {
+  const StreamInfo info = TRY(history_.info());
+  return info.state.first_seq > id && info.config.max_bytes > 0 && info.state.bytes > info.config.max_bytes / 2;
+}
+
+void Cluster::announce(JobId id) const { nats_.publish(news_subject(id)); }
+Result<Subscription> Cluster::await_news(JobId id) const { return nats_.subscribe(news_subject(id)); }
+void Cluster::nudge(const std::string& host, JobId id) const { nats_.publish(nudge_subject(host), text("{}", id)); }
+Result<Subscription> Cluster::await_nudges(const std::string& host) const {
+  return nats_.subscribe(nudge_subject(host));
+}
+
+Result<> Cluster::add_output(JobId id, const LogPiece& piece) const {
+  TRY(logs_.append(log_subject(id), encode(piece)));
+  announce(id);
+  return {};
+}
+
+Result<std::optional<Stored>> Cluster::last_output(JobId id) const { return logs_.last(log_subject(id)); }
+Result<std::optional<Stored>> Cluster::next_output(JobId id, Sequence from) const {
+  return logs_.next(log_subject(id), from);
+}
+
+Result<> Cluster::report(const HostReport& host) const {
+  TRY(hosts_.append(host_subject(host.name), encode(host)));
+  return {};
+}
+
+Result<std::optional<HostReport>> Cluster::find_host(const std::string& name) const {
+  const std::optional<Stored> stored = TRY(hosts_.last(host_subject(name)));
+  if (!stored) return std::nullopt;
+  return TRY(decode<HostReport>(stored->body));
+}
+
+// A host that reports meanwhile moves to the end, where it is met again.
+Result<std::vector<HostReport>> Cluster::hosts() const {
+  std::map<std::string, HostReport> by_name;
+  TRY(hosts_.walk(">", UINT64_MAX, [&](const Stored& stored) -> Result<> {
+    const HostReport host = TRY(decode<HostReport>(stored.body));
+    by_name[host.name] = host;
+    return {};
+  }));
+  std::vector<HostReport> hosts;
+  for (auto& [name, host] : by_name) hosts.push_back(std::move(host));
+  return hosts;
+}
+
+}  // namespace bulkhead::cluster

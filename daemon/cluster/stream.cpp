@@ -1,0 +1,189 @@
+#include "cluster/stream.hpp"
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "protocol/base64.hpp"
+
+namespace bulkhead::cluster {
+namespace {
+
+constexpr const char* kConsumer = "bridges";
+constexpr std::uint64_t kScannedAtOnce = 1000;
+
+struct ApiError {
+  enum Code { kNoConsumer = 10014, kNoMessage = 10037, kNoStream = 10059, kNotClustered = 10074 };
+
+  int code = 0;  // As in HTTP.
+  std::optional<int> err_code;
+  std::string description;
+  BULKHEAD_FIELDS(code, err_code, description)
+};
+
+// Whatever else an answer has, it may have these.
+struct Answer {
+  struct StoredMessage {
+    Sequence seq = 0;
+    std::optional<std::string> data;
+    BULKHEAD_FIELDS(seq, data)
+  };
+
+  std::optional<ApiError> error;
+  std::optional<Sequence> seq;
+  std::optional<StoredMessage> message;
+  std::optional<std::string> name;
+  BULKHEAD_FIELDS(error, seq, message, name)
+};
+
+struct StreamNames {
+  std::vector<std::string> streams;
+  BULKHEAD_FIELDS(streams)
+};
+
+Failure failure_of(const ApiError& error) {
+  const std::string message = "JetStream says: " + printable(error.description);
+  switch (error.err_code.value_or(0)) {
+    case ApiError::kNoConsumer:
+    case ApiError::kNoStream: return Failure(Error{message, ENOENT});
+    case ApiError::kNoMessage: return Failure(Error{message, ENOMSG});
+    case ApiError::kNotClustered: return Failure(Error{message, ENOTSUP});
+    default: return try_again(message);  // As while servers elect a leader, or have yet to find each other.
+  }
+}
+
+template <class T = Answer>
+Result<T> ask(const Nats& nats, const std::string& subject, std::string_view request = {}) {
+  const std::string json = TRY(nats.request(subject, request));
+  Answer answer = TRY(decode<Answer>(json));
+  if (answer.error) return failure_of(*answer.error);
+  if constexpr (std::is_same_v<T, Answer>) {
+    return answer;
+  } else {
+    return decode<T>(json);
+  }
+}
+
+std::int64_t in_nanoseconds(Duration duration) { return std::chrono::nanoseconds(duration).count(); }
+
+}  // namespace
+
+// Servers differ in what comes before these five.
+Receipt Receipt::parse(std::string_view subject) {
+  constexpr std::size_t kShortForm = 9;
+  const std::vector<std::string_view> parts = split(subject, '.');
+  if (parts.size() < kShortForm) return {};
+  const std::size_t first = parts.size() == kShortForm ? 4 : 6;
+  const auto number = [&](std::size_t index) {
+    return first + index < parts.size() ? parse_integer<std::uint64_t>(parts[first + index]).value_or(0) : 0;
+  };
+  return {.deliveries = number(0), .sequence = number(1), .number = number(2), .remaining = number(4)};
+}
+
+Result<std::vector<std::string>> Stream::names(const Nats& nats, const std::string& subjects) {
+  return TRY(ask<StreamNames>(nats, "$JS.API.STREAM.NAMES", text(R"({{"subject":"{}"}})", subjects))).streams;
+}
+
+Result<StreamInfo> Stream::info() const { return ask<StreamInfo>(nats_, "$JS.API.STREAM.INFO." + name_); }
+
+Result<> Stream::make(StreamConfig config) const {
+  const Result<StreamInfo> present = info();
+  if (present) return {};
+  if (present.error().number != ENOENT) return Failure(present.error());
+  config.name = name_;
+  auto made = ask(nats_, "$JS.API.STREAM.CREATE." + name_, encode(config));
+  if (!made && made.error().number == ENOTSUP) {
+    config.num_replicas = 1;
+    made = ask(nats_, "$JS.API.STREAM.CREATE." + name_, encode(config));
+  }
+  return made ? Result<>() : try_again(text("cannot make the stream {}: {}", name_, made.error().message));
+}
+
+Result<> Stream::set_most_messages(std::int64_t count) const {
+  StreamConfig config = TRY(info()).config;
+  if (config.max_msgs == count) return {};
+  config.max_msgs = count;
+  TRY(ask(nats_, "$JS.API.STREAM.UPDATE." + name_, encode(config)));
+  return {};
+}
+
+Result<Sequence> Stream::append(const std::string& subject, std::string_view body) const {
+  const Answer answer = TRY(ask(nats_, subject, body));
+  if (!answer.seq) return try_again(text("something other than JetStream answers on {}", subject));
+  return *answer.seq;
+}
+
+Result<> Stream::remove(Sequence sequence) const {
+  TRY(ask(nats_, "$JS.API.STREAM.MSG.DELETE." + name_, text(R"({{"seq":{},"no_erase":true}})", sequence)));
+  return {};
+}
+
+Result<std::optional<Stored>> Stream::get(const std::string& request) const {
+  const Result<Answer> answer = ask(nats_, "$JS.API.STREAM.MSG.GET." + name_, request);
+  if (!answer && answer.error().number == ENOMSG) return std::nullopt;
+  if (!answer) return Failure(answer.error());
+  if (!answer->message) return try_again("JetStream has answered without a message");
+  return Stored{answer->message->seq, protocol::from_base64(answer->message->data.value_or("")).value_or("")};
+}
+
+Result<std::optional<Stored>> Stream::last(const std::string& subject) const {
+  return get(text(R"({{"last_by_subj":"{}"}})", subject));
+}
+
+Result<std::optional<Stored>> Stream::next(const std::string& subject, Sequence from) const {
+  return get(text(R"({{"next_by_subj":"{}","seq":{}}})", subject, from));
+}
+
+Result<> Stream::walk(const std::string& subjects, Sequence until, const Use& use) const {
+  for (Sequence from = 1; from <= until;) {
+    const std::optional<Stored> stored = TRY(next(subjects, from));
+    if (!stored || stored->sequence > until) break;
+    TRY(use(*stored));
+    from = stored->sequence + 1;
+  }
+  return {};
+}
+
+Result<> Stream::scan(const std::string& subjects, const Use& use) const {
+  constexpr Duration kPatience = 5s;
+  const std::string settings =
+      text(R"("filter_subject":"{}","ack_policy":"none","mem_storage":true,"num_replicas":1,"inactive_threshold":{})",
+           subjects, in_nanoseconds(kPatience));
+  const Answer made = TRY(ask(nats_, "$JS.API.CONSUMER.CREATE." + name_,
+                              text(R"({{"stream_name":"{}","config":{{{}}}}})", name_, settings)));
+  Subscription inbox = TRY(nats_.open_inbox());
+  for (std::uint64_t count = 0;; ++count) {
+    if (count % kScannedAtOnce == 0) {
+      nats_.publish(text("$JS.API.CONSUMER.MSG.NEXT.{}.{}", name_, made.name.value_or("")),
+                    text(R"({{"batch":{},"no_wait":true}})", kScannedAtOnce), inbox.subject());
+    }
+    Message message = inbox.next(kPatience).value_or(Message());
+    if (message.status == "404") return {};
+    const Receipt receipt = Receipt::parse(message.reply_to);
+    if (receipt.number != count + 1) return try_again("JetStream broke off while the history was being read");
+    TRY(use({receipt.sequence, std::move(message.body)}));
+    if (receipt.remaining == 0) return {};
+  }
+}
+
+Result<ConsumerInfo> Stream::consumer() const {
+  return ask<ConsumerInfo>(nats_, text("$JS.API.CONSUMER.INFO.{}.{}", name_, kConsumer));
+}
+
+// A message stays unacknowledged for as long as its job runs, so their number must not be limited.
+Result<> Stream::make_consumer(Duration ack_wait) const {
+  const Result<ConsumerInfo> present = consumer();
+  if (present && present->config.ack_wait == in_nanoseconds(ack_wait)) return {};
+  if (!present && present.error().number != ENOENT) return Failure(present.error());
+  const std::string settings =
+      text(R"("durable_name":"{}","ack_policy":"explicit","ack_wait":{},"max_ack_pending":-1,"max_waiting":65536)",
+           kConsumer, in_nanoseconds(ack_wait));
+  TRY(ask(nats_, text("$JS.API.CONSUMER.DURABLE.CREATE.{}.{}", name_, kConsumer),
+          text(R"({{"stream_name":"{}","config":{{{}}}}})", name_, settings)));
+  return {};
+}
+
+void Stream::pull(const Subscription& inbox, Duration patience) const {
+  nats_.publish(text("$JS.API.CONSUMER.MSG.NEXT.{}.{}", name_, kConsumer),
+                text(R"({{"batch":1,"expires":{}}})", in_nanoseconds(patience)), inbox.subject());
+}
+
+}  // namespace bulkhead::cluster
