@@ -9,6 +9,7 @@
 #include "bridge/deliveries.hpp"
 #include "bridge/held_job.hpp"
 #include "bridge/metrics.hpp"
+#include "os/file.hpp"
 #include "systemd/log.hpp"
 
 namespace bulkhead::bridge {
@@ -16,7 +17,8 @@ namespace {
 
 constexpr Duration kPullPatience = 1s;  // A pull that a server has lost costs this much.
 
-Result<> check_daemon(const Settings& settings) {
+// The socket is looked for only once, so that all of a job's requests reach the same daemon.
+Result<> find_daemon(Settings& settings) {
   LocalDaemon daemon(settings.socket);
   const auto status = persistently([&] { return daemon.call<api::Status>({}); });
   if (!status) return fail("as user {}, {}", settings.user.name, status.error().message);
@@ -24,6 +26,9 @@ Result<> check_daemon(const Settings& settings) {
     if (std::ranges::count(status->pools, pool, &api::Pool::name) > 0) continue;
     return fail("--pool: the daemon has no pool {}; see `bulkhead status`", in_quotes(pool));
   }
+  settings.socket = TRY(os::absolute_path(daemon.path()));
+  const std::string machine = os::read_file("/etc/machine-id").value_or("");
+  settings.daemon = text("{:016x}", checksum(text("{} {} {}", machine, settings.user.uid, *settings.socket)));
   return {};
 }
 
@@ -78,7 +83,7 @@ void take_jobs(Host& host, const std::string& pool, cluster::Subscription inbox)
     if (!message->status.empty()) {
       std::this_thread::sleep_for(kLookPeriod);
     } else if (has_room(host.tally())) {  // Local work may have come meanwhile.
-      take_delivery(host, *message, host.reserve(pool));
+      take_delivery(host, pool, *message);
     } else {
       host.cluster.nats().publish(message->reply_to, cluster::kDeliverAgain);
     }
@@ -145,7 +150,7 @@ Result<> report_until_stopped(Host& host, Reporter& reporter) {
 Result<> serve(Settings settings) {
   TRY(become_user(settings.user));
   os::raise_fd_limit();
-  TRY(check_daemon(settings));
+  TRY(find_daemon(settings));
 
   cluster::Cluster cluster = TRY(join_cluster(settings));
   static Host& host = *new Host(std::move(settings), std::move(cluster));

@@ -91,14 +91,15 @@ Result<State> serve_order(Host& host, HeldJob::Fresh fresh, const std::string& r
 
 }  // namespace
 
-void take_delivery(Host& host, const cluster::Message& message, Host::Reservation reservation) {
+void take_delivery(Host& host, const std::string& pool, const cluster::Message& message) {
   auto order = cluster::decode<cluster::Order>(message.body);
+  if (order && order->pool != pool) order = fail("job {} is for another pool", order->id);
   if (!order) {
-    report_trouble({text("dropped from a queue: {}", order.error().message)});
+    report_trouble({text("dropped from the queue of pool '{}': {}", pool, order.error().message)});
     return host.cluster.nats().publish(message.reply_to, cluster::kDone);
   }
   const JobId id = order->id;
-  HeldJob::Fresh fresh{std::move(*order), clock_now(), std::move(reservation)};
+  HeldJob::Fresh fresh{std::move(*order), clock_now(), host.reserve(pool)};
   in_a_thread(host, id, [&host, fresh = std::move(fresh), receipt = message.reply_to]() mutable -> Result<Conclusion> {
     return Conclusion{TRY(serve_order(host, std::move(fresh), receipt)), receipt};
   });

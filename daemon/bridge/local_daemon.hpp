@@ -15,6 +15,7 @@ class LocalDaemon {
   explicit LocalDaemon(std::optional<std::string> socket) : socket_(std::move(socket)) {}
 
   Result<> connect();
+  [[nodiscard]] const std::string& path() const { return connection_->path(); }  // While it is connected.
 
   // Fails only if no answer came.
   template <class Method>

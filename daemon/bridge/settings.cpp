@@ -7,8 +7,6 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include <filesystem>
-
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "base/version.hpp"
@@ -82,13 +80,6 @@ Result<> check_name(const char* option, const std::string& name) {
   return fail("--{}: {} is not 1 to 64 letters, digits, '_', '-' or '.'", option, in_quotes(name));
 }
 
-std::string identify_daemon(const Settings& settings) {
-  std::error_code error;
-  const auto socket = settings.socket ? std::filesystem::absolute(*settings.socket, error).lexically_normal() : "";
-  const std::string machine = os::read_file("/etc/machine-id").value_or("");
-  return text("{:016x}", checksum(text("{} {} {}", machine, settings.user.uid, socket.string())));
-}
-
 }  // namespace
 
 Result<std::optional<Settings>> read_settings(std::span<char*> words) {
@@ -113,10 +104,6 @@ Result<std::optional<Settings>> read_settings(std::span<char*> words) {
                     .metrics = {"127.0.0.1:9833"},
                     .open_files = open_files.rlim_cur};
   settings.access = TRY(choose_access(arguments, settings));
-  if (const char* variable = std::getenv("BULKHEAD_SOCKET"); !settings.socket && variable != nullptr) {
-    if (*variable != '\0') settings.socket = variable;
-  }
-  settings.daemon = identify_daemon(settings);
   if (const auto address = arguments.last("metrics")) settings.metrics = TRY(config::parse_metrics(*address));
   if (settings.host_timeout < 1s || settings.host_timeout > 24h) return fail("--host-timeout must be from 1s to 24h");
 

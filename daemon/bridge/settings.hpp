@@ -14,7 +14,7 @@ struct Settings {
   os::Account user;
   std::optional<std::string> socket;
   std::string host;
-  std::string daemon;  // The same for every bridge that serves this machine's daemon as this user.
+  std::string daemon;  // The same for all bridges of one machine, socket and user. It is set once that is found.
   Duration host_timeout{};
   std::vector<std::string> pools;
   std::optional<std::int64_t> queue_bound;

@@ -87,10 +87,14 @@ Result<std::vector<JobId>> Queue::delivered() const {
 }
 
 Result<> Queue::for_each(const std::function<Result<>(const Order&)>& use, Sequence until) const {
-  return stream_.walk(">", until, [&](const Stored& stored) {
-    const Result<Order> order = decode<Order>(stored.body);
-    return order ? use(*order) : Result<>();  // The bridge that gets it says so, and drops it.
-  });
+  for (Sequence seen = 0; seen < until;) {
+    const std::optional<Stored> stored = TRY(stream_.next(">", seen + 1));
+    if (!stored || stored->sequence > until) break;
+    // The bridge that gets an unreadable one says so, and drops it.
+    if (const Result<Order> order = decode<Order>(stored->body)) TRY(use(*order));
+    seen = stored->sequence;
+  }
+  return {};
 }
 
 Cluster::Cluster(Nats nats)
@@ -180,11 +184,14 @@ Result<std::optional<HostReport>> Cluster::find_host(const std::string& name) co
 // A host that reports meanwhile moves to the end, where it is met again.
 Result<std::vector<HostReport>> Cluster::hosts() const {
   std::map<std::string, HostReport> by_name;
-  TRY(hosts_.walk(">", UINT64_MAX, [&](const Stored& stored) -> Result<> {
-    const HostReport host = TRY(decode<HostReport>(stored.body));
+  const std::int64_t count = TRY(hosts_.info()).state.messages;
+  for (Sequence seen = 0; std::ssize(by_name) < count;) {
+    const std::optional<Stored> stored = TRY(hosts_.next(">", seen + 1));
+    if (!stored) break;
+    const HostReport host = TRY(decode<HostReport>(stored->body));
     by_name[host.name] = host;
-    return {};
-  }));
+    seen = stored->sequence;
+  }
   std::vector<HostReport> hosts;
   for (auto& [name, host] : by_name) hosts.push_back(std::move(host));
   return hosts;

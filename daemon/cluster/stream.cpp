@@ -132,16 +132,6 @@ Result<std::optional<Stored>> Stream::next(const std::string& subject, Sequence 
   return get(text(R"({{"next_by_subj":"{}","seq":{}}})", subject, from));
 }
 
-Result<> Stream::walk(const std::string& subjects, Sequence until, const Use& use) const {
-  for (Sequence from = 1; from <= until;) {
-    const std::optional<Stored> stored = TRY(next(subjects, from));
-    if (!stored || stored->sequence > until) break;
-    TRY(use(*stored));
-    from = stored->sequence + 1;
-  }
-  return {};
-}
-
 Result<> Stream::scan(const std::string& subjects, const Use& use) const {
   constexpr Duration kPatience = 5s;
   const std::string settings =

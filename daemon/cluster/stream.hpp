@@ -108,9 +108,7 @@ class Stream {
   Result<std::optional<Stored>> last(const std::string& subject) const;
   Result<std::optional<Stored>> next(const std::string& subject, Sequence from) const;
 
-  // With a request for each message.
-  Result<> walk(const std::string& subjects, Sequence until, const Use& use) const;
-  // Faster for many, but a work queue does not allow it.
+  // Faster than `next` for many messages, but a work queue does not allow it.
   Result<> scan(const std::string& subjects, const Use& use) const;
 
   // The one consumer that all bridges share.

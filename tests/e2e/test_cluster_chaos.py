@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from cluster import needs_bridge
+from harness import wait_until
 
 JOBS = int(os.environ.get("BULKHEAD_CLUSTER_JOBS", 120))
 
@@ -60,3 +61,4 @@ def test_promise_5_holds_across_hosts(clusters, prepare, folder):
     assert [(job["exit_code"], job["attempts"]) for job in results] == [(number % 5, 1) for number in range(JOBS)]
     assert logs == [f"{number}\n" for number in range(JOBS)]
     assert cluster.json("list", "--all") == sorted(results, key=lambda job: job["id"])
+    wait_until(lambda: (pool := cluster.json("status")["pools"][0])["running"] + pool["queued"] == 0, "an empty queue")

@@ -19,7 +19,7 @@ Result<Version> Jobs::find(JobId id) {
     const std::optional<Version> found = TRY(patiently([&] { return look_up(id); }, deadline_));
     if (found) return settled(*found);
   }
-  return fail("there is no job {} on the cluster, or it has left the history", id);
+  return Failure(Error{text("there is no job {} on the cluster, or it has left the history", id), ESRCH});
 }
 
 // No bridge looks at a job before it has a slot for it, so whoever finds one that should have ended ends it.

@@ -32,7 +32,7 @@ class Jobs {
 
  private:
   Result<std::optional<Version>> look_up(JobId id);
-  Result<Version> find(JobId id);
+  Result<Version> find(JobId id);  // Fails with ESRCH if there is none.
   Result<Version> settled(Version version, const std::optional<std::string>& cancelled_by = std::nullopt);
   Result<std::string> choose_pool(const std::optional<std::string>& named);
   Result<std::optional<api::Job>> find_twin(Order& order);

@@ -67,9 +67,9 @@ Result<Jobs::Piece> Jobs::logs(const api::Logs::In& request, const std::function
   while (true) {
     const api::Job job = TRY(show({request.id})).job;
     TRY(patiently([&] { return reader.catch_up(); }));
-    if (reader.take_pause()) {
-      last_word_ = job.outcome ? "the rest of the output is only on the host that ran the job"
-                               : "there is more output than a host sends while a job runs; the rest follows at its end";
+    if (reader.take_pause() && !job.output_bytes) {
+      last_word_ = job.outcome ? "any further output is only on the host that ran the job"
+                               : "a host sends no more output while a job runs; the rest follows at its end";
     }
     if (job.outcome || !request.follow) return reader.last_piece(job);
     if (last_word_) client::complain(*last_word_);

@@ -22,7 +22,12 @@ Result<> check_order(const Order& order) {
 }  // namespace
 
 Result<std::string> Jobs::choose_pool(const std::optional<std::string>& named) {
-  const std::vector<std::string> pools = TRY(patiently([&] { return cluster_.pools(); }));
+  const auto look = [&] { return cluster_.pools(); };
+  std::vector<std::string> pools = TRY(patiently(look));
+  // A script may have started the first bridge just now.
+  for (const Instant end = clock_now() + 2s; pools.empty() && clock_now() < end; pools = TRY(patiently(look))) {
+    std::this_thread::sleep_for(50ms);
+  }
   if (pools.empty()) return fail("there is no pool on the cluster yet; start bulkhead-bridge on a host");
   const std::string all = shorten(join(pools, ", "), 400);
   if (named && std::ranges::count(pools, *named) > 0) return *named;
@@ -46,7 +51,8 @@ Result<std::optional<api::Job>> Jobs::find_twin(Order& order) {
     const Version owner = TRY(patiently([&] { return key.read(); })).value_or(Version());
     const api::Job& wanted = owner.state.job;
     if (wanted.id == order.id) return std::nullopt;
-    const Result<Version> twin = wanted.id == 0 ? fail("it has had no job") : find(wanted.id);
+    const Result<Version> twin = wanted.id == 0 ? Failure(Error{.number = ESRCH}) : find(wanted.id);
+    if (!twin && twin.error().number != ESRCH) return Failure(twin.error());
     if (twin && !is_finished(twin->state) && !twin->state.cancelled_by) return twin->state.job;
     if (twin) TRY(wait({.ids = {wanted.id}}));
     // Its client may be about to queue it, or may have died. Under one id, only one of the two orders runs.
