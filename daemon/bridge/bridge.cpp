@@ -16,6 +16,7 @@ namespace bulkhead::bridge {
 namespace {
 
 constexpr Duration kPullPatience = 1s;  // A pull that a server has lost costs this much.
+constexpr Duration kPauseInReports = 100ms;
 
 // The socket is looked for only once, so that all of a job's requests reach the same daemon.
 Result<> find_daemon(Settings& settings) {
@@ -74,7 +75,7 @@ void take_jobs(Host& host, const std::string& pool, cluster::Subscription inbox)
   };
   while (true) {
     if (const Host::Tally tally = host.tally(); !has_room(tally)) {
-      host.await_change(tally);
+      host.await_change(tally, kLookPeriod);
       continue;
     }
     queue.stream().pull(inbox, kPullPatience);
@@ -132,7 +133,9 @@ class Reporter {
 Result<> report_until_stopped(Host& host, Reporter& reporter) {
   static std::atomic<bool> is_stopped = false;
   for (const int signal : {SIGTERM, SIGINT}) static_cast<void>(std::signal(signal, [](int) { is_stopped = true; }));
-  for (; !is_stopped; std::this_thread::sleep_for(kLookPeriod)) {
+  for (Host::Tally tally; !is_stopped; host.await_change(tally, kLookPeriod - kPauseInReports)) {
+    std::this_thread::sleep_for(kPauseInReports);
+    tally = host.tally();
     const Result<> reported = reporter.report();
     if (reported) continue;
     if (!cluster::may_pass(reported.error())) return Failure(reported.error());

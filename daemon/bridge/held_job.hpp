@@ -14,7 +14,7 @@ class HeldJob {
   struct Fresh {
     cluster::Order order;
     Instant taken;  // Before the hold was written.
-    Host::Reservation reservation;
+    Host::Count reservation;
   };
 
   HeldJob(Host& host, cluster::Version version, std::optional<Fresh> fresh);
@@ -44,7 +44,7 @@ class HeldJob {
   LocalDaemon daemon_;
   LogSender log_;
   std::optional<cluster::Order> order_;
-  Host::Reservation reservation_;
+  Host::Count reservation_;
   Instant renewed_;
   bool may_be_submitted_;
   std::optional<JobId> local_id_;

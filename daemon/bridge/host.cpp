@@ -27,15 +27,15 @@ bool Host::holds(const cluster::State& state) const {
   return state.hold && state.hold->host == settings.host && state.hold->daemon == settings.daemon;
 }
 
-Host::Reservation Host::reserve(const std::string& pool) {
-  const auto release = [this, pool](void*) {
+Host::Count Host::count_in(std::map<std::string, unsigned>& counts, const std::string& pool) {
+  const auto release = [this, &counts, pool](void*) {
     const std::lock_guard lock(mutex_);
-    if (--tally_.reserved[pool] == 0) tally_.reserved.erase(pool);
+    if (--counts[pool] == 0) counts.erase(pool);
     ++tally_.changes;
     changed_.notify_all();
   };
   const std::lock_guard lock(mutex_);
-  ++tally_.reserved[pool];
+  ++counts[pool];
   return {this, release};
 }
 
@@ -45,23 +45,25 @@ Host::Tally Host::tally() {
 }
 
 // Jobs that the daemon has queued although a slot is free are waiting for something else.
-cluster::HostPool Host::room_in(const std::string& pool, const Result<api::Status::Out>& status, const Tally& before) {
-  if (!status) return {.name = pool, .held = "the daemon does not answer"};
+cluster::HostPool Host::room_in(const std::string& pool, const Result<api::Status::Out>& status, Tally before) {
+  cluster::HostPool room{.name = pool, .jobs = before.held[pool], .held = "the daemon does not answer"};
+  if (!status) return room;
   const auto local = std::ranges::find(status->pools, pool, &api::Pool::name);
-  if (local == status->pools.end()) return {.name = pool, .held = "the daemon has no such pool"};
-  cluster::HostPool room{.name = pool, .slots = local->concurrency, .held = why_held(*status, *local)};
+  room.held = local == status->pools.end() ? "the daemon has no such pool" : why_held(*status, *local);
+  if (local == status->pools.end()) return room;
+  room.slots = local->concurrency;
 
   const std::lock_guard lock(mutex_);
   if (const auto& [until, cause] = held_off_[pool]; clock_now() < until) room.held = cause;
   if (is_stopping_) room.held = "the bridge has stopped";
-  const unsigned taken = local->running + (before.reserved.contains(pool) ? before.reserved.at(pool) : 0);
+  const unsigned taken = local->running + before.reserved[pool];
   if (!room.held && taken < room.slots) room.free_slots = room.slots - taken;
   return room;
 }
 
-void Host::await_change(const Tally& since) {
+void Host::await_change(const Tally& since, Duration patience) {
   std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, kLookPeriod, [&] { return tally_.changes != since.changes; });
+  changed_.wait_for(lock, patience, [&] { return tally_.changes != since.changes; });
 }
 
 void Host::hold_off(const std::string& pool, std::string cause) {
@@ -92,8 +94,6 @@ bool Host::take_nudge(JobId id) {
 void Host::leave(JobId id) {
   const std::lock_guard lock(mutex_);
   nudged_.erase(id);
-  ++tally_.changes;
-  changed_.notify_all();
 }
 
 }  // namespace bulkhead::bridge

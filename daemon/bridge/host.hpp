@@ -31,13 +31,14 @@ auto persistently(const Attempt& attempt) -> decltype(attempt()) {
 
 class Host {
  public:
-  // Counts against a pool's free slots while it exists: a job is on its way, and the daemon does not show it yet.
-  using Reservation = std::shared_ptr<void>;
+  // Counts for as long as it exists.
+  using Count = std::shared_ptr<void>;
 
   // Taken before the daemon is asked, so that a job which arrives there meanwhile is counted twice rather than never.
   struct Tally {
     std::uint64_t changes = 0;
-    std::map<std::string, unsigned> reserved;
+    std::map<std::string, unsigned> reserved;  // By pool: jobs on their way, which the daemon does not show yet.
+    std::map<std::string, unsigned> held;
   };
 
   Host(Settings its_settings, cluster::Cluster its_cluster)
@@ -48,10 +49,11 @@ class Host {
 
   [[nodiscard]] bool holds(const cluster::State& state) const;
 
-  Reservation reserve(const std::string& pool);
+  Count reserve(const std::string& pool) { return count_in(tally_.reserved, pool); }
+  Count count_as_held(const std::string& pool) { return count_in(tally_.held, pool); }
   Tally tally();
-  cluster::HostPool room_in(const std::string& pool, const Result<api::Status::Out>& status, const Tally& before);
-  void await_change(const Tally& since);
+  cluster::HostPool room_in(const std::string& pool, const Result<api::Status::Out>& status, Tally before);
+  void await_change(const Tally& since, Duration patience);
 
   // The pool takes no jobs for a while, so that other hosts get them.
   void hold_off(const std::string& pool, std::string cause);
@@ -64,6 +66,8 @@ class Host {
   void leave(JobId id);
 
  private:
+  Count count_in(std::map<std::string, unsigned>& counts, const std::string& pool);
+
   std::mutex mutex_;
   std::condition_variable changed_;
   Tally tally_;

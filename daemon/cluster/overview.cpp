@@ -7,13 +7,8 @@ namespace bulkhead::cluster {
 Result<Overview> survey(const Cluster& cluster) {
   Overview overview{.version = std::string(version())};
   for (const std::string& name : TRY(cluster.pools())) {
-    const Stream stream = cluster.queue(name).stream();
-    const StreamInfo info = TRY(stream.info());
-    const Result<ConsumerInfo> consumer = stream.consumer();  // The first bridge may be about to make it.
-    if (!consumer && consumer.error().number != ENOENT) return Failure(consumer.error());
-    const std::int64_t running = std::min(consumer ? consumer->num_ack_pending : 0, info.state.messages);
-    overview.pools.push_back(
-        {.name = name, .running = running, .queued = info.state.messages - running, .queue = Queue::bound_in(info)});
+    const StreamInfo info = TRY(cluster.queue(name).stream().info());
+    overview.pools.push_back({.name = name, .queued = info.state.messages, .queue = Queue::bound_in(info)});
   }
   if (overview.pools.empty()) return overview;
 
@@ -24,7 +19,11 @@ Result<Overview> survey(const Cluster& cluster) {
       if (silent) part.free_slots = 0;
       host.free_slots += part.free_slots;
       const auto pool = std::ranges::find(overview.pools, part.name, &Overview::Pool::name);
-      if (silent || pool == overview.pools.end()) continue;
+      if (pool == overview.pools.end()) continue;
+      const std::int64_t running = std::min<std::int64_t>(part.jobs, pool->queued);
+      pool->running += running;
+      pool->queued -= running;
+      if (silent) continue;
       ++pool->hosts;
       pool->concurrency += part.slots;
       pool->free_slots += part.free_slots;

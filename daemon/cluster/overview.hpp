@@ -6,7 +6,7 @@
 namespace bulkhead::cluster {
 
 struct Overview {
-  // Its slots are those of the hosts that are heard.
+  // Its slots are those of the hosts that are heard, and its running jobs those that any host has last reported.
   struct Pool {
     std::string name;
     unsigned hosts = 0;

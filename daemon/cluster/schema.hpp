@@ -60,9 +60,10 @@ struct HostPool {
   std::string name;
   unsigned slots = 0;
   unsigned free_slots = 0;
+  unsigned jobs = 0;                // Of the cluster's.
   std::optional<std::string> held;  // Why it takes no jobs.
   bool operator==(const HostPool&) const = default;
-  BULKHEAD_FIELDS(name, slots, free_slots, held)
+  BULKHEAD_FIELDS(name, slots, free_slots, jobs, held)
 };
 
 struct HostReport {

@@ -94,7 +94,9 @@ Result<> Stream::make(StreamConfig config) const {
     config.num_replicas = 1;
     made = ask(nats_, "$JS.API.STREAM.CREATE." + name_, encode(config));
   }
-  return made ? Result<>() : try_again(text("cannot make the stream {}: {}", name_, made.error().message));
+  if (made) return {};
+  return try_again(
+      text("cannot make the stream {}, of up to {}: {}", name_, format_size(config.max_bytes), made.error().message));
 }
 
 Result<> Stream::set_most_messages(std::int64_t count) const {

@@ -68,8 +68,7 @@ struct ConsumerInfo {
 
   Config config;
   Position delivered;
-  std::int64_t num_ack_pending = 0;
-  BULKHEAD_FIELDS(config, delivered, num_ack_pending)
+  BULKHEAD_FIELDS(config, delivered)
 };
 
 // What a consumer's message may be answered with.

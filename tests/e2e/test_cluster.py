@@ -86,7 +86,7 @@ def test_work_flows_to_the_hosts_that_are_free(cluster, gates):
     assert busy.pool()["queued"] == paused.pool()["queued"] == free.pool()["queued"] == 0
     local.open()
     wait_until(lambda: places() == ["", "busy", "busy", "free", "free"])
-    assert {"running": 4, "queued": 1, "concurrency": 6}.items() <= cluster.json("status")["pools"][0].items()
+    wait_until(lambda: re.search(r"^main +3 +4/6 +1/100000$", cluster.ok("status"), re.MULTILINE))
     gate.open()
     cluster.ok("wait", *jobs)
 

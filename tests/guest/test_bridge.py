@@ -32,6 +32,6 @@ def test_the_unit_runs_jobs_as_its_user_and_leaves_them_running(service):
         assert service.shell(f"{client} logs -f {job}") == "alice\n/home/alice\n"
         assert "bulkhead_cluster_up 1" in service.shell("curl -s http://127.0.0.1:9833/metrics")
     finally:
-        service.shell("dpkg -P bulkhead-bridge && systemctl stop nats-server")
+        service.shell("dpkg -P bulkhead-bridge && systemctl stop nats-server && rm /etc/bulkhead/nats.creds")
     assert service.show("ActiveState", "bulkhead-bridge") == "inactive"
     assert service.shell("find /etc -name '*bulkhead-bridge*'") == ""
