@@ -44,7 +44,7 @@ Host::Tally Host::tally() {
   return tally_;
 }
 
-// Jobs that the daemon has queued although a slot is free are waiting for something else.
+// While a local job waits for its turn, the slots that look free are being gathered for it.
 cluster::HostPool Host::room_in(const std::string& pool, const Result<api::Status::Out>& status, Tally before) {
   cluster::HostPool room{.name = pool, .jobs = before.held[pool], .held = "the daemon does not answer"};
   if (!status) return room;
@@ -56,8 +56,8 @@ cluster::HostPool Host::room_in(const std::string& pool, const Result<api::Statu
   const std::lock_guard lock(mutex_);
   if (const auto& [until, cause] = held_off_[pool]; clock_now() < until) room.held = cause;
   if (is_stopping_) room.held = "the bridge has stopped";
-  const unsigned taken = local->running + before.reserved[pool];
-  if (!room.held && taken < room.slots) room.free_slots = room.slots - taken;
+  const unsigned taken = local->slots_held + before.reserved[pool];
+  if (!room.held && local->oldest_wait_seconds == 0s && taken < room.slots) room.free_slots = room.slots - taken;
   return room;
 }
 

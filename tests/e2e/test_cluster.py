@@ -51,6 +51,7 @@ def test_what_cannot_work_is_refused_by_name(cluster):
         (["submit", "--output", "file", "--", "true"], "--output"),
         (["submit", "--priority", "1", "--", "true"], "--priority"),
         (["submit", "-p", "mian", "--", "true"], "did you mean 'main'"),
+        (["submit", "--slots", "2", "--", "true"], "--slots"),
         (["list", "--batch", "1"], "--batch"),
         (["--nats", cluster.url, "run", "--", "true"], "run does not work with --nats"),
         (["rerun", "1"], "rerun does not work"),
@@ -93,6 +94,17 @@ def test_work_flows_to_the_hosts_that_are_free(cluster, gates):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     wanted = ['host_free_slots{host="busy",pool="main"} 2', 'host_last_heard_timestamp_seconds{host="paused"} ']
     wait_until(lambda: all(line in opener.open(f"http://{address}/metrics").read().decode() for line in wanted))
+
+
+def test_a_host_takes_nothing_while_a_local_job_gathers_slots(cluster, gate):
+    host = cluster.host("a", pool={"concurrency": 3})
+    host.submit("--", *gate.command)
+    host.submit("--slots", 3, "--", "true")
+    job = cluster.submit("--", "true")
+    wait_until(lambda: cluster.hosts()["a"]["free_slots"] == 0)
+    assert cluster.show(job)["host"] is None and host.pool()["queued"] == 1
+    gate.open()
+    cluster.ok("wait", job)
 
 
 def test_the_queue_is_bounded_and_its_jobs_can_be_cancelled_or_expire(cluster, gate, folder):

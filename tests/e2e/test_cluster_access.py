@@ -8,7 +8,7 @@ import time
 
 import pytest
 from cluster import needs_bridge
-from harness import needs_root
+from harness import needs_root, wait_until
 
 pytestmark = [needs_bridge, needs_root]
 PASSWORD = 'authorization { user: bulkhead, password: "hush:hush" }'
@@ -60,6 +60,14 @@ def test_jobs_run_as_the_user_and_cannot_read_the_credentials(clusters, daemon, 
     output = cluster.ok("logs", "-f", cluster.submit("--", "sh", "-c", script))
     assert output.startswith("nobody\n") and output.count("Permission denied") == 4
     assert "hush" not in output and "opened" not in output
+
+
+def test_a_host_that_turns_its_user_down_hands_the_job_back(cluster, start):
+    bridge = cluster.bridge(start({"main": {"allow": ["daemon"]}}).open_to_all(), "a", user="nobody").start()
+    job = cluster.submit("--", "true")
+    wait_until(lambda: "hands a job back: user nobody is not on the allow list" in bridge.log)
+    cluster.host("b")
+    assert {"host": "b", "outcome": "succeeded", "attempts": 1}.items() <= cluster.finish(job).items()
 
 
 def test_tls_checks_who_signed_the_servers_certificate_and_for_whom(clusters, daemon, folder):
