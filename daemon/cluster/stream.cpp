@@ -19,14 +19,14 @@ struct ApiError {
   BULKHEAD_FIELDS(code, err_code, description)
 };
 
+struct StoredMessage {
+  Sequence seq = 0;
+  std::optional<std::string> data;
+  BULKHEAD_FIELDS(seq, data)
+};
+
 // Whatever else an answer has, it may have these.
 struct Answer {
-  struct StoredMessage {
-    Sequence seq = 0;
-    std::optional<std::string> data;
-    BULKHEAD_FIELDS(seq, data)
-  };
-
   std::optional<ApiError> error;
   std::optional<Sequence> seq;
   std::optional<StoredMessage> message;

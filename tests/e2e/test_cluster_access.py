@@ -6,7 +6,6 @@ import json
 import subprocess
 import time
 
-import pytest
 from cluster import needs_bridge
 from harness import needs_root, wait_until
 
@@ -63,7 +62,7 @@ def test_jobs_run_as_the_user_and_cannot_read_the_credentials(clusters, daemon, 
 
 
 def test_a_host_that_turns_its_user_down_hands_the_job_back(cluster, start):
-    bridge = cluster.bridge(start({"main": {"allow": ["daemon"]}}).open_to_all(), "a", user="nobody").start()
+    bridge = cluster.bridge(start({"main": {"allow": {"users": ["daemon"]}}}).open_to_all(), "a", user="nobody").start()
     job = cluster.submit("--", "true")
     wait_until(lambda: "hands a job back: user nobody is not on the allow list" in bridge.log)
     cluster.host("b")

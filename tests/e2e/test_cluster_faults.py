@@ -5,10 +5,10 @@ import signal
 
 import pytest
 from cluster import needs_bridge
-from harness import is_alive, read_pid, wait_until
+from harness import IS_SANITIZED, is_alive, read_pid, wait_until
 
 pytestmark = needs_bridge
-TIMEOUT = ("--host-timeout", "2s")
+TIMEOUT = ("--host-timeout", "12s" if IS_SANITIZED else "4s")  # A busy machine must not pass for a lost one.
 
 
 def exclusive(folder, gate):
@@ -122,7 +122,7 @@ def test_a_job_that_has_used_up_its_retries_is_lost_with_its_host(cluster, gate,
     host.bridge.kill()
     cluster.host("b", *TIMEOUT)
     result = cluster.client("wait", job)
-    assert result.returncode == 125 and "host a was silent for 2s, and no retry is left" in result.stderr
+    assert result.returncode == 125 and f"host a was silent for {TIMEOUT[1]}, and no retry is left" in result.stderr
 
 
 def test_a_second_host_cannot_take_a_name_that_is_in_use(cluster, start):

@@ -8,6 +8,7 @@ from harness import wait_until
 PACKAGE = Path("/opt/bulkhead/bulkhead-bridge.deb")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not PACKAGE.exists(), reason="the bridge is packaged for Debian 12; it runs in that guest")
 def test_the_unit_runs_jobs_as_its_user_and_leaves_them_running(service):
     client = "bulkhead --nats nats://127.0.0.1 --creds /etc/bulkhead/nats.creds"
