@@ -89,7 +89,8 @@ Result<int> run_command(client::Invocation invocation) {
   // libnats has SIGPIPE ignored. It should end `logs | head` as ever, but not come of a connection that breaks.
   const auto on_broken_pipe = std::signal(SIGPIPE, SIG_IGN);
   mask_broken_pipes(SIG_BLOCK);
-  const Cluster cluster = TRY(connect(invocation));
+  // It is left to the exit, since libnats closes a connection under TLS from two threads without a lock.
+  static const Cluster& cluster = *new Cluster(TRY(connect(invocation)));
   if (invocation.command == "status") {
     TRY(print_status(cluster, invocation.wants_json()));
     return 0;
