@@ -54,6 +54,8 @@ Result<cluster::Cluster> join_cluster(const Settings& settings) {
 
 // A bridge keeps nothing on disk. The jobs of the last one are with the daemon, or have finished there meanwhile.
 Result<> recover(Host& host) {
+  const cluster::HostReport earlier = TRY(host.cluster.find_host(host.settings.host)).value_or(cluster::HostReport());
+  for (const cluster::HostPool& pool : earlier.pools) host.note_taken(pool.name, pool.last_taken);
   for (const api::Job& job : TRY(LocalDaemon(host.settings.socket).own_jobs())) {
     if (const auto id = id_in_key(job.key.value_or(""))) look_into(host, *id, job.key);
   }

@@ -67,8 +67,9 @@ Result<State> watch_holder(const Host& host, Version version, const std::string&
 Result<State> serve_order(Host& host, HeldJob::Fresh fresh, const std::string& receipt) {
   const Settings& settings = host.settings;
   const JobId id = fresh.order.id;
-  const bool is_repeated = cluster::Receipt::parse(receipt).deliveries > 1;
-  const bool may_be_forgotten = is_repeated && TRY(persistently([&] { return host.cluster.may_have_forgotten(id); }));
+  const auto delivery = cluster::Receipt::parse(receipt);
+  const bool may_be_forgotten = TRY(
+      persistently([&] { return host.cluster.may_have_forgotten(fresh.order, delivery, wall_time_of(fresh.taken)); }));
   bool has_taken = false;
   const auto try_to_take = [&](State& state) {
     if (cluster::settle(state, wall_now())) return true;

@@ -57,6 +57,7 @@ HeldJob::HeldJob(Host& host, cluster::Version version, std::optional<Fresh> fres
 }
 
 Result<cluster::State> HeldJob::see_through() {
+  host_.note_taken(version_.state.job.pool, cluster::Receipt::parse(hold_.receipt).sequence);
   const Host::Count count = host_.count_as_held(version_.state.job.pool);
   if (may_be_submitted_) TRY(persistently([this] { return log_.resume(); }));
   while (is_ours(version_.state)) TRY(persistently([this] { return local_id_ ? follow() : submit(); }));

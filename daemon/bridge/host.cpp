@@ -39,6 +39,11 @@ Host::Count Host::count_in(std::map<std::string, unsigned>& counts, const std::s
   return {this, release};
 }
 
+void Host::note_taken(const std::string& pool, cluster::Sequence place) {
+  const std::lock_guard lock(mutex_);
+  last_taken_[pool] = std::max(last_taken_[pool], place);
+}
+
 Host::Tally Host::tally() {
   const std::lock_guard lock(mutex_);
   return tally_;
@@ -46,14 +51,15 @@ Host::Tally Host::tally() {
 
 // While a local job waits for its turn, the slots that look free are being gathered for it.
 cluster::HostPool Host::room_in(const std::string& pool, const Result<api::Status::Out>& status, Tally before) {
-  cluster::HostPool room{.name = pool, .jobs = before.held[pool], .held = "the daemon does not answer"};
+  const std::lock_guard lock(mutex_);
+  cluster::HostPool room{
+      .name = pool, .jobs = before.held[pool], .last_taken = last_taken_[pool], .held = "the daemon does not answer"};
   if (!status) return room;
   const auto local = std::ranges::find(status->pools, pool, &api::Pool::name);
   room.held = local == status->pools.end() ? "the daemon has no such pool" : why_held(*status, *local);
   if (local == status->pools.end()) return room;
   room.slots = local->concurrency;
 
-  const std::lock_guard lock(mutex_);
   if (const auto& [until, cause] = held_off_[pool]; clock_now() < until) room.held = cause;
   if (is_stopping_) room.held = "the bridge has stopped";
   const unsigned taken = local->slots_held + before.reserved[pool];

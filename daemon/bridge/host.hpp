@@ -51,6 +51,7 @@ class Host {
 
   Count reserve(const std::string& pool) { return count_in(tally_.reserved, pool); }
   Count count_as_held(const std::string& pool) { return count_in(tally_.held, pool); }
+  void note_taken(const std::string& pool, cluster::Sequence place);
   Tally tally();
   cluster::HostPool room_in(const std::string& pool, const Result<api::Status::Out>& status, Tally before);
   void await_change(const Tally& since, Duration patience);
@@ -72,6 +73,7 @@ class Host {
   std::condition_variable changed_;
   Tally tally_;
   std::map<std::string, std::pair<Instant, std::string>> held_off_;
+  std::map<std::string, cluster::Sequence> last_taken_;
   bool is_stopping_ = false;
   std::map<JobId, bool> nudged_;
 };

@@ -147,9 +147,18 @@ Result<> Cluster::scan_jobs(const std::function<void(Version)>& use) const {
   });
 }
 
-Result<bool> Cluster::may_have_forgotten(JobId id) const {
+// nats-server 2.9 counts deliveries from 1 again after one has met the pull of a dead bridge, so the hosts
+// are asked too: orders are first delivered in the order of the queue.
+Result<bool> Cluster::may_have_forgotten(const Order& order, const Receipt& receipt, WallTime delivered) const {
   const StreamInfo info = TRY(history_.info());
-  return info.state.first_seq > id && info.config.max_bytes > 0 && info.state.bytes > info.config.max_bytes / 2;
+  const bool is_full = info.config.max_bytes > 0 && info.state.bytes > info.config.max_bytes / 2;
+  if (!is_full || info.state.first_seq <= order.id) return false;
+  for (const HostReport& host : TRY(hosts())) {
+    for (const HostPool& pool : host.pools) {
+      if (pool.name == order.pool && pool.last_taken >= receipt.sequence && host.heard_at < delivered) return true;
+    }
+  }
+  return receipt.deliveries > 1;
 }
 
 void Cluster::announce(JobId id) const { nats_.publish(news_subject(id)); }

@@ -58,8 +58,8 @@ class Cluster {
   // Its state is the first of the latest job with this key.
   [[nodiscard]] Register key(const std::string& user, const std::string& key) const;
   Result<> scan_jobs(const std::function<void(Version)>& use) const;
-  // Whether the history is full, and has dropped states of this job's time.
-  Result<bool> may_have_forgotten(JobId id) const;
+  // Whether a host may have taken this order, at a time whose states a full history has dropped.
+  Result<bool> may_have_forgotten(const Order& order, const Receipt& receipt, WallTime delivered) const;
 
   // Hints, which save others the wait for their next look: that a job has ended or has more output, and that a host
   // should look at a job.

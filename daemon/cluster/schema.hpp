@@ -61,9 +61,10 @@ struct HostPool {
   unsigned slots = 0;
   unsigned free_slots = 0;
   unsigned jobs = 0;                // Of the cluster's.
+  std::uint64_t last_taken = 0;     // The latest place in the queue from which it has taken one.
   std::optional<std::string> held;  // Why it takes no jobs.
   bool operator==(const HostPool&) const = default;
-  BULKHEAD_FIELDS(name, slots, free_slots, jobs, held)
+  BULKHEAD_FIELDS(name, slots, free_slots, jobs, last_taken, held)
 };
 
 struct HostReport {

@@ -154,7 +154,7 @@ def test_an_order_that_comes_again_starts_nothing(cluster, gate, folder):
 def test_a_job_that_a_full_history_has_forgotten_is_not_started_again(cluster, gate, folder):
     first = cluster.host("a", "--host-timeout", "1s")
     job = cluster.submit("--", "sh", "-c", f"echo ran >>{folder}/runs; {gate.shell}")
-    first.wait_for(running=1)
+    wait_until(lambda: (folder / "runs").exists() and cluster.json("status")["pools"][0]["running"])
     first.bridge.kill()
     wire = Wire(cluster.address)
     config = wire.request("$JS.API.STREAM.INFO.BULKHEAD_HISTORY")["config"]
