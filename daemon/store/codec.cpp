@@ -366,8 +366,9 @@ struct Load {
     } else if constexpr (kIsOptional<Stored> && !kIsOptional<Model>) {
       if (stored) (*this)(*stored, model);
     } else if constexpr (kIsOptional<Stored>) {
-      model.reset();
-      if (stored) (*this)(*stored, model.emplace());
+      typename Model::value_type value{};
+      if (stored) (*this)(*stored, value);
+      model = stored ? Model(std::move(value)) : Model();
     } else if constexpr (kIsVector<Stored>) {
       model.clear();
       for (auto& element : stored) (*this)(element, model.emplace_back());
