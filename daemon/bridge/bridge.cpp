@@ -18,6 +18,8 @@ namespace {
 constexpr Duration kPullPatience = 1s;  // A pull that a server has lost costs this much.
 constexpr Duration kPauseInReports = 100ms;
 
+Duration ack_wait_for(const Settings& settings) { return 2 * cluster::renewal_period(settings.host_timeout); }
+
 // The socket is looked for only once, so that all of a job's requests reach the same daemon.
 Result<> find_daemon(Settings& settings) {
   LocalDaemon daemon(settings.socket);
@@ -45,9 +47,8 @@ Result<cluster::Cluster> join_cluster(const Settings& settings) {
     return fail("another host is called {} and was heard at {}; choose another --name", settings.host,
                 format_time(namesake->heard_at));
   }
-  const Duration ack_wait = 2 * cluster::renewal_period(settings.host_timeout);
   for (const std::string& pool : settings.pools) {
-    TRY(persistently([&] { return cluster.queue(pool).make(settings.queue_bound, ack_wait); }));
+    TRY(persistently([&] { return cluster.queue(pool).make(settings.queue_bound, ack_wait_for(settings)); }));
   }
   return cluster;
 }
@@ -97,6 +98,19 @@ void heed_nudges(Host& host, cluster::Subscription nudges) {
   while (true) {
     const std::optional<cluster::Message> nudge = nudges.next(1h);
     if (const auto id = nudge ? parse_integer<JobId>(nudge->body) : std::nullopt) look_into(host, *id);
+  }
+}
+
+// What fails, as when another bridge is quicker, is left to the next round.
+void sweep_queues(const Host& host) {
+  while (true) {
+    std::this_thread::sleep_for(cluster::renewal_period(host.settings.host_timeout));
+    for (const std::string& pool : host.settings.pools) {
+      const Result<> swept = host.cluster.sweep(pool);
+      if (swept || swept.error().number != ENOENT) continue;
+      // A new consumer delivers all unfinished orders again, which does no harm.
+      static_cast<void>(host.cluster.queue(pool).make(host.settings.queue_bound, ack_wait_for(host.settings)));
+    }
   }
 }
 
@@ -165,6 +179,7 @@ Result<> serve(Settings settings) {
   for (const std::string& pool : host.settings.pools) {
     std::thread(take_jobs, std::ref(host), pool, TRY(host.cluster.nats().open_inbox())).detach();
   }
+  std::thread(sweep_queues, std::cref(host)).detach();
   Reporter reporter(host);
   TRY(persistently([&] { return reporter.report(); }));
   sd::log(sd::Level::info, text("host {} is ready, and runs the jobs of {} as {}", host.settings.host,

@@ -122,6 +122,23 @@ Result<std::vector<std::string>> Cluster::pools() const {
   return pools;
 }
 
+// Each replica removes an acknowledged order by itself. One that was down may keep it, and be the leader later.
+Result<> Cluster::sweep(const std::string& pool) const {
+  const Queue swept = queue(pool);
+  const Sequence acknowledged = TRY(swept.stream().consumer()).ack_floor.stream_seq;
+  while (const std::optional<Stored> head = TRY(swept.stream().next(">", 1))) {
+    const Order order = TRY(decode<Order>(head->body));
+    const std::optional<Version> version = TRY(job(order.id).read());
+    if (!version || !is_finished(version->state)) {
+      if (head->sequence > acknowledged) break;
+      const bool is_forgotten = !version && TRY(may_have_forgotten(order, {.deliveries = 2}, wall_now()));
+      if (!is_forgotten) TRY(swept.add(order));
+    }
+    TRY(swept.stream().remove(head->sequence));
+  }
+  return {};
+}
+
 // It is a place in the history, before all of the job's states.
 Result<JobId> Cluster::draw_id() const { return history_.append("bulkhead.history.id", {}); }
 

@@ -49,6 +49,8 @@ class Cluster {
 
   [[nodiscard]] Queue queue(const std::string& pool) const { return {nats_, pool}; }
   Result<std::vector<std::string>> pools() const;
+  // Clears the head of a queue of orders that its consumer will never deliver again.
+  Result<> sweep(const std::string& pool) const;
 
   Result<JobId> draw_id() const;
   void note_latest(const std::string& user, JobId id) const;

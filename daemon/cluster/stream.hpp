@@ -68,7 +68,8 @@ struct ConsumerInfo {
 
   Config config;
   Position delivered;
-  BULKHEAD_FIELDS(config, delivered)
+  Position ack_floor;
+  BULKHEAD_FIELDS(config, delivered, ack_floor)
 };
 
 // What a consumer's message may be answered with.

@@ -135,20 +135,45 @@ def test_a_key_makes_one_job_of_many_submissions(cluster, gate):
     assert cluster.submit("--key", "nightly", "--", "true") != job
 
 
+def order_of(wire, job):
+    stored = wire.request("$JS.API.STREAM.MSG.GET.BULKHEAD_QUEUE_main", {"last_by_subj": f"bulkhead.queue.main.{job}"})
+    return base64.b64decode(stored["message"]["data"])
+
+
+def wait_until_empty(wire):
+    wait_until(lambda: wire.request("$JS.API.STREAM.INFO.BULKHEAD_QUEUE_main")["state"]["messages"] == 0)
+
+
 def test_an_order_that_comes_again_starts_nothing(cluster, gate, folder):
     hosts = [cluster.host(name, "--host-timeout", "1s") for name in "ab"]
     job = cluster.submit("--", "sh", "-c", f"echo ran >>{folder}/runs; {gate.shell}")
     wire, subject = Wire(cluster.address), f"bulkhead.queue.main.{job}"
-    stored = wire.request("$JS.API.STREAM.MSG.GET.BULKHEAD_QUEUE_main", {"last_by_subj": subject})
-    order = base64.b64decode(stored["message"]["data"])
+    order = order_of(wire, job)
     for body in (order, order, b"not an order"):
         wire.request(subject, body)
     gate.open()
     cluster.ok("wait", job)
     wire.request(subject, order)
-    wait_until(lambda: wire.request("$JS.API.STREAM.INFO.BULKHEAD_QUEUE_main")["state"]["messages"] == 0)
+    wait_until_empty(wire)
     assert (folder / "runs").read_text() == "ran\n"
     assert sum(len(host.json("list", "--all")) for host in hosts) == 1
+
+
+def test_the_bridge_mends_a_queue_that_has_lost_its_consumer_or_kept_an_old_order(cluster, gate, folder):
+    host = cluster.host("a", "--host-timeout", "1s")
+    job = cluster.submit("--", "sh", "-c", f"echo ran >>{folder}/runs; {gate.shell}")
+    wire, subject = Wire(cluster.address), f"bulkhead.queue.main.{job}"
+    order = order_of(wire, job)
+    host.wait_for(running=1)
+    wire.request("$JS.API.CONSUMER.DELETE.BULKHEAD_QUEUE_main.bridges")
+    cluster.ok("wait", cluster.submit("--", "true"))
+    gate.open()
+    cluster.ok("wait", job)
+    host.ok("pause", "main")
+    for _ in range(3):
+        wire.request(subject, order)
+    wait_until_empty(wire)
+    assert (folder / "runs").read_text() == "ran\n"
 
 
 def test_a_job_that_a_full_history_has_forgotten_is_not_started_again(cluster, gate, folder):
