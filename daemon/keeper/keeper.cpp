@@ -23,6 +23,9 @@ constexpr Capabilities kCapabilities{.answers = true,
                                      .renew_while_busy = true,
                                      .in_place = true,
                                      .append_output = true,
+                                     .lines = true,
+                                     .borrow = true,
+                                     .io_max = true,
                                      .watchdogs = true};
 
 Ending watchdog_ran_out() { return Ending::lost("its watchdog ran out"); }
@@ -34,7 +37,8 @@ Keeper::Keeper(Parts parts)
       spawned_(parts.spawned),
       lock_(std::move(parts.lock)),
       handover_file_(state_dir_),
-      jobs_(loop_, std::move(parts.spawner), [this](Jobs::End end) { on_ended(std::move(end)); }),
+      jobs_(loop_, std::move(parts.spawner),
+            {[this](Jobs::End end) { on_ended(std::move(end)); }, [this](JobId id) { send(Returned{id}); }}),
       watchdogs_(loop_,
                  [this](JobId id) {
                    jobs_.command(Stop{id, watchdog_ran_out(), true});
@@ -159,13 +163,18 @@ std::function<void(Report)> Keeper::answer_later() {
 void Keeper::on_ended(Jobs::End end) {
   Ended& ended = end.result.ended;
   std::string note = std::exchange(ended.note, {});
-  send(ended, end.request, end.result.files);
+  if (end.can_wait && daemon_) {
+    daemon_->send_soon(encode_report({ended, end.request, heard_}));
+  } else {
+    send(ended, end.request, end.result.files);
+  }
   ended.note = std::move(note);
   if (!end.tethered) results_.hold(std::move(end.result));
   quit_if_done();
 }
 
 void Keeper::obey(Configure& order, const os::SharedFds& /*fds*/) {
+  jobs_.retire_spawners();
   cgroups_.apply(order.layout, [this, answer = answer_later(), spare = order.layout.spare_cpus](auto applied) {
     if (!applied) return answer(Configured{.error = applied.error().message});
     jobs_.set_pool_cgroups(std::move(applied->pool_cgroups));
@@ -195,6 +204,8 @@ void Keeper::obey(Launch& order, const os::SharedFds& fds) {
 void Keeper::reserve_handover() {
   handover_file_.reserve(jobs_.size() + results_.all().size(), jobs_.bytes_of_notes() + results_.bytes_of_notes());
 }
+
+void Keeper::obey(Recall& order, const os::SharedFds& /*fds*/) { jobs_.recall(order.id); }
 
 void Keeper::obey(Acknowledge& order, const os::SharedFds& /*fds*/) {
   for (const JobId id : order.ids) results_.drop(id);

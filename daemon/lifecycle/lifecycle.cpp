@@ -41,6 +41,8 @@ void Lifecycle::follow_scheduler() {
   const Overloaded follow{
       [this](policy::Start& start) { attempts_.start(from(*start.job)); },
       [this](policy::Stop& stop) { attempts_.stop(from(*stop.job), stop.ending); },
+      [this](policy::HandAhead& ahead) { attempts_.hand_ahead(from(*ahead.job)); },
+      [this](policy::Recall& recall) { core_.to_executor(Recall{recall.job->id()}); },
       [this](policy::BackOff& back_off) { attempts_.back_off(from(*back_off.job)); },
       [this](policy::Finished& finished) {
         Job& job = from(*finished.job);
@@ -53,7 +55,7 @@ void Lifecycle::follow_scheduler() {
       [this](policy::Watched& watched) { outcomes_.tell_when_final(from(*watched.wait), from(*watched.job)); },
       [this](policy::Untied& untied) { outcomes_.untie(from(*untied.job)); },
       [this](policy::Release& release) { requests_.set_free(from(*release.wait)); },
-      [this](policy::WaitRefused& refused) { from(*refused.wait).refusal = std::move(refused.impasse); },
+      [](policy::WaitRefused& refused) { from(*refused.wait).refusal = std::move(refused.impasse); },
       [this](policy::TellJobserver& tell) { core_.to_request(tell.wait->id, tell.order); },
       [this](auto& notice) { core_.notify(std::move(notice)); },
   };

@@ -31,6 +31,7 @@ struct Counters {
   std::uint64_t calls = 0;
   std::uint64_t circuit_openings = 0;
   std::uint64_t worker_starts = 0;
+  double borrowed_cpu_seconds = 0;
   Histogram wait;
   Histogram run;
 };
@@ -50,6 +51,7 @@ struct PoolSnapshot {
   unsigned queued = 0;
   unsigned fallbacks = 0;
   unsigned workers = 0;
+  unsigned borrowable_cpus = 0;
   unsigned slots_held = 0;
   std::uint64_t claimed_memory = 0;
   std::vector<ResourceSnapshot> resources;

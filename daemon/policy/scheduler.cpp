@@ -42,7 +42,7 @@ std::optional<Refusal> Scheduler::submit(Job& job, const Entry& entry, Instant n
   const Applicant applicant{.parent = entry.owner != nullptr ? entry.owner->parent : nullptr,
                             .is_blocked = !entry.after.empty(),
                             .is_hurried = job.executor != Executor::process,
-                            .claim = job.record.terms.claim};
+                            .claim = job.record.terms->claim};
   const auto rejection = entry.was_accepted ? std::nullopt : judge_request(pool, applicant, now);
   if (!rejection) {
     const Place place = find_place(pool, applicant, now);
@@ -58,7 +58,7 @@ std::optional<Refusal> Scheduler::submit(Job& job, const Entry& entry, Instant n
   }
 
   const Rejected rejected = reject(pool, *rejection, now);
-  const bool could_start = job.record.terms.after.empty() && (pools_.can_store() || !job.is_detached);
+  const bool could_start = job.record.terms->after.empty() && (pools_.can_store() || !job.is_detached);
   if (!could_start || job.is_lease() || !falls_back(pools_, pool, *rejection)) return rejected;
   link(job, entry);
   pool.enter(job, Phase::blocked, now);
@@ -101,7 +101,7 @@ Place Scheduler::find_place(Pool& pool, const Applicant& applicant, Instant now)
 
 void Scheduler::restore(Job& job, const std::vector<Job*>& after, std::optional<Instant> started, Instant now) {
   link(job, {.after = after});
-  job.is_bounded = job.record.batch == 0;
+  job.is_bounded = job.record.links->batch == 0;
   if (started) {
     job.pool->enter(job, job.progress->in_fallback ? Phase::fallback : Phase::running, *started);
     if (job.claim().jobserver && job.phase == Phase::running) {
@@ -111,7 +111,7 @@ void Scheduler::restore(Job& job, const std::vector<Job*>& after, std::optional<
     return limit_run(job);
   }
   // How long a job that came after others, or after a failure, has been ready is not known.
-  const bool was_always_ready = job.progress->attempts == 0 && job.record.terms.after.empty();
+  const bool was_always_ready = job.progress->attempts == 0 && job.record.terms->after.empty();
   enqueue(job, was_always_ready ? job.arrived : now);
 }
 
@@ -165,9 +165,10 @@ void Scheduler::ended(Job& job, Ending ending, Instant now) {
   if (job.phase == Phase::fallback) return finish(job, *job.progress->previous, std::move(ending), now);
 
   // Its caller has stopped reading, as in `bulkhead run ... | head`.
-  if (!job.record.terms.replayable && ending.status == exit_status::kSignalBase + SIGPIPE) job.is_unwanted = true;
+  if (!job.record.terms->replayable && ending.status == exit_status::kSignalBase + SIGPIPE) job.is_unwanted = true;
   Job* parent = job.is_lease() && job.owner != nullptr ? job.owner->parent : nullptr;
   if (parent != nullptr && !parent->ties->has_seen_a_lease_end) give_up_parents_place(*parent);
+  note_pace(job, ending, now);
   if (ending.outcome == Outcome::succeeded) job.pool->successes.add(now - job.since);
   const bool has_been_counted = job.is_overdue && job.is_lease();
   if (!has_been_counted) tell_breaker(job, ending, now);
@@ -198,16 +199,16 @@ void Scheduler::fall_back(Job& job, Ending ending, Instant now) {
 }
 
 void Scheduler::unstart(Job& job) {
-  INVARIANT(job.phase == Phase::running && !job.is_unwanted);
+  INVARIANT((job.phase == Phase::running || job.phase == Phase::ahead) && !job.is_unwanted);
   end_waits_of(job, job.since);
   --job.progress.edit().attempts;
-  job.pool->move(job, Phase::ready, job.arrived);
+  job.pool->move(job, job.phase == Phase::ahead ? Phase::backlog : Phase::ready, job.arrived);
 }
 
 void Scheduler::drop(Job& job, std::optional<Ending> ending, Instant now) {
-  INVARIANT(job.is_started());
+  INVARIANT(job.is_under_way());
   end_waits_of(job, now);
-  if (job.phase == Phase::running) --job.progress.edit().attempts;
+  if (job.phase != Phase::fallback) --job.progress.edit().attempts;
   if (!ending) ending = job.progress->previous.value_or(Ending::decided(Outcome::cancelled, "cancelled"));
   finish(job, std::move(*ending), std::nullopt, now);
 }
@@ -215,7 +216,7 @@ void Scheduler::drop(Job& job, std::optional<Ending> ending, Instant now) {
 void Scheduler::cancel(Job& job, const Ending& ending, Instant now) {
   if (job.is_finished()) return;
   job.is_unwanted = true;
-  if (!job.is_started()) return finish(job, ending, std::nullopt, now);
+  if (!job.is_under_way()) return finish(job, ending, std::nullopt, now);
   effects_.emplace_back(Stop{&job, ending});
 }
 

@@ -42,6 +42,8 @@ constexpr auto kGuarantees = std::to_array<std::pair<Guarantee, std::string_view
     {Guarantee::memory, "memory"},
     {Guarantee::tier, "tier"},
     {Guarantee::reserve_cpus, "reserve_cpus"},
+    {Guarantee::borrow, "borrow"},
+    {Guarantee::io_max, "io_max"},
 });
 static_assert(kGuarantees.size() == kValues<Guarantee>.size());
 
@@ -145,6 +147,14 @@ struct Mover {
     move(model.bad_program, wire.bad_program);
   }
 
+  static void move(DiskLimit& model, schema::DiskLimit& wire) {
+    move(model.path, wire.path);
+    move(model.read, wire.read);
+    move(model.write, wire.write);
+    move(model.read_iops, wire.read_iops);
+    move(model.write_iops, wire.write_iops);
+  }
+
   static void move(Limits& model, schema::Limits& wire) {
     move(model.cpus, wire.cpus);
     move(model.dedicated, wire.dedicated);
@@ -153,12 +163,16 @@ struct Mover {
     move(model.cpu_weight, wire.cpu_weight);
     move(model.memory, wire.memory);
     move(model.job_memory, wire.job_memory);
+    move(model.borrow, wire.borrow);
+    if (!model.io_max.empty()) wire.io_max.emplace();
+    if (wire.io_max) move(model.io_max, *wire.io_max);
   }
 
   static void move(CgroupSpec& model, schema::CgroupSpec& wire) {
     move(model.name, wire.name);
     move(model.limits, wire.limits);
     move(model.tier, wire.tier);
+    move(model.may_lack_disks, wire.may_lack_disks);
   }
 
   static void move(Layout& model, schema::Layout& wire) {
@@ -229,6 +243,8 @@ struct Mover {
     move(model.client, wire.client);
     move(model.append_output, wire.append_output);
     move(model.setuid, wire.setuid);
+    move(model.batch, wire.batch);
+    move(model.slot, wire.slot);
     move(model.watchdog, wire.watchdog);
   }
 
@@ -244,6 +260,10 @@ struct Mover {
   }
 
   static void move(Acknowledge& model, schema::Acknowledge& wire) { move(model.ids, wire.ids); }
+
+  static void move(Recall& model, schema::Recall& wire) { move(model.id, wire.id); }
+
+  static void move(Returned& model, schema::Returned& wire) { move(model.id, wire.id); }
 
   static void move(Identify& model, schema::Identify& wire) { move(model.pid, wire.pid); }
 
@@ -280,12 +300,15 @@ struct Mover {
     move(model.note, wire.note);
     move(model.stdout_enclosed, wire.stdout_enclosed);
     move(model.stderr_enclosed, wire.stderr_enclosed);
+    move(model.slot, wire.slot);
+    move(model.successor, wire.successor);
   }
 
   static void move(Running& model, schema::Running& wire) {
     move(model.id, wire.id);
     move(model.started, wire.started);
     move(model.note, wire.note);
+    move(model.slot, wire.slot);
   }
 
   static void move(Lineage& model, schema::Lineage& wire) {
@@ -299,6 +322,9 @@ struct Mover {
     move(model.renew_while_busy, wire.renew_while_busy);
     move(model.in_place, wire.in_place);
     move(model.append_output, wire.append_output);
+    move(model.lines, wire.lines);
+    move(model.borrow, wire.borrow);
+    move(model.io_max, wire.io_max);
     move(model.watchdogs, wire.watchdogs);
   }
 

@@ -51,6 +51,15 @@ struct Ending {
   BULKHEAD_FIELDS(outcome, status, signal, reason, bad_program)
 };
 
+struct DiskLimit {
+  std::string path;
+  std::optional<Number> read;
+  std::optional<Number> write;
+  std::optional<Number> read_iops;
+  std::optional<Number> write_iops;
+  BULKHEAD_FIELDS(path, read, write, read_iops, write_iops)
+};
+
 struct Limits {
   Cpus cpus;
   bool dedicated = false;
@@ -59,14 +68,17 @@ struct Limits {
   std::optional<unsigned> cpu_weight;
   std::optional<Number> memory;
   std::optional<Number> job_memory;
-  BULKHEAD_FIELDS(cpus, dedicated, pids, cpu_quota, cpu_weight, memory, job_memory)
+  std::optional<Cpus> borrow;
+  std::optional<std::vector<DiskLimit>> io_max;
+  BULKHEAD_FIELDS(cpus, dedicated, pids, cpu_quota, cpu_weight, memory, job_memory, borrow, io_max)
 };
 
 struct CgroupSpec {
   std::string name;
   Limits limits;
   std::optional<Tier> tier;
-  BULKHEAD_FIELDS(name, limits, tier)
+  std::optional<bool> may_lack_disks;
+  BULKHEAD_FIELDS(name, limits, tier, may_lack_disks)
 };
 
 struct Layout {
@@ -149,10 +161,12 @@ struct Launch {
   std::optional<int> client;
   std::optional<bool> append_output;
   std::optional<bool> setuid;
+  std::optional<Number> batch;
+  std::optional<unsigned> slot;
   std::optional<std::string> watchdog;
   BULKHEAD_FIELDS(id, compartment, argv, surroundings, timeout, kill_grace, linger, stdio, cwd_passed, input,
                   output_path, output_limit, keep_earlier_output, measure_memory, tethered, note, enclosures, client,
-                  append_output, setuid, watchdog)
+                  append_output, setuid, batch, slot, watchdog)
 };
 
 struct Signal {
@@ -206,9 +220,15 @@ struct SetWatchdog {
   BULKHEAD_FIELDS(user, name, until)
 };
 
+struct Recall {
+  static constexpr std::string_view kName = "recall";
+  Number id = 0;
+  BULKHEAD_FIELDS(id)
+};
+
 // In the order of keeper::KeeperRequest.
 using Request =
-    std::variant<Configure, Launch, Signal, Stop, Acknowledge, Identify, Measure, Shutdown, Renew, SetWatchdog>;
+    std::variant<Configure, Launch, Signal, Stop, Acknowledge, Identify, Measure, Shutdown, Renew, Recall, SetWatchdog>;
 
 struct Leftovers {
   unsigned count = 0;
@@ -238,14 +258,18 @@ struct Ended {
   std::string note;
   bool stdout_enclosed = false;
   bool stderr_enclosed = false;
-  BULKHEAD_FIELDS(id, ending, usage, started, ran, stdout, stderr, note, stdout_enclosed, stderr_enclosed)
+  std::optional<unsigned> slot;
+  std::optional<Number> successor;
+  BULKHEAD_FIELDS(id, ending, usage, started, ran, stdout, stderr, note, stdout_enclosed, stderr_enclosed, slot,
+                  successor)
 };
 
 struct Running {
   Number id = 0;
   Instant started;
   std::string note;
-  BULKHEAD_FIELDS(id, started, note)
+  std::optional<unsigned> slot;
+  BULKHEAD_FIELDS(id, started, note, slot)
 };
 
 struct Lineage {
@@ -260,8 +284,11 @@ struct Capabilities {
   bool renew_while_busy = false;
   std::optional<bool> in_place;
   std::optional<bool> append_output;
+  std::optional<bool> lines;
+  std::optional<bool> borrow;
+  std::optional<bool> io_max;
   std::optional<bool> watchdogs;
-  BULKHEAD_FIELDS(answers, enclosures, renew_while_busy, in_place, append_output, watchdogs)
+  BULKHEAD_FIELDS(answers, enclosures, renew_while_busy, in_place, append_output, lines, borrow, io_max, watchdogs)
 };
 
 struct Welcome {
@@ -392,8 +419,15 @@ struct Refused {
   BULKHEAD_FIELDS(cause)
 };
 
+struct Returned {
+  static constexpr std::string_view kName = "returned";
+  Number id = 0;
+  BULKHEAD_FIELDS(id)
+};
+
 // In the order of keeper::Report.
-using Report = std::variant<Welcome, Configured, Ended, Identified, Measured, Withdrawn, Enforced, Leaving, Refused>;
+using Report =
+    std::variant<Welcome, Configured, Ended, Identified, Measured, Withdrawn, Enforced, Leaving, Refused, Returned>;
 
 // What a keeper that stops leaves on disk for the next.
 struct Handover {

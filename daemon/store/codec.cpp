@@ -108,20 +108,24 @@ void match(v1::Terms& stored, auto& model, auto copy) {
   copy(stored.claim, model.claim);
 }
 
+void match(v1::JobRecord& stored, std::convertible_to<Links> auto& model, auto copy) {
+  copy(stored.batch, model.batch);
+  copy(stored.parent, model.parent);
+  copy(stored.key, model.key);
+  copy(stored.fingerprint, model.fingerprint);
+}
+
 void match(v1::JobRecord& stored, auto& model, auto copy) {
   copy(stored.id, model.id);
   copy(stored.kind, model.kind);
   copy(stored.user, model.user);
   copy(stored.pool, model.pool);
   copy(stored.command, model.command);
-  copy(stored.key, model.key);
   copy(stored.user_name, model.user_name);
-  copy(stored.batch, model.batch);
-  copy(stored.parent, model.parent);
+  copy(stored, model.links);
   copy(stored.terms, model.terms);
   copy(stored.submitted, model.submitted);
   copy(stored.logged, model.logged);
-  copy(stored.fingerprint, model.fingerprint);
 }
 
 void match(v1::Ending& stored, auto& model, auto copy) {
@@ -241,6 +245,14 @@ void match(v1::AlertSpan& stored, auto& model, auto copy) {
 
 void match(v1::OpenAlerts& stored, auto& model, auto copy) { copy(stored.alerts, model); }
 
+void match(v1::DiskLimit& stored, auto& model, auto copy) {
+  copy(stored.path, model.path);
+  copy(stored.read, model.read);
+  copy(stored.write, model.write);
+  copy(stored.read_iops, model.read_iops);
+  copy(stored.write_iops, model.write_iops);
+}
+
 void match(v1::Limits& stored, auto& model, auto copy) {
   copy(stored.cpus, model.cpus);
   copy(stored.dedicated, model.dedicated);
@@ -249,6 +261,7 @@ void match(v1::Limits& stored, auto& model, auto copy) {
   copy(stored.cpu_weight, model.cpu_weight);
   copy(stored.memory, model.memory);
   copy(stored.job_memory, model.job_memory);
+  copy(stored.io_max, model.io_max);
 }
 
 void match(v1::AllowList& stored, auto& model, auto copy) {
@@ -319,10 +332,15 @@ void match(v1::SavedPool& stored, auto& model, auto copy) {
 
 void match(v1::SavedPools& stored, auto& model, auto copy) { copy(stored.pools, model); }
 
+template <class T>
+constexpr bool kIsShared = false;
+template <class T>
+constexpr bool kIsShared<Shared<T>> = true;
+
 struct Save {
   template <class Stored, class Model>
   void operator()(Stored& stored, const Model& model) const {
-    if constexpr (std::is_same_v<Stored, Model>) {
+    if constexpr (std::is_same_v<Stored, Model> || std::is_same_v<Model, SharedText>) {
       stored = model;
     } else if constexpr (std::is_integral_v<Stored>) {
       stored = Stored{model};
@@ -330,7 +348,7 @@ struct Save {
       stored.cpus = model.numbers();
     } else if constexpr (NamedEnum<Stored>) {
       stored = stored_as(model);
-    } else if constexpr (std::is_same_v<Model, SharedClaim>) {
+    } else if constexpr (kIsShared<Model>) {
       (*this)(stored, *model);
     } else if constexpr (kIsOptional<Stored> && !kIsOptional<Model>) {
       if (model != Model()) (*this)(stored.emplace(), model);
@@ -347,9 +365,16 @@ struct Save {
 
 // It moves out of the record, since a start loads every queued job.
 struct Load {
+  template <class Model, class Stored>
+  [[nodiscard]] Model loaded(Stored& stored) const {
+    Model model{};
+    (*this)(stored, model);
+    return model;
+  }
+
   template <class Stored, class Model>
   void operator()(Stored& stored, Model& model) const {
-    if constexpr (std::is_same_v<Stored, Model>) {
+    if constexpr (std::is_same_v<Stored, Model> || std::is_same_v<Model, SharedText>) {
       model = std::move(stored);
     } else if constexpr (std::is_integral_v<Stored>) {
       model = static_cast<Model>(stored);
@@ -359,16 +384,12 @@ struct Load {
       const auto* found = std::ranges::find(kValues<Model>, stored, [](Model value) { return stored_as(value); });
       INVARIANT(found != kValues<Model>.end());
       model = *found;
-    } else if constexpr (std::is_same_v<Model, SharedClaim>) {
-      JobClaim claim;
-      (*this)(stored, claim);
-      model = SharedClaim(std::move(claim));
+    } else if constexpr (kIsShared<Model>) {
+      model = loaded<std::remove_cvref_t<decltype(*model)>>(stored);
     } else if constexpr (kIsOptional<Stored> && !kIsOptional<Model>) {
       if (stored) (*this)(*stored, model);
     } else if constexpr (kIsOptional<Stored>) {
-      typename Model::value_type value{};
-      if (stored) (*this)(*stored, value);
-      model = stored ? Model(std::move(value)) : Model();
+      if (stored) model = loaded<typename Model::value_type>(*stored);
     } else if constexpr (kIsVector<Stored>) {
       model.clear();
       for (auto& element : stored) (*this)(element, model.emplace_back());

@@ -47,6 +47,11 @@ def state_of(pid):
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
 
 
+def ticks_of(pid):
+    """Its CPU time, in hundredths of a second."""
+    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]))
+
+
 def is_alive(pid):
     try:
         return state_of(pid) != "Z"
@@ -56,6 +61,20 @@ def is_alive(pid):
 
 def children_of(pid):
     return [int(child) for child in subprocess.run(["pgrep", "-P", str(pid)], capture_output=True).stdout.split()]
+
+
+def spawners_of(keeper):
+    """Not their children that have yet to exec, which have the same name and a session of their own."""
+    found = subprocess.run(["pgrep", "-P", str(keeper), "-s", str(os.getsid(keeper))], capture_output=True)
+    return [int(spawner) for spawner in found.stdout.split()]
+
+
+def gives_way(pid):
+    """Whether the cpu cgroup of a job's pool is idle."""
+    cgroups = Path(f"/proc/{pid}/cgroup").read_text()
+    legacy = re.search(r":cpu(?:,cpuacct)?:(.*)", cgroups)
+    pool = f"/cpu{legacy[1]}" if legacy else re.search(r"0::(.*)/slot-", cgroups)[1]
+    return Path(f"/sys/fs/cgroup{pool}/cpu.idle").read_text() == "1\n"
 
 
 def read_pid(path):

@@ -66,7 +66,7 @@ void Clients::look_up(Client& client) {
   std::vector<JobId> ids = client.jobs;
   std::vector<std::string> tokens;
   for (const auto& [work, record] : client.work) {
-    ids.insert(ids.end(), record.terms.after.begin(), record.terms.after.end());
+    ids.insert(ids.end(), record.terms->after.begin(), record.terms->after.end());
     if (client.is_resent) tokens.push_back(record.command);
   }
   if (ids.empty() && tokens.empty()) return offer(client, {});
@@ -90,6 +90,7 @@ void Clients::offer(Client& client, const lifecycle::History& history) {
     if (client.method == Method::submit) offer.launch = std::make_shared<Program>();
     if (client.calls()) offer.executor = lifecycle::Executor::worker;
     if (client.passes_streams) offer.streams = lifecycle::Streams::on_demand;
+    offer.may_go_ahead = client.is_quick && !client.is_resent;
     offer.index = work;
     daemon_->tell(std::move(offer));
     is_offered = true;

@@ -193,25 +193,27 @@ JobClaim World::any_claim(const std::string& pool) {
 
 void World::add_work(Clients::Request& request, JobKind kind, const std::string& pool, unsigned depth) {
   JobRecord record{.kind = kind, .user = time_.one_in(2) ? 0 : time_.below(3), .pool = pool};
-  record.terms.priority = time_.one_in(2) ? 0 : static_cast<int>(time_.below(3));
-  record.terms.retries = kind != JobKind::call && time_.one_in(3) ? time_.below(3) : 0;
-  if (time_.one_in(6)) record.terms.timeout = 1s + time_.a_while();
-  if (time_.one_in(10)) record.terms.queue_timeout = 1s + time_.a_while();
-  record.terms.claim = request.claim;
+  record.terms.edit().priority = time_.one_in(2) ? 0 : static_cast<int>(time_.below(3));
+  record.terms.edit().retries = kind != JobKind::call && time_.one_in(3) ? time_.below(3) : 0;
+  if (time_.one_in(6)) record.terms.edit().timeout = 1s + time_.a_while();
+  if (time_.one_in(10)) record.terms.edit().queue_timeout = 1s + time_.a_while();
+  record.terms.edit().claim = request.claim;
   Work work{.pool = pool,
-            .retries = record.terms.retries,
+            .retries = record.terms->retries,
             .is_detached = kind == JobKind::submit,
             .is_call = kind == JobKind::call,
-            .claim = *request.claim};
+            .claim = *request.claim,
+            .is_quick = request.is_quick};
   if (request.deadline) work.deadline = time_.wall() + request.deadline->length;
-  if (work.is_detached && time_.one_in(4)) work.key = record.key = text("{}/{}", record.user, time_.below(2));
+  if (work.is_detached && time_.one_in(4))
+    work.key = record.links.edit().key = text("{}/{}", record.user, time_.below(2));
   for (const JobId id : request.jobs) {
-    record.terms.after.push_back(id);
+    record.terms.edit().after.push_back(id);
     work.after.push_back(work_of(daemon_->lifecycle().jobs().find(id)->record));
   }
   if (!work.after.empty() && time_.one_in(2)) {
     work.condition = time_.one_in(2) ? Condition::any : Condition::failure;
-    (work.condition == Condition::any ? record.terms.after_any : record.terms.after_failure) = 1;
+    (work.condition == Condition::any ? record.terms.edit().after_any : record.terms.edit().after_failure) = 1;
   }
   const std::optional<FallbackSpec>& fallback = known_.at(pool).fallback;
   work.is_owed_a_fallback =
@@ -242,7 +244,9 @@ void World::make_request(std::optional<JobId> parent, unsigned depth) {
     const JobKind kind = request.is_call_many ? JobKind::call : JobKind::batch;
     if (!request.is_call_many) request.claim = SharedClaim(claim);
     if (time_.one_in(2)) request.share = 1 + time_.below(3);
-    for (unsigned items = 1 + time_.below(5); items > 0; --items) add_work(request, kind, pool, depth);
+    request.is_quick = !request.is_call_many && !request.passes_streams && time_.one_in(3);
+    for (unsigned items = 1 + time_.below(request.is_quick ? 40 : 5); items > 0; --items)
+      add_work(request, kind, pool, depth);
   } else if (choice < 5) {
     request = {.method = Method::wait, .parent = parent};
     for (unsigned tries = 0; tries < 3; ++tries) {
@@ -270,7 +274,7 @@ JobRecord World::want_lease(const std::string& pool, unsigned depth) {
           .user = 0,
           .pool = pool,
           .command = std::to_string(work),
-          .terms = {.claim = SharedClaim(claim)}};
+          .terms = Terms{.claim = SharedClaim(claim)}};
 }
 
 // Enough for a queue to stand.

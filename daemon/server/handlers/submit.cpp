@@ -21,13 +21,14 @@ bool does_the_same(const JobRecord& twin, const JobRecord& wanted) {
   const auto limits = [](const Terms& terms) {
     return std::tie(terms.timeout, terms.queue_timeout, terms.priority, terms.retries, terms.claim);
   };
-  if (limits(twin.terms) != limits(wanted.terms)) return false;
-  return twin.fingerprint ? twin.fingerprint == wanted.fingerprint : twin.command == wanted.command;
+  if (limits(*twin.terms) != limits(*wanted.terms)) return false;
+  const std::uint64_t fingerprint = twin.links->fingerprint;
+  return fingerprint != 0 ? fingerprint == wanted.links->fingerprint : twin.command == wanted.command;
 }
 
 bool has_the_same_place(const JobRecord& twin, const JobRecord& wanted) {
   const auto place = [](const JobRecord& job) {
-    return std::tie(job.pool, job.terms.after, job.terms.after_any, job.terms.after_failure);
+    return std::tie(job.pool, job.terms->after, job.terms->after_any, job.terms->after_failure);
   };
   return place(twin) == place(wanted);
 }
@@ -47,7 +48,7 @@ std::optional<protocol::Fault> gather(api::Prerequisites& lists) {
 }
 
 std::string describe_place(const JobRecord& job) {
-  const std::vector<JobId>& after = job.terms.after;
+  const std::vector<JobId>& after = job.terms->after;
   return text("in pool '{}' after {}", job.pool, after.empty() ? "no job" : shorten(join(after, ", "), 200));
 }
 
@@ -69,7 +70,7 @@ class Submit : public Requester {
   void offer() {
     std::vector<std::string> tokens;
     if (!spec_.token.empty() && !spec_.sending.is_first) tokens.push_back(spec_.token);
-    find_own(spec_.record.terms.after, std::move(tokens), [this](const lifecycle::History& history) {
+    find_own(spec_.record.terms->after, std::move(tokens), [this](const lifecycle::History& history) {
       const bool is_known = history.tokens.contains(spec_.token);
       if (const auto fault = is_known ? std::nullopt : services_.rules.check(caller(), spec_.record))
         return fail(*fault);
@@ -91,7 +92,7 @@ class Submit : public Requester {
   // A job in another pool, or after other jobs, does not do what this caller asks for.
   void answer_with_twin(const JobRecord& twin, api::Submit::Out reply) {
     const JobRecord& wanted = spec_.record;
-    const std::string holder = text("job {} has the key {} and has not finished", twin.id, in_quotes(twin.key));
+    const std::string holder = text("job {} has the key {} and has not finished", twin.id, in_quotes(twin.links->key));
     if (!has_the_same_place(twin, wanted)) {
       return fail(protocol::fault(protocol::error::kInvalid,
                                   "{}, but it runs {}, not {}; wait for it or cancel it, and submit again", holder,
@@ -133,7 +134,7 @@ Checked<Submission> prepare_submit(api::Submit::In request) {
   if (auto fault = prepare_request(request)) return tl::unexpected(std::move(*fault));
   if (request.append && output.empty()) return bad("append", "needs 'output'");
   if (auto fault = gather(request)) return tl::unexpected(std::move(*fault));
-  const auto fingerprint = request.key ? std::optional(fingerprint_of(request)) : std::nullopt;
+  const std::uint64_t fingerprint = request.key ? fingerprint_of(request) : 0;
   return Submission{{std::move(request)}, fingerprint};
 }
 
@@ -146,11 +147,11 @@ void submit(const JobServices& services, const AsyncStore& store, const RpcCallP
   }
   auto spec = services.rules.make_spec(caller, JobKind::submit, std::move(static_cast<api::JobRequest&>(request)));
   if (!spec) return call->fail(spec.error());
-  spec->record.terms.after = std::move(request.after);
-  spec->record.terms.after_any = static_cast<std::uint16_t>(request.after_any.size());
-  spec->record.terms.after_failure = static_cast<std::uint16_t>(request.after_failure.size());
-  spec->record.key = request.key.value_or("");
-  spec->record.fingerprint = request.fingerprint;
+  Terms& terms = spec->record.terms.edit();
+  terms.after = std::move(request.after);
+  terms.after_any = static_cast<std::uint16_t>(request.after_any.size());
+  terms.after_failure = static_cast<std::uint16_t>(request.after_failure.size());
+  spec->record.links = Links{.key = request.key.value_or(""), .fingerprint = request.fingerprint};
   spec->record.logged = request.output.data.empty();
   spec->program->output_file = std::move(request.output.data);
   spec->program->append_output = request.append;

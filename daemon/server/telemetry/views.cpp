@@ -12,7 +12,7 @@ constexpr std::size_t kMostHoldersInMessage = 8;
 
 api::Job view_of_record(const JobRecord& record, const wording::Reader& reader) {
   const auto earlier = [&](Condition condition) {
-    const std::span<const JobId> ids = record.terms.earlier_jobs(condition);
+    const std::span<const JobId> ids = record.terms->earlier_jobs(condition);
     return std::vector(ids.begin(), ids.end());
   };
   api::Job view{.id = record.id,
@@ -20,19 +20,19 @@ api::Job view_of_record(const JobRecord& record, const wording::Reader& reader) 
                 .kind = record.kind,
                 .user = record.user_name,
                 .uid = record.user,
-                .priority = record.terms.priority,
+                .priority = record.terms->priority,
                 .after = earlier(Condition::success),
                 .after_any = earlier(Condition::any),
                 .after_failure = earlier(Condition::failure),
                 .submitted_at = record.submitted,
-                .slots = record.terms.claim->slots};
-  if (record.terms.claim->memory > 0) view.claimed_memory_bytes = record.terms.claim->memory;
-  for (const JobClaim::Use& use : record.terms.claim->uses) view.use.push_back({use.resource, use.count, {}});
-  if (record.batch != 0) view.batch = record.batch;
-  if (record.parent != 0) view.parent = record.parent;
+                .slots = record.terms->claim->slots};
+  if (record.terms->claim->memory > 0) view.claimed_memory_bytes = record.terms->claim->memory;
+  for (const JobClaim::Use& use : record.terms->claim->uses) view.use.push_back({use.resource, use.count, {}});
+  if (record.links->batch != 0) view.batch = record.links->batch;
+  if (record.links->parent != 0) view.parent = record.links->parent;
   if (!reader.sees_all_of(record)) return view;
   view.command = record.command;
-  if (!record.key.empty()) view.key = record.key;
+  if (!record.links->key.empty()) view.key = record.links->key;
   return view;
 }
 
@@ -89,6 +89,7 @@ api::Job view_of(const lifecycle::Job& job, const wording::Reader& reader) {
   const bool is_running = job.is_finished() ? progress.launches() > 0 : job.is_started();
   api::Job view = view_of_record(job.record, reader);
   view.state = is_running ? JobState::running : JobState::queued;
+  if (job.phase == policy::Phase::ahead) return view;
   view.attempts = progress.attempts;
   view.degraded = progress.in_fallback;
   view.stopped = job.is_stopped;
@@ -108,7 +109,7 @@ std::vector<api::Holder> view_of_holders(std::span<const policy::Job* const> job
   for (const policy::Job* job : jobs.first(std::min(jobs.size(), kMostDescribedHolders))) {
     const JobRecord& record = job->record;
     holders.push_back({record.id, record.pool, record.user_name, now - job->since, job->pool->activity_of(*job, now),
-                       reader.sees_all_of(record) ? std::optional(record.command) : std::nullopt});
+                       reader.sees_all_of(record) ? std::optional<std::string>(record.command) : std::nullopt});
   }
   return holders;
 }

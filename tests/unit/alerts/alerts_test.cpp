@@ -69,7 +69,7 @@ TEST_F(Alerts, AWaitThatHoversAtTheLimitDoesNotFlap) {
 
 TEST_F(Alerts, AJobThatWaitsForAnotherToSucceedIsNotStarving) {
   configure(PoolSpec());
-  submit({.terms = {.after = {submit()}}});
+  submit({.terms = Terms{.after = {submit()}}});
   pass(1h);
   EXPECT_THAT(raised, IsEmpty());
 }
@@ -132,6 +132,17 @@ TEST(Pressure, SaysWhatTheEvidenceShows) {
   EXPECT_THAT(cause_of({.cpu = {{1, 0}}, .job_stall = 0.8}, 10), HasSubstr("too many jobs"));
   EXPECT_THAT(cause_of({.memory = {{0.6, 0.5}}}), HasSubstr("memory"));
   EXPECT_THAT(cause_of({.io = {{1, 0.95}}}), HasSubstr("I/O"));
+}
+
+TEST(Pressure, GivingACpuBackIsNone) {
+  const PoolSpec spec{.limits = {.cpus = CpuSet({0}), .borrow = CpuSet({1, 2, 3})}};
+  const auto cause = [&](const Rates& rates, unsigned jobs) {
+    return diagnose(rates, {spec, jobs, {}, false}).value_or(Finding{"none"}).cause;
+  };
+  EXPECT_EQ(cause({.cpus_used = 1, .cpu = {{1, 0.75}}, .job_stall = 0.75}, 4), "none");
+  EXPECT_EQ(cause({.cpus_used = 1, .cpu = {{1, 0.75}}, .job_stall = 0.875}, 8), "none");
+  EXPECT_THAT(cause({.cpus_used = 4, .cpu = {{1, 0}}, .job_stall = 0.8}, 20), HasSubstr("20 on 4 CPUs"));
+  EXPECT_THAT(cause({.cpus_used = 0.3, .cpu = {{1, 0.9}}, .job_stall = 0.9}, 4), HasSubstr("outside the pools"));
 }
 
 TEST(Pressure, APoolThatMerelyUsesItsCpusAndItsDiskHasNone) {
