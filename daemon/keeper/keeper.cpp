@@ -25,7 +25,10 @@ constexpr Capabilities kCapabilities{.answers = true,
                                      .append_output = true,
                                      .lines = true,
                                      .borrow = true,
-                                     .io_max = true};
+                                     .io_max = true,
+                                     .watchdogs = true};
+
+Ending watchdog_ran_out() { return Ending::lost("its watchdog ran out"); }
 
 }  // namespace
 
@@ -36,6 +39,10 @@ Keeper::Keeper(Parts parts)
       handover_file_(state_dir_),
       jobs_(loop_, std::move(parts.spawner),
             {[this](Jobs::End end) { on_ended(std::move(end)); }, [this](JobId id) { send(Returned{id}); }}),
+      watchdogs_(loop_,
+                 [this](JobId id) {
+                   jobs_.command(Stop{id, watchdog_ran_out(), true});
+                 }),
       cgroups_(
           loop_, std::move(parts.tree), [this](const Withdrawn& withdrawn) { send(withdrawn); },
           [this](isolation::Tree::Applied applied) { on_caught_up(std::move(applied)); }),
@@ -185,7 +192,12 @@ void Keeper::obey(Launch& order, const os::SharedFds& fds) {
   if (stage_ == Stage::stopping) return;  // The daemon learns from the next keeper that it never happened.
   results_.drop(order.id);
   longest_grace_ = std::max(longest_grace_, order.kill_grace);
-  jobs_.launch(std::move(order), fds, heard_);
+  if (order.watchdog.empty() || watchdogs_.watch(order.context.identity.uid, order.watchdog, order.id)) {
+    jobs_.launch(std::move(order), fds, heard_);
+  } else {
+    Ended ended{.id = order.id, .ending = watchdog_ran_out(), .started = wall_now(), .note = std::move(order.note)};
+    on_ended({{std::move(ended)}, heard_});
+  }
   reserve_handover();
 }
 
@@ -259,7 +271,8 @@ std::pair<saved::Keeper, std::vector<OutputReader::Pause>> Keeper::save() {
                       .lineage = {lineage_.id, lineage_.since},
                       .avoided_cpus = {avoided_cpus_.numbers()},
                       .longest_grace = longest_grace_,
-                      .cgroups = cgroups_.save()};
+                      .cgroups = cgroups_.save(),
+                      .watchdogs = watchdogs_.save()};
   for (const auto& [id, result] : results_.all()) state.results.push_back(result.save());
   std::vector<OutputReader::Pause> pauses = jobs_.save(state);
   return {std::move(state), std::move(pauses)};
@@ -272,6 +285,7 @@ void Keeper::resume(const saved::Keeper& state) {
   for (const saved::HeldResult& result : state.results) results_.hold(HeldResult::restore(result));
   jobs_.set_pool_cgroups(cgroups_.restore(state.cgroups));
   jobs_.restore(state);
+  if (state.watchdogs) watchdogs_.restore(*state.watchdogs);
 }
 
 }  // namespace bulkhead::keeper

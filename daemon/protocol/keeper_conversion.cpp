@@ -245,6 +245,7 @@ struct Mover {
     move(model.setuid, wire.setuid);
     move(model.batch, wire.batch);
     move(model.slot, wire.slot);
+    move(model.watchdog, wire.watchdog);
   }
 
   static void move(Signal& model, schema::Signal& wire) {
@@ -267,6 +268,12 @@ struct Mover {
   static void move(Identify& model, schema::Identify& wire) { move(model.pid, wire.pid); }
 
   static void move(Measure& model, schema::Measure& wire) { move(model.all, wire.all); }
+
+  static void move(SetWatchdog& model, schema::SetWatchdog& wire) {
+    move(model.user, wire.user);
+    move(model.name, wire.name);
+    move(model.until, wire.until);
+  }
 
   static void move(Leftovers& model, schema::Leftovers& wire) {
     move(model.count, wire.count);
@@ -318,6 +325,7 @@ struct Mover {
     move(model.lines, wire.lines);
     move(model.borrow, wire.borrow);
     move(model.io_max, wire.io_max);
+    move(model.watchdogs, wire.watchdogs);
   }
 
   static void move(Welcome& model, schema::Welcome& wire) {

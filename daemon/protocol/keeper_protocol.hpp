@@ -64,6 +64,8 @@ struct Launch {
   // outlast its daemon.
   std::optional<JobId> batch = {};
   std::optional<unsigned> slot = {};
+
+  std::string watchdog = {};  // One of its user's, by name.
 };
 
 struct Signal {
@@ -101,8 +103,15 @@ struct Shutdown {};
 // Become the program that is now installed, or else stay. Either way the link drops, and a new welcome follows.
 struct Renew {};
 
+// At `until`, the jobs under this watchdog are killed and end as `lost`.
+struct SetWatchdog {
+  Uid user = 0;
+  std::string name;
+  Instant until;
+};
+
 using KeeperRequest =
-    std::variant<Configure, Launch, Signal, Stop, Acknowledge, Identify, Measure, Shutdown, Renew, Recall>;
+    std::variant<Configure, Launch, Signal, Stop, Acknowledge, Identify, Measure, Shutdown, Renew, Recall, SetWatchdog>;
 
 // A process tree is gone. The keeper holds this until it is acknowledged, unless the launch was tethered.
 struct Ended {
@@ -150,6 +159,7 @@ struct Capabilities {
   bool lines = false;
   bool borrow = false;
   bool io_max = false;
+  bool watchdogs = false;
 };
 
 // The first message to each daemon. By then the keeper has read all that the last one sent. A launch that waits for its

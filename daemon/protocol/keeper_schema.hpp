@@ -163,9 +163,10 @@ struct Launch {
   std::optional<bool> setuid;
   std::optional<Number> batch;
   std::optional<unsigned> slot;
+  std::optional<std::string> watchdog;
   BULKHEAD_FIELDS(id, compartment, argv, surroundings, timeout, kill_grace, linger, stdio, cwd_passed, input,
                   output_path, output_limit, keep_earlier_output, measure_memory, tethered, note, enclosures, client,
-                  append_output, setuid, batch, slot)
+                  append_output, setuid, batch, slot, watchdog)
 };
 
 struct Signal {
@@ -211,6 +212,14 @@ struct Renew {
   BULKHEAD_FIELDS()
 };
 
+struct SetWatchdog {
+  static constexpr std::string_view kName = "set_watchdog";
+  std::uint32_t user = 0;
+  std::string name;
+  Instant until;
+  BULKHEAD_FIELDS(user, name, until)
+};
+
 struct Recall {
   static constexpr std::string_view kName = "recall";
   Number id = 0;
@@ -218,7 +227,8 @@ struct Recall {
 };
 
 // In the order of keeper::KeeperRequest.
-using Request = std::variant<Configure, Launch, Signal, Stop, Acknowledge, Identify, Measure, Shutdown, Renew, Recall>;
+using Request =
+    std::variant<Configure, Launch, Signal, Stop, Acknowledge, Identify, Measure, Shutdown, Renew, Recall, SetWatchdog>;
 
 struct Leftovers {
   unsigned count = 0;
@@ -277,7 +287,8 @@ struct Capabilities {
   std::optional<bool> lines;
   std::optional<bool> borrow;
   std::optional<bool> io_max;
-  BULKHEAD_FIELDS(answers, enclosures, renew_while_busy, in_place, append_output, lines, borrow, io_max)
+  std::optional<bool> watchdogs;
+  BULKHEAD_FIELDS(answers, enclosures, renew_while_busy, in_place, append_output, lines, borrow, io_max, watchdogs)
 };
 
 struct Welcome {

@@ -21,6 +21,7 @@ import builds
 import bulk
 import fairness
 import features
+import hosts
 import peers
 import services
 import warm
@@ -263,6 +264,7 @@ def main() -> None:
     benchmarks |= {one.__name__: one for one in (bulk.logs, bulk.replay, bulk.output, bulk.million, *features.ALL)}
     benchmarks["borrowing"] = borrowing.borrowing
     benchmarks["builds"] = builds.builds
+    benchmarks["hosts"] = hosts.hosts
     benchmarks["fairness"] = fairness.measure_all
     names = sys.argv[1:] or list(benchmarks)
     benchmarks |= {f"fairness/{one.__name__}": partial(fairness.measure, one) for one in fairness.LOADS}
