@@ -115,7 +115,7 @@ def test_the_queue_is_bounded_and_its_jobs_can_be_cancelled_or_expire(cluster, g
     assert result.returncode == 75 and "is full" in result.stderr
     assert cluster.client("wait", "--timeout", "50ms", queued[0]).returncode == 124
 
-    assert cluster.json("cancel", queued[0])[0]["outcome"] == "cancelled"
+    assert [job["outcome"] for job in cluster.json("cancel", queued[0], queued[0])] == ["cancelled"] * 2
     late = cluster.submit("--queue-timeout", "50ms", "--", "touch", folder / "ran")
     assert cluster.client("wait", late).returncode == 75
     host.wait_for(running=1)
