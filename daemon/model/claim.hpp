@@ -37,7 +37,10 @@ struct ResourceItem {
   std::string resource;
   std::string name;
 
-  auto operator<=>(const ResourceItem&) const = default;
+  bool operator==(const ResourceItem&) const = default;
+  bool operator<(const ResourceItem& other) const {
+    return resource != other.resource ? resource < other.resource : name < other.name;
+  }
 };
 
 // What an attempt holds from its start to its end.

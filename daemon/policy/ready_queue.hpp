@@ -61,7 +61,10 @@ class ReadyQueue {
     std::string kind;  // Empty for slots alone.
 
     static Line of(const Job& job);
-    auto operator<=>(const Line&) const = default;
+    bool operator<(const Line& other) const {
+      if (kind != other.kind) return kind < other.kind;
+      return std::pair(is_hurried, is_needed) < std::pair(other.is_hurried, other.is_needed);
+    }
   };
 
   struct Lane {

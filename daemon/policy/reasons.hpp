@@ -34,7 +34,9 @@ struct Commodity {
   std::string resource = {};  // For items.
 
   [[nodiscard]] bool can_be_lent() const { return kind == Kind::slots || kind == Kind::root_slots; }
-  auto operator<=>(const Commodity&) const = default;
+  bool operator<(const Commodity& other) const {
+    return kind != other.kind ? kind < other.kind : resource < other.resource;
+  }
 };
 
 struct Shortage {

@@ -8,8 +8,8 @@ namespace {
 
 using Claims = Stage;
 
-JobRecord claiming(JobClaim claim, Uid user = 0, std::string pool = "main") {
-  return {.user = user, .pool = std::move(pool), .terms = Terms{.claim = SharedClaim(std::move(claim))}};
+JobRecord claiming(JobClaim claim, Uid user = 0, const std::string& pool = "main") {
+  return {.user = user, .pool = pool, .terms = Terms{.claim = SharedClaim(std::move(claim))}};
 }
 
 JobClaim gpus(unsigned count = 1) { return {.uses = {{"gpu", count}}}; }
