@@ -191,6 +191,8 @@ std::optional<Finding> describe_hold(const policy::Pools& pools, const policy::P
 Explanation explain(const policy::Pools& pools, const Job& job, const Reader& reader, Instant now) {
   switch (job.phase) {
     case Phase::ahead:
+      // Its batch may be gone by now.
+      return job.is_unwanted ? Explanation{"has been cancelled, and is being taken back"} : explain_backlog(job);
     case Phase::backlog: return explain_backlog(job);
     case Phase::blocked: return {explain_blocked(job)};
     case Phase::ready: return explain_ready(pools, job, now);
