@@ -230,9 +230,7 @@ Pool::Alarm Pool::next_alarm() const {
 
 void Pool::change_needers(Job& job, int change) {
   const bool was_needed = job.is_needed();
-  if (job.phase == Phase::ready) ready_.erase(job);
-  job.ties.edit().needers += change;
-  if (job.phase == Phase::ready) ready_.insert(job);
+  ready_.change(job, [&] { job.ties.edit().needers += change; });
   Batch* batch = job.phase == Phase::backlog ? batch_of(job) : nullptr;
   if (batch != nullptr && is_awaited(job)) {
     batch->awaited.insert(&job);
@@ -252,9 +250,8 @@ void Pool::set_stopped(Job& job, bool is_stopped) {
 }
 
 void Pool::set_priority(Job& job, int priority) {
-  if (job.phase == Phase::ready) ready_.erase(job);
-  job.record.terms.edit().priority = priority;
-  if (job.phase == Phase::ready) ready_.insert(job);
+  ready_.change(job, [&] { job.record.terms.edit().priority = priority; });
+  touch();
 }
 
 void Pool::mark_overdue(Job& job) {

@@ -33,14 +33,21 @@ ReadyQueue::Line ReadyQueue::Line::of(const Job& job) {
   return line;
 }
 
-Job* ReadyQueue::Lane::next(bool roots_too) const {
+Job* ReadyQueue::Lane::next(bool roots_too, std::span<Job* const> passed) const {
   Job* hurried = nullptr;
   Job* patient = nullptr;
   for (const auto& [line, jobs] : lines) {
+    if (jobs.empty() || !(roots_too || line.is_needed) || std::ranges::count(passed, jobs.front()) > 0) continue;
     Job*& first = line.is_hurried ? hurried : patient;
-    if (!jobs.empty() && (roots_too || line.is_needed)) first = first_of(first, jobs.front(), GoesFirst());
+    first = first_of(first, jobs.front(), GoesFirst());
   }
   return first_of(hurried, patient, comes_earlier);
+}
+
+void ReadyQueue::Lane::take(Job& job) {
+  const auto line = lines.find(Line::of(job));
+  line->second.take(&job);
+  if (line->second.empty() && !line->first.kind.empty()) lines.erase(line);
 }
 
 void ReadyQueue::insert(Job& job) {
@@ -54,9 +61,7 @@ void ReadyQueue::insert(Job& job) {
 
 void ReadyQueue::erase(Job& job) {
   const auto lane = lanes_.at(job.record.user);
-  const auto line = lane->lines.find(Line::of(job));
-  line->second.take(&job);
-  if (line->second.empty() && !line->first.kind.empty()) lane->lines.erase(line);
+  lane->take(job);
   --lane->size;
   if (lane->size > 0) return;
   empty_lanes_.splice(empty_lanes_.end(), turns_, lane);
@@ -90,14 +95,8 @@ std::vector<Job*> ReadyQueue::contenders(bool roots_too) const {
   for (const Lane& lane : turns_) lanes.emplace(standing_of(lane), &lane);
   std::vector<Job*> contenders;
   for (const auto& [standing, lane] : lanes) {
-    Job* first = lane->next(roots_too);
-    if (first == nullptr) continue;
-    contenders.push_back(first);
-    const auto others = std::ssize(contenders);
-    for (const auto& [line, jobs] : lane->lines) {
-      if (!jobs.empty() && (roots_too || line.is_needed) && jobs.front() != first) contenders.push_back(jobs.front());
-    }
-    std::sort(contenders.begin() + others, contenders.end(), comes_earlier);
+    const std::size_t own = contenders.size();
+    while (Job* job = lane->next(roots_too, std::span(contenders).subspan(own))) contenders.push_back(job);
   }
   return contenders;
 }

@@ -3,6 +3,7 @@
 #include <functional>
 #include <list>
 #include <map>
+#include <span>
 #include <unordered_map>
 
 #include "base/sorted_list.hpp"
@@ -12,14 +13,24 @@ namespace bulkhead::policy {
 
 // The jobs of one pool that want to start, and the one place that orders them: the user who holds the least, and users
 // who hold the same in turn; then priority; then requests with a deadline that have begun; then arrival. Hurried jobs
-// that came while their queue stood go before the other hurried ones, the newest first. A job must be taken out while
-// any of that, or whether it is needed, changes.
+// that came while their queue stood go before the other hurried ones, the newest first. Any of that, and whether it is
+// needed, may change only through `change` or while the job is taken out.
 class ReadyQueue {
  public:
   explicit ReadyQueue(std::function<double(Uid)> share_of) : share_of_(std::move(share_of)) {}
 
   void insert(Job& job);
   void erase(Job& job);
+
+  // Applies a change to a job that may be here. Its user keeps their turn.
+  template <class Change>
+  void change(Job& job, Change apply) {
+    if (job.phase != Phase::ready) return apply();
+    Lane& lane = *lanes_.at(job.record.user);
+    lane.take(job);
+    apply();
+    lane.lines[Line::of(job)].insert(&job);
+  }
 
   [[nodiscard]] bool empty() const { return turns_.empty(); }
 
@@ -72,7 +83,10 @@ class ReadyQueue {
     std::map<Line, List> lines;
     std::size_t size = 0;
 
-    [[nodiscard]] Job* next(bool roots_too) const;
+    void take(Job& job);
+
+    // It leaves out the lines that begin with one of `passed`.
+    [[nodiscard]] Job* next(bool roots_too, std::span<Job* const> passed = {}) const;
   };
 
   // Lower goes first.

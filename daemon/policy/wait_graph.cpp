@@ -13,9 +13,10 @@ std::optional<Refusal> check_wait(const Wait& wait, std::span<Job* const> jobs) 
 }
 
 // A slot that a holder has lent is for what holders wait for. If a server's leases could take it too, its threads would
-// pass the limit. They need not, as long as no holder can be waiting for the server or for its slot.
+// pass the limit. They need not, as long as no holder can be waiting for the server or for what it keeps.
 bool is_a_server(const Job& parent, const Pool& leased) {
-  return !parent.is_lease() && !parent.is_needed() && leased.runs_only_leases();
+  return !parent.is_lease() && !parent.is_needed() && !parent.claim().has_more_than_slots() &&
+         leased.runs_only_leases();
 }
 
 }  // namespace

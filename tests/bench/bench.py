@@ -42,7 +42,7 @@ def batch() -> None:
         rates = interleave(7, rivals)
     ours = rates.pop("bulkhead")
     row("`batch` of 5,000 × `/bin/true` on 2 slots", spread(ours, "jobs/s"))
-    for name, target in (("xargs", 1), ("posix_spawn", 0.8)):
+    for name, target in (("xargs", 1.1), ("posix_spawn", 0.8)):
         at_least(f"… against {name}", ratio(ours, rates[name]), target, spread(rates.pop(name), "jobs/s"))
     for name, theirs in rates.items():
         row(f"… against {name}", f"{ratio(ours, theirs):.2f} ×: {spread(theirs, 'jobs/s')}")
@@ -64,7 +64,7 @@ def run() -> None:
         "`run -- /bin/true`, as a whole process",
         f"{spread(times['bulkhead'], 'µs')}; bare, {spread(times['bare'], 'µs')}",
     )
-    at_most("… against `tsp -nf`", ratio(times["bulkhead"], times["tsp"]), 1, detail=spread(times["tsp"], "µs"))
+    at_most("… against `tsp -nf`", ratio(times["bulkhead"], times["tsp"]), 0.9, detail=spread(times["tsp"], "µs"))
 
 
 def sync_rate(folder: Path) -> float:

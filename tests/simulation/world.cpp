@@ -60,8 +60,22 @@ void World::run() {
     when += time_.one_in(3) ? time_.latency() : time_.a_while() / 4;
     time_.at(when, [this] { disturb(); });
   }
-  run_until(when);
-  come_to_rest();
+  try {
+    run_until(when);
+    come_to_rest();
+  } catch (const Broken&) {
+    trace_jobs();
+    throw;
+  }
+}
+
+void World::trace_jobs() const {
+  if (!daemon_) return;
+  const lifecycle::Lifecycle& lifecycle = daemon_->lifecycle();
+  for (const auto& job : lifecycle.jobs().all()) {
+    trace("job {} of pool '{}' {}", job->id(), job->record.pool,
+          wording::explain(lifecycle.pools(), *job, wording::kOperator, time_.now()).text);
+  }
 }
 
 // It stops early if nothing is left to happen.
@@ -79,10 +93,6 @@ void World::come_to_rest() {
     if (daemon_ && daemon_->lifecycle().pools().find(name) != nullptr) daemon_->tell(lifecycle::Control{name, control});
   }
   run_until(time_.now() + 10h);
-  for (const auto& job : daemon_->lifecycle().jobs().all()) {
-    trace("job {} {}", job->id(),
-          wording::explain(daemon_->lifecycle().pools(), *job, wording::kOperator, time_.now()).text);
-  }
   expect(clients_.empty() && holders_.empty(), "6: every request is answered");
 
   clients_.start({.method = Method::wait, .jobs = oracle_.open_jobs()});

@@ -21,6 +21,7 @@ class World : lifecycle::IdSource {
   void run_until(Instant end);
   void disturb();
   void come_to_rest();
+  void trace_jobs() const;
 
   // The operator.
   PoolSpec make_pool(const std::string& name);
