@@ -6,6 +6,13 @@ install(FILES completions/bulkhead.zsh DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/
 install(FILES bulkhead.yaml needrestart.conf prometheus-rules.yaml ../README.md ../CHANGELOG.md TYPE DOC)
 install(DIRECTORY examples ../docs TYPE DOC PATTERN __pycache__ EXCLUDE)
 
+# The manual's links lead to these below etc/, as in the repository.
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/links)
+foreach(name examples prometheus-rules.yaml)
+  file(CREATE_LINK ../${name} ${CMAKE_CURRENT_BINARY_DIR}/links/${name} SYMBOLIC)
+endforeach()
+install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/links/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/etc)
+
 # Only the package writes to /etc, where dpkg keeps an operator's changes.
 install(FILES bulkhead.yaml DESTINATION /etc/bulkhead COMPONENT conffiles EXCLUDE_FROM_ALL)
 install(FILES needrestart.conf DESTINATION /etc/needrestart/conf.d RENAME bulkhead.conf

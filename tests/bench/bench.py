@@ -175,8 +175,8 @@ def idle() -> None:
         for rig in (bare, usual):
             rig.client("wait", rig.client("submit", "--", "echo").strip())
             rig.client("run", "--", "true")
+        time.sleep(5)  # History is written, the last samples are taken, and the pool's spawners leave.
         both = [bare.processes(), usual.processes()]
-        time.sleep(5)  # History is written, and the last samples are taken.
         before = [wakeups(processes) for processes in both]
         time.sleep(10)
         woken = [wakeups(processes) - earlier for processes, earlier in zip(both, before)]

@@ -32,6 +32,39 @@ def test_an_install_to_any_prefix_stands_alone(prepare, folder, monkeypatch):
     assert "SLOTS" in daemon.ok("top")
 
 
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def broken_links(root):
+    pages = [root / "README.md", root / "CHANGELOG.md", *(root / "docs").rglob("*.md")]
+    links = [(page, link) for page in pages for link in re.findall(r"\]\((?!https:)([^)]*)\)", page.read_text())]
+    assert len(links) > len(pages)
+    for page, link in links:
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        if not target.exists() or (anchor and anchor not in anchors_of(target)):
+            yield f"{page}: {link}"
+
+
+def test_the_links_of_the_manual_work_in_the_repository_and_when_installed(folder):
+    subprocess.run(["cmake", "--install", BUILD, "--prefix", folder], check=True, stdout=subprocess.DEVNULL)
+    assert [*broken_links(ROOT), *broken_links(folder / "share/doc/bulkhead")] == []
+
+
+def test_every_configuration_in_the_manual_loads(prepare):
+    daemon = prepare()
+    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
+    texts = [text for page in pages for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)]
+    assert len(texts) > 10
+    for text in texts:
+        daemon.config.write_text(text.replace("user: nobody", f"user: {harness.USER}"))
+        environment = {**os.environ, "HWLOC_SYNTHETIC": "core:8 pu:1"}
+        result = subprocess.run([*daemon.command, "--check"], env=environment, text=True, capture_output=True)
+        assert result.returncode == 0, f"{text}{result.stderr}"
+
+
 def configure(folder, *options, **environment):
     """Runs CMake as on a host without GoogleTest."""
     command = ["cmake", "-S", ROOT, "-B", folder / "build", "-G", "Ninja", "-DCMAKE_DISABLE_FIND_PACKAGE_GTest=ON"]

@@ -63,6 +63,9 @@ class Service:
     def json(self, command, user=None):
         return json.loads(self.shell(f"bulkhead {command} --json", user))
 
+    def pool(self, name):
+        return next(pool for pool in self.json("status")["pools"] if pool["name"] == name)
+
     def submit(self, arguments, user=None):
         job = int(self.shell(f"bulkhead submit {arguments}", user))
         wait_until(lambda: self.json(f"show {job}")["state"] != "queued")
