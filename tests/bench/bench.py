@@ -177,6 +177,7 @@ def idle() -> None:
             rig.client("run", "--", "true")
         time.sleep(5)  # History is written, the last samples are taken, and the pool's spawners leave.
         both = [bare.processes(), usual.processes()]
+        time.sleep(1)  # Asking has woken them.
         before = [wakeups(processes) for processes in both]
         time.sleep(10)
         woken = [wakeups(processes) - earlier for processes, earlier in zip(both, before)]

@@ -53,18 +53,6 @@ def test_the_links_of_the_manual_work_in_the_repository_and_when_installed(folde
     assert [*broken_links(ROOT), *broken_links(folder / "share/doc/bulkhead")] == []
 
 
-def test_every_configuration_in_the_manual_loads(prepare):
-    daemon = prepare()
-    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
-    texts = [text for page in pages for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)]
-    assert len(texts) > 10
-    for text in texts:
-        daemon.config.write_text(text.replace("user: nobody", f"user: {harness.USER}"))
-        environment = {**os.environ, "HWLOC_SYNTHETIC": "core:8 pu:1"}
-        result = subprocess.run([*daemon.command, "--check"], env=environment, text=True, capture_output=True)
-        assert result.returncode == 0, f"{text}{result.stderr}"
-
-
 def configure(folder, *options, **environment):
     """Runs CMake as on a host without GoogleTest."""
     command = ["cmake", "-S", ROOT, "-B", folder / "build", "-G", "Ninja", "-DCMAKE_DISABLE_FIND_PACKAGE_GTest=ON"]

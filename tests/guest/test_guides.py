@@ -21,7 +21,9 @@ def reader():
         Path("/usr/local/bin", name).write_text(f"#!/bin/sh\n{script}\n")
         Path("/usr/local/bin", name).chmod(0o755)
     yield
-    Service.shell(f"cd /usr/local/bin && rm -f {' '.join(STAND_INS)} /etc/sudoers.d/{READER} /etc/profile.d/bulkhead.sh")
+    Service.shell(
+        f"cd /usr/local/bin && rm -f {' '.join(STAND_INS)} /etc/sudoers.d/{READER} /etc/profile.d/bulkhead.sh"
+    )
 
 
 @pytest.fixture
@@ -32,7 +34,9 @@ def follow(service):
 
 @pytest.mark.parametrize("page, section", [("README.md", "Start"), ("docs/installing.md", "Start the system's daemon")])
 def test_root_starts_the_daemon_and_lets_a_user_in(service, page, section):
-    service.shell(f"usermod -G '' {READER} && mkdir -p {HOME}/build && cp /opt/bulkhead/bulkhead.deb {HOME}/build/bulkhead_0.deb")
+    service.shell(
+        f"usermod -G '' {READER} && mkdir -p {HOME}/build && cp /opt/bulkhead/bulkhead.deb {HOME}/build/bulkhead_0.deb"
+    )
     (HOME / "dev").unlink(missing_ok=True)
     (HOME / "dev").symlink_to("/bin/true")
     try:
@@ -99,7 +103,9 @@ def test_nightly_pipeline(follow, service):
 
 
 def test_backup(follow, service):
-    assert follow("backup").failures == []
+    session = follow("backup")
+    assert session.failures == []
+    assert float(re.findall(r"copied, ([\d.]+) s", session.output)[1]) > 4  # 50M at 10M a second.
     assert service.pool("backups")["not_enforced"] == []
     assert gzip.decompress((HOME / "shop.sql.gz").read_bytes()) == b"dump of shop\n"
     with tarfile.open("/var/backups/etc.tar.gz") as archive:
@@ -115,3 +121,12 @@ def test_gpus(follow):
 def test_every_guide_is_followed():
     guides = [path.stem.replace("-", "_") for path in (MANUAL / "docs/guides").iterdir()]
     assert guides and [guide for guide in guides if f"test_{guide}" not in globals()] == []
+
+
+def test_every_configuration_in_the_manual_loads(service, tmp_path):
+    texts = [text for page in MANUAL.rglob("*.md") for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)]
+    assert len(texts) > 10
+    for text in texts:
+        (tmp_path / "example.yaml").write_text(text)
+        result = service.attempt(f"bulkheadd --check --config {tmp_path}/example.yaml")
+        assert result.returncode == 0, text + result.stderr

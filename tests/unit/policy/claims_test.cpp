@@ -44,6 +44,27 @@ TEST_F(Claims, SlotsAreSavedForALargeClaim) {
   EXPECT_THAT(starts(), ElementsAre(2));
 }
 
+TEST_F(Claims, ALargeClaimKeepsItsTurnWhenItGetsAnotherPriority) {
+  configure({.concurrency = 2});
+  submit({.user = 1});
+  const JobId large = submit(claiming({.slots = 2}, 2));
+  submit({.user = 3});
+  job(large).pool->set_priority(job(large), 1);
+  settle();
+  EXPECT_THAT(starts(), ElementsAre(1));
+  end(1);
+  EXPECT_THAT(starts(), ElementsAre(large));
+}
+
+TEST_F(Claims, Promise6AServerWithAGpuGetsTheSlotOfAHolderThatWaitsForThatGpu) {
+  configure_all({{.concurrency = 1}, with_gpus(2, {"0"}, "web")});
+  const JobId server = submit(claiming(gpus(), 0, "web"));
+  const JobId holder = ask(Executor::caller);
+  run_inside(holder, claiming(gpus(), 0, "web"));
+  const JobId lease = ask(Executor::caller, {}, server);
+  EXPECT_THAT(starts(), ElementsAre(server, holder, lease));
+}
+
 TEST_F(Claims, AJobPassesABacklogThatWaitsForSomethingElse) {
   configure(with_gpus(2, {"0"}));
   for (int count = 0; count < 500; ++count) submit(claiming(gpus()));
