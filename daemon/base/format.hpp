@@ -17,7 +17,11 @@ using Pattern = fmt::format_string<const Args&...>;
 
 template <class... Args>
 std::string text(Pattern<Args...> pattern, const Args&... arguments) {
+#if FMT_VERSION >= 100000  // Version 12 deprecates the conversion, and 9 has nothing else.
+  return format_erased(pattern.get(), fmt::make_format_args(arguments...));
+#else
   return format_erased(pattern, fmt::make_format_args(arguments...));
+#endif
 }
 
 }  // namespace bulkhead

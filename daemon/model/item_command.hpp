@@ -1,6 +1,7 @@
 // A batch's command, with the places in it that each item fills. The replacement strings are those of GNU parallel.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <vector>
 

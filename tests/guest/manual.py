@@ -9,7 +9,7 @@ from harness import PATIENCE
 from service import CONFIG
 
 MANUAL = Path("/usr/share/doc/bulkhead")
-READER = "carol"
+READER = "reader"
 END_OF_BLOCK = "\x1e"
 
 

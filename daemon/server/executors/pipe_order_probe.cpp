@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 
 #include <array>
+#include <cstdint>
 #include <span>
 
 #include "os/direct.hpp"
