@@ -231,7 +231,8 @@ class Batcher : public AttachedClient {
   }
 
   [[nodiscard]] BatchProgress progress() const {
-    BatchProgress progress{.done = sent_ - open_.size(), .failed = tally_.failed(), .exact = input_.has_ended()};
+    BatchProgress progress{
+        .done = sent_ - open_.size() - tally_.cancelled(), .failed = tally_.failed(), .exact = input_.has_ended()};
     if (const auto rest = input_.estimate_rest()) progress.total = sent_ + *rest;
     return progress;
   }

@@ -23,6 +23,14 @@ Result<> BatchInput::check_stdin() {
   return {};
 }
 
+BatchInput::BatchInput(const BatchPlan& plan, LoggedItems logged)
+    : plan_(plan), items_(plan.make_reader()), logged_(std::move(logged)) {
+  if (const std::size_t failures = logged_.skipped_failures(); failures > 0) {
+    remarks_.push_back(
+        text("skipping {} that failed before; --resume-failed runs those too", count_of(failures, "item")));
+  }
+}
+
 Result<> BatchInput::read() {
   std::array<char, 65536> buffer;  // NOLINT(*-member-init)
   const ssize_t count = ::read(STDIN_FILENO, buffer.data(), buffer.size());
@@ -36,19 +44,29 @@ Result<std::optional<Item>> BatchInput::next() {
   while (std::optional<Item> item = TRY(items_.next())) {
     if (auto remark = items_.take_remark()) remarks_.push_back(std::move(*remark));
     last_number_ = item->number;
+    TRY(compare_with_log(*item));
     if (!logged_.is_done(item->number)) return item;
-    if (item->number == logged_.last_done()) compare_with_log(*item);
   }
   return std::nullopt;
 }
 
-// It is no error, since people mend a command and then resume.
-void BatchInput::compare_with_log(const Item& item) {
-  if (plan_.uses_slot() || logged_.matches_last_done(quote_as_parallel(plan_.words_for(item, 0)))) return;
-  remarks_.push_back(
-      text("the job log has another command for item {}, which is now {}; items are skipped by their numbers, so "
-           "the input must be the same as before",
-           item.number, in_quotes(item.label())));
+Result<> BatchInput::compare_with_log(const Item& item) {
+  const LoggedCommand* logged = logged_.command_of(item.number);
+  if (logged == nullptr) return {};
+  const auto verdict = logged->compare(quote_as_parallel(plan_.words_for(item, 0)), item.arguments);
+  if (verdict == LoggedCommand::Verdict::other_item) {
+    return fail(
+        "the input has changed: item {} is now {}, but the job log has {}; a batch resumes by numbers, so give it the "
+        "same input as before, with any new items at its end",
+        item.number, in_quotes(shorten(item.label(), 200)), in_quotes(shorten(logged->text, 200)));
+  }
+  if (verdict == LoggedCommand::Verdict::unknown && !plan_.uses_slot() && !std::exchange(has_doubted_log_, true)) {
+    remarks_.push_back(
+        text("the job log has another command for item {}, which is now {}; items are skipped by their numbers, so "
+             "the input must be the same as before",
+             item.number, in_quotes(item.label())));
+  }
+  return {};
 }
 
 std::optional<std::uint64_t> BatchInput::estimate_rest() const {

@@ -10,8 +10,7 @@ class BatchInput {
   // `submit`, cron and nohup put /dev/null in place of the input that was meant, which would pass for an empty list.
   static Result<> check_stdin();
 
-  BatchInput(const BatchPlan& plan, LoggedItems logged)
-      : plan_(plan), items_(plan.make_reader()), logged_(std::move(logged)) {}
+  BatchInput(const BatchPlan& plan, LoggedItems logged);
 
   [[nodiscard]] bool wants_more(std::size_t read_ahead) const {
     return !items_.has_ended() && items_.buffered() < read_ahead;
@@ -29,12 +28,13 @@ class BatchInput {
   [[nodiscard]] std::optional<std::uint64_t> estimate_rest() const;
 
  private:
-  void compare_with_log(const Item& item);
+  Result<> compare_with_log(const Item& item);
 
   const BatchPlan& plan_;
   Items items_;
   LoggedItems logged_;
   std::uint64_t last_number_ = 0;
+  bool has_doubted_log_ = false;
   std::vector<std::string> remarks_;
 };
 

@@ -85,7 +85,7 @@ Failure Connection::with_cure(Error error) const {
   } else if (is_absent(error)) {
     error.message += "; is bulkheadd running?";
   } else if (error.number == EACCES) {
-    error.message += "; a system daemon is open to root and the group bulkhead";
+    error.message += "; a system daemon is open to root, and to the group bulkhead from a member's next login";
   }
   return Failure(std::move(error));
 }

@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "client/items.hpp"
+#include "model/item_command.hpp"
 #include "os/file.hpp"
 
 namespace bulkhead::client {
@@ -38,6 +39,16 @@ std::string without_quoting(std::string_view command) {
   std::string bare(command);
   std::erase_if(bare, [](char letter) { return std::string_view("'\"\\\r\n\0", 6).find(letter) != std::string::npos; });
   return bare;
+}
+
+bool has_word(std::string_view text, std::string_view word) {
+  const auto is_letter_at = [&](std::size_t at) {
+    return at < text.size() && std::isalnum(static_cast<unsigned char>(text[at])) != 0;
+  };
+  for (std::size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1)) {
+    if ((at == 0 || !is_letter_at(at - 1)) && !is_letter_at(at + word.size())) return true;
+  }
+  return false;
 }
 
 struct LogLine {
@@ -98,6 +109,18 @@ std::string LogEntry::line() const {
               in_seconds(ran), output_bytes, exit_value, signal, on_one_line);
 }
 
+LoggedCommand::Verdict LoggedCommand::compare(std::string_view command, std::string_view arguments) const {
+  const std::string present = without_quoting(command);
+  if (may_be_cut ? present.starts_with(text) : present == text) return Verdict::same_item;
+  if (may_be_cut) return Verdict::unknown;
+  for (const std::string_view argument : split(arguments, '\0')) {
+    const std::string stem = without_quoting(stem_of(argument));  // Nearly every replacement string has it.
+    if (!has_word(present, stem)) return Verdict::unknown;
+    if (!has_word(text, stem)) return Verdict::other_item;
+  }
+  return Verdict::same_item;
+}
+
 Result<> LoggedItems::add(std::string_view bytes) {
   while (!bytes.empty()) {
     const std::string_view piece = bytes.substr(0, bytes.find('\n'));
@@ -105,7 +128,7 @@ Result<> LoggedItems::add(std::string_view bytes) {
     line_size_ += piece.size();
     if (piece.size() == bytes.size()) break;
     bytes.remove_prefix(piece.size() + 1);
-    TRY(read_line(line_));
+    TRY(read_line(line_, true));
     line_.clear();
     line_size_ = 0;
   }
@@ -115,7 +138,7 @@ Result<> LoggedItems::add(std::string_view bytes) {
 // A last line that has come as far as its command says all that matters.
 Result<> LoggedItems::end() {
   if (line_size_ > 0) {
-    const Result<> read = read_line(line_);
+    const Result<> read = read_line(line_, false);
     if (!read && !may_begin_a_log_line(line_, lines_ == 1)) return Failure(read.error());
     lacks_newline_ = read.has_value();
     cut_bytes_ = read ? 0 : line_size_;
@@ -125,7 +148,7 @@ Result<> LoggedItems::end() {
   return {};
 }
 
-Result<> LoggedItems::read_line(std::string_view line) {
+Result<> LoggedItems::read_line(std::string_view line, bool has_newline) {
   ++lines_;
   line = TRY(without_byte_order_mark(line, lines_ == 1));
   if (trim(line).empty() || trim(line) == kLogHeading) return {};
@@ -141,12 +164,12 @@ Result<> LoggedItems::read_line(std::string_view line) {
     return fail("line {} {}; mend it, or remove it to run its item again: {}", lines_, parsed.error().message,
                 in_quotes(shorten(line, 80)));
   }
-  if (resume_ == Resume::nothing || (resume_ == Resume::failed_too && !parsed->has_succeeded)) return {};
-  done_.push_back(parsed->number);
-  if (parsed->number >= last_done_) {
-    last_done_ = parsed->number;
-    last_command_ = parsed->command;
-  }
+  if (resume_ == Resume::nothing) return {};
+  if (resume_ == Resume::unfinished || parsed->has_succeeded) done_.push_back(parsed->number);
+  commands_[parsed->number] = {without_quoting(parsed->command), parsed->has_succeeded,
+                               !has_newline || line.size() > kKeptOfALine / 2};
+  const auto before = commands_.find(parsed->number - 1);
+  if (before != commands_.end() && before->second.has_succeeded) commands_.erase(before);
   return {};
 }
 
@@ -156,10 +179,14 @@ std::uint64_t LoggedItems::done_after(std::uint64_t number) const {
   return done_.end() - std::ranges::upper_bound(done_, number);
 }
 
-bool LoggedItems::matches_last_done(std::string_view command) const {
-  const bool may_be_cut = lacks_newline_ || last_command_.size() > kKeptOfALine / 2;
-  const std::string logged = without_quoting(last_command_);
-  return may_be_cut ? without_quoting(command).starts_with(logged) : without_quoting(command) == logged;
+std::size_t LoggedItems::skipped_failures() const {
+  return std::ranges::count_if(commands_,
+                               [&](const auto& entry) { return !entry.second.has_succeeded && is_done(entry.first); });
+}
+
+const LoggedCommand* LoggedItems::command_of(std::uint64_t number) const {
+  const auto found = commands_.find(number);
+  return found == commands_.end() ? nullptr : &found->second;
 }
 
 JobLog::JobLog(std::string_view name, Resume resume)

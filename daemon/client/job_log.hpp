@@ -1,6 +1,7 @@
 // GNU parallel's job log: a heading, and then a line of nine fields for each item that has ended.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,6 +27,17 @@ struct LogEntry {
   [[nodiscard]] std::string line() const;
 };
 
+struct LoggedCommand {
+  enum class Verdict { same_item, other_item, unknown };
+
+  std::string text;  // Without its quoting.
+  bool has_succeeded = false;
+  bool may_be_cut = false;
+
+  // People mend a command and then resume, so another command may still be for the same item. NULs part `arguments`.
+  [[nodiscard]] Verdict compare(std::string_view command, std::string_view arguments) const;
+};
+
 enum class Resume { nothing, unfinished, failed_too };
 
 // Reads a log, piece by piece, for the items that need not run again.
@@ -39,21 +51,22 @@ class LoggedItems {
   [[nodiscard]] bool is_done(std::uint64_t number) const;
   [[nodiscard]] std::uint64_t done_after(std::uint64_t number) const;
 
-  // A line that is added to the input, or taken from it, shifts all after it. So the last is the one to compare.
-  [[nodiscard]] std::uint64_t last_done() const { return last_done_; }
-  [[nodiscard]] bool matches_last_done(std::string_view command) const;
+  [[nodiscard]] std::size_t skipped_failures() const;
+
+  // A line that is added to the input, or taken from it, shifts all after it. So it is enough to compare the last of
+  // each run of items that are done, and those that failed. Only their commands are kept.
+  [[nodiscard]] const LoggedCommand* command_of(std::uint64_t number) const;
 
   // What must be mended before the log grows: the bytes of a last line that says too little, or a missing newline.
   [[nodiscard]] std::uint64_t cut_bytes() const { return cut_bytes_; }
   [[nodiscard]] bool lacks_newline() const { return lacks_newline_; }
 
  private:
-  Result<> read_line(std::string_view line);
+  Result<> read_line(std::string_view line, bool has_newline);
 
   Resume resume_;
   std::vector<std::uint64_t> done_;
-  std::uint64_t last_done_ = 0;
-  std::string last_command_;
+  std::map<std::uint64_t, LoggedCommand> commands_;
 
   std::string line_;  // Only its start, since a command may be megabytes long.
   std::uint64_t line_size_ = 0;

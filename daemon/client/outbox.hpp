@@ -2,6 +2,7 @@
 
 // Held output on its way to this process's stdout and stderr, in order. A slow reader never keeps us from our jobs.
 
+#include <cstdint>
 #include <deque>
 #include <map>
 #include <set>

@@ -37,7 +37,7 @@ std::string_view part_of(std::string_view argument, Part part) {
     case Part::without_extension: return without_extension(argument);
     case Part::name: return name_of_file(argument);
     case Part::folder: return folder_of(argument);
-    case Part::name_without_extension: return without_extension(name_of_file(argument));
+    case Part::name_without_extension: return stem_of(argument);
     default: return argument;
   }
 }
@@ -60,6 +60,8 @@ bool is_positional_string(std::string_view string, unsigned max_args) {
 }
 
 }  // namespace
+
+std::string_view stem_of(std::string_view argument) { return without_extension(name_of_file(argument)); }
 
 Result<> ItemSyntax::check_placeholder() const {
   const bool is_text = is_utf8(placeholder) && placeholder.find('\0') == std::string::npos;

@@ -10,6 +10,9 @@
 
 namespace bulkhead {
 
+// What {/.} stands for.
+std::string_view stem_of(std::string_view argument);
+
 struct ItemSyntax {
   static constexpr std::size_t kLongestPlaceholder = 256;
 

@@ -40,7 +40,8 @@ def test_each_ending_has_its_exit_value_and_signal(daemon, log):
 def test_resume_skips_failures_and_resume_failed_does_not(daemon, log):
     daemon.client("batch", "--retries", 1, "--joblog", log, "--", "test", 2, "!=", input=lines([1, 2, 3]))
     assert sorted(numbers(log)) == [1, 2, 3]
-    assert resume(daemon, 4).stdout == "4\n"
+    result = resume(daemon, 4)
+    assert result.stdout == "4\n" and "skipping 1 item that failed before" in result.stderr
     assert resume(daemon, 5, "--resume-failed").stdout == "2\n5\n"
     result = resume(daemon, 5, "--resume-failed")
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
@@ -81,10 +82,26 @@ def test_a_file_that_is_no_log_is_left_alone(daemon, log):
     assert log.read_text() == "my notes"
 
 
-def test_an_input_that_has_shifted_is_pointed_out(daemon):
+@pytest.mark.parametrize("option", ["--resume", "--resume-failed"])
+@pytest.mark.parametrize("shifted", [["a/new", "a/log 1", "a/log 10", "a/log 2"], ["a/log 10", "a/log 2"], ["x", "y"]])
+def test_an_input_that_has_shifted_stops_the_batch_before_it_runs_anything(daemon, log, option, shifted):
+    command = ["batch", "-k", "--joblog", "log", option, "--", "test", "{/}", "!=", "log 1"]
+    daemon.client(*command, input=lines(["a/log 1", "a/log 10"]))
+    before = log.read_bytes()
+    result = daemon.client(*command, input=lines(shifted))
+    assert result.returncode == 125 and "the input has changed" in result.stderr and log.read_bytes() == before
+
+
+def test_a_mended_command_resumes(daemon):
+    daemon.client("batch", "--joblog", "log", "--", "test", "{/.}", "!=", "it's", input=lines(["a/it's.x", "a/b.x"]))
+    result = daemon.client("batch", "--joblog", "log", "--resume-failed", "--", "echo", input="a/it's.x\na/b.x\n")
+    assert (result.returncode, result.stdout, result.stderr) == (0, "a/it's.x\n", "")
+
+
+def test_another_command_is_pointed_out_where_it_does_not_show_its_item(daemon):
     resume(daemon, 2)
-    result = daemon.client("batch", "--joblog", "log", "--resume", "--", "echo", input=lines([0, 1, 2]))
-    assert result.stdout == "2\n" and "another command for item 2" in result.stderr
+    result = daemon.client("batch", "--joblog", "log", "--resume", "--", "echo", "{//}", input=lines([1, 2, 3]))
+    assert result.stdout == ".\n" and "another command for item 2" in result.stderr
 
 
 def test_two_batches_do_not_share_a_log(daemon, gate):

@@ -197,4 +197,4 @@ def test_an_idle_pool_does_not_alert_for_ever(start):
 
 def test_a_reload_names_the_key_that_has_changed(daemon):
     daemon.configure({"main": {"concurrency": 2, "queue_timeout": "none"}})
-    assert daemon.json("reload")["changes"] == ["pool 'main' has a new queue_timeout"]
+    assert daemon.json("reload")["changes"] == ["pool 'main' has changed: queue_timeout"]

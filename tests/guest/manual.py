@@ -30,8 +30,7 @@ def blocks_of(page, section=None):
 
 def add_pools(text):
     """The shipped file ends with its pools."""
-    assert text.startswith("pools:\n")
-    CONFIG.write_text(CONFIG.read_text() + text.removeprefix("pools:\n"))
+    CONFIG.write_text(CONFIG.read_text() + text)
 
 
 def pattern_for(line):

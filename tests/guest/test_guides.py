@@ -21,9 +21,7 @@ def reader():
         Path("/usr/local/bin", name).write_text(f"#!/bin/sh\n{script}\n")
         Path("/usr/local/bin", name).chmod(0o755)
     yield
-    Service.shell(
-        f"cd /usr/local/bin && rm -f {' '.join(STAND_INS)} /etc/sudoers.d/{READER} /etc/profile.d/bulkhead.sh"
-    )
+    Service.shell(f"cd /usr/local/bin && rm -f {' '.join(STAND_INS)} /etc/sudoers.d/{READER}")
 
 
 @pytest.fixture
@@ -75,9 +73,13 @@ def test_web_service(follow):
 
 
 def test_build_machine(follow, service):
-    assert follow("build-machine").failures == []
+    try:
+        assert follow("build-machine").failures == []
+        assert Session.run("sh", "make -s -C /tmp/project 1") == ""
+    finally:
+        Path("/usr/local/bin/make").unlink(missing_ok=True)
     builds = service.json("list --all -p builds")
-    assert sorted(job["user"] for job in builds) == [READER, READER, "root"]
+    assert sorted(job["user"] for job in builds) == [READER] * 3 + ["root"]
     assert {job["outcome"] for job in builds} == {"succeeded"}
 
 
@@ -91,15 +93,23 @@ def test_many_files(follow):
 
 def test_nightly_pipeline(follow, service):
     session = follow("nightly-pipeline")
-    assert session.failures == [("125", 'bulkhead wait "$night"')]
+    assert session.failures == [("1", 'bulkhead wait "$night"')]
     wait_until(lambda: service.json("list") == [])
-    assert re.fullmatch(r"[\d-]+: no report\n", (HOME / "nightly/alarms.txt").read_text())
+    assert re.fullmatch(r"[\d-]+: job \d+ failed\n", (HOME / "nightly/alarms.txt").read_text())
 
     (HOME / "nightly/source.txt").write_text("one line\n")
     command = blocks_of("docs/guides/nightly-pipeline.md")[-1].text.split(maxsplit=5)[5]
     assert Session.run("sh", f"unset XDG_RUNTIME_DIR; PATH=/usr/bin:/bin; {command}") == ""
     wait_until(lambda: service.json("list") == [])
     assert (HOME / "nightly/report.txt").read_text() == "1 data.txt\n" and not (HOME / "nightly/data.txt").exists()
+
+    (HOME / "nightly/steps").write_text("#!/bin/sh -e\nbulkhead run -- sleep 600\n")
+    night = Session.run("sh", "nightly/start")
+    wait_until(lambda: "sleep 600" in service.shell("bulkhead list --state running"))
+    assert Session.run("sh", "nightly/start") == night
+    service.shell(f"bulkhead cancel {night}")
+    wait_until(lambda: service.json("list") == [])
+    assert (HOME / "nightly/alarms.txt").read_text().count("failed") == 2
 
 
 def test_backup(follow, service):
@@ -127,6 +137,6 @@ def test_every_configuration_in_the_manual_loads(service, tmp_path):
     texts = [text for page in MANUAL.rglob("*.md") for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)]
     assert len(texts) > 10
     for text in texts:
-        (tmp_path / "example.yaml").write_text(text)
+        (tmp_path / "example.yaml").write_text(f"pools:\n{text}" if text.startswith(" ") else text)
         result = service.attempt(f"bulkheadd --check --config {tmp_path}/example.yaml")
         assert result.returncode == 0, text + result.stderr

@@ -1,5 +1,7 @@
 #include "server/handlers/faults.hpp"
 
+#include <unistd.h>
+
 #include "base/overloaded.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -56,7 +58,8 @@ Fault fault_for(const lifecycle::Refusal& refusal) {
 Fault no_such_pool(const policy::Pools& pools, std::string_view name) {
   const auto names = names_of(pools);
   const std::string hint = suggestion(name, names);
-  return protocol::fault(error::kNoSuchPool, "there is no pool {}{}", in_quotes(name),
+  return protocol::fault(error::kNoSuchPool, "there is no pool {}{}{}", in_quotes(name),
+                         ::geteuid() == 0 ? "" : " in your own daemon",
                          hint.empty() ? "; the pools are " + shorten(join(names, ", "), 400) : hint);
 }
 

@@ -99,7 +99,7 @@ std::vector<std::string> describe_changes(const Config& before, const Config& af
     add_differing_fields(*earlier, pool, keys);
     const bool has_new_default_wait = std::erase(keys, "waits_are_unbounded") > 0;
     if (has_new_default_wait && earlier->queue_timeout == pool.queue_timeout) keys.emplace_back("queue_timeout");
-    if (!keys.empty()) changes.push_back(text("pool '{}' has a new {}", pool.name, join(keys, ", ")));
+    if (!keys.empty()) changes.push_back(text("pool '{}' has changed: {}", pool.name, join(keys, ", ")));
   }
   for (const PoolSpec& pool : before.pools) {
     if (std::ranges::count(after.pools, pool.name, &PoolSpec::name) > 0) continue;

@@ -62,7 +62,7 @@ class Daemon:
             if isinstance(error, (FileNotFoundError, ConnectionRefusedError, BlockingIOError)):
                 raise Broken(f"{message}; is bulkheadd running?") from None
             if isinstance(error, PermissionError):
-                message += "; a system daemon is open to root and the group bulkhead"
+                message += "; a system daemon is open to root, and to the group bulkhead from a member's next login"
             raise Unavailable(message) from None
         if not self._named and (owner := connection.peer_uid()) not in (0, os.geteuid()):
             connection.close()

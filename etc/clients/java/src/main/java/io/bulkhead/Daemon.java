@@ -77,7 +77,8 @@ final class Daemon {
     } catch (IOException error) {
       String message = "cannot connect to " + tried + ": " + error.getMessage();
       if (error instanceof BindException) { // That is what the JDK makes of EACCES.
-        throw new Unavailable(message + "; a system daemon is open to root and the group bulkhead");
+        throw new Unavailable(
+            message + "; a system daemon is open to root, and to the group bulkhead from a member's next login");
       }
       throw new Broken(message + "; is bulkheadd running?", false);
     }
