@@ -163,7 +163,7 @@ def test_make_shares_its_jobserver_and_terminal_with_several_clients(start, run)
 
 @either_way
 def test_a_command_that_makes_a_group_keeps_the_terminal(shell, run):
-    shell.press(f"{run}timeout 600 sh -c 'echo up-$((1+1)); read line; echo got-$line; sleep 600'\n")
+    shell.press(f"{run}timeout 600 sh -c 'echo up-$((1+1)); exec sed -u s/^/got-/'\n")
     shell.expect("up-2")
     shell.press("it\n")
     shell.expect("got-it")

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 from xml.etree import ElementTree
 
@@ -13,8 +12,6 @@ MARKUP = "</title><script>alert(1)</script>&\x1b[2J\uffff"
 
 
 def test_top_fits_80_by_24_follows_the_daemon_and_quits(start, gate, folder):
-    if not shutil.which("tmux"):
-        pytest.skip("needs tmux; it runs on the host")
     daemon = start({"thumbnails": {"concurrency": 2, "alert_after": "100ms"}, "reports": {}})
     with Terminal(folder / "tmux", daemon.env, "bulkhead", "top") as terminal:
         terminal.wait_for("NO ALERTS")
