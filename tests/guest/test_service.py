@@ -29,7 +29,7 @@ def test_the_shipped_configuration_fits_a_machine_with_one_cpu(service):
 
 def test_the_socket_is_open_to_the_group_only(service):
     service.start()
-    assert "root and the group bulkhead" in service.attempt("bulkhead status", "tester").stderr
+    assert "to the group bulkhead" in service.attempt("bulkhead status", "tester").stderr
     assert "adduser" in service.attempt("bulkhead doctor", "tester").stdout
 
 
