@@ -142,9 +142,15 @@ def test_a_resent_run_is_lost_however_long_it_lies_unread(daemon, folder):
 def test_the_keeper_replaces_a_spawner_that_has_died(daemon):
     daemon.ok("run", "--", "true")
     keeper = daemon.json("status")["keeper_pid"]
-    for spawner in spawners_of(keeper):
+    wait_until(lambda: len(spawners_of(keeper)) > 1, "the pool's spawner and the one that stands by")
+    spawners = spawners_of(keeper)
+    os.kill(keeper, signal.SIGSTOP)  # So that it has the launch before it hears of their deaths.
+    job = daemon.spawn("run", "--", "sh", "-c", "echo $PPID")
+    daemon.wait_for(running=1)
+    for spawner in spawners:
         os.kill(spawner, signal.SIGKILL)
-    assert daemon.ok("run", "--", "sh", "-c", "echo $PPID") == f"{keeper}\n"
+    os.kill(keeper, signal.SIGCONT)
+    assert job.communicate()[0] == f"{keeper}\n"
     wait_until(lambda: "bulkhead-spawner was killed by SIGKILL" in (daemon.state / "keeper.log").read_text())
 
 

@@ -78,6 +78,11 @@ void Spawners::on_reaped(pid_t pid, const std::string& how_it_ended) {
   const std::optional<Spawner::Fork> unmade = dead.mapped().spawner->take_unmade_fork(how_it_ended);
   if (!unmade) return;
   if (unmade->deaths >= kMostDeaths) return unmade->done(fail("bulkhead-spawner {}", how_it_ended));
+  // What has killed this one may have killed the idle ones too, so the second try gets a new one.
+  notice_children();
+  std::erase_if(by_pool_, [&](const auto& other) {
+    return (other.first.empty() || other.first == dead.key()) && !other.second.spawner->is_busy();
+  });
   if (const auto asked = fork(dead.key(), *unmade); !asked) unmade->done(Failure(asked.error()));
 }
 
