@@ -140,14 +140,12 @@ def test_a_resent_run_is_lost_however_long_it_lies_unread(daemon, folder):
 
 
 def test_the_keeper_replaces_a_spawner_that_has_died(daemon):
-    daemon.ok("run", "--", "true")
-    keeper = daemon.json("status")["keeper_pid"]
-    wait_until(lambda: len(spawners_of(keeper)) > 1, "the pool's spawner and the one that stands by")
-    spawners = spawners_of(keeper)
+    keeper = daemon.keeper()
+    wait_until(lambda: daemon.ok("run", "--", "echo") and len(spawners_of(keeper)) > 1, "a spawner that stands by")
     os.kill(keeper, signal.SIGSTOP)  # So that it has the launch before it hears of their deaths.
     job = daemon.spawn("run", "--", "sh", "-c", "echo $PPID")
     daemon.wait_for(running=1)
-    for spawner in spawners:
+    for spawner in spawners_of(keeper):
         os.kill(spawner, signal.SIGKILL)
     os.kill(keeper, signal.SIGCONT)
     assert job.communicate()[0] == f"{keeper}\n"
