@@ -40,8 +40,10 @@ void tell_breaker(Job& job, const Ending& ending, Instant now) {
 
 bool gets_retry(const Job& job, const Ending& ending, Instant now) {
   const Terms& terms = *job.record.terms;
+  // A failure just past the deadline backs off too, and so ends as one just before it does.
+  const bool was_cut_off = ending.outcome == Outcome::timed_out && now >= due_at(job);
   return is_failure(ending.outcome) && job.progress->attempts <= terms.retries && terms.replayable &&
-         !job.is_unwanted && job.pool->breaker.circuit() != Circuit::open && now < due_at(job);
+         !job.is_unwanted && job.pool->breaker.circuit() != Circuit::open && !was_cut_off;
 }
 
 bool gets_fallback(const Job& job, const Ending& ending) {
