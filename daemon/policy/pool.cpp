@@ -30,7 +30,10 @@ void Pool::enter(Job& job, Phase phase, Instant since) {
     bounded_ += job.is_bounded ? 1 : 0;
   }
   switch (phase) {
-    case Phase::ready: list_ready(job); break;
+    case Phase::ready:
+      list_by_age(job);
+      ready_.insert(job);
+      break;
     case Phase::suspended: set_expiry(job); break;
     case Phase::parked:
       parked_.insert(&job);
@@ -57,7 +60,10 @@ void Pool::leave(Job& job) {
     bounded_ -= job.is_bounded ? 1 : 0;
   }
   switch (job.phase) {
-    case Phase::ready: unlist_ready(job); break;
+    case Phase::ready:
+      ready_.erase(job);
+      unlist_by_age(job);
+      break;
     case Phase::parked: parked_.take(&job); break;
     case Phase::running:
       running_.take(&job);
@@ -145,12 +151,15 @@ void Pool::begin(Batch& batch, Instant now) {
   batch.begun = now;
   for (Job* item : batch.admitted) {
     if (item->phase != Phase::ready) continue;
-    item->pool->unlist_ready(*item);
-    item->pool->list_ready(*item);
+    Pool& pool = *item->pool;
+    pool.ready_.change(*item, [&] {
+      pool.unlist_by_age(*item);
+      pool.list_by_age(*item);
+    });
   }
 }
 
-void Pool::list_ready(Job& job) {
+void Pool::list_by_age(Job& job) {
   const Batch* batch = batch_of(job);
   job.is_tail = batch != nullptr && batch->begun;
   job.is_continuing = job.is_tail && job.owner->deadline;
@@ -161,12 +170,10 @@ void Pool::list_ready(Job& job) {
     unstarted_.insert(&job);
   }
   if (job.is_hurried) hurried_.insert(&job);
-  ready_.insert(job);
   set_expiry(job);
 }
 
-void Pool::unlist_ready(Job& job) {
-  ready_.erase(job);
+void Pool::unlist_by_age(Job& job) {
   if (job.is_hurried) hurried_.take(&job);
   if (job.is_tail) {
     tails_.take(&job);
@@ -251,6 +258,11 @@ void Pool::set_stopped(Job& job, bool is_stopped) {
 
 void Pool::set_priority(Job& job, int priority) {
   ready_.change(job, [&] { job.record.terms.edit().priority = priority; });
+  touch();
+}
+
+void Pool::set_arrival(Job& job, Instant arrived) {
+  ready_.change(job, [&] { job.arrived = arrived; });
   touch();
 }
 

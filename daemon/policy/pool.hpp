@@ -86,6 +86,7 @@ class Pool {
   void change_needers(Job& job, int change);
   void set_stopped(Job& job, bool is_stopped);
   void set_priority(Job& job, int priority);
+  void set_arrival(Job& job, Instant arrived);
   void pass_turn(Uid user) { ready_.pass_turn(user); }
   void save_for(Uid user) { ready_.save_for(user); }
   void stop_saving_for(Uid user) { ready_.stop_saving_for(user); }
@@ -170,8 +171,9 @@ class Pool {
   static constexpr Duration kLongestWait = 5s;
   static constexpr Duration kLongestWaitWhileStanding = 1s;
 
-  void list_ready(Job& job);
-  void unlist_ready(Job& job);
+  // A ready job is in these lists too, beside the queue that orders it.
+  void list_by_age(Job& job);
+  void unlist_by_age(Job& job);
   void set_expiry(Job& job, Duration longest_wait = kLongestWait);
   void set_lent(Job& job, bool has_lent, bool keeps_tokens);
   void give_up_place(const Batch& batch);

@@ -14,10 +14,7 @@ void give_up_parents_place(Job& parent) {
   parent.ties.edit().has_seen_a_lease_end = true;
   for (const Wait* wait : parent.ties->waits) {
     for (Job* lease : wait->pending) {
-      if (!lease->is_lease() || lease->phase != Phase::ready || lease->arrived == lease->since) continue;
-      lease->pool->leave(*lease);
-      lease->arrived = lease->since;
-      lease->pool->enter(*lease, Phase::ready, lease->since);
+      if (lease->is_lease() && lease->phase == Phase::ready) lease->pool->set_arrival(*lease, lease->since);
     }
   }
 }

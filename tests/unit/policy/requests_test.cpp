@@ -108,6 +108,24 @@ TEST_F(Requests, AServersThreadsDoNotTakeTheSlotThatAHolderHasLent) {
   EXPECT_THAT(starts(), ElementsAre(next));
 }
 
+TEST_F(Requests, AUserKeepsTheTurnWhenALeaseGivesUpItsParentsPlace) {
+  configure({.concurrency = 2});
+  const auto lease_of = [&](Uid user, std::optional<JobId> parent) {
+    return ask(Executor::caller, {}, parent, {.user = user});
+  };
+  const JobId one = lease_of(1, {});
+  const JobId two = lease_of(2, {});
+  pass(1s);
+  const JobId running = lease_of(1, one);
+  const JobId others_running = lease_of(2, two);
+  const JobId first = lease_of(1, one);
+  lease_of(2, two);
+  starts();
+  scheduler.ended(job(others_running), Ending::exited(0), now);
+  end(running);
+  EXPECT_EQ(starts().at(0), first);
+}
+
 TEST_F(Requests, Promise6JobsOfTwoPoolsMayEachWantALeaseOfTheOther) {
   configure_all({{}, {.name = "other"}});
   const JobId one = submit();
