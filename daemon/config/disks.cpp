@@ -35,9 +35,7 @@ Result<DiskLimit> read_disk(const Value& value, const std::string& path) {
 Result<std::vector<DiskLimit>> read_io_max(const Value& value) {
   std::vector<DiskLimit> disks;
   if (value.says("none infinity")) return disks;
-  if (!value.is(Node::Kind::map)) return value.expected("a map of paths such as /srv: {write: 20M}, or none");
-  const std::size_t count = value.node->children.size();
-  if (count > kMostDisks) return value.refuse("has {} paths; at most {} are allowed", count, kMostDisks);
+  TRY(check_map(value, "paths", kMostDisks, "/srv: {write: 20M}, or none"));
   for (const Node::Child& child : value.node->children) disks.push_back(TRY(read_disk(value.child(child), child.key)));
   return disks;
 }

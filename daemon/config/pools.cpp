@@ -196,9 +196,8 @@ Result<PoolDraft> read_pool(const Value& value, const std::string& name) {
 }  // namespace
 
 Result<std::vector<PoolDraft>> read_pools(const Value& value) {
-  if (!value.is(Node::Kind::map)) return value.expected("a map of pools by name, such as general: {}");
-  const std::size_t count = value.node->children.size();
-  if (count == 0 || count > kMostPools) return value.refuse("has {} pools; 1 to {} are allowed", count, kMostPools);
+  TRY(check_map(value, "pools", kMostPools, "general: {}"));
+  if (value.node->children.empty()) return value.refuse("has no pools; give one, such as general: {{}}");
   std::vector<PoolDraft> pools;
   for (const Node::Child& child : value.node->children) pools.push_back(TRY(read_pool(value.child(child), child.key)));
   TRY(check_items_are_unshared(pools, value));

@@ -67,9 +67,7 @@ Result<ResourceSpec> read_resource(const Value& value, const std::string& name) 
 Result<std::vector<ResourceSpec>> read_resources(const Value& value) {
   std::vector<ResourceSpec> resources;
   if (value.says("none")) return resources;
-  if (!value.is(Node::Kind::map)) return value.expected("a map of resources by name, such as gpu: {items: [0, 1]}");
-  const std::size_t count = value.node->children.size();
-  if (count > kMostResources) return value.refuse("has {} resources; at most {} are allowed", count, kMostResources);
+  TRY(check_map(value, "resources", kMostResources, "gpu: {items: [0, 1]}"));
   std::map<std::string, std::string> by_variable;
   for (const Node::Child& child : value.node->children) {
     const ResourceSpec& resource = resources.emplace_back(TRY(read_resource(value.child(child), child.key)));

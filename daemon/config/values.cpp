@@ -54,6 +54,13 @@ Failure Value::expected(std::string_view allowed) const {
   return refuse("is a {}; it must be {}", is(Kind::list) ? "list" : "map", allowed);
 }
 
+Result<> check_map(const Value& value, std::string_view things, std::size_t most, std::string_view example) {
+  if (!value.is(Kind::map)) return value.expected(text("a map of {}, such as {}", things, example));
+  const std::size_t count = value.node->children.size();
+  if (count > most) return value.refuse("has {} {}; at most {} are allowed", count, things, most);
+  return {};
+}
+
 Result<std::string> read_text(const Value& value, std::string_view allowed) {
   if (!value.is(Kind::scalar)) return value.expected(allowed);
   if (value.node->scalar.find('\0') != std::string::npos) return value.refuse("cannot hold a NUL character");

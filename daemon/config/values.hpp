@@ -34,6 +34,9 @@ struct Value : Spot {
   [[nodiscard]] Failure expected(std::string_view allowed) const;
 };
 
+// That it is a map of no more than `most` of the `things`.
+Result<> check_map(const Value& value, std::string_view things, std::size_t most, std::string_view example);
+
 Result<std::string> read_text(const Value& value, std::string_view allowed);
 Result<bool> read_flag(const Value& value);
 Result<std::uint64_t> read_number(const Value& value, std::uint64_t least, std::uint64_t most);
