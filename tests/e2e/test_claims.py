@@ -52,6 +52,12 @@ def test_a_claim_that_can_never_fit_is_refused_at_once(daemon, options, cause):
     assert daemon.json("list", "--all") == []
 
 
+def test_a_claim_in_the_wrong_pool_is_told_the_right_one(start):
+    daemon = start({"main": {}, "cards": {"resources": GPUS}}, default_pool="main")
+    assert "the job would fit with -p cards" in daemon.client("run", "--use", "gpu", "--", "true").stderr
+    assert daemon.client("run", "--use", "gpu=3", "--", "true").stderr.endswith("it has no `resources`\n")
+
+
 def test_why_names_what_a_job_lacks_and_who_holds_it(start, gate):
     daemon = start({"main": {"concurrency": 4, "resources": GPUS}}, metrics=loopback())
     holder = daemon.submit("--use", "gpu=2", "--slots", 2, "--memory", "10M", "--", *gate.command)

@@ -68,6 +68,15 @@ Fault no_default_pool(const policy::Pools& pools) {
                          shorten(join(names_of(pools), ", "), 400));
 }
 
+Fault cannot_fit(const Caller& caller, const policy::Pools& pools, const JobClaim& claim, const Error& why) {
+  for (const std::string_view name : names_of(pools)) {
+    const policy::Pool& pool = *pools.find(name);
+    if (!is_allowed(caller.identity, pool.spec()) || !check_fit(claim, pool.spec(), pool.concurrency())) continue;
+    return protocol::fault(error::kInvalid, "{}; the job would fit with -p {}", why.message, name);
+  }
+  return {error::kInvalid, why.message};
+}
+
 Fault no_such_job(JobId id) {
   return protocol::fault(error::kNoSuchJob, "there is no job {}, or it has left the history", id);
 }

@@ -10,6 +10,7 @@ namespace bulkhead::server {
 protocol::Fault fault_for(const lifecycle::Refusal& refusal);
 protocol::Fault no_such_pool(const policy::Pools& pools, std::string_view name);
 protocol::Fault no_default_pool(const policy::Pools& pools);
+protocol::Fault cannot_fit(const Caller& caller, const policy::Pools& pools, const JobClaim& claim, const Error& why);
 protocol::Fault no_such_job(JobId id);
 protocol::Fault not_allowed(const Caller& caller, const PoolSpec& pool);
 protocol::Fault unavailable(const Error& error);

@@ -144,7 +144,7 @@ std::optional<protocol::Fault> PoolRules::check(const Caller& caller, const JobR
                            format_duration(*asked), spec.name, format_duration(*limit));
   }
   if (const Result<> fits = check_fit(*record.terms->claim, spec, pool->concurrency()); !fits) {
-    return protocol::Fault{protocol::error::kInvalid, fits.error().message};
+    return cannot_fit(caller, pools, *record.terms->claim, fits.error());
   }
   return std::nullopt;
 }
