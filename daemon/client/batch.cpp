@@ -276,7 +276,7 @@ Result<int> batch(const Invocation& invocation) {
   api::Batch::In request;
   TRY(describe_job(invocation, request));
   if (request.cwd.data.empty() && working_folder().empty()) return fail_errno("cannot find the working folder");
-  TRY(BatchInput::check_stdin());
+  TRY(BatchInput::check_stdin(invocation.arguments.operands()));
   request.jobs = plan.jobs;
   if (invocation.arguments.has("replace")) request.replace = plan.syntax.placeholder;
   if (plan.syntax.max_args != 1) request.max_args = plan.syntax.max_args;

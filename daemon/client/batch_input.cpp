@@ -11,7 +11,13 @@
 
 namespace bulkhead::client {
 
-Result<> BatchInput::check_stdin() {
+Result<> BatchInput::check_stdin(std::span<char*> command) {
+  // In a command that has its input, these may be meant for parallel itself.
+  const auto begins_a_list = [](std::string_view word) { return word == ":::" || word == "::::"; };
+  if (std::ranges::any_of(command, begins_a_list) && ::isatty(STDIN_FILENO) != 0) {
+    return fail(
+        R"(batch reads its items from stdin, and not after ':::'; write printf '%s\n' ITEM... | bulkhead batch)");
+  }
   constexpr const char* kCure = "pipe the items in, or under `submit` pass them with `submit --stdin`";
   if ((::fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE) == O_WRONLY) {
     return fail("batch reads its items from stdin, which is closed for reading; {}", kCure);
@@ -46,6 +52,7 @@ Result<std::optional<Item>> BatchInput::next() {
     last_number_ = item->number;
     TRY(compare_with_log(*item));
     if (!logged_.is_done(item->number)) return item;
+    ++skipped_;
   }
   return std::nullopt;
 }
@@ -78,7 +85,7 @@ std::optional<std::uint64_t> BatchInput::estimate_rest() const {
     all = static_cast<std::uint64_t>(static_cast<double>(all) * static_cast<double>(status.st_size) /
                                      static_cast<double>(items_.bytes_read()));
   }
-  return all - std::min(all, last_number_ + logged_.done_after(last_number_));
+  return all - std::min(all, last_number_ + logged_.done_count() - skipped_);
 }
 
 }  // namespace bulkhead::client

@@ -8,7 +8,7 @@ namespace bulkhead::client {
 class BatchInput {
  public:
   // `submit`, cron and nohup put /dev/null in place of the input that was meant, which would pass for an empty list.
-  static Result<> check_stdin();
+  static Result<> check_stdin(std::span<char*> command);
 
   BatchInput(const BatchPlan& plan, LoggedItems logged);
 
@@ -34,6 +34,7 @@ class BatchInput {
   Items items_;
   LoggedItems logged_;
   std::uint64_t last_number_ = 0;
+  std::uint64_t skipped_ = 0;  // Of the items that the log has as done.
   bool has_doubted_log_ = false;
   std::vector<std::string> remarks_;
 };

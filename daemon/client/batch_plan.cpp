@@ -33,7 +33,7 @@ Result<BatchPlan> BatchPlan::from(const Invocation& invocation) {
   if (const auto checked = plan.syntax.check_placeholder(); !checked) return fail("-I {}", checked.error().message);
   plan.syntax.max_args = TRY(invocation.number<unsigned>("max-args", 0, kMostArguments)).value_or(1);
   plan.delimiter = arguments.has("null") ? '\0' : '\n';
-  plan.jobs = TRY(invocation.number<unsigned>("jobs", 1, kMostSlots));
+  plan.jobs = TRY(invocation.number<unsigned>(arguments.has("jobs") ? "jobs" : "max-procs", 1, kMostSlots));
   plan.style = {.is_grouped = !arguments.has("ungroup"),
                 .keeps_order = arguments.has("keep-order"),
                 .is_tagged = arguments.has("tag")};

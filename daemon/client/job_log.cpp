@@ -143,8 +143,6 @@ Result<> LoggedItems::end() {
     lacks_newline_ = read.has_value();
     cut_bytes_ = read ? 0 : line_size_;
   }
-  std::ranges::sort(done_);
-  done_.erase(std::unique(done_.begin(), done_.end()), done_.end());
   return {};
 }
 
@@ -165,18 +163,31 @@ Result<> LoggedItems::read_line(std::string_view line, bool has_newline) {
                 in_quotes(shorten(line, 80)));
   }
   if (resume_ == Resume::nothing) return {};
-  if (resume_ == Resume::unfinished || parsed->has_succeeded) done_.push_back(parsed->number);
+  if (resume_ == Resume::unfinished || parsed->has_succeeded) mark_done(parsed->number);
   commands_[parsed->number] = {without_quoting(parsed->command), parsed->has_succeeded,
                                !has_newline || line.size() > kKeptOfALine / 2};
-  const auto before = commands_.find(parsed->number - 1);
-  if (before != commands_.end() && before->second.has_succeeded) commands_.erase(before);
+  forget_command_within_a_run(parsed->number - 1);
+  forget_command_within_a_run(parsed->number);
   return {};
 }
 
-bool LoggedItems::is_done(std::uint64_t number) const { return std::ranges::binary_search(done_, number); }
+void LoggedItems::mark_done(std::uint64_t number) {
+  if (is_done(number)) return;
+  ++done_count_;
+  const auto following = done_.extract(number + 1);
+  const auto run = is_done(number - 1) ? std::prev(done_.upper_bound(number)) : done_.try_emplace(number).first;
+  run->second = following ? following.mapped() : number;
+}
 
-std::uint64_t LoggedItems::done_after(std::uint64_t number) const {
-  return done_.end() - std::ranges::upper_bound(done_, number);
+void LoggedItems::forget_command_within_a_run(std::uint64_t number) {
+  const LoggedCommand* command = command_of(number);
+  const bool next_is_logged = is_done(number + 1) || commands_.contains(number + 1);
+  if (command != nullptr && command->has_succeeded && next_is_logged) commands_.erase(number);
+}
+
+bool LoggedItems::is_done(std::uint64_t number) const {
+  const auto later = done_.upper_bound(number);
+  return later != done_.begin() && number <= std::prev(later)->second;
 }
 
 std::size_t LoggedItems::skipped_failures() const {

@@ -4,7 +4,6 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "base/bytes.hpp"
 #include "base/time.hpp"
@@ -49,7 +48,7 @@ class LoggedItems {
   Result<> end();
 
   [[nodiscard]] bool is_done(std::uint64_t number) const;
-  [[nodiscard]] std::uint64_t done_after(std::uint64_t number) const;
+  [[nodiscard]] std::uint64_t done_count() const { return done_count_; }
 
   [[nodiscard]] std::size_t skipped_failures() const;
 
@@ -63,9 +62,12 @@ class LoggedItems {
 
  private:
   Result<> read_line(std::string_view line, bool has_newline);
+  void mark_done(std::uint64_t number);
+  void forget_command_within_a_run(std::uint64_t number);
 
   Resume resume_;
-  std::vector<std::uint64_t> done_;
+  std::map<std::uint64_t, std::uint64_t> done_;  // The first and the last of each run.
+  std::uint64_t done_count_ = 0;
   std::map<std::uint64_t, LoggedCommand> commands_;
 
   std::string line_;  // Only its start, since a command may be megabytes long.

@@ -36,6 +36,18 @@ def test_blank_lines_count_and_do_not_run(daemon):
     assert daemon.ok("batch", "-k", "-n2", "--", "echo", "{#}", "{}", input="a\n\n\n\nb\nc\nd") == "1 a\n3 b c\n4 d\n"
 
 
+def test_p_is_j_as_in_xargs(start):
+    assert start(WIDE).ok("batch", "-P", "1", "--", "echo", "{%}", "{}", input="a\nb\nc\n") == "1 a\n1 b\n1 c\n"
+
+
+def test_a_list_after_colons_is_not_left_waiting_for_the_terminal(daemon):
+    ours, theirs = pty.openpty()
+    with open(ours), open(theirs) as terminal:
+        batch = daemon.spawn("batch", "echo", ":::", "a", "b", stdin=terminal)
+        assert "not after ':::'" in batch.communicate()[1] and batch.returncode == 125
+    assert daemon.ok("batch", "echo", ":::", input="a\n") == "::: a\n"
+
+
 def test_n_0_runs_the_command_once_for_each_item(daemon):
     assert daemon.ok("batch", "-n0", "--", "echo", "hi", input="a\nb\n") == "hi\nhi\n"
 

@@ -39,6 +39,23 @@ TEST(JobLog, AnItemThatEverSucceededIsNotAFailure) {
   EXPECT_EQ(done_in(log, Resume::failed_too), "1 2");
 }
 
+TEST(JobLog, KeepsOnlyTheCommandsOfFailuresAndOfTheEndsOfRunsInAnyOrder) {
+  std::vector<std::uint64_t> order{1, 2, 3, 4, 6, 7};
+  do {
+    LoggedItems logged(Resume::failed_too);
+    for (const std::uint64_t number : order) ASSERT_TRUE(logged.add(log_line(number, number == 3 ? 1 : 0)));
+    std::vector<int> kept;
+    std::vector<int> done;
+    for (int number = 0; number <= 8; ++number) {
+      if (logged.command_of(number) != nullptr) kept.push_back(number);
+      if (logged.is_done(number)) done.push_back(number);
+    }
+    ASSERT_EQ(join(kept, " "), "3 4 7") << join(order, " ");
+    ASSERT_EQ(join(done, " "), "1 2 4 6 7") << join(order, " ");
+    ASSERT_EQ(logged.done_count(), 5);
+  } while (std::ranges::next_permutation(order).found);
+}
+
 TEST(JobLog, ReadsRightWhereverItWasCut) {
   const std::string log = text("{}{}{}", kHeading, log_line(2), log_line(13));
   for (std::size_t size = 0; size <= log.size(); ++size) {
