@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "base/text.hpp"
+#include "os/socket.hpp"
 
 namespace bulkhead::sd {
 namespace {
@@ -40,6 +41,13 @@ Result<Bus> connect() {
               "reach your user bus (is dbus-user-session installed, and are you logged in?)"));
   }
   return Bus(bus, ::sd_bus_flush_close_unref);
+}
+
+// From another pid namespace, systemd would take our pids for those of strangers, and move these.
+Result<Bus> connect_to_name_pids() {
+  Bus bus = TRY(connect());
+  if (TRY(os::peer_of(::sd_bus_get_fd(bus.get()))).pid == 0) return fail("systemd is outside this pid namespace");
+  return bus;
 }
 
 // `fill` appends the arguments, and returns as sd_bus_message_append does.
@@ -143,7 +151,7 @@ os::Fd stored_listener(const std::string& path) {
 Result<> enter_delegated_scope(const std::string& scope, const std::string& slice,
                                const std::vector<pid_t>& processes) {
   StartJob job{scope};
-  const Bus bus = TRY(connect());
+  const Bus bus = TRY(connect_to_name_pids());
   TRY(check(
       ::sd_bus_match_signal(bus.get(), nullptr, nullptr, kObject, kManager, "JobRemoved", StartJob::on_removed, &job),
       "listen to systemd"));
@@ -168,7 +176,7 @@ Result<> enter_delegated_scope(const std::string& scope, const std::string& slic
 }
 
 Result<> attach_to_unit(const std::string& unit, const std::string& cgroup, pid_t process) {
-  const Bus bus = TRY(connect());
+  const Bus bus = TRY(connect_to_name_pids());
   return call_manager(bus.get(), "AttachProcessesToUnit", [&](sd_bus_message* request) {
     return ::sd_bus_message_append(request, "ssau", unit.c_str(), cgroup.c_str(), 1, process);
   });

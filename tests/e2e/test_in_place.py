@@ -441,9 +441,10 @@ print(Path(f"/proc/{heir}/cgroup").read_text() == Path("/proc/self/cgroup").read
 @needs_cgroups
 def test_promise_8_nor_a_process_that_has_its_pid_by_now(prepare):
     """Daemon and client share a pid namespace of their own, in which the next pid can be chosen."""
-    daemon = prepare()
+    daemon = prepare(isolation="best-effort")  # From there, it can get no scope from systemd.
     script = (
-        'until bulkhead status >/dev/null 2>&1; do sleep 0.01; done; "$0" -c "$1" "$BULKHEAD_SOCKET"; kill $!; wait'
+        "until bulkhead status >/dev/null 2>&1; do kill -0 $! && sleep 0.01 || exit; done;"
+        '"$0" -c "$1" "$BULKHEAD_SOCKET"; kill $!; wait'
     )
     command = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", f'(shift; exec "$@") & {script}']
     env = {**daemon.env, "PYTHONPATH": str(Path(__file__).parent)}

@@ -29,6 +29,13 @@ def test_root_gets_a_delegated_scope(service):
     wait_until(lambda: not Path("/sys/fs/cgroup", scope).exists())
 
 
+def test_in_a_pid_namespace_systemd_is_not_given_pids_that_are_those_of_strangers(service):
+    service.configure({"main": {"cpus": 1}})
+    refused = service.attempt("unshare --pid --fork --mount-proc bulkheadd")
+    keeper_log = service.attempt("cat /var/lib/bulkhead/keeper.log").stdout
+    assert refused.returncode != 0 and "systemd is outside this pid namespace" in refused.stderr + keeper_log, refused
+
+
 def test_a_plain_user_gets_a_delegated_scope_and_is_told_how_to_get_cpuset(service, login):
     Path("/tmp/pinned.yaml").write_text("pools: {main: {cpus: 1}}")
     Path("/tmp/limited.yaml").write_text("pools: {main: {memory: 100M, pids: 50}}")
