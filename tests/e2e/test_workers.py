@@ -85,6 +85,14 @@ def test_an_unusual_worker_that_keeps_the_protocol_is_never_accused(start, crew,
         assert list(callers.map(ask, "abcd")) == [{"a"}, {"b"}, {"c"}, {"d"}]
 
 
+@pytest.mark.parametrize("habits, reads", [([], "1"), (["reopening"], "2")])
+def test_a_request_is_held_back_only_where_the_workers_writes_cannot_be_counted(start, crew, habits, reads):
+    worker = {**crew(), "command": [*crew()["command"], "streaming", *habits]}
+    with start({"main": {"concurrency": 1, "worker": worker}}).connect() as connection:
+        connection.call("Call", input="first")
+        assert connection.call("Call", input="reads")["output"] == reads
+
+
 def test_input_past_the_limit_is_refused(daemon):
     result = daemon.client("call", input="x" * ((4 << 20) + 1))
     assert result.returncode == 125 and "size limit" in result.stderr

@@ -13,14 +13,17 @@ def answer(text, **more):
 
 def objects():
     """Like a streaming parser, it does not wait for the newline."""
+    global reads
     text = b""
     while more := os.read(0, 4096):
+        reads = reads + 1 if text else 1
         text += more
         if text.rstrip().endswith(b"}"):
             yield text
             text = b""
 
 
+reads = 0  # That the present request took.
 if "reopening" in sys.argv:
     os.dup2(os.open("/dev/stdout", os.O_WRONLY), 1)
 
@@ -34,6 +37,8 @@ for line in objects() if "streaming" in sys.argv else sys.stdin:
         answer(str(os.getpid()))
     elif verb == "id":
         answer(str(request["id"]))
+    elif verb == "reads":
+        answer(str(reads))
     elif verb == "version":
         answer(os.environ["VERSION"])
     elif verb == "shell":

@@ -21,6 +21,15 @@ constexpr std::size_t kLongestPacket = 65536;  // A page, of any size. A shorter
 constexpr int kMostPacketsInATurn = 16;
 constexpr std::size_t kEndOfRequest = 2;  // The brace too, since a streaming parser would not wait for the newline.
 
+// Reading one byte of a packet drops the rest, so that is tried on a copy of the first two.
+bool begins_with_a_packet(int pipe) {
+  Result<os::Pipe> copy = os::make_pipe();
+  if (!copy || ::tee(pipe, copy->write_end.get(), 2, SPLICE_F_NONBLOCK) != 2) return false;
+  copy->write_end.reset();
+  std::array<char, 1> byte{};
+  return os::direct::read(copy->read_end.get(), byte) == 1 && os::direct::read(copy->read_end.get(), byte) == 0;
+}
+
 }  // namespace
 
 Result<os::SharedFds> WorkerChannel::open() {
@@ -82,7 +91,8 @@ void WorkerChannel::widen_stdin() {
 void WorkerChannel::write_request() {
   std::size_t size = request_.size() - written_;
   if (written_ == 0) {
-    if ((packets_ > 1 && is_plain()) || size > kNarrowPipe) size = std::min(size - kEndOfRequest, kNarrowPipe);
+    const bool may_report_late = is_plain() && (packets_ > 1 || !writes_packets_);
+    if (may_report_late || size > kNarrowPipe) size = std::min(size - kEndOfRequest, kNarrowPipe);
   } else if (!stdin_is_wide_) {
     if (probe_.ask().wrote_first && is_plain()) return static_cast<void>(listen());
     if (size > kNarrowPipe) widen_stdin();
@@ -128,6 +138,7 @@ bool WorkerChannel::listen() {
   if (!stdout_watch_) return false;
   const std::size_t checked = line_.size();
   if (checked == 0 && !probe_.ask().has_output) return false;
+  if (checked == 0 && !has_answered_) writes_packets_ = begins_with_a_packet(stdout_.get());
   const Flow flow = read_packets();
   if (flow == Flow::ended) {
     stdout_watch_.reset();

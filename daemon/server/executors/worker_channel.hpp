@@ -13,7 +13,8 @@ namespace bulkhead::server {
 // The kernel makes written bytes readable a moment before it tells the probe, so the end of one answer could be
 // reported as a write ahead of the next request. Hence an answer is read only once the probe has seen it begin, and
 // stdout is a packet pipe, which shows how many writes it took. If there were several, the end of the next request is
-// held back until the worker has come back to read; by then every write of its last answer has been reported.
+// held back until the worker has come back to read; by then every write of its last answer has been reported. The
+// same goes for a worker whose writes cannot be counted, as after it has opened /dev/stdout anew.
 class WorkerChannel {
  public:
   class Listener {
@@ -88,6 +89,7 @@ class WorkerChannel {
   std::size_t written_ = 0;
   std::string line_;
   std::size_t packets_ = 0;  // Of its latest answer.
+  bool writes_packets_ = true;
   bool asked_ = false;
   bool has_answered_ = false;
   bool has_payload_ = false;  // The present request has.
