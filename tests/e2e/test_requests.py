@@ -167,8 +167,11 @@ def test_callers_own_faults_leave_the_breaker_closed(start):
 
 
 def test_a_hang_opens_the_breaker_of_a_busy_pool(start, worker):
-    daemon = start({"main": {"concurrency": 3, "timeout": "2s", "breaker": {"min_jobs": 3}, "worker": worker}})
+    pool = {"concurrency": 3, "breaker": {"min_jobs": 3}, "worker": worker}
+    daemon = start({"main": pool})
     daemon.call("CallMany", inputs=["fine"] * 300)
+    daemon.configure({"main": {**pool, "timeout": "1s"}})  # Only now, since a worker may take longer to start.
+    daemon.ok("reload")
     with contextlib.ExitStack() as stack:
         callers = [stack.enter_context(daemon.connect()) for _ in range(3)]
         for caller in callers:

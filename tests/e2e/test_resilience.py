@@ -36,7 +36,8 @@ def test_a_slow_backend_opens_the_breaker_and_service_returns_by_itself(start, b
     assert daemon.ok(*curl) == "fresh"
 
     backend.healthy.clear()
-    impatient = ["run", "--timeout", "3s", *curl[1:]]
+    well_past_usual = 3 + round(4 * daemon.show(1)["run_seconds"])
+    impatient = ["run", "--timeout", f"{well_past_usual}s", *curl[1:]]
     assert [client.communicate()[0] for client in [daemon.spawn(*impatient) for _ in range(3)]] == ["cached"] * 3
     wait_until(lambda: "circuit is open" in daemon.client(*impatient).stderr)
     assert "3 of 4 jobs failed" in daemon.alert("circuit_open")["message"]
