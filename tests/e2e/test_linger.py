@@ -51,7 +51,10 @@ def test_one_that_waits_for_a_slow_reader_is_not_idle(daemon):
     assert (len(client.stdout.read().split()), client.wait()) == (100000, 0)
 
 
-@pytest.mark.parametrize("idler, name", [("sleep 600", "'sleep'"), ("while sleep 1; do :; done", "'sh'")])
+# Under emulation, starting a program each second takes enough CPU to count as work.
+@pytest.mark.parametrize(
+    "idler, name", [("sleep 600", "'sleep'"), pytest.param("while sleep 1; do :; done", "'sh'", marks=pytest.mark.slow)]
+)
 def test_one_that_is_idle_is_ended_and_named(daemon, folder, idler, name):
     result = daemon.client("run", "--", "sh", "-c", f"{idler} & echo $! >pid")
     pid = read_pid(folder / "pid")
