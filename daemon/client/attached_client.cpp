@@ -77,15 +77,16 @@ void AttachedClient::suspend(int signal) {
 
 Result<> AttachedClient::reconnect() {
   if (makes_calls()) return fail("the daemon went away");
-  auto reopened = connection_.reopen();
-  for (; !reopened && (reopened.error().number == EINTR || has_job_in_place()); reopened = connection_.reopen()) {
+  connection_.close();
+  while (!connection_.is_open()) {
     for (const int signal : signals::take()) {
       if (deliver_in_place(signal) || !os::ends_a_program(signal)) continue;
       return Failure(
           Error{"the daemon is away, so the job goes on until 10s after it is back", -signals::status_for(signal)});
     }
+    Result<> reopened = connection_.reopen();
+    if (!reopened && reopened.error().number != EINTR && !has_job_in_place()) return reopened;
   }
-  TRY(std::move(reopened));
   send_request(wall_time_of(first_sent_));
   interruption_is_due_ = interruption_.has_value();  // The last daemon may not have acted on it.
   return {};
