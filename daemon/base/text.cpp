@@ -167,7 +167,8 @@ std::string shell_words(const Words& words, std::size_t limit) {
 std::string suggestion(std::string_view word, std::span<const std::string_view> known) {
   const std::string typed = lowercase(word.substr(0, 64));
   std::string_view best;
-  std::size_t best_distance = std::max<std::size_t>(1, typed.size() / 3) + 1;
+  const std::size_t letters = typed.size() - (typed.starts_with("--") ? 2 : 0);
+  std::size_t best_distance = std::max<std::size_t>(1, letters / 3) + 1;
   for (const std::string_view candidate : known) {
     const std::size_t distance = edit_distance(typed, lowercase(candidate));
     if (distance >= best_distance) continue;

@@ -132,6 +132,7 @@ TEST(Options, AreToldFromOperands) {
 
 TEST(Options, MistakesAreNamed) {
   EXPECT_EQ(understood("--pol=a"), "unknown option '--pol=a'; did you mean '--pool'?");
+  EXPECT_EQ(understood("--poke"), "unknown option '--poke'");
   EXPECT_EQ(understood("-x"), "unknown option '-x'");
   EXPECT_EQ(understood("-p"), "--pool needs a value: POOL");
   EXPECT_EQ(understood("--json=1"), "--json takes no value");
