@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(bulkhead VERSION 0.1.0 DESCRIPTION "Runs jobs in isolated pools of CPUs and cgroups" LANGUAGES C CXX)
+project(bulkhead VERSION 0.3.0 DESCRIPTION "Runs jobs in isolated pools of CPUs and cgroups" LANGUAGES C CXX)
 
 option(BULKHEAD_WERROR "Treat warnings as errors" OFF)
 option(BULKHEAD_TESTS "Build the tests and benchmarks, which need GoogleTest" OFF)

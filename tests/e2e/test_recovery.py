@@ -2,7 +2,6 @@
 
 import os
 import random
-import shutil
 import signal
 import threading
 import time
@@ -11,7 +10,6 @@ from pathlib import Path
 import pytest
 from harness import (
     ALICE,
-    ROOT,
     VarlinkError,
     children_of,
     is_alive,
@@ -218,26 +216,6 @@ def test_promise_5_a_hundred_kills_under_load_lose_and_repeat_nothing(start, fol
     statuses = {job["id"]: job["exit_code"] for job in daemon.json("list", "--all")}
     assert all(statuses[job] == number % 5 for job, number in acknowledged.items())
     assert ran and [result for number, result in ran.items() if result.returncode != number % 5] == []
-
-
-def test_a_store_of_the_first_release_opens_whole(prepare):
-    daemon = prepare({"main": {"concurrency": 1}})
-    shutil.copytree(ROOT / "tests/e2e/stores/v1", daemon.state)
-    daemon.configure({"main": {"concurrency": 1}}, history={"age": "100y"})
-    jobs = daemon.start().json("list", "--all")
-    assert [(job["id"], job["outcome"], job["exit_code"], job["key"], job["after"]) for job in jobs] == [
-        (1, "succeeded", 0, None, []),
-        (2, "failed", 7, None, []),
-        (3, "timed_out", 124, None, []),
-        (4, None, None, "nightly", []),
-        (5, None, None, None, [4]),
-    ]
-    assert {"state": "paused", "concurrency": 3}.items() <= daemon.pool().items()
-    assert daemon.ok("logs", 2) == "out\nerr\n"
-    if os.geteuid() == 0:  # Its jobs are root's.
-        daemon.ok("resume", "main")
-        daemon.ok("wait", 4, 5)
-        assert daemon.ok("logs", 4, text=False) == b"kept \xff\n"
 
 
 def test_reload_adds_changes_and_removes_pools_while_jobs_run(start, gate):

@@ -1,4 +1,4 @@
-"""An upgrade from the last release, whose keeper and clients go on beside the new daemon."""
+"""An upgrade from the last release, whose programs go on beside the new ones."""
 
 import os
 import shutil
@@ -16,10 +16,11 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-def install(source, target):
+def install(source, target, leave_out=()):
     """As dpkg does, so that a program that runs keeps its old file."""
     for program in source.glob("bulkhead*"):
-        Path(shutil.copy(program, target / "draft")).replace(target / program.name)
+        if program.name not in leave_out:
+            Path(shutil.copy(program, target / "draft")).replace(target / program.name)
 
 
 def is_installed_program(pid, path):
@@ -44,30 +45,38 @@ def upgrade(daemon, meanwhile=lambda: None):
     install(harness.BIN, daemon.bin)
     daemon.crash()
     meanwhile()
-    assert daemon.start().keeper() == keeper and not is_installed_program(keeper, daemon.bin / "bulkhead-keeper")
+    daemon.start()
+    wait_until(lambda: is_installed_program(keeper, daemon.bin / "bulkhead-keeper"), "the keeper to be renewed")
+    wait_until(lambda: daemon.keeper() == keeper, "its welcome")
     assert daemon.call("Status").get("store_error") is None
 
 
-def expect_a_new_keeper(daemon):
-    keeper = daemon.bin / "bulkhead-keeper"
-    wait_until(lambda: is_installed_program(daemon.keeper(), keeper), "the keeper to be renewed")
-    assert daemon.ok("logs", "-f", daemon.submit("-p", "main", "--", "echo", "new")) == "new\n"
+def test_a_job_that_was_queued_is_launched_by_the_new_keeper(released, gates, folder):
+    daemon, first, other = released, next(gates), next(gates)
+    daemon.submit("-p", "main", "--", *other.command)
+    daemon.submit("-p", "paused", "--", "sh", "-c", f"echo $$ >pid; {first.shell}")
+    queued = daemon.submit("-p", "paused", "--", "sh", "-c", "readlink /proc/$PPID/exe")
+    pid = read_pid(folder / "pid")
+    upgrade(daemon, meanwhile=lambda: first.open() or wait_until(lambda: not is_alive(pid)))
+    assert daemon.ok("logs", "-f", queued) == f"{daemon.bin}/bulkhead-keeper\n"
 
 
-@needs_cgroups
-def test_promise_7_the_old_keeper_is_not_credited_with_what_it_ignores(released, gate):
+def test_a_keeper_that_stays_behind_goes_on_serving(released, gate):
     daemon = released
-    daemon.submit("-p", "main", "--", *gate.command)
+    job = daemon.submit("-p", "main", "--", *gate.command)
     daemon.wait_for("main", running=1)
-    upgrade(daemon)
-    daemon.configure({**POOLS, "paused": {"borrow": "all", "io_max": {"/": {"read": "1G"}}}}, isolation="best-effort")
+    keeper = daemon.keeper()
+    install(harness.BIN, daemon.bin, leave_out=["bulkhead-keeper", "bulkhead-spawner"])
+    daemon.crash()
+    assert daemon.start().keeper() == keeper
+    daemon.configure({**POOLS, "main": {"concurrency": 8, "setuid": True, "pids": 500}})
     daemon.ok("reload")
-    pool = daemon.pool("paused")
-    assert [one["guarantee"] for one in pool["shortfalls"] if "earlier release" in one["cause"]] == ["borrow", "io_max"]
-    assert pool["borrows_from"] == []
+    assert daemon.ok("run", "-p", "main", "--", "cat", input="in") == "in"
+    assert daemon.ok("batch", "-p", "main", "-j1", "--", "echo", input="a\nb\nc\n") == "a\nb\nc\n"
+    large = "x" * 1_000_000
+    assert daemon.call("Run", pool="main", argv=["cat"], stdin=large)["stdout"] == large
     gate.open()
-    expect_a_new_keeper(daemon)
-    daemon.wait_for("paused", borrows_from=["main", "resized"])
+    assert daemon.finish(job)["outcome"] == "succeeded"
 
 
 def test_the_store_opens_whole(released, gate, folder):
@@ -102,13 +111,12 @@ def test_the_store_opens_whole(released, gate, folder):
     assert (again.stdout, again.stderr) == (f"{first}\n", "")
 
     daemon.ok("resume", "paused")
-    daemon.ok("wait", first, urgent, flaky)  # The old keeper runs them.
+    daemon.ok("wait", first, urgent, flaky)
     gate.open()
     daemon.ok("wait", holder, behind, last)
     assert (folder / "order").read_text().split() == ["urgent", "keyed", "last"]
     assert daemon.ok("logs", first, text=False) == b"kept \xff\n" and daemon.show(flaky)["attempts"] == 2
     assert (folder / "behind").read_text() == f"0027\n{folder}\n"
-    expect_a_new_keeper(daemon)
 
 
 def test_the_old_keepers_jobs_end_with_true_outcomes_and_whole_logs(released, gates, folder):
@@ -139,17 +147,23 @@ def test_the_old_keepers_jobs_end_with_true_outcomes_and_whole_logs(released, ga
     ]:
         assert {"outcome": outcome, "exit_code": status}.items() <= daemon.finish(job).items()
         assert daemon.ok("logs", job) == log
-    expect_a_new_keeper(daemon)
 
 
-def test_the_old_keeper_is_given_no_job_with_a_watchdog(released, gate, folder):
-    released.submit("-p", "main", "--", "sh", "-c", f"echo $$ >busy; {gate.shell}")
-    read_pid(folder / "busy")
-    upgrade(released)
-    with pytest.raises(harness.VarlinkError, match="cannot hold a watchdog"):
-        released.call("SetWatchdog", name="dog", until=1)
-    shown = released.finish(released.call("Submit", pool="main", argv=["true"], watchdog="dog")["id"])
-    assert shown["outcome"] == "not_started" and "cannot hold a watchdog" in shown["reason"]
+def test_jobs_in_place_and_lingering_outlast_the_keepers_upgrade(released, gate, folder):
+    daemon = released
+    with open(os.devnull) as further:
+        script = f"echo $PPID >parent; {gate.shell}; exit 7"
+        client = daemon.spawn("run", "-p", "main", "--", "sh", "-c", script, pass_fds=[further.fileno()])
+    writer = "until [ -e go ]; do echo; sleep 0.05; done; echo last"
+    lingering = daemon.submit("-p", "main", "--", "sh", "-c", f"({writer}) & echo $$ >first")
+    assert read_pid(folder / "parent") == client.pid
+    first = read_pid(folder / "first")
+    wait_until(lambda: not is_alive(first))
+    upgrade(daemon)
+    gate.open()
+    (folder / "go").touch()
+    assert client.wait() == 7 and daemon.finish(lingering)["outcome"] == "succeeded"
+    assert daemon.ok("logs", lingering).endswith("last\n")
 
 
 def test_old_clients_that_wait_get_their_results(released, gate, folder):
@@ -176,7 +190,6 @@ def test_old_clients_that_wait_get_their_results(released, gate, folder):
     assert (follower.stdout.read(), running.stdout.read()) == ("after\n", "ran\n")
     assert sorted(batch.stdout.read().split()) == sorted(items)
     assert sorted((folder / "marks").read_text().split()) == sorted([*items, "run", "queued"])
-    expect_a_new_keeper(daemon)
 
 
 @pytest.fixture
