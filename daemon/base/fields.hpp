@@ -22,8 +22,10 @@ constexpr std::array<std::string_view, Count> split_names(std::string_view list)
   std::array<std::string_view, Count> names{};
   for (std::string_view& name : names) {
     list.remove_prefix(list.find_first_not_of(", "));
-    name = list.substr(0, list.find_first_of(", "));
-    list.remove_prefix(name.size());
+    const std::string_view entry = list.substr(0, list.find(','));
+    list.remove_prefix(entry.size());
+    const std::size_t bracket = entry.find('(');  // Of BULKHEAD_AS.
+    name = bracket == std::string_view::npos ? entry : entry.substr(bracket + 1, entry.find(')') - bracket - 1);
   }
   return names;
 }
@@ -91,9 +93,12 @@ struct EnumMap : std::array<T, kNames<E>.size()> {
 
 #define BULKHEAD_NAMES(...) ::bulkhead::split_names<::bulkhead::count_names(#__VA_ARGS__)>(#__VA_ARGS__)
 
-#define BULKHEAD_FIELDS(...)                                       \
-  static constexpr auto kFieldNames = BULKHEAD_NAMES(__VA_ARGS__); \
-  void with_fields(const auto& use_) { use_(__VA_ARGS__); }        \
+// In a list of fields, `BULKHEAD_AS(old) member` is a member that the formats know by another name.
+#define BULKHEAD_AS(name)
+
+#define BULKHEAD_FIELDS(...)                                                                                        \
+  static constexpr auto kFieldNames = ::bulkhead::split_names<::bulkhead::count_names(#__VA_ARGS__)>(#__VA_ARGS__); \
+  void with_fields(const auto& use_) { use_(__VA_ARGS__); }                                                         \
   void with_fields(const auto& use_) const { use_(__VA_ARGS__); }
 
 #define BULKHEAD_ENUM(Name, ...)                   \

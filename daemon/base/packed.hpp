@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "base/fields.hpp"
+#include "base/payload.hpp"
 #include "base/time.hpp"
 
 namespace bulkhead::packed {
@@ -68,6 +69,8 @@ void write(std::string& out, const T& value) {
     }
   } else if constexpr (std::is_same_v<T, std::string>) {
     out += value;
+  } else if constexpr (std::is_same_v<T, Payload>) {
+    out += value.view();
   } else if constexpr (NamedEnum<T>) {
     out += name_of(value);
   } else if constexpr (std::is_same_v<T, Duration>) {
@@ -101,6 +104,9 @@ template <class T>
     return true;
   } else if constexpr (std::is_same_v<T, std::string>) {
     value = in;
+    return true;
+  } else if constexpr (std::is_same_v<T, Payload>) {
+    value = Payload(std::string(in));
     return true;
   } else if constexpr (NamedEnum<T>) {
     const std::optional<T> named = from_name<T>(in);

@@ -78,14 +78,6 @@ Check check_pressure() {
           "boot with psi=1"};
 }
 
-// A daemon of 0.1.0 has only the sentences.
-std::vector<api::Shortfall> shortfalls_of(const api::Pool& pool) {
-  if (!pool.shortfalls.empty()) return pool.shortfalls;
-  std::vector<api::Shortfall> shortfalls;
-  for (const std::string& sentence : pool.not_enforced) shortfalls.push_back({.request = sentence});
-  return shortfalls;
-}
-
 void check_daemon(const api::Status::Out& status, const std::string& socket, std::vector<Check>& checks) {
   checks.push_back({"daemon", Health::ok, text("version {} answers on {}", status.version, socket)});
   if (status.version != version()) {
@@ -106,7 +98,7 @@ void check_daemon(const api::Status::Out& status, const std::string& socket, std
 
   const std::size_t before = checks.size();
   for (const api::Pool& pool : status.pools) {
-    for (const api::Shortfall& shortfall : shortfalls_of(pool)) {
+    for (const api::Shortfall& shortfall : pool.shortfalls) {
       const std::string cause = shortfall.cause ? ": " + *shortfall.cause : "";
       checks.push_back({"delegation", Health::warning,
                         text("pool '{}' lacks {}{}", pool.name, shortfall.request, cause),

@@ -6,13 +6,12 @@
 #include "base/text.hpp"
 #include "os/file.hpp"
 #include "os/sealed_file.hpp"
-#include "protocol/keeper_conversion.hpp"
 #include "systemd/log.hpp"
 
 namespace bulkhead::keeper {
 namespace {
 
-// The file is the mark, a block with the sealed record, and spare room. That of 0.1.0 is the sealed record alone.
+// The file is the mark, a block with the sealed record, and spare room.
 constexpr std::string_view kMark = "handover";
 
 constexpr std::size_t kLeastRoom = std::size_t{256} << 10U;
@@ -20,30 +19,26 @@ constexpr std::size_t kRoomForAResult = 2048;  // Apart from its note.
 constexpr Duration kRetryPeriod = 1min;
 
 std::optional<Handover> parse(std::string_view contents) {
-  const bool is_marked = contents.starts_with(kMark);
-  if (is_marked) contents.remove_prefix(kMark.size());
-  const auto record = is_marked ? packed::take_block(contents) : contents;
-  auto saved = record ? packed::unpack_sealed<schema::Handover>(*record) : std::nullopt;
-  if (!saved) return std::nullopt;
-  Handover handover{.lineage = {saved->lineage.id, saved->lineage.since}, .is_of_first_release = !is_marked};
-  for (schema::Ended& result : saved->results) handover.results.push_back(from_schema(std::move(result)));
-  return handover;
+  if (!contents.starts_with(kMark)) return std::nullopt;
+  contents.remove_prefix(kMark.size());
+  const auto record = packed::take_block(contents);
+  return record ? packed::unpack_sealed<Handover>(*record) : std::nullopt;
 }
 
-void drop_output(schema::Ended& result) {
+void drop_output(Ended& result) {
   result.usage.output_dropped += result.stdout.size() + result.stderr.size();
   result.usage.output_failure = "its output was lost when the keeper stopped and could not save it";
-  result.stdout.clear();
-  result.stderr.clear();
+  result.stdout = {};
+  result.stderr = {};
 }
 
-schema::Ended with_output_inside(const HeldResult& result) {
-  schema::Ended ended = to_schema(result.ended);
+Ended with_output_inside(const HeldResult& result) {
+  Ended ended = result.ended;
   bool is_whole = true;
   const auto read = [&](const os::SharedFd& file) {
     const auto output = os::map_sealed_file(file.get());
     if (!output) is_whole = false;
-    return std::string(output ? output->view() : "");
+    return output.value_or(Payload());
   };
   if (ended.stdout_enclosed) ended.stdout = read(result.files.front());
   if (ended.stderr_enclosed) ended.stderr = read(result.files.back());
@@ -96,7 +91,7 @@ Result<> HandoverFile::allocate(std::size_t size) const {
   return {};
 }
 
-Result<> HandoverFile::write(const schema::Handover& handover) const {
+Result<> HandoverFile::write(const Handover& handover) const {
   std::string contents(kMark);
   const std::size_t start = packed::begin_block(contents);
   contents += packed::pack_sealed(handover);
@@ -110,13 +105,13 @@ Result<> HandoverFile::write(const schema::Handover& handover) const {
 
 Result<> HandoverFile::leave(const Lineage& lineage, const Results& results) {
   thread_.wait();
-  schema::Handover handover{{lineage.id, lineage.since}};
+  Handover handover{lineage};
   for (const auto& [id, result] : results.all()) handover.results.push_back(with_output_inside(result));
   const auto whole = write(handover);
   if (whole) return {};
 
   std::size_t shortened = 0;
-  for (schema::Ended& result : handover.results) {
+  for (Ended& result : handover.results) {
     if (result.stdout.empty() && result.stderr.empty()) continue;
     drop_output(result);
     ++shortened;

@@ -15,7 +15,7 @@ namespace bulkhead::keeper {
 struct Handover {
   Lineage lineage;
   std::vector<Ended> results;
-  bool is_of_first_release = false;
+  BULKHEAD_FIELDS(lineage, results)
 };
 
 class HandoverFile {
@@ -33,7 +33,7 @@ class HandoverFile {
 
  private:
   [[nodiscard]] Result<> allocate(std::size_t size) const;
-  [[nodiscard]] Result<> write(const schema::Handover& handover) const;
+  [[nodiscard]] Result<> write(const Handover& handover) const;
 
   std::string path_;
   std::size_t requested_ = 0;

@@ -18,15 +18,6 @@ namespace {
 
 constexpr Duration kDaemonPatience = 30s;
 constexpr Duration kSettlePeriod = 2ms;
-constexpr Capabilities kCapabilities{.answers = true,
-                                     .enclosures = true,
-                                     .renew_while_busy = true,
-                                     .in_place = true,
-                                     .append_output = true,
-                                     .lines = true,
-                                     .borrow = true,
-                                     .io_max = true,
-                                     .watchdogs = true};
 
 Ending watchdog_ran_out() { return Ending::lost("its watchdog ran out"); }
 
@@ -60,8 +51,7 @@ Result<> Keeper::take_handover() {
   Handover handover = TRY(handover_file_.take()).value_or(Handover{{os::random_number() >> 1U, wall_now()}});
   lineage_ = handover.lineage;
   for (Ended& result : handover.results) results_.hold({std::move(result)});
-  // Version 0.1.0 renews itself through the file, and has changed its own affinity by then.
-  if (!handover.is_of_first_release) avoided_cpus_ = CpuSet(os::avoided_cpus());
+  avoided_cpus_ = CpuSet(os::avoided_cpus());
   return {};
 }
 
@@ -102,8 +92,8 @@ void Keeper::welcome() {
                   .cpus = cgroups_.withdrawn().cpus,
                   .avoided_cpus = avoided_cpus_,
                   .running = jobs_.untethered(),
-                  .capabilities = kCapabilities,
-                  .namespaces = os::name_own_namespaces()};
+                  .namespaces = os::name_own_namespaces(),
+                  .protocol = kProtocol};
   for (const auto& [id, result] : results_.all()) {
     if (result.files.empty()) welcome.ended.push_back(result.ended);
   }
@@ -268,8 +258,8 @@ void Keeper::stay(const Error& error) {
 std::pair<saved::Keeper, std::vector<OutputReader::Pause>> Keeper::save() {
   saved::Keeper state{.lock = {lock_.get()},
                       .listener = {listener_.get()},
-                      .lineage = {lineage_.id, lineage_.since},
-                      .avoided_cpus = {avoided_cpus_.numbers()},
+                      .lineage = lineage_,
+                      .avoided_cpus = avoided_cpus_,
                       .longest_grace = longest_grace_,
                       .cgroups = cgroups_.save(),
                       .watchdogs = watchdogs_.save()};
@@ -279,8 +269,8 @@ std::pair<saved::Keeper, std::vector<OutputReader::Pause>> Keeper::save() {
 }
 
 void Keeper::resume(const saved::Keeper& state) {
-  lineage_ = {state.lineage.id, state.lineage.since};
-  avoided_cpus_ = CpuSet(state.avoided_cpus.cpus);
+  lineage_ = state.lineage;
+  avoided_cpus_ = state.avoided_cpus;
   longest_grace_ = state.longest_grace;
   for (const saved::HeldResult& result : state.results) results_.hold(HeldResult::restore(result));
   jobs_.set_pool_cgroups(cgroups_.restore(state.cgroups));

@@ -1,17 +1,15 @@
 #include "keeper/results.hpp"
 
-#include "protocol/keeper_conversion.hpp"
-
 namespace bulkhead::keeper {
 
 saved::HeldResult HeldResult::save() const {
-  saved::HeldResult saved{to_schema(ended)};
+  saved::HeldResult saved{ended};
   for (const os::SharedFd& file : files) saved.files.push_back({file.get()});
   return saved;
 }
 
 HeldResult HeldResult::restore(const saved::HeldResult& saved) {
-  HeldResult result{from_schema(saved.ended)};
+  HeldResult result{saved.ended};
   for (const saved::Descriptor& file : saved.files) {
     result.files.push_back(os::SharedFd::foreign(os::Fd(file.number), nullptr));
   }

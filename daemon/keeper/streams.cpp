@@ -59,8 +59,7 @@ Result<Streams> Streams::open(const Launch& order, const PassedFds& passed, cons
   const os::SharedFd input = TRY(open_input(order, passed));
   if (order.stdio == Stdio::file) return Streams{{input, to_writer, to_writer}};
 
-  const auto capture =
-      std::make_shared<Capture>(Capture{.limit = order.output_limit, .may_use_files = order.enclosures.has_value()});
+  const auto capture = std::make_shared<Capture>(Capture{.limit = order.output_limit});
   if (order.stdio == Stdio::logged) capture->log.emplace(order.output_path, order.output_limit);
   if (to_writer) return Streams{{input, to_writer, to_writer}, capture};
   const os::SharedFd output = TRY(open_tap(*capture, user));

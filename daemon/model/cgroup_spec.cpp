@@ -2,14 +2,7 @@
 
 namespace bulkhead {
 
-std::string describe(Mechanism mechanism) {
-  switch (mechanism) {
-    case Mechanism::cgroup_v2: return "cgroup-v2";
-    case Mechanism::hybrid: return "hybrid";
-    case Mechanism::process_group: break;
-  }
-  return "process-group";
-}
+std::string describe(Mechanism mechanism) { return std::string(name_of(mechanism)); }
 
 std::string describe(const Shortfall& shortfall) {
   std::string sentence = shortfall.request;

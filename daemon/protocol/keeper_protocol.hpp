@@ -1,8 +1,16 @@
-// The private protocol between the daemon and its keeper. keeper_schema.hpp fixes its bytes, so the names here may
-// change.
+// The private protocol between the daemon and its keeper, in the packed format.
+//
+//   message = the entry of a request or a report, under its kName, then the entries `request`, `answers` and `heard`
 //
 // Every request has an id and an answer: `Refused`, or else the report that it asks for. A launch is answered by its
 // result. A request that asks for nothing is answered by `heard` on the next report, which saves the daemon a wake-up.
+//
+// A keeper outlives upgrades of the daemon, so the names of these fields, and of the model's that they hold, are for
+// good. A keeper refuses a request that has anything it does not know, and a daemon skips what it does not know.
+//
+// To add a field, declare it with a blank default (absent, empty, zero or false) and name it in BULKHEAD_FIELDS. It
+// is left out of the bytes while it is blank, so an older keeper refuses only the requests that use it. To add a
+// message, give it a kName and a place in its variant.
 #pragma once
 
 #include <variant>
@@ -11,6 +19,11 @@
 #include "model/cgroup_spec.hpp"
 
 namespace bulkhead::keeper {
+
+// The version of the protocol, which a keeper says in its welcome. It rises with each release that changes a message:
+// release 0.1.0 spoke 1, and 0.2.0 spoke 2.
+constexpr unsigned kProtocol = 3;
+constexpr unsigned kOldestProtocol = 2;  // That a daemon can work with.
 
 constexpr std::size_t kLongestMessage = std::size_t{256} << 20U;
 
@@ -21,23 +34,28 @@ inline std::string socket_path(const std::string& state_dir) { return state_dir 
 BULKHEAD_ENUM(Stdio, passed, captured, logged, file, in_place)
 
 struct Configure {
+  static constexpr std::string_view kName = "configure";
   Layout layout;
+  BULKHEAD_FIELDS(layout)
 };
 
 struct WordCounts {
   std::uint64_t arguments = 0;
   std::uint64_t variables = 0;
+  BULKHEAD_FIELDS(arguments, variables)
 };
 
 // The parts of a launch that travel in sealed files, and are empty in the message.
 struct Enclosures {
   bool input = false;
   std::optional<WordCounts> words;  // The arguments and then the environment, each with its NUL.
+  BULKHEAD_FIELDS(input, words)
 };
 
 // Its descriptors are, as far as it has them: stdin, stdout, stderr, the working folder, the input and the words.
 // A result that is held for the same id is dropped.
 struct Launch {
+  static constexpr std::string_view kName = "launch";
   JobId id = 0;
   std::string cgroup;
   Words argv;
@@ -54,7 +72,7 @@ struct Launch {
   bool measure_memory = false;
   bool tethered = false;  // It serves this daemon, which passed pipes of its own: it is killed when the daemon goes.
   std::string note;       // For the next daemon; the keeper does not read it.
-  std::optional<Enclosures> enclosures;  // The link sets it. With it, the result may enclose its output too.
+  std::optional<Enclosures> enclosures;  // Absent if it has none.
   std::optional<int> client;             // With `in_place`, the pid of the process's parent.
   bool append_output = false;            // The user's file is neither emptied nor renamed.
   bool setuid = false;                   // It gains from setuid programs.
@@ -66,48 +84,71 @@ struct Launch {
   std::optional<unsigned> slot = {};
 
   std::string watchdog = {};  // One of its user's, by name.
+  BULKHEAD_FIELDS(id, BULKHEAD_AS(compartment) cgroup, argv, BULKHEAD_AS(surroundings) context, timeout, kill_grace,
+                  linger, stdio, cwd_passed, input, output_path, output_limit, keep_earlier_output, measure_memory,
+                  tethered, note, enclosures, client, append_output, setuid, batch, slot, watchdog)
 };
 
 struct Signal {
+  static constexpr std::string_view kName = "signal";
   JobId id = 0;
   int signal = 0;
+  BULKHEAD_FIELDS(id, signal)
 };
 
 struct Stop {
+  static constexpr std::string_view kName = "stop";
   JobId id = 0;
   Ending ending;
   bool at_once = false;  // Without the grace.
+  BULKHEAD_FIELDS(id, ending, at_once)
 };
 
 // For an item that was handed over ahead. It is answered by `Returned`, unless the item has left its line.
 struct Recall {
+  static constexpr std::string_view kName = "recall";
   JobId id = 0;
+  BULKHEAD_FIELDS(id)
 };
 
 struct Acknowledge {
+  static constexpr std::string_view kName = "acknowledge";
   std::vector<JobId> ids;
+  BULKHEAD_FIELDS(ids)
 };
 
 // Which job does this process belong to?
 struct Identify {
+  static constexpr std::string_view kName = "identify";
   int pid = 0;
+  BULKHEAD_FIELDS(pid)
 };
 
 struct Measure {
+  static constexpr std::string_view kName = "measure";
   bool all = false;  // Also the cgroups in which nothing has run since the last time.
+  BULKHEAD_FIELDS(all)
 };
 
 // Ends all jobs, removes the cgroups and exits.
-struct Shutdown {};
+struct Shutdown {
+  static constexpr std::string_view kName = "shutdown";
+  BULKHEAD_FIELDS()
+};
 
 // Become the program that is now installed, or else stay. Either way the link drops, and a new welcome follows.
-struct Renew {};
+struct Renew {
+  static constexpr std::string_view kName = "renew";
+  BULKHEAD_FIELDS()
+};
 
 // At `until`, the jobs under this watchdog are killed and end as `lost`.
 struct SetWatchdog {
+  static constexpr std::string_view kName = "set_watchdog";
   Uid user = 0;
   std::string name;
   Instant until;
+  BULKHEAD_FIELDS(user, name, until)
 };
 
 using KeeperRequest =
@@ -115,6 +156,7 @@ using KeeperRequest =
 
 // A process tree is gone. The keeper holds this until it is acknowledged, unless the launch was tethered.
 struct Ended {
+  static constexpr std::string_view kName = "ended";
   JobId id = 0;
   Ending ending;
   Usage usage;
@@ -127,11 +169,15 @@ struct Ended {
   bool stderr_enclosed = false;
   std::optional<unsigned> slot = {};    // Of an item that has had one,
   std::optional<JobId> successor = {};  // and the item that has it now.
+  BULKHEAD_FIELDS(id, ending, usage, started, ran, stdout, stderr, note, stdout_enclosed, stderr_enclosed, slot,
+                  successor)
 };
 
 // An item that was handed over ahead has not run, and is forgotten.
 struct Returned {
+  static constexpr std::string_view kName = "returned";
   JobId id = 0;
+  BULKHEAD_FIELDS(id)
 };
 
 struct Running {
@@ -139,6 +185,7 @@ struct Running {
   Instant started;
   std::string note;
   std::optional<unsigned> slot = {};
+  BULKHEAD_FIELDS(id, started, note, slot)
 };
 
 // Keepers of one lineage have each handed all their results to the next. So a launch that was meant for this lineage,
@@ -146,25 +193,13 @@ struct Running {
 struct Lineage {
   std::uint64_t id = 0;
   WallTime since;
-};
-
-// The keeper of 0.1.0 has none of them, and ignores what it does not know.
-struct Capabilities {
-  bool answers =
-      false;  // It takes ids, and refuses what it does not know. Else it answers each kind of request in order.
-  bool enclosures = false;
-  bool renew_while_busy = false;
-  bool in_place = false;
-  bool append_output = false;
-  bool lines = false;
-  bool borrow = false;
-  bool io_max = false;
-  bool watchdogs = false;
+  BULKHEAD_FIELDS(id, since)
 };
 
 // The first message to each daemon. By then the keeper has read all that the last one sent. A launch that waits for its
 // turn counts as running.
 struct Welcome {
+  static constexpr std::string_view kName = "welcome";
   int pid = 0;
   Lineage lineage;
   bool outdated = false;
@@ -172,44 +207,65 @@ struct Welcome {
   CpuSet avoided_cpus;  // Those that it was started without, as by CPUAffinity=.
   std::vector<Running> running;
   std::vector<Ended> ended;
-  std::uint64_t results_to_follow =
-      0;  // Those with enclosures come as the next messages. The link adds them to `ended`.
-  Capabilities capabilities;
+  // Those with enclosures come as the next messages. The link adds them to `ended`.
+  std::uint64_t results_to_follow = 0;
   std::string namespaces;  // Those of the jobs that it spawns.
+  unsigned protocol = 0;
+  BULKHEAD_FIELDS(pid, lineage, outdated, cpus, avoided_cpus, running, ended, results_to_follow, namespaces, protocol)
+
+  // Every keeper that a daemon works with has all of these.
+  static constexpr struct {
+    bool enclosures, in_place, append_output, lines, watchdogs;
+  } capabilities{true, true, true, true, true};
 };
 
 struct Configured {
+  static constexpr std::string_view kName = "configured";
   std::optional<std::string> error;  // Then the layout before it still holds.
   IsolationReport report;
+  BULKHEAD_FIELDS(error, report)
 };
 
 struct Identified {
+  static constexpr std::string_view kName = "identified";
   std::optional<JobId> id;
+  BULKHEAD_FIELDS(id)
 };
 
 struct Measured {
+  static constexpr std::string_view kName = "measured";
   Instant taken;
   std::vector<Sample> samples;
   std::optional<Duration> longest_turn;  // Of the keeper's loop.
+  BULKHEAD_FIELDS(taken, samples, longest_turn)
 };
 
 // All that the kernel has withdrawn and that could not be repaired. Sent whenever it changes.
 struct Withdrawn {
+  static constexpr std::string_view kName = "withdrawn";
   std::vector<Withdrawal> withdrawals;
   CpuSet cpus;  // As in the welcome.
+  BULKHEAD_FIELDS(withdrawals, cpus)
 };
 
 // A limit that had to wait has come to hold. It replaces the report of the last `Configured`.
 struct Enforced {
+  static constexpr std::string_view kName = "enforced";
   IsolationReport report;
+  BULKHEAD_FIELDS(report)
 };
 
 // The keeper is stopping, and launches no more.
-struct Leaving {};
+struct Leaving {
+  static constexpr std::string_view kName = "leaving";
+  BULKHEAD_FIELDS()
+};
 
 // Nothing of the request was carried out.
 struct Refused {
+  static constexpr std::string_view kName = "refused";
   std::string cause;
+  BULKHEAD_FIELDS(cause)
 };
 
 using Report =
@@ -230,11 +286,11 @@ struct NumberedReport {
 };
 
 // The id is added apart, since a large request is encoded before its place in the order is known.
-std::string encode_request(KeeperRequest request);
+std::string encode_request(const KeeperRequest& request);
 void add_request_id(std::string& message, RequestId id);
 ReceivedRequest decode_request(std::string_view message);
 
-std::string encode_report(NumberedReport report);
+std::string encode_report(const NumberedReport& report);
 // Nothing for a message that is unknown or malformed.
 std::optional<NumberedReport> decode_report(std::string_view message);
 

@@ -1,14 +1,14 @@
 // All that a keeper knows, as it passes it to the program that it becomes in an upgrade.
 //
-// The names are for good, as in keeper_schema.hpp. A program that does not know one of them refuses the state, and the
-// keeper stays as it is.
+// The names are for good, as in keeper_protocol.hpp. A program that does not know one of them refuses the state, and
+// the keeper stays as it is.
 #pragma once
 
-#include "protocol/keeper_schema.hpp"
+#include "protocol/keeper_protocol.hpp"
 
 namespace bulkhead::keeper::saved {
 
-using schema::Number;
+using Number = std::uint64_t;
 
 // It stays open through the exec.
 struct Descriptor {
@@ -20,7 +20,7 @@ struct CgroupTree {
   std::vector<std::string> roots;
   std::vector<std::string> controllers;  // Those in use, by the kernel's names.
   bool moved_in = false;
-  std::optional<schema::Layout> layout;
+  std::optional<Layout> layout;
   BULKHEAD_FIELDS(roots, controllers, moved_in, layout)
 };
 
@@ -103,12 +103,12 @@ struct ProcessTree {
   std::string output_file;
   bool terminating = false;
   bool killed = false;
-  std::optional<schema::Ending> verdict;
-  std::optional<schema::Ending> interruption;
+  std::optional<Ending> verdict;
+  std::optional<Ending> interruption;
   bool suspended = false;
   std::optional<Linger> linger;
   bool has_reported = false;
-  std::optional<schema::Ending> launch_failure;
+  std::optional<Ending> launch_failure;
   std::optional<int> wait_status;
   Duration timeout{};
   std::optional<Instant> deadline;
@@ -130,14 +130,14 @@ struct Capture {
   std::vector<Tap> taps;
   Number limit = 0;
   Number dropped = 0;
-  bool may_use_files = false;
+  bool may_use_files = true;  // Unused, but the keeper of 0.2.0 saves it.
   std::optional<std::string> log_folder;
   Number logged = 0;
   BULKHEAD_FIELDS(taps, limit, dropped, may_use_files, log_folder, logged)
 };
 
 struct HeldResult {
-  schema::Ended ended;
+  Ended ended;
   std::vector<Descriptor> files;
   BULKHEAD_FIELDS(ended, files)
 };
@@ -172,7 +172,7 @@ struct Watchdog {
   std::uint32_t user = 0;
   std::string name;
   Instant until;
-  std::vector<schema::Number> jobs;
+  std::vector<Number> jobs;
   BULKHEAD_FIELDS(user, name, until, jobs)
 };
 
@@ -184,8 +184,8 @@ struct Watchdogs {
 struct Keeper {
   Descriptor lock;
   Descriptor listener;
-  schema::Lineage lineage;
-  schema::Cpus avoided_cpus;
+  Lineage lineage;
+  CpuSet avoided_cpus;
   Duration longest_grace{};
   CgroupTree cgroups;
   Supervisor supervisor;

@@ -71,12 +71,6 @@ void Daemon::after_round() {
     awaits_last_job_ = false;
     store_.after_writes([this] { finish_stopping(); });
   }
-  if (stage_ != Stage::serving || !pools_.can_launch() || !keeper_.welcome().outdated) return;
-  // Warm workers do not outlive the link, and the keeper of 0.1.0 can keep no job at all.
-  const std::size_t at_risk = keeper_.can_renew_while_busy() ? lifecycle_.calls_under_way() : lifecycle_.under_way();
-  if (at_risk > 0) return;
-  dispatcher_.tell(lifecycle::HoldLaunches());
-  keeper_.renew();
 }
 
 Result<> Daemon::run() {
@@ -173,7 +167,11 @@ void Daemon::on_configured(const Result<ConfigReloader::Changes>& configured) {
     begin_serving();
   }
   if (failure_) return;
-  processes_.go_on(stage_ == Stage::serving);
+  // An outdated keeper is renewed before it gets a launch, so that new jobs run by the installed program's rules.
+  // No warm worker is lost by that, since none outlives a link.
+  const bool renews = stage_ == Stage::serving && keeper_.welcome().outdated;
+  processes_.go_on(stage_ == Stage::serving && !renews);
+  if (renews) return keeper_.renew();
   if (stage_ == Stage::serving) workers_.reconfigure();
 }
 

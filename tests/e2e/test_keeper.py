@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import struct
+import subprocess
 import threading
 from pathlib import Path
 
@@ -214,9 +215,9 @@ def orphaned(start, gate):
     return daemon
 
 
-def test_the_keeper_says_what_it_can_do_and_refuses_the_rest(orphaned):
+def test_the_keeper_names_its_protocol_and_refuses_what_it_does_not_know(orphaned):
     with connect_to_keeper(orphaned) as keeper:
-        assert number(entries(entries(keeper.receive("welcome")["welcome"])["capabilities"])["answers"]) == 1
+        assert number(entries(keeper.receive("welcome")["welcome"])["protocol"]) == 3
         keeper.send(entry("lease", b"") + entry("request", 1), entry("identify", b"") + entry("request", 2))
         refusal = keeper.receive("refused")
         assert number(refusal["answers"]) == 1 and b"'lease'" in refusal["refused"]
@@ -257,7 +258,7 @@ def test_a_launch_that_the_keeper_refuses_is_not_started(prepare):
     def refuse_launches(listener):
         with Peer(listener.accept()[0]) as peer:
             cpus = entry("cpus", b"".join(struct.pack("<Iq", 8, cpu) for cpu in harness.CPUS))
-            peer.send(entry("welcome", entry("cpus", cpus) + entry("capabilities", entry("answers", 1))))
+            peer.send(entry("welcome", entry("cpus", cpus) + entry("protocol", 3)))
             while "shutdown" not in (request := peer.receive("configure", "launch", "identify", "shutdown")):
                 answer = entry("refused", entry("cause", b"it does not know 'seccomp'"))
                 peer.send(
@@ -277,6 +278,65 @@ def test_a_launch_that_the_keeper_refuses_is_not_started(prepare):
             keeper.join()
     (daemon.state / "keeper.sock").unlink()
     assert job["outcome"] == "not_started" and "'seccomp'" in job["reason"]
+
+
+def test_the_keeper_of_the_first_release_is_refused_with_the_step_to_take(prepare):
+    daemon = prepare()
+    daemon.state.mkdir(0o700)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(daemon.state / "keeper.sock"))
+        listener.listen()
+        listener.settimeout(PATIENCE)
+        with subprocess.Popen(daemon.command, stderr=subprocess.PIPE, text=True) as process:
+            with Peer(listener.accept()[0]) as peer:
+                peer.send(entry("welcome", entry("pid", 77)), entry("withdrawn", b""))
+                assert peer.reader.read() == b""  # It is told nothing, so its jobs go on.
+            said = process.stderr.read()
+    (daemon.state / "keeper.sock").unlink()
+    assert process.returncode != 0 and "release 0.1.0" in said and "`kill 77`" in said
+
+
+@pytest.fixture
+def unlinked(installed, start, gates, folder):
+    """A daemon that waits in vain for its keeper's welcome, and on its one slot a job that has sent a nested `run`.
+
+    A keeper serves one connection at a time, so the one that is yielded keeps the daemon out until it is closed.
+    """
+    daemon, check, nest = start({"main": {"concurrency": 1}}), next(gates), next(gates)
+    script = f"echo $$ >outer; {nest.shell}; bulkhead run -- echo inner & echo $! >inner; wait"
+    job = daemon.submit("--", "sh", "-c", script)
+    read_pid(folder / "outer")
+    working = installed.read_bytes()
+    install(installed, f"#!/bin/sh\n{check.shell}".encode())
+    daemon.crash()
+    keeper = daemon.start().keeper()
+    with connect_to_keeper(daemon) as peer:
+        check.open()
+        peer.receive("welcome")
+        install(installed, working)
+        nest.open()
+        client = read_pid(folder / "inner")
+        wait_until(lambda: "poll" in Path(f"/proc/{client}/wchan").read_text(), "the nested request")
+        assert daemon.call("Status").get("keeper_pid") is None
+        yield daemon, job, peer, keeper
+
+
+def test_promise_6_a_nested_run_waits_for_a_keeper_that_is_upgrading(unlinked):
+    daemon, job, peer, _ = unlinked
+    peer.__exit__()
+    assert daemon.finish(job)["outcome"] == "succeeded" and daemon.ok("logs", job) == "inner\n"
+
+
+def test_a_caller_does_not_wait_for_a_keeper_that_has_died(unlinked, installed):
+    daemon, _, _, keeper = unlinked
+    aside = installed.rename(installed.with_suffix(".aside"))
+    with daemon.connect() as connection:
+        connection.send("Submit", argv=["true"])
+        connection.wait_until_read()
+        os.kill(keeper, signal.SIGKILL)
+        job = connection.receive()["id"]
+    aside.rename(installed)
+    assert daemon.finish(job)["outcome"] == "succeeded"
 
 
 def test_promise_2_a_stopped_spawner_is_replaced_and_timeouts_still_fire(daemon, folder):

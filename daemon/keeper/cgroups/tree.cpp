@@ -11,7 +11,6 @@
 #include "keeper/cgroups/memory.hpp"
 #include "os/file.hpp"
 #include "os/process.hpp"
-#include "protocol/keeper_conversion.hpp"
 
 namespace bulkhead::isolation {
 namespace {
@@ -108,14 +107,14 @@ void Tree::clear() {
 
 keeper::saved::CgroupTree Tree::save() const {
   keeper::saved::CgroupTree saved = roots_.save();
-  if (layout_) saved.layout = keeper::to_schema(*layout_);
+  saved.layout = layout_;
   return saved;
 }
 
 Tree::Applied Tree::restore(const keeper::saved::CgroupTree& saved) {
   roots_.restore(saved);
   if (!saved.layout) return {};
-  layout_ = keeper::from_schema(*saved.layout);
+  layout_ = saved.layout;
   Applied applied = build_what_is_granted(*layout_);
   pool_cgroups_ = applied.pool_cgroups;
   return applied;

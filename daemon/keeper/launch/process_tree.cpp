@@ -4,20 +4,11 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "protocol/keeper_conversion.hpp"
 
 namespace bulkhead::keeper {
 namespace {
 
 constexpr std::size_t kMostNeighboursRead = 64;  // Each takes two files, on the loop.
-
-std::optional<schema::Ending> save_ending(const std::optional<Ending>& ending) {
-  return ending ? std::optional(to_schema(*ending)) : std::nullopt;
-}
-
-std::optional<Ending> restore_ending(const std::optional<schema::Ending>& ending) {
-  return ending ? std::optional(from_schema(*ending)) : std::nullopt;
-}
 
 }  // namespace
 
@@ -64,12 +55,12 @@ saved::ProcessTree ProcessTree::save() const {
           .output_file = names.output_file,
           .terminating = stage == Stage::terminating,
           .killed = stage == Stage::killed,
-          .verdict = save_ending(verdict),
-          .interruption = save_ending(circumstances.interruption),
+          .verdict = verdict,
+          .interruption = circumstances.interruption,
           .suspended = circumstances.suspended,
           .linger = linger ? std::optional(linger->save()) : std::nullopt,
           .has_reported = has_reported,
-          .launch_failure = save_ending(launch_failure),
+          .launch_failure = launch_failure,
           .wait_status = wait_status,
           .timeout = timeout,
           .deadline = deadline->when(),
@@ -82,10 +73,10 @@ ProcessTree ProcessTree::restore(const saved::ProcessTree& saved) {
                    .kill_grace = saved.kill_grace,
                    .names = {saved.program, saved.folder, saved.output_file},
                    .longest_linger = saved.longest_linger,
-                   .verdict = restore_ending(saved.verdict),
-                   .circumstances = {restore_ending(saved.interruption), saved.suspended},
+                   .verdict = saved.verdict,
+                   .circumstances = {saved.interruption, saved.suspended},
                    .has_reported = saved.has_reported,
-                   .launch_failure = restore_ending(saved.launch_failure),
+                   .launch_failure = saved.launch_failure,
                    .wait_status = saved.wait_status,
                    .timeout = saved.timeout};
   if (saved.terminating) tree.stage = Stage::terminating;

@@ -48,7 +48,7 @@ bool Capture::draw(Tap& tap) {
   const std::size_t kept = keep(tap, bytes.substr(0, limit - tap.size));
   tap.size += kept;
   dropped += bytes.size() - kept;
-  if (may_use_files && tap.kept.size() > kMostBytesOnALoop) move_to_file(tap);
+  if (tap.kept.size() > kMostBytesOnALoop) move_to_file(tap);
   return true;
 }
 
@@ -65,7 +65,7 @@ void Capture::finish() {
 }
 
 saved::Capture Capture::save() const {
-  saved::Capture saved{.limit = limit, .dropped = dropped, .may_use_files = may_use_files};
+  saved::Capture saved{.limit = limit, .dropped = dropped};
   for (const Tap& tap : taps) saved.taps.push_back({save_fd(tap.pipe), tap.kept, save_fd(tap.file), tap.size});
   if (log) {
     saved.log_folder = log->folder();
@@ -75,7 +75,7 @@ saved::Capture Capture::save() const {
 }
 
 Capture Capture::restore(const saved::Capture& saved) {
-  Capture capture{.limit = saved.limit, .dropped = saved.dropped, .may_use_files = saved.may_use_files};
+  Capture capture{.limit = saved.limit, .dropped = saved.dropped};
   for (const saved::Tap& tap : saved.taps) {
     capture.taps.push_back({restore_fd(tap.pipe), tap.kept, restore_fd(tap.file), tap.size});
   }

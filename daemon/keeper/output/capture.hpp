@@ -23,7 +23,6 @@ struct Capture {
   std::list<Tap> taps;      // None if a process writes the log.
   std::uint64_t limit = 0;  // For each tap.
   std::uint64_t dropped = 0;
-  bool may_use_files = false;
   std::optional<os::LogWriter> log;
 
   // Reads once, and returns whether that gave anything.

@@ -7,6 +7,7 @@
 
 #include "base/overloaded.hpp"
 #include "base/text.hpp"
+#include "base/version.hpp"
 #include "os/file.hpp"
 #include "os/sealed_file.hpp"
 #include "os/socket.hpp"
@@ -23,13 +24,9 @@ constexpr unsigned kMostSilentSeconds = 60;  // As WatchdogSec= in the keeper's 
 // Helpers' ids lie above those of jobs, and apart from those of an earlier daemon's helpers, which may still be dying.
 JobId first_helper_id() { return JobId{1} << 62U | os::random_number() >> 4U; }
 
-// A keeper whose answers have no ids gives those of one kind in order.
 template <class Askers, class Answer>
 void answer(Askers& askers, keeper::RequestId request, Answer value) {
-  const auto found = request == 0 ? askers.begin() : askers.find(request);
-  if (found == askers.end()) return;
-  const auto asker = askers.extract(found);
-  asker.mapped()(std::move(value));
+  if (const auto asker = askers.extract(request)) asker.mapped()(std::move(value));
 }
 
 void map_output(keeper::Ended& ended, const os::SharedFds& files) {
@@ -61,7 +58,11 @@ void KeeperLink::start(Callbacks callbacks) {
 }
 
 void KeeperLink::connect() {
-  if (auto socket = os::connect_to(keeper::socket_path(state_dir_))) {
+  auto socket = os::connect_to(keeper::socket_path(state_dir_));
+  // A keeper listens all through an upgrade.
+  is_absent_ = !socket && (socket.error().number == ENOENT || socket.error().number == ECONNREFUSED);
+  if (socket) {
+    keeper_pid_ = os::peer_of(socket->get()).value_or(os::Peer()).pid;
     link_ = std::make_unique<event::Link>(
         loop_, os::Channel(std::move(*socket), os::Channel::Framing::length_prefixed, UINT32_MAX),
         event::Link::Callbacks{[this] { read_reports(); }, [this] { on_close(); }});
@@ -69,6 +70,7 @@ void KeeperLink::connect() {
   }
   reconnect_delay_ = std::min(reconnect_delay_ + reconnect_delay_ / 4 + 1ms, kSlowestReconnect);
   reconnect_timer_.set_after(reconnect_delay_);
+  if (is_absent_) ask_again();
   if (external_ || child_ != 0) return;
   const auto spawned = spawn_keeper(state_dir_);
   child_ = spawned.value_or(0);
@@ -100,16 +102,16 @@ void KeeperLink::check(os::Task done) {
 }
 
 void KeeperLink::on_silence() {
-  if (identifying_.empty()) return;
+  if (!owes_an_answer()) return;
   if (clock_now() < heard_at_ + 1s) return silence_timer_.set(heard_at_ + 1s);
   ++silent_seconds_;
   silence_timer_.set_after(1s);
   if (silent_seconds_ == 5) {
-    sd::log(sd::Level::error, text("the keeper (pid {}) does not answer, so no job starts or times out", welcome_.pid));
+    sd::log(sd::Level::error, text("the keeper (pid {}) does not answer, so no job starts or times out", keeper_pid_));
   }
-  if (silent_seconds_ == kMostSilentSeconds && !external_) {
+  if (silent_seconds_ == kMostSilentSeconds && !external_ && link_ && keeper_pid_ != 0) {
     sd::log(sd::Level::error, text("killing the keeper, which has not answered for {}s", kMostSilentSeconds));
-    ::kill(welcome_.pid, SIGKILL);
+    ::kill(keeper_pid_, SIGKILL);
   }
   for (const os::Task& done : std::exchange(checks_, {})) done();
 }
@@ -137,6 +139,7 @@ void KeeperLink::read_reports() {
 void KeeperLink::take_report(keeper::Report& report, keeper::RequestId request) {
   std::visit(Overloaded{
                  [&](keeper::Welcome& welcome) {
+                   if (welcome.protocol < keeper::kOldestProtocol) return refuse_keeper(welcome.pid);
                    welcome_ = std::move(welcome);
                    welcome_if_whole();
                  },
@@ -163,15 +166,29 @@ void KeeperLink::welcome_if_whole() {
   if (welcome_.results_to_follow > 0) return;
   welcomed_ = true;
   reconnect_delay_ = {};
-  outbox_.open(*link_, welcome_.capabilities);
+  outbox_.open(*link_);
+  ask_again();
   callbacks_.on_welcome();
+}
+
+void KeeperLink::refuse_keeper(pid_t pid) {
+  const std::string stop =
+      !external_ ? text("kill {}", pid) : text("systemctl {}restart bulkhead-pools", ::geteuid() == 0 ? "" : "--user ");
+  lose();
+  reconnect_timer_.set_after(kRespawnDelay);
+  is_absent_ = true;
+  ask_again();
+  callbacks_.on_failure(
+      {text("the running keeper is that of release 0.1.0, which bulkheadd {} cannot take over. Run `{}`, which ends "
+            "its jobs, and start the daemon again. To keep the jobs, put the earlier programs back until they have "
+            "finished",
+            version(), stop)});
 }
 
 void KeeperLink::take_refusal(keeper::RequestId request, const std::string& cause) {
   const std::string message =
       text("the keeper refuses it, since {}; the keeper is of another release than the daemon", cause);
   sd::log(sd::Level::error, "a request has failed: " + message);
-  if (request == 0) return;
   if (const auto job = outbox_.launch_of(request)) {
     take_result({.id = *job,
                  .ending = Ending::decided(Outcome::not_started, "cannot start: " + message),
@@ -226,9 +243,9 @@ void KeeperLink::lose() {
   welcomed_ = false;
   callbacks_.on_lost();
   end_silence();
-  while (!configuring_.empty()) answer(configuring_, 0, fail("the keeper is gone"));
-  while (!identifying_.empty()) answer(identifying_, 0, std::nullopt);
-  while (!measuring_.empty()) answer(measuring_, 0, keeper::Measured());
+  for (auto& [id, question] : std::exchange(identifying_, {})) unasked_.push_back(std::move(question));
+  for (const auto& [id, done] : std::exchange(configuring_, {})) done(fail("the keeper is gone"));
+  for (const auto& [id, done] : std::exchange(measuring_, {})) done({});
   for (const auto& [id, on_end] : std::exchange(helpers_, {})) {
     on_end({.id = id, .ending = Ending::decided(Outcome::lost, "lost: the keeper is gone")});
   }
@@ -240,12 +257,18 @@ void KeeperLink::configure(Layout layout, std::function<void(Result<IsolationRep
 }
 
 void KeeperLink::identify(pid_t pid, std::function<void(std::optional<JobId>)> done) {
-  if (!is_reachable()) return done(std::nullopt);
-  if (identifying_.empty()) {
+  if (is_absent_) return done(std::nullopt);
+  if (!owes_an_answer()) {
     heard_at_ = clock_now();
     silence_timer_.set_no_later_than(heard_at_ + 1s);
   }
-  identifying_[outbox_.ask(keeper::Identify{pid})] = std::move(done);
+  if (!is_reachable()) return unasked_.push_back({pid, std::move(done)});
+  identifying_[outbox_.ask(keeper::Identify{pid})] = {pid, std::move(done)};
+}
+
+void KeeperLink::ask_again() {
+  if (is_absent_) end_silence();
+  for (Question& question : std::exchange(unasked_, {})) identify(question.pid, std::move(question.done));
 }
 
 void KeeperLink::measure(bool all, std::function<void(keeper::Measured)> done) {

@@ -44,17 +44,19 @@ class KeeperLink {
   // `not_started`.
   void send(keeper::KeeperRequest order, os::SharedFds fds = {}) { outbox_.send(std::move(order), std::move(fds)); }
   void configure(Layout layout, std::function<void(Result<IsolationReport>)> done);
-  void identify(pid_t pid, std::function<void(std::optional<JobId>)> done);
   void measure(bool all, std::function<void(keeper::Measured)> done);
   void acknowledge(JobId id) { outbox_.acknowledge(id); }
+
+  // Finds the job that a process belongs to. The question outlasts a break in the link, as in the keeper's upgrade. It
+  // is answered with no job once nothing listens on the keeper's socket, since a keeper's jobs are lost with it.
+  void identify(pid_t pid, std::function<void(std::optional<JobId>)> done);
 
   // Runs `task` when the keeper is sure to get all that was sent so far, or the link is gone.
   void after_flush(os::Task task) { outbox_.after_flush(std::move(task)); }
 
   // Has the keeper become the installed program. The link drops and a new welcome follows, also if that fails; it is
-  // then not `outdated` until another program is installed. Unless it can renew while busy, no job may be running.
+  // then not `outdated` until another program is installed.
   void renew() { send(keeper::Renew()); }
-  [[nodiscard]] bool can_renew_while_busy() const { return welcome_.capabilities.renew_while_busy; }
 
   // Launches a process that serves this daemon and dies with it. It is never called back before this returns.
   JobId launch_helper(keeper::Launch order, os::SharedFds fds, std::function<void(const keeper::Ended&)> on_end);
@@ -66,12 +68,22 @@ class KeeperLink {
   template <class Answer>
   using Askers = std::map<keeper::RequestId, std::function<void(Answer)>>;
 
+  struct Question {
+    pid_t pid = 0;
+    std::function<void(std::optional<JobId>)> done;
+
+    void operator()(std::optional<JobId> job) const { done(job); }
+  };
+
+  [[nodiscard]] bool owes_an_answer() const { return !identifying_.empty() || !unasked_.empty(); }
   [[nodiscard]] bool is_reachable() const { return welcomed_ && link_; }
   void connect();
   void reap();
   void read_reports();
   void take_report(keeper::Report& report, keeper::RequestId request);
   void welcome_if_whole();
+  void refuse_keeper(pid_t pid);
+  void ask_again();
   void take_refusal(keeper::RequestId request, const std::string& cause);
   void take_result(keeper::Ended ended);
   void on_close();
@@ -86,6 +98,8 @@ class KeeperLink {
   std::unique_ptr<event::Link> link_;
   KeeperOutbox outbox_;
   keeper::Welcome welcome_;
+  pid_t keeper_pid_ = 0;    // Known before the welcome.
+  bool is_absent_ = false;  // The last try to connect found no keeper to work with.
   bool welcomed_ = false;
   bool going_ = false;
   os::Task on_gone_;
@@ -101,7 +115,8 @@ class KeeperLink {
   std::vector<os::Task> checks_;
 
   Askers<Result<IsolationReport>> configuring_;
-  Askers<std::optional<JobId>> identifying_;
+  std::map<keeper::RequestId, Question> identifying_;
+  std::vector<Question> unasked_;  // They wait for the next welcome.
   Askers<keeper::Measured> measuring_;
   std::map<JobId, std::function<void(const keeper::Ended&)>> helpers_;
   JobId last_helper_;

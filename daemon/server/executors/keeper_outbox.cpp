@@ -19,9 +19,8 @@ std::optional<JobId> job_of(const keeper::KeeperRequest& request) {
 
 }  // namespace
 
-void KeeperOutbox::open(event::Link& link, const keeper::Capabilities& capabilities) {
+void KeeperOutbox::open(event::Link& link) {
   link_ = &link;
-  capabilities_ = capabilities;
   last_request_ = 0;
 }
 
@@ -45,8 +44,8 @@ void KeeperOutbox::send(keeper::KeeperRequest request, os::SharedFds fds) {
   });
 }
 
-keeper::RequestId KeeperOutbox::ask(keeper::KeeperRequest question) {
-  return link_ == nullptr ? 0 : transmit(keeper::encode_request(std::move(question)), {});
+keeper::RequestId KeeperOutbox::ask(const keeper::KeeperRequest& question) {
+  return link_ == nullptr ? 0 : transmit(keeper::encode_request(question), {});
 }
 
 void KeeperOutbox::dispatch(Parcel parcel) {
@@ -57,11 +56,11 @@ void KeeperOutbox::dispatch(Parcel parcel) {
   auto* launch = std::get_if<keeper::Launch>(&parcel.request);
   const std::optional<JobId> launched = launch != nullptr ? job : std::nullopt;
   if (launch != nullptr) {
-    send_acknowledgements();  // One that came after this launch would drop its result.
-    if (capabilities_.enclosures && !launch->enclosures) launch->enclosures.emplace();
+    send_acknowledgements();                      // One that came after this launch would drop its result.
+    launch->context.may_gain_privileges = false;  // The keeper goes by `setuid`, and that of 0.2.0 would refuse this.
     if (is_large(*launch)) return start_packing(std::move(parcel));
   }
-  transmit(keeper::encode_request(std::move(parcel.request)), std::move(parcel.fds), launched);
+  transmit(keeper::encode_request(parcel.request), std::move(parcel.fds), launched);
 }
 
 void KeeperOutbox::start_packing(Parcel parcel) {
@@ -85,18 +84,16 @@ KeeperOutbox::Packed KeeperOutbox::pack(keeper::Launch launch) {
     if (file) packed.files.push_back(os::SharedFd::foreign(std::move(*file), nullptr));
     return file.has_value();
   };
-  if (launch.enclosures && !launch.input.empty()) {
+  if (!launch.enclosures) launch.enclosures.emplace();
+  if (!launch.input.empty()) {
     launch.enclosures->input = enclose({launch.input.view()});
     if (launch.enclosures->input) launch.input = {};
   }
-  if (launch.enclosures) {
-    Words& env = launch.context.env;
-    const bool is_enclosed = enclose({launch.argv.joined, env.joined});
-    if (is_enclosed) {
-      launch.enclosures->words = {launch.argv.count(), env.count()};
-      launch.argv = Words();
-      env = Words();
-    }
+  Words& env = launch.context.env;
+  if (enclose({launch.argv.joined, env.joined})) {
+    launch.enclosures->words = {launch.argv.count(), env.count()};
+    launch.argv = Words();
+    env = Words();
   }
   packed.message = keeper::encode_request(std::move(launch));
   return packed;
@@ -125,8 +122,8 @@ void KeeperOutbox::after_packing(os::Task task) {
 
 keeper::RequestId KeeperOutbox::transmit(std::string message, os::SharedFds fds, std::optional<JobId> launched) {
   const keeper::RequestId id = ++last_request_;
-  if (capabilities_.answers) keeper::add_request_id(message, id);
-  if (capabilities_.answers && launched) unconfirmed_launches_.emplace_back(id, *launched);
+  keeper::add_request_id(message, id);
+  if (launched) unconfirmed_launches_.emplace_back(id, *launched);
   if (message.size() > kMostBytesOnALoop) {
     link_->send_large(std::move(message), std::move(fds));
   } else {

@@ -16,14 +16,14 @@ class KeeperOutbox {
   explicit KeeperOutbox(event::Loop& loop) : loop_(loop) {}
 
   // While it is closed, requests are dropped.
-  void open(event::Link& link, const keeper::Capabilities& capabilities);
+  void open(event::Link& link);
   void close();
 
   void send(keeper::KeeperRequest request, os::SharedFds fds);
   void acknowledge(JobId id);
 
   // For a request that concerns no job, and so never waits.
-  keeper::RequestId ask(keeper::KeeperRequest question);
+  keeper::RequestId ask(const keeper::KeeperRequest& question);
 
   // Runs `task` when the kernel has all that was sent so far, or the outbox is closed.
   void after_flush(os::Task task);
@@ -57,7 +57,6 @@ class KeeperOutbox {
 
   event::Loop& loop_;
   event::Link* link_ = nullptr;
-  keeper::Capabilities capabilities_;
   keeper::RequestId last_request_ = 0;
   std::deque<std::pair<keeper::RequestId, JobId>> unconfirmed_launches_;
   std::vector<JobId> acknowledged_;

@@ -10,7 +10,6 @@ void set_watchdog(KeeperLink& keeper, const RpcCallPtr& call, api::SetWatchdog::
     return call->fail(invalid_parameter({"until", "must be a time of CLOCK_MONOTONIC, in seconds"}));
   }
   if (!keeper.is_connected()) return call->fail(unavailable({"the keeper is not running"}));
-  if (!keeper.welcome().capabilities.watchdogs) return call->fail(unavailable({kKeeperWithoutWatchdogs}));
   keeper.send(keeper::SetWatchdog{call->caller().identity.uid, std::move(request.name), Instant(request.until)});
   keeper.after_flush([call] { call->reply(api::Nothing()); });
 }

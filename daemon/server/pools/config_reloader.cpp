@@ -106,11 +106,9 @@ std::vector<PoolSpec> ConfigReloader::left_out_of(const Config& config) const {
 // The keeper goes first, since only it can fail.
 void ConfigReloader::apply(Config config, lifecycle::Configure pools, Done done) {
   Layout layout = make_layout(config, pools.retiring, had_fallbacks_);
-  Withheld withheld = withhold_unknown(layout, services_.keeper.welcome().capabilities);
-  auto on_answer = [this, config = std::move(config), pools = std::move(pools), withheld = std::move(withheld),
+  auto on_answer = [this, config = std::move(config), pools = std::move(pools),
                     done = std::move(done)](Result<IsolationReport> report) {
     if (!report) return done(Failure(report.error()));
-    withheld_ = withheld;
     take_report(std::move(*report));
     done(adopt(config, pools));
   };
@@ -138,10 +136,7 @@ ConfigReloader::Changes ConfigReloader::adopt(Config config, lifecycle::Configur
 }
 
 void ConfigReloader::take_report(IsolationReport report) {
-  for (Grant& grant : report.grants) {
-    if (const auto withheld = withheld_.find(grant.cgroup); withheld != withheld_.end()) {
-      grant.shortfalls.insert(grant.shortfalls.end(), withheld->second.begin(), withheld->second.end());
-    }
+  for (const Grant& grant : report.grants) {
     const auto pool = pool_of_cgroup(grant.cgroup);
     const auto earlier = std::ranges::find(report_.grants, grant.cgroup, &Grant::cgroup);
     if (!pool || (earlier != report_.grants.end() && earlier->shortfalls == grant.shortfalls)) continue;

@@ -68,7 +68,6 @@ class ConfigReloader {
   Source source_;
   CpuSet avoided_at_start_{os::avoided_cpus()};
   IsolationReport report_;
-  Withheld withheld_;
   std::vector<Withdrawal> withdrawals_;
   std::set<std::string> had_fallbacks_;
   std::deque<os::Task> turns_;  // The first is under way.

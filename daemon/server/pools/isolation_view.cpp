@@ -42,10 +42,6 @@ void add_neighbours(api::Pool& view, const IsolationReport& report, const policy
       name_others(pools, own.name, [&](const PoolSpec& other) { return overlap(other.limits.cpus, own.limits.cpus); });
 }
 
-bool may_be_about_cpus(const Provision& provision) {
-  return provision.guarantee == Guarantee::cpus || provision.guarantee == Guarantee::unspecified;
-}
-
 std::optional<std::string> unless_empty(const std::string& words) {
   return words.empty() ? std::nullopt : std::optional(words);
 }
@@ -61,7 +57,7 @@ void add_isolation(api::Pool& view, const IsolationReport& report, const std::ve
   const auto lost = std::ranges::find(withdrawals, cgroup, &Withdrawal::cgroup);
   const bool intact = lost == withdrawals.end();
   if (!intact) {
-    std::erase_if(grant.provisions, may_be_about_cpus);
+    std::erase_if(grant.provisions, [](const Provision& one) { return one.guarantee == Guarantee::cpus; });
     grant.shortfalls.push_back({Guarantee::cpus, "cpus " + view.cpus, lost->cause, lost->cure});
   }
   for (const Provision& provision : grant.provisions) view.enforced.push_back(provision.request);

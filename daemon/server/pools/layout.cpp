@@ -66,26 +66,6 @@ Layout make_layout(const Config& config, const std::vector<PoolSpec>& retiring,
   return layout;
 }
 
-Withheld withhold_unknown(Layout& layout, const keeper::Capabilities& capabilities) {
-  Withheld withheld;
-  for (CgroupSpec& spec : layout.cgroups) {
-    const auto note = [&](Guarantee guarantee, std::string request) {
-      withheld[spec.name].push_back({guarantee, std::move(request), "the running keeper is of an earlier release",
-                                     "it holds once the keeper has been upgraded, at a moment when no job runs"});
-    };
-    if (spec.limits.borrow && !capabilities.borrow) {
-      note(Guarantee::borrow, "borrow");
-      spec.limits.borrow.reset();
-    }
-    if (!spec.limits.io_max.empty() && !capabilities.io_max) {
-      note(Guarantee::io_max, spec.limits.describe_io());
-      spec.limits.io_max.clear();
-      spec.may_lack_disks = false;
-    }
-  }
-  return withheld;
-}
-
 std::vector<std::string> describe_changes(const Config& before, const Config& after) {
   std::vector<std::string> changes;
   for (const PoolSpec& pool : after.pools) {

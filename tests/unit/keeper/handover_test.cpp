@@ -79,13 +79,5 @@ TEST_F(Handing, WithoutAnyRoomTheLineageEnds) {
   EXPECT_FALSE(take());
 }
 
-TEST_F(Handing, TheFileOfTheFirstReleaseIsTakenOnce) {
-  ASSERT_TRUE(os::replace_file(path(), packed::pack_sealed(schema::Handover{{5}, {{.id = 1}}})));
-  const auto handover = take();
-  EXPECT_TRUE(handover->is_of_first_release);
-  EXPECT_EQ(handover->results.at(0).id, 1);
-  EXPECT_FALSE(take());
-}
-
 }  // namespace
 }  // namespace bulkhead::keeper

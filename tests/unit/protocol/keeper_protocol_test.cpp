@@ -76,22 +76,35 @@ TEST(KeeperBytes, Launch) {
              true,
              true,
              "n",
-             Enclosures{true, WordCounts{17, 18}}},
-      entry("launch", entry("id", 12) + entry("compartment", "pool-a") + entry("argv", entry("joined", "ls\0"s)) +
-                          entry("surroundings", context_bytes) + entry("timeout", 13) + entry("kill_grace", 14) +
-                          entry("linger", 15) + entry("stdio", "logged") + entry("cwd_passed", 1) +
-                          entry("input", "in") + entry("output_path", "/o") + entry("output_limit", 16) +
-                          entry("keep_earlier_output", 1) + entry("measure_memory", 1) + entry("tethered", 1) +
-                          entry("note", "n") +
-                          entry("enclosures",
-                                entry("input", 1) + entry("words", entry("arguments", 17) + entry("variables", 18)))));
+             Enclosures{true, WordCounts{17, 18}},
+             19,
+             true,
+             true,
+             20,
+             21,
+             "dog"},
+      entry(
+          "launch",
+          entry("id", 12) + entry("compartment", "pool-a") + entry("argv", entry("joined", "ls\0"s)) +
+              entry("surroundings", context_bytes) + entry("timeout", 13) + entry("kill_grace", 14) +
+              entry("linger", 15) + entry("stdio", "logged") + entry("cwd_passed", 1) + entry("input", "in") +
+              entry("output_path", "/o") + entry("output_limit", 16) + entry("keep_earlier_output", 1) +
+              entry("measure_memory", 1) + entry("tethered", 1) + entry("note", "n") +
+              entry("enclosures", entry("input", 1) + entry("words", entry("arguments", 17) + entry("variables", 18))) +
+              entry("client", 19) + entry("append_output", 1) + entry("setuid", 1) + entry("batch", 20) +
+              entry("slot", 21) + entry("watchdog", "dog")));
 }
 
 TEST(KeeperBytes, Configure) {
+  const std::string disk =
+      entry("path", "/") + entry("read", 9) + entry("write", 10) + entry("read_iops", 11) + entry("write_iops", 12);
   const std::string limits = cpus("cpus", 1) + entry("dedicated", 1) + entry("pids", 2) + entry("cpu_quota", 3) +
-                             entry("cpu_weight", 4) + entry("memory", 5) + entry("job_memory", 6);
-  const std::string pool = entry("name", "pool-a") + entry("limits", limits) + entry("tier", "sheddable");
-  const CgroupSpec spec{"pool-a", {CpuSet({1}), true, 2, 3, 4, 5, 6}, Tier::sheddable};
+                             entry("cpu_weight", 4) + entry("memory", 5) + entry("job_memory", 6) + cpus("borrow", 8) +
+                             entry("io_max", block(disk));
+  const std::string pool =
+      entry("name", "pool-a") + entry("limits", limits) + entry("tier", "sheddable") + entry("may_lack_disks", 1);
+  const CgroupSpec spec{
+      "pool-a", {CpuSet({1}), true, 2, 3, 4, 5, 6, CpuSet({8}), {{"/", 9, 10, 11, 12}}}, Tier::sheddable, true};
   expect_bytes(Configure{{{spec}, false, true, CpuSet({7})}},
                entry("configure", entry("layout", entry("compartments", block(pool)) + entry("required", number(0)) +
                                                       entry("reserve_cpus", 1) + cpus("spare_cpus", 7))));
@@ -104,6 +117,10 @@ TEST(KeeperBytes, SmallMessages) {
   expect_bytes(Measure{true}, entry("measure", entry("all", 1)));
   expect_bytes(Shutdown(), entry("shutdown", ""));
   expect_bytes(Renew(), entry("renew", ""));
+  expect_bytes(Recall{1}, entry("recall", entry("id", 1)));
+  expect_bytes(SetWatchdog{1, "a", Instant(2us)},
+               entry("set_watchdog", entry("user", 1) + entry("name", "a") + entry("until", 2)));
+  expect_bytes(Returned{1}, entry("returned", entry("id", 1)));
   expect_bytes(Identified{1}, entry("identified", entry("id", 1)));
   expect_bytes(Refused{"no"}, entry("refused", entry("cause", "no")));
   const std::string withdrawal =
@@ -122,29 +139,41 @@ TEST(KeeperBytes, ResultsAndTheWelcome) {
                     Payload("e"),
                     "n",
                     true,
-                    true};
+                    true,
+                    9,
+                    10};
   const std::string usage =
       entry("cpu", 2) + entry("peak_memory", 3) + entry("output_bytes", 4) + entry("output_dropped", 5) +
       entry("leftovers", entry("count", 6) + entry("description", "d")) + entry("output_failure", "f");
   const std::string result = entry("id", 1) + ending_bytes() + entry("usage", usage) + entry("started", 7) +
                              entry("ran", 8) + entry("stdout", "o") + entry("stderr", "e") + entry("note", "n") +
-                             entry("stdout_enclosed", 1) + entry("stderr_enclosed", 1);
+                             entry("stdout_enclosed", 1) + entry("stderr_enclosed", 1) + entry("slot", 9) +
+                             entry("successor", 10);
   expect_bytes(ended, entry("ended", result));
-  expect_bytes(Welcome{1,
-                       {2, WallTime(3us)},
-                       true,
-                       CpuSet({4}),
-                       CpuSet({5}),
-                       {{6, Instant(7us), "n"}},
-                       {ended},
-                       8,
-                       {true, true, true}},
-               entry("welcome", entry("pid", 1) + entry("lineage", entry("id", 2) + entry("since", 3)) +
-                                    entry("outdated", 1) + cpus("cpus", 4) + cpus("avoided_cpus", 5) +
-                                    entry("running", block(entry("id", 6) + entry("started", 7) + entry("note", "n"))) +
-                                    entry("ended", block(result)) + entry("results_to_follow", 8) +
-                                    entry("capabilities", entry("answers", 1) + entry("enclosures", 1) +
-                                                              entry("renew_while_busy", 1))));
+  const std::string running = entry("id", 6) + entry("started", 7) + entry("note", "n") + entry("slot", 9);
+  expect_bytes(
+      Welcome{1, {2, WallTime(3us)}, true, CpuSet({4}), CpuSet({5}), {{6, Instant(7us), "n", 9}}, {ended}, 8, "ns", 3},
+      entry("welcome", entry("pid", 1) + entry("lineage", entry("id", 2) + entry("since", 3)) + entry("outdated", 1) +
+                           cpus("cpus", 4) + cpus("avoided_cpus", 5) + entry("running", block(running)) +
+                           entry("ended", block(result)) + entry("results_to_follow", 8) + entry("namespaces", "ns") +
+                           entry("protocol", 3)));
+}
+
+TEST(KeeperBytes, AFieldIsLeftOutOnlyIfItsDefaultIsBlankToo) {
+  expect_bytes(Signal(), entry("signal", ""));
+  expect_bytes(Stop{.ending = Ending::exited(0)},
+               entry("stop", entry("ending", entry("outcome", "succeeded") + entry("status", number(0)))));
+  expect_bytes(Identified{0}, entry("identified", entry("id", number(0))));
+  expect_bytes(Launch{.context = {.cwd = "", .umask = 0}},
+               entry("launch", entry("surroundings", entry("cwd", "") + entry("umask", number(0)))));
+}
+
+TEST(KeeperBytes, EarlierKeepersDoNotNameTheirProtocol) {
+  const auto protocol_of = [](const std::string& fields) {
+    return std::get<Welcome>(decode_report(entry("welcome", fields))->report).protocol;
+  };
+  EXPECT_EQ(protocol_of(entry("pid", 1)), 1);
+  EXPECT_EQ(protocol_of(entry("pid", 1) + entry("capabilities", entry("answers", 1))), 2);
 }
 
 TEST(KeeperBytes, Measured) {
@@ -155,31 +184,25 @@ TEST(KeeperBytes, Measured) {
       entry("job", 11) + entry("slot", 12) + entry("slot_made", 13) + entry("cpu", 14) + entry("cpu_stall", 15);
   const std::string sample = entry("compartment", "a") + entry("cpu", 2) + entry("throttled", 3) + entry("memory", 4) +
                              stall("cpu_stall", 5) + stall("memory_stall", 7) + stall("io_stall", 9) +
-                             entry("jobs", block(job));
+                             entry("jobs", block(job)) + entry("reclaimable_memory", 17);
   const Sample taken{
-      "a", 2us, 3us, 4, Stall{5us, 6us}, Stall{7us, 8us}, Stall{9us, 10us}, {{11, 12, Instant(13us), 14us, 15us}}};
+      "a", 2us, 3us, 4, Stall{5us, 6us}, Stall{7us, 8us}, Stall{9us, 10us}, {{11, 12, Instant(13us), 14us, 15us}}, 17};
   expect_bytes(Measured{Instant(1us), {taken}, 16us},
                entry("measured", entry("taken", 1) + entry("samples", block(sample)) + entry("longest_turn", 16)));
 }
 
-TEST(KeeperBytes, AGrantIsTypedAndHasTheSentencesOfTheFirstRelease) {
-  const std::string sentences =
-      entry("compartment", "a") + entry("enforced", block("cpus 1")) + entry("missing", block("r: c; d"));
-  const std::string typed = entry("provisions", block(entry("guarantee", "cpus") + entry("request", "cpus 1"))) +
-                            entry("shortfalls", block(entry("guarantee", "pids") + entry("request", "r") +
-                                                      entry("cause", "c") + entry("cure", "d")));
+TEST(KeeperBytes, Grants) {
+  const std::string typed =
+      entry("compartment", "a") + entry("provisions", block(entry("guarantee", "cpus") + entry("request", "cpus 1"))) +
+      entry("shortfalls",
+            block(entry("guarantee", "pids") + entry("request", "r") + entry("cause", "c") + entry("cure", "d")));
   const auto report_of = [](const std::string& grant) {
     return entry("report", entry("mechanism", "cgroup-v2") + entry("reserved", 1) + entry("grants", block(grant)));
   };
   const IsolationReport report{
       Mechanism::cgroup_v2, true, {{"a", {{Guarantee::cpus, "cpus 1"}}, {{Guarantee::pids, "r", "c", "d"}}}}};
-  expect_bytes(Configured{"e", report}, entry("configured", entry("error", "e") + report_of(sentences + typed)));
-  expect_bytes(Enforced{report}, entry("enforced", report_of(sentences + typed)));
-
-  const Grant old =
-      std::get<Configured>(decode_report(entry("configured", report_of(sentences)))->report).report.grants.at(0);
-  EXPECT_EQ(old.provisions.at(0).guarantee, Guarantee::unspecified);
-  EXPECT_EQ(describe(old.shortfalls.at(0)), "r: c; d");
+  expect_bytes(Configured{"e", report}, entry("configured", entry("error", "e") + report_of(typed)));
+  expect_bytes(Enforced{report}, entry("enforced", report_of(typed)));
 }
 
 TEST(KeeperProtocol, WhatTheKeeperDoesNotKnowIsRefusedByName) {
@@ -201,8 +224,8 @@ TEST(KeeperProtocol, WhatTheKeeperDoesNotKnowIsRefusedByName) {
 }
 
 TEST(KeeperProtocol, TheDaemonSkipsWhatItDoesNotKnow) {
-  const auto decoded = decode_report(entry("welcome", entry("pid", 1) + entry("capabilities", entry("leases", 1))));
-  EXPECT_FALSE(std::get<Welcome>(decoded->report).capabilities.renew_while_busy);
+  const auto decoded = decode_report(entry("welcome", entry("pid", 1) + entry("leases", 1)));
+  EXPECT_EQ(std::get<Welcome>(decoded->report).pid, 1);
   EXPECT_FALSE(decode_report(entry("leased", "")));
 }
 
