@@ -3,7 +3,7 @@
   <modelVersion>4.0.0</modelVersion>
   <groupId>io.bulkhead</groupId>
   <artifactId>bulkhead</artifactId>
-  <version>0.1.0</version>
+  <version>0.3.0</version>
   <description>Leases, calls and workers for the bulkhead daemon</description>
 
   <properties>
