@@ -1,16 +1,17 @@
 """One Varlink connection: JSON messages, each ended by a NUL."""
 
+import contextlib
 import io
 import json
 import os
 import select
 import socket
 import struct
-import threading
 from collections.abc import Callable
 from typing import Any
 
 from ._errors import Unavailable
+from ._process import this_process
 from ._steps import Steps, is_ready
 
 Message = dict[str, Any]
@@ -21,21 +22,6 @@ Transfer = Callable[[Message, "Connection", Waiter], Steps[None]]
 
 to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 from_json = json.JSONDecoder().raw_decode
-
-_sockets: set[socket.socket] = set()
-_sockets_lock = threading.RLock()
-
-
-def _close_inherited_sockets() -> None:
-    """A child that kept them open would keep the slots of a parent that has died."""
-    while _sockets:
-        _sockets.pop().close()
-    _sockets_lock.release()
-
-
-os.register_at_fork(
-    before=_sockets_lock.acquire, after_in_parent=_sockets_lock.release, after_in_child=_close_inherited_sockets
-)
 
 
 class Broken(Exception):
@@ -61,9 +47,10 @@ class Connection:
         # Runs once the daemon is known to get all that has been sent so far.
         self.on_delivery: Callable[[], None] | None = None
         self._unread = bytearray()
-        with _sockets_lock:
+        self._owner = this_process()
+        with self._owner.lock:
             self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
-            _sockets.add(self._socket)
+            self._owner.inodes[self._socket] = os.fstat(self._socket.fileno()).st_ino
         try:
             self._socket.setblocking(False)  # Overrides socket.setdefaulttimeout().
             self._socket.connect(path)
@@ -77,13 +64,18 @@ class Connection:
 
     def is_open(self) -> bool:
         """Poll reports a hang-up unasked."""
-        return self._socket.fileno() >= 0 and not is_ready(self._socket.fileno(), 0, 0)
+        is_own = self._owner is this_process()
+        return is_own and self._socket.fileno() >= 0 and not is_ready(self._socket.fileno(), 0, 0)
 
     def close(self) -> None:
+        if self._owner is not this_process():
+            return
         if self.on_delivery and self.is_open():
             self._note_delivery()
-        with _sockets_lock:
-            _sockets.discard(self._socket)
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)  # A child may have it open too.
+        with self._owner.lock:
+            self._owner.inodes.pop(self._socket, None)
             self._socket.close()
 
     def send(self, message: bytes | memoryview, wait: Waiter, was_sent: bool = False) -> Steps[None]:

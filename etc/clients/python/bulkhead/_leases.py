@@ -19,7 +19,7 @@ _latest_slot: contextvars.ContextVar[Slot | None] = contextvars.ContextVar("bulk
 
 def innermost_slot(daemon: Daemon) -> Slot | None:
     slot = _latest_slot.get()
-    while slot and slot.has_ended:
+    while slot and not slot.is_held():
         slot = slot.parent
     return slot if slot and slot.watcher.daemon is daemon else None
 
@@ -52,7 +52,7 @@ def _acquire(wanted: Message) -> Steps[Slot]:
 
 
 def _release(slot: Slot, is_cancelled: bool) -> Steps[None]:
-    if slot.has_ended:  # This is a forked child of the holder.
+    if not slot.is_held():
         return
     slot.has_ended = True
     daemon, connection = slot.watcher.daemon, slot.connection

@@ -4,6 +4,9 @@ import select
 from collections.abc import Generator
 from typing import TypeVar
 
+from ._errors import Unavailable
+from ._process import Process, this_process
+
 T = TypeVar("T")
 
 # A descriptor or None, POLLIN or POLLOUT, and the longest wait or None. The answer is whether the descriptor is ready.
@@ -22,11 +25,20 @@ def is_ready(descriptor: int | None, event: int, seconds: float | None) -> bool:
     return bool(poller.poll(None if seconds is None else seconds * 1000))
 
 
+def _check_still_in(process: Process) -> None:
+    """A forked child inherits the requests that wait in an event loop, or beneath a signal's handler."""
+    if process is not this_process():
+        raise Unavailable("this process was forked during the request, which stays its parent's")
+
+
 def run(steps: Steps[T]) -> T:
     try:
         wait = next(steps)
+        process = this_process()
         while True:
-            wait = steps.send(is_ready(*wait))
+            answer = is_ready(*wait)
+            _check_still_in(process)
+            wait = steps.send(answer)
     except StopIteration as end:
         result: T = end.value
         return result
@@ -46,6 +58,7 @@ async def _is_ready_async(descriptor: int | None, event: int, seconds: float | N
     try:
         await woken.wait()
     finally:
+        this_process()  # A child closes the descriptor here, or it would remove it from its parent's epoll too.
         if timer:
             timer.cancel()
         if descriptor is not None:
@@ -56,8 +69,11 @@ async def _is_ready_async(descriptor: int | None, event: int, seconds: float | N
 async def run_async(steps: Steps[T]) -> T:
     try:
         wait = next(steps)
+        process = this_process()
         while True:
-            wait = steps.send(await _is_ready_async(*wait))
+            answer = await _is_ready_async(*wait)
+            _check_still_in(process)
+            wait = steps.send(answer)
     except StopIteration as end:
         result: T = end.value
         return result

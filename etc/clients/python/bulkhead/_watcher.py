@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import threading
 import time
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from ._connection import Broken, Connection, request, wait_for_ever
 from ._daemon import RETRY_PAUSE, Daemon
 from ._errors import Unavailable
+from ._process import Process, this_process
 from ._steps import Steps, run
 
 RELEASE_PATIENCE = 10.0  # A daemon that returns later frees by itself what nobody resumes.
@@ -34,6 +36,10 @@ class Slot:
     has_ended: bool = False
     is_resumed: bool = False
 
+    def is_held(self) -> bool:
+        """Never in a forked child of its holder."""
+        return not self.has_ended and self.watcher.process is this_process()
+
     def release_request(self, oneway: bool) -> bytes:
         return _RELEASE % (_BOOLEANS[oneway], self.number, _BOOLEANS[self.has_failed])
 
@@ -41,11 +47,23 @@ class Slot:
         self.watcher.slots.pop(self.number, None)
 
 
+def _is_uwsgi_master() -> bool:
+    """It forks while it holds the GIL. If another thread is waiting for that, the child hangs for good."""
+    uwsgi = sys.modules.get("uwsgi")
+    return (
+        uwsgi is not None
+        and hasattr(uwsgi, "masterpid")
+        and uwsgi.worker_id() == 0
+        and uwsgi.masterpid() in (0, os.getpid())
+    )
+
+
 class Watcher:
     """A thread that sleeps on a connection of its own. When that breaks, it resumes all leases on the next one."""
 
     def __init__(self, daemon: Daemon) -> None:
         self.daemon = daemon
+        self.process = this_process()
         # Also those that have ended, until the daemon is known to have heard so.
         self.slots: dict[int, Slot] = {}
         self.round = 0
@@ -57,7 +75,7 @@ class Watcher:
         with self._lock:
             if self.round != round_when_asked and not slot.connection.is_open():
                 return False
-            if not self._is_running:
+            if not self._is_running and not _is_uwsgi_master():
                 threading.Thread(target=self._watch, name="bulkhead-watcher", daemon=True).start()
                 self._is_running = True
             self.slots[slot.number] = slot
@@ -101,18 +119,10 @@ class Watcher:
                 slot.forget()
 
 
-_watchers: dict[Daemon, Watcher] = {}
+_watchers: dict[tuple[Process, Daemon], Watcher] = {}
 
 
 def watcher_of(daemon: Daemon) -> Watcher:
-    return _watchers.get(daemon) or _watchers.setdefault(daemon, Watcher(daemon))
-
-
-def _disown_inherited_leases() -> None:
-    for watcher in _watchers.values():
-        for slot in watcher.slots.values():
-            slot.has_ended = True
-    _watchers.clear()
-
-
-os.register_at_fork(after_in_child=_disown_inherited_leases)
+    """A forked child gets its own, since it has neither the thread nor the leases of its parent's."""
+    key = this_process(), daemon
+    return _watchers.get(key) or _watchers.setdefault(key, Watcher(daemon))
