@@ -7,7 +7,7 @@ import random
 import signal
 
 import pytest
-from harness import ALICE, VarlinkError, is_alive, needs_root, pid_of_worker, read_pid, wait_until
+from harness import ALICE, IS_SANITIZED, VarlinkError, is_alive, needs_root, pid_of_worker, read_pid, wait_until
 
 MIB = 1 << 20
 DATA = random.Random(1).randbytes(MIB + 1) * 24
@@ -228,3 +228,26 @@ def test_a_worker_may_greet_from_behind_a_wrapper(start, crew):
     script = " ".join(crew("payload_worker.py")["command"])
     daemon = start({"main": {"worker": {**crew(), "command": ["sh", "-c", f"cat | {script} | cat"]}}})
     assert daemon.ok("call", input="first") == "first" and daemon.ok("call", input=DATA) == DATA
+
+
+@pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer needs much address space; it runs without one")
+@pytest.mark.parametrize("source", ["<large", "< <(cat large)"])
+def test_the_client_passes_a_payload_that_is_larger_than_its_memory(daemon, folder, source):
+    (folder / "large").write_bytes(DATA * 2)
+    assert daemon.shell(f"(ulimit -v 32000; exec bulkhead call) {source} | cmp - large").returncode == 0
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer needs much address space; it runs without one")
+@pytest.mark.parametrize("spool, cause", [(".", "size limit of 1G"), ("none", "cannot spool to none")])
+def test_an_endless_input_is_refused(daemon, spool, cause):
+    result = daemon.shell(f"ulimit -v 1000000; TMPDIR={spool} bulkhead call </dev/zero")
+    assert result.returncode == 125 and cause in result.stderr
+
+
+def test_a_file_is_sent_from_its_offset_and_needs_no_spool(daemon, folder):
+    with open(folder / "large", "wb+", buffering=0) as file:
+        file.write(DATA)
+        file.seek(HALF)
+        assert daemon.ok("call", stdin=file, text=False, env={**daemon.env, "TMPDIR": "none"}) == DATA[HALF:]
+        assert file.tell() == len(DATA)
