@@ -82,9 +82,13 @@ class Pump::Run {
     static const std::string zeros(kMostCopied, '\0');
     if (transfer_.to) return ::write(transfer_.to.get(), zeros.data(), size);
     std::array<char, kMostCopied> bytes;  // NOLINT(*-member-init)
-    const ssize_t count = ::read(transfer_.from.get(), bytes.data(), size);
-    if (count > 0 && transfer_.keeps) transfer_.kept.append(bytes.data(), count);
-    return count;
+    const ssize_t count = ::read(transfer_.from.get(), bytes.data(), transfer_.is_from_packets ? bytes.size() : size);
+    if (count <= 0) return count;
+    const std::string_view all(bytes.data(), count);
+    const std::string_view wanted = all.substr(0, size);
+    if (transfer_.keeps) transfer_.kept += wanted;
+    transfer_.excess = all.substr(wanted.size());
+    return std::ssize(wanted);
   }
 
   Transfer transfer_;

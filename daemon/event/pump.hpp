@@ -24,6 +24,10 @@ class Pump {
     int paced = -1;  // The descriptor whose peer must keep pace.
     std::string kept = {};
     bool is_from_file = false;  // Then neither end need be a pipe.
+
+    // Reading part of a packet from a pipe drops the rest. With this, reads go past `left`, and `excess` has that part.
+    bool is_from_packets = false;
+    std::string excess = {};
   };
 
   enum class End { whole, broken, too_slow, stopped };

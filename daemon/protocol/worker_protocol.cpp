@@ -21,10 +21,31 @@ struct PayloadFields {
   BULKHEAD_FIELDS(id, output_size)
 };
 
+struct PlainId {
+  std::optional<std::uint64_t> id;
+  BULKHEAD_FIELDS(id)
+};
+
 struct Greeting {
   bool payloads = false;
-  BULKHEAD_FIELDS(payloads)
+  bool end_mark = false;
+  BULKHEAD_FIELDS(payloads, end_mark)
 };
+
+Greeting read_greeting(std::string_view line) {
+  constexpr std::size_t kLongestGreeting = 1024;
+  if (line.size() > kLongestGreeting) return {};
+  const auto json = Document::parse(line);
+  if (!json || json->root().find("output") != nullptr) return {};
+  return from_json<Greeting>(json->root()).value_or(Greeting());
+}
+
+std::string end_request(std::string line, std::uint64_t call, std::string_view end_mark) {
+  write_member(line, "id", call, Nulls::omitted);
+  if (!end_mark.empty()) write_member(line, "end_mark", std::string(end_mark), Nulls::omitted);
+  line += "}\n";
+  return line;
+}
 
 template <class Fields>
 Result<Fields> read_answer_fields(const Json& json) {
@@ -39,25 +60,19 @@ Failure past_the_limit(std::uint64_t limit) {
 
 }  // namespace
 
-std::string request_line(std::uint64_t call, std::string_view input) {
+std::string request_line(std::uint64_t call, std::string_view input, std::string_view end_mark) {
   std::string line = "{";
   write_bytes(line, "input", input, is_utf8(input));
-  write_member(line, "id", call, Nulls::omitted);
-  line += "}\n";
-  return line;
+  return end_request(std::move(line), call, end_mark);
 }
 
-std::string payload_line(std::uint64_t call, std::uint64_t input_size) {
-  return text("{{\"input_size\":{},\"id\":{}}}\n", input_size, call);
+std::string payload_line(std::uint64_t call, std::uint64_t input_size, std::string_view end_mark) {
+  return end_request(text("{{\"input_size\":{}", input_size), call, end_mark);
 }
 
-bool is_greeting(std::string_view line) {
-  constexpr std::size_t kLongestGreeting = 1024;
-  if (line.size() > kLongestGreeting) return false;
-  const auto json = Document::parse(line);
-  if (!json || json->root().find("output") != nullptr) return false;
-  return from_json<Greeting>(json->root()).value_or(Greeting()).payloads;
-}
+bool is_greeting(std::string_view line) { return read_greeting(line).payloads; }
+
+bool asks_for_end_mark(std::string_view greeting) { return read_greeting(greeting).end_mark; }
 
 Result<Answer> parse_answer(std::string_view line, Dialect dialect) {
   const auto json = Document::parse(line);
@@ -69,7 +84,10 @@ Result<Answer> parse_answer(std::string_view line, Dialect dialect) {
   AnswerLine plain = TRY(read_answer_fields<AnswerLine>(json->root()));
   if (plain.output.data.size() > api::kLongestCallData) return past_the_limit(api::kLongestCallData);
   Answer answer{std::move(plain.output.data), plain.exit_code.value_or(0)};
-  if (dialect == Dialect::plain) return answer;
+  if (dialect == Dialect::plain) {
+    if (has("id")) answer.call = from_json<PlainId>(json->root()).value_or(PlainId()).id;
+    return answer;
+  }
 
   const PayloadFields fields = TRY(read_answer_fields<PayloadFields>(json->root()));
   if (fields.output_size > api::kLongestPayload) return past_the_limit(api::kLongestPayload);

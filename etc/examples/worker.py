@@ -10,4 +10,4 @@ import sys
 for line in sys.stdin.buffer:
     request = json.loads(line)
     data = base64.b64decode(request["input_base64"]) if "input_base64" in request else request["input"].encode()
-    print(json.dumps({"output": hashlib.sha256(data).hexdigest() + "\n"}), flush=True)
+    print(json.dumps({"id": request["id"], "output": hashlib.sha256(data).hexdigest() + "\n"}), flush=True)

@@ -31,6 +31,7 @@ final class Scenarios {
 
   static void worker() throws IOException {
     PrintStream kept = System.out;
+    kept.println("printed at the start");
     Bulkhead.serve(input -> {
       String text = new String(input, UTF_8);
       System.out.println("printed by the handler");
@@ -41,10 +42,21 @@ final class Scenarios {
       if (text.equals("bad")) {
         throw new BadInput("not a picture");
       }
+      if (text.equals("child")) {
+        ProcessBuilder child = new ProcessBuilder("sh", "-ec", "echo a child read $(wc -c) bytes");
+        return bytes(Integer.toString(child.inheritIO().start().waitFor()));
+      }
       if (text.equals("hang")) {
         new CountDownLatch(1).await();
       }
       return text.equals("pid") ? bytes(Long.toString(ProcessHandle.current().pid())) : input;
+    });
+  }
+
+  static void echoWorker() throws IOException {
+    Bulkhead.serve(input -> {
+      new ProcessBuilder("sh", "-c", "echo printed by a child; cat").inheritIO().start().waitFor();
+      return input;
     });
   }
 

@@ -3,7 +3,9 @@
 import base64
 import json
 import os
+import subprocess
 import sys
+import time
 
 requests, answers = sys.stdin.buffer, sys.stdout.buffer
 
@@ -13,7 +15,11 @@ def write(message, payload=b""):
     answers.flush()
 
 
-write({"payloads": True})
+def end_of(request):
+    return f"{request['end_mark']}\n".encode() if "end_mark" in request else b""
+
+
+write({"payloads": True, **({"end_mark": True} if "marking" in sys.argv else {})})
 for line in requests:
     if line.isspace():
         break
@@ -29,8 +35,19 @@ for line in requests:
         write({"id": request["id"], "output": str(os.getpid())})
     elif data == b"stranger":
         write({"id": request["id"] + 1, "output": "secret"})
+    elif data.startswith(b"disturbed "):
+        _, size, foreign = data.split()
+        write({"id": request["id"], "output_size": int(size)}, b"x" * (int(size) // 2))
+        subprocess.run(["head", "-c", foreign, "/dev/zero"])
+        time.sleep(0.05)  # The daemon may have all that was announced by now.
+        answers.write(b"x" * (int(size) // 2) + end_of(request))
+        answers.flush()
+    elif data == b"once":
+        write({"id": request["id"], "output_size": 3}, b"bye")
+        time.sleep(0.05)
+        break
     elif data == b"boast":
         write({"id": request["id"], "output_size": 2 << 30})
     else:
         data = b"x" * int(data[5:]) if data.startswith(b"make ") else data
-        write({"id": request["id"], "output_size": len(data)}, data)
+        write({"id": request["id"], "output_size": len(data)}, data + end_of(request))

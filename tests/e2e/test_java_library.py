@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -146,6 +147,29 @@ def test_calls_reach_a_worker_that_survives_prints_and_exceptions(daemon, play):
     failure = r"Failed: call (\d+): .*IOException: lost in \1$"
     check(play("calls").rest(), "true", failure, "65 true good", "true", "TimedOut: ", "true")
     assert "printed by the handler" in daemon.log
+
+
+def test_what_a_worker_prints_or_runs_reaches_the_log_and_not_its_protocol(daemon):
+    pid = daemon.ok("call", "-p", "work", input="pid")
+    assert daemon.ok("call", "-p", "work", input="child") == "0"
+    os.kill(int(pid), signal.SIGQUIT)
+    for words in (
+        "printed at the start",
+        "printed by a logger",
+        "a child read 0 bytes",
+        "Full thread dump",
+        "JNI global",
+    ):
+        wait_until(lambda: words in daemon.log, words)
+    assert daemon.ok("call", "-p", "work", input="pid") == pid
+
+
+def test_a_worker_behind_a_filter_answers_through_it(start, java, folder):
+    command = ["sh", "-c", f'tee {folder}/requests | "$@"', "sh", *java, "Scenarios", "echoWorker"]
+    daemon = start({"main": {"worker": {"command": command, "user": os.getuid()}}})
+    for data in ("first", "x" * 100_000):
+        assert daemon.ok("call", input=data) == data
+    assert "first" in (folder / "requests").read_text()
 
 
 def test_the_handler_never_sees_an_input_that_was_cut_short(daemon):

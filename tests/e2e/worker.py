@@ -62,6 +62,8 @@ for line in objects() if "streaming" in sys.argv else sys.stdin:
             os.write(1, b'{"output": "secret"}')
             os.write(1, b"\n")
             time.sleep(float(rest))
+    elif verb == "named":
+        answer("named", id=request["id"] if rest == "rightly" else int(rest))
     elif verb == "huge":
         answer("x" * (5 << 20))
     else:

@@ -18,6 +18,7 @@ Worker::Worker(const Services& services, const std::string& pool, WorkerLog& log
       observer_(observer),
       exchange_(services, pool, *this),
       stderr_(services.loop, [this](std::string_view line) { this->log(line); }),
+      stdout_(services.loop, [this](std::string_view line) { this->log(line); }),
       timer_(services.loop, [this] { on_timer(); }) {}
 
 Result<> Worker::start(const PoolSpec& pool, const WorkerSpec& spec) {
@@ -26,6 +27,11 @@ Result<> Worker::start(const PoolSpec& pool, const WorkerSpec& spec) {
   ExecContext context{.identity = spec.identity, .env = minimal_environment({spec.user, spec.home})};
   context.env.add("BULKHEAD_SOCKET=" + services_.socket);
   context.env.add("BULKHEAD_POOL=" + pool.name);
+  if (const auto folder = exchange_.channel().offer_private_pipes(services_.socket)) {
+    context.env.add("BULKHEAD_PIPES=" + *folder);
+  } else {
+    log_.write(sd::Level::warning, "a worker gets no private pipes: " + folder.error().message);
+  }
   id_ = services_.keeper.launch_helper(
       {.cgroup = cgroup_of_pool(pool.name),
        .argv = spec.command,
@@ -60,13 +66,21 @@ void Worker::serve(WorkerCall call) {
 }
 
 void Worker::exchanged(Ending ending, Payload output) {
-  if (ending.status != 0) stderr_.catch_up();  // So that its account of the failure carries the call's id.
+  if (ending.status != 0) {  // So that its account of the failure carries the call's id.
+    stdout_.catch_up();
+    stderr_.catch_up();
+  }
   ++calls_served_;
   const WorkerCall call = *std::exchange(call_, std::nullopt);
   observer_.served(*this, call, std::move(ending), std::move(output));
 }
 
-void Worker::breached(const std::string& what) { kill(worker_failed(what)); }
+void Worker::breached(const std::string& what) {
+  const bool may_quote_another_caller = what.starts_with("printed ") && calls_served_ > 0;
+  if (!may_quote_another_caller || !call_ || call_->is_privileged) return kill(worker_failed(what));
+  log_.write(sd::Level::warning, "the worker " + what, call_->job);
+  kill(worker_failed("printed something that is not an answer, which the daemon's log shows"));
+}
 
 // It is probably exiting, and its status will say more than we could.
 void Worker::closed_a_pipe() {
@@ -126,9 +140,11 @@ void Worker::on_timer() {
 void Worker::on_end(const keeper::Ended& ended) {
   is_leaving_ = true;
   farewell_ = kNever;
+  stdout_.close();
   stderr_.close();
   if (ended.usage.leftovers) log(ended.usage.leftovers->description);
-  exchange_.finish([self = shared_from_this(), ending = ended.ending, usage = ended.usage] {
+  const bool has_succeeded = ended.ending.outcome == Outcome::succeeded;
+  exchange_.finish(has_succeeded, [self = shared_from_this(), ending = ended.ending, usage = ended.usage] {
     self->observer_.gone(*self, self->ending_of_call(ending), usage);
   });
 }

@@ -55,13 +55,14 @@ class Worker : WorkerExchange::Listener, public std::enable_shared_from_this<Wor
   [[nodiscard]] const std::optional<WorkerCall>& call() const { return call_; }
   [[nodiscard]] std::uint64_t calls_served() const { return calls_served_; }
   [[nodiscard]] const WorkerChannel& channel() const { return exchange_.channel(); }
-  [[nodiscard]] const std::string& stderr_tail() const { return stderr_.tail(); }
+  [[nodiscard]] const std::string& stderr_tail() const { return (stderr_.tail().empty() ? stdout_ : stderr_).tail(); }
 
  private:
   void became_ready() override;
   void exchanged(Ending ending, Payload output) override;
   void breached(const std::string& what) override;
   void closed_a_pipe() override;
+  void gave_up_stdout(os::SharedFd pipe, std::string_view start) override { stdout_.take_over(std::move(pipe), start); }
 
   void leave();  // End of file first, and a moment later SIGTERM.
   void log(std::string_view line);
@@ -76,6 +77,7 @@ class Worker : WorkerExchange::Listener, public std::enable_shared_from_this<Wor
   Instant started_ = clock_now();
   WorkerExchange exchange_;
   WorkerStderr stderr_;
+  WorkerStderr stdout_;  // Once it is known to carry no answers.
   event::Timer timer_;
   Instant farewell_ = kNever;
 

@@ -48,7 +48,61 @@ Result<os::SharedFds> WorkerChannel::open() {
   stdin_watch_ = std::make_unique<event::Watch>(loop_, stdin_.get(), EPOLLOUT,
                                                 [this](std::uint32_t events) { take_readiness(events); });
   watch_stdout();
-  return os::SharedFds{os::SharedFd(std::move(input.read_end)), os::SharedFd(std::move(output.write_end))};
+  workers_stdout_ = os::SharedFd(std::move(output.write_end));
+  return os::SharedFds{os::SharedFd(std::move(input.read_end)), workers_stdout_};
+}
+
+Result<std::string> WorkerChannel::offer_private_pipes(const std::string& socket) {
+  offer_ = TRY(WorkerPipes::make(socket, stdin_.get(), stdout_.get()));
+  offer_watch_ = std::make_unique<event::Watch>(loop_, offer_->answers().get(), EPOLLIN, [this](std::uint32_t) {
+    if (!take_private_greeting()) withdraw_offer();
+  });
+  return offer_->folder();
+}
+
+void WorkerChannel::withdraw_offer() {
+  offer_watch_.reset();
+  offer_.reset();
+}
+
+// Whether the worker has written to the pipes that are on offer.
+bool WorkerChannel::take_private_greeting() {
+  if (!offer_) return false;
+  std::string line(kNarrowPipe, '\0');
+  line.resize(std::max<ssize_t>(os::direct::read(offer_->answers().get(), line), 0));
+  if (line.empty()) return false;
+  auto probe = PipeOrderProbe::create(offer_->requests().get(), offer_->answers().get());
+  if (!probe || !protocol::is_greeting(trim(line))) {
+    breach(probe ? "did not begin with a greeting on its private pipes" : "is of no use: " + probe.error().message);
+    return true;
+  }
+
+  stdin_watch_.reset();
+  give_up_stdout();
+  stdin_ = offer_->requests();
+  stdout_ = offer_->answers();
+  note_greeting(trim(line));
+  narrow_stdin();
+  probe_ = std::move(*probe);
+  probe_.ask();
+  probe_.forget();
+  watch_stdout();
+  if (!std::exchange(is_ready_, true)) {
+    listener_.became_ready();
+  } else if (asked_) {  // It only seemed ready, because a child of it reads the stdin that they share.
+    ask(std::exchange(request_, {}));
+  }
+  return true;
+}
+
+void WorkerChannel::give_up_stdout() {
+  if (!stdout_) return;
+  stdout_watch_.reset();
+  // In packets, each print would take a turn of the loop.
+  if (const os::SharedFd end = std::exchange(workers_stdout_, {})) {
+    ::fcntl(end.get(), F_SETFL, ::fcntl(end.get(), F_GETFL) & ~O_DIRECT);
+  }
+  listener_.gave_up_stdout(std::exchange(stdout_, {}), std::exchange(line_, {}));
 }
 
 void WorkerChannel::watch_stdout() {
@@ -56,10 +110,16 @@ void WorkerChannel::watch_stdout() {
 }
 
 void WorkerChannel::take_readiness(std::uint32_t events) {
-  stdin_watch_.reset();
   listen();  // It may have greeted, or printed something else.
-  if (!stdout_watch_) return;
+  if (take_private_greeting() || !stdin_watch_ || is_ready_) return;
+  stdin_watch_.reset();
+  workers_stdout_ = {};
   if (events != EPOLLOUT) return listener_.closed_a_pipe();
+  if (!stdout_) {
+    out_of_turn_ = true;
+    return breach(text("printed {} before it read a request", early_print_));
+  }
+  is_ready_ = true;
   listener_.became_ready();
 }
 
@@ -69,8 +129,7 @@ void WorkerChannel::prepare() {
   has_payload_ = false;
   if (!stdin_is_wide_) return;
   // To the probe, a pipe that is resized looks as if the worker had read it.
-  stdin_is_wide_ = false;
-  ::fcntl(stdin_.get(), F_SETPIPE_SZ, kNarrowPipe);
+  narrow_stdin();
   listen();
   probe_.forget();
 }
@@ -87,6 +146,11 @@ void WorkerChannel::widen_stdin() {
   ::fcntl(stdin_.get(), F_SETPIPE_SZ, kWidePipe);
 }
 
+void WorkerChannel::narrow_stdin() {
+  stdin_is_wide_ = false;
+  ::fcntl(stdin_.get(), F_SETPIPE_SZ, kNarrowPipe);
+}
+
 // At most a page goes in until the worker has read that. Then the pipe is widened for the rest.
 void WorkerChannel::write_request() {
   std::size_t size = request_.size() - written_;
@@ -101,7 +165,7 @@ void WorkerChannel::write_request() {
   written_ += std::max<ssize_t>(count, 0);
   if (written_ == request_.size() || (count < 0 && errno != EAGAIN)) {
     stdin_watch_.reset();
-    std::string().swap(request_);
+    if (!offer_) std::string().swap(request_);
   } else if (!stdin_watch_) {
     stdin_watch_ =
         std::make_unique<event::Watch>(loop_, stdin_.get(), EPOLLOUT, [this](std::uint32_t) { write_request(); });
@@ -128,14 +192,39 @@ os::SharedFd WorkerChannel::lend_stdout() {
   return stdout_;
 }
 
-// The kernel limits the room in all of a user's pipes together.
-void WorkerChannel::take_back_stdout() {
-  ::fcntl(stdout_.get(), F_SETPIPE_SZ, kUsualPipe);
+void WorkerChannel::take_back_stdout(std::string behind, const std::string& end_mark, os::Task when_whole) {
+  ::fcntl(stdout_.get(), F_SETPIPE_SZ, kUsualPipe);  // The kernel limits the room in all of a user's pipes together.
   watch_stdout();
+  output_end_ = {end_mark.empty() ? "" : end_mark + '\n', std::move(when_whole)};
+  line_ = std::move(behind);
+  if (!line_.empty()) return judge_output_end();
+  if (!end_mark.empty() || !stdin_) return;
+
+  narrow_stdin();
+  static_cast<void>(os::direct::write(stdin_.get(), protocol::kReadinessProbe));
+  stdin_watch_ = std::make_unique<event::Watch>(loop_, stdin_.get(), EPOLLOUT, [this](std::uint32_t events) {
+    stdin_watch_.reset();
+    listen();
+    if (events != EPOLLOUT) return listener_.closed_a_pipe();
+    note_all_written();
+  });
+}
+
+void WorkerChannel::note_all_written() {
+  if (output_end_) judge_output_end();
+}
+
+void WorkerChannel::judge_output_end() {
+  if (!output_end_->expected.starts_with(line_)) {
+    return breach("wrote more than its answer; does a child or a thread of it write to its stdout?");
+  }
+  if (line_ != output_end_->expected) return;
+  line_.clear();
+  std::exchange(output_end_, std::nullopt)->when_whole();
 }
 
 bool WorkerChannel::listen() {
-  if (!stdout_watch_) return false;
+  if (take_private_greeting() || !stdout_watch_) return false;
   const std::size_t checked = line_.size();
   if (checked == 0 && !probe_.ask().has_output) return false;
   if (checked == 0 && !has_answered_) writes_packets_ = begins_with_a_packet(stdout_.get());
@@ -144,7 +233,7 @@ bool WorkerChannel::listen() {
     stdout_watch_.reset();
     listener_.closed_a_pipe();
   }
-  if (line_.size() > checked) judge_line(checked);
+  if (line_.size() > checked) output_end_ ? judge_output_end() : judge_line(checked);
   return flow == Flow::goes_on;
 }
 
@@ -168,14 +257,24 @@ bool WorkerChannel::take_greeting() {
   if (has_answered_ || !is_plain()) return false;
   const std::size_t newline = std::string_view(line_).substr(0, kNarrowPipe).find('\n');
   if (newline == std::string::npos || !protocol::is_greeting(line_.substr(0, newline))) return false;
-  dialect_ = protocol::Dialect::payloads;
+  note_greeting(line_.substr(0, newline));
   line_.erase(0, newline + 1);
   return true;
+}
+
+void WorkerChannel::note_greeting(std::string_view line) {
+  dialect_ = protocol::Dialect::payloads;
+  if (protocol::asks_for_end_mark(line)) end_mark_ = text("{:016x}", os::random_number());
+  withdraw_offer();
 }
 
 // The first `checked` bytes hold no newline.
 void WorkerChannel::judge_line(std::size_t checked) {
   if (checked == 0 && take_greeting() && line_.empty()) return;
+  if (!is_ready_) {  // That does no harm if it goes on to use its private pipes.
+    early_print_ = in_quotes(trim(line_));
+    return give_up_stdout();
+  }
   if (!asked_ || (is_plain() && (!has_taken_request() || probe_.observation().wrote_first))) {
     // The bytes may be an earlier caller's, so they are shown only if there was none.
     out_of_turn_ = true;
@@ -195,6 +294,8 @@ void WorkerChannel::judge_line(std::size_t checked) {
   if (stdin_watch_ || stdin_is_lent_) return breach("answered before it had read the whole request");
   asked_ = false;
   has_answered_ = true;
+  withdraw_offer();
+  std::string().swap(request_);
   std::string behind = line_.substr(newline + 1);
   line_.resize(newline);
   listener_.heard(std::exchange(line_, {}), std::move(behind));
@@ -209,9 +310,12 @@ void WorkerChannel::close_stdin() {
   if (asked_) probe_.ask();
   stdin_watch_.reset();
   stdin_ = {};
+  withdraw_offer();
 }
 
 void WorkerChannel::stop() {
+  withdraw_offer();
+  output_end_.reset();
   stdin_watch_.reset();
   stdout_watch_.reset();
 }

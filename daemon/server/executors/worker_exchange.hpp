@@ -25,6 +25,7 @@ class WorkerExchange : WorkerChannel::Listener {
     // `what` completes "the worker ...".
     virtual void breached(const std::string& what) = 0;
     virtual void closed_a_pipe() = 0;
+    virtual void gave_up_stdout(os::SharedFd pipe, std::string_view start) = 0;
   };
 
   struct Services {
@@ -42,7 +43,7 @@ class WorkerExchange : WorkerChannel::Listener {
   void stop();
 
   // The worker is gone, but may have answered first. Runs `done` when that has been told, and stops.
-  void finish(os::Task done);
+  void finish(bool has_succeeded, os::Task done);
 
   [[nodiscard]] WorkerChannel& channel() { return channel_; }
   [[nodiscard]] const WorkerChannel& channel() const { return channel_; }
@@ -52,6 +53,9 @@ class WorkerExchange : WorkerChannel::Listener {
   void heard(std::string line, std::string behind) override;
   void breached(const std::string& what) override { listener_.breached(what); }
   void closed_a_pipe() override { listener_.closed_a_pipe(); }
+  void gave_up_stdout(os::SharedFd pipe, std::string_view start) override {
+    listener_.gave_up_stdout(std::move(pipe), start);
+  }
 
   void ask_in_a_line(Payload input);
   void collect_input();
@@ -59,7 +63,8 @@ class WorkerExchange : WorkerChannel::Listener {
   void take_answer(Result<protocol::Answer> answer, std::string behind);
   void pass_output(const Ending& ending, std::uint64_t size, std::string head);
   void collect_output(const Ending& ending, std::uint64_t size, std::string head);
-  void pump(event::Pump::Transfer transfer, std::function<void(std::string kept)> next);
+  void drain_output(event::Pump::Transfer transfer, std::function<void(std::string kept)> next);
+  void pump(event::Pump::Transfer transfer, std::function<void(event::Pump::Transfer rest)> next);
   void end(Ending ending, Payload output = {});
 
   const Services& services_;
@@ -72,6 +77,9 @@ class WorkerExchange : WorkerChannel::Listener {
   CallInput input_;
   os::SharedFd lent_stdin_;
   std::weak_ptr<event::Pump::Run> pumping_;
+  std::string end_mark_;             // That of the present request.
+  std::string behind_output_;        // What was read together with the raw bytes of an output.
+  std::optional<bool> names_calls_;  // Whether its first answer had the call's id.
   bool is_input_broken_ = false;
   bool is_parsing_ = false;
   os::Task after_parsing_;

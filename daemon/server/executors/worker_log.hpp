@@ -10,7 +10,7 @@ namespace bulkhead::server {
 class WorkerLog {
  public:
   explicit WorkerLog(const std::string& pool)
-      : pool_(pool), throttle_(text("the workers of pool '{}'", pool), 100, 10s) {}
+      : pool_(pool), throttle_(text("the workers of pool '{}'", pool), kMostLines, 10s) {}
 
   void write(sd::Level level, std::string_view message, std::optional<JobId> call = std::nullopt) {
     if (!throttle_.admit()) return;
@@ -20,6 +20,8 @@ class WorkerLog {
   }
 
  private:
+  static constexpr unsigned kMostLines = 400;  // A small JVM's thread dump takes about 100.
+
   std::string pool_;
   sd::Throttle throttle_;
 };

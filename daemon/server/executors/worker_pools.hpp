@@ -11,7 +11,9 @@ class WorkerPools {
  public:
   WorkerPools(event::Loop& loop, KeeperLink& keeper, Inbox& inbox, const policy::Pools& pools, std::string socket,
               WorkerStarts::Report report)
-      : pump_(loop), services_{{{{loop, coder_, pump_}, keeper, std::move(socket)}, pools, std::move(report)}, inbox} {}
+      : pump_(loop), services_{{{{loop, coder_, pump_}, keeper, std::move(socket)}, pools, std::move(report)}, inbox} {
+    WorkerPipes::remove_leftovers(services_.socket);
+  }
 
   // After the pools or the keeper have changed.
   void reconfigure();

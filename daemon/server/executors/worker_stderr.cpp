@@ -24,10 +24,15 @@ WorkerStderr::WorkerStderr(event::Loop& loop, OnLine on_line)
 
 Result<os::SharedFd> WorkerStderr::open() {
   os::Pipe pipe = TRY(os::make_pipe());
-  pipe_ = std::move(pipe.read_end);
-  os::set_nonblocking(pipe_.get());
-  watch_ = std::make_unique<event::Watch>(loop_, pipe_.get(), EPOLLIN, [this](std::uint32_t) { read(); });
+  os::set_nonblocking(pipe.read_end.get());
+  take_over(os::SharedFd(std::move(pipe.read_end)), {});
   return os::SharedFd(std::move(pipe.write_end));
+}
+
+void WorkerStderr::take_over(os::SharedFd pipe, std::string_view start) {
+  pipe_ = std::move(pipe);
+  watch_ = std::make_unique<event::Watch>(loop_, pipe_.get(), EPOLLIN, [this](std::uint32_t) { read(); });
+  take(start);
 }
 
 bool WorkerStderr::read() {
@@ -39,8 +44,11 @@ bool WorkerStderr::read() {
     watch_->set_events(0);
     pause_.set_after(kStderrPause);
   }
+  take({buffer.data(), static_cast<std::size_t>(count)});
+  return true;
+}
 
-  std::string_view bytes(buffer.data(), count);
+void WorkerStderr::take(std::string_view bytes) {
   tail_ += bytes;
   if (tail_.size() > kLongestStderrLine) tail_.replace(0, tail_.size() - kLongestStderrLine + 3, "...");
   for (std::size_t newline = 0; newline != std::string::npos; bytes.remove_prefix(newline + 1)) {
@@ -48,7 +56,6 @@ bool WorkerStderr::read() {
     line_ += bytes.substr(0, std::min(newline, kLongestStderrLine + 1 - line_.size()));
     if (newline != std::string::npos) pass_on_line();
   }
-  return true;
 }
 
 void WorkerStderr::pass_on_line() {

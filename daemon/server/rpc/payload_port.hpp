@@ -40,6 +40,9 @@ class PayloadPort : public std::enable_shared_from_this<PayloadPort> {
 
   void add(Passage passage);
 
+  // The call begins an attempt, so an output that has passed is an earlier attempt's.
+  void forget_output(std::size_t index) { calls_.at(index).output_size.reset(); }
+
   // The call has its result, and nothing more passes for it. Returns the size of its output, if that has passed whole.
   std::optional<std::uint64_t> settle(std::size_t index);
 

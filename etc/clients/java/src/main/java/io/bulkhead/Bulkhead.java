@@ -116,7 +116,7 @@ public final class Bulkhead {
 
   /**
    * Answers each call with the handler, and returns when the daemon retires this worker. An exception fails that call
-   * alone. From here on, {@code System.out} leads to the daemon's log.
+   * alone. What the worker or its children print goes to the daemon's log, and their stdin is empty.
    */
   public static void serve(Handler handler) throws IOException {
     Worker.serve(handler);

@@ -5,10 +5,14 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import com.google.gson.JsonObject;
 import com.google.gson.JsonParser;
 import java.io.ByteArrayOutputStream;
+import java.io.FileDescriptor;
+import java.io.FileInputStream;
 import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.Base64;
 import java.util.OptionalLong;
 
@@ -38,24 +42,62 @@ final class Worker {
   }
 
   static void serve(Bulkhead.Handler handler) throws IOException {
-    try (InputStream requests = System.in; OutputStream answers = new FileOutputStream("/dev/stdout", true)) {
-      // Closing points descriptor 1 at /dev/null, for loggers that have kept the stream and for native code.
-      System.out.close();
-      System.setOut(System.err);
-      System.setIn(InputStream.nullInputStream());
-      new Worker(requests, answers).answerAll(handler);
+    Path requests = privatePipeFor("/dev/stdin");
+    Path answers = privatePipeFor("/dev/stdout");
+    if (requests == null || answers == null) {
+      serveOnStandardStreams(handler);
+    } else {
+      serveOnPrivatePipes(handler, requests, answers);
     }
   }
 
-  private void answerAll(Bulkhead.Handler handler) throws IOException {
+  /** Null behind a wrapper that hides the daemon's private pipes, as ssh does. */
+  private static Path privatePipeFor(String stream) throws IOException {
+    String folder = System.getenv("BULKHEAD_PIPES");
+    if (folder == null) {
+      return null;
+    }
+    Path pipe = Path.of(folder, Files.getAttribute(Path.of(stream), "unix:ino").toString());
+    return Files.exists(pipe) ? pipe : null;
+  }
+
+  private static void serveOnPrivatePipes(Bulkhead.Handler handler, Path from, Path to) throws IOException {
+    try (InputStream requests = new FileInputStream(from.toFile());
+         OutputStream answers = new FileOutputStream(to.toFile(), true)) {
+      Worker worker = new Worker(requests, answers);
+      worker.greet();
+      // The daemon now ends stdin, which still holds the space that a worker on stdin begins with.
+      new FileInputStream(FileDescriptor.in).transferTo(OutputStream.nullOutputStream());
+      worker.answerAll(handler);
+    }
+  }
+
+  private static void serveOnStandardStreams(Bulkhead.Handler handler) throws IOException {
+    try (InputStream requests = new FileInputStream("/dev/stdin");
+         OutputStream answers = new FileOutputStream("/dev/stdout", true)) {
+      // Closing points descriptors 0 and 1 at /dev/null, for children, native code and loggers that have kept a stream.
+      System.in.close();
+      System.out.close();
+      System.setOut(System.err);
+      System.setIn(InputStream.nullInputStream());
+      Worker worker = new Worker(requests, answers);
+      worker.greet();
+      worker.answerAll(handler);
+    }
+  }
+
+  private void greet() throws IOException {
     JsonObject greeting = new JsonObject();
     greeting.addProperty("payloads", true);
+    greeting.addProperty("end_mark", true);
     writeLine(greeting);
+  }
+
+  private void answerAll(Bulkhead.Handler handler) throws IOException {
     for (String line = readLine(); line != null; line = readLine()) {
       JsonObject request = JsonParser.parseString(line).getAsJsonObject();
-      long call = request.get("id").getAsLong();
-      presentCall = OptionalLong.of(call);
-      writeAnswer(call, answer(handler, readInput(request)));
+      presentCall = OptionalLong.of(request.get("id").getAsLong());
+      writeAnswer(request, answer(handler, readInput(request)));
       presentCall = OptionalLong.empty();
     }
   }
@@ -119,9 +161,9 @@ final class Worker {
     return hasMore() && ahead[taken++] == '\n' ? input : null;
   }
 
-  private void writeAnswer(long call, Answer answer) throws IOException {
+  private void writeAnswer(JsonObject request, Answer answer) throws IOException {
     JsonObject line = new JsonObject();
-    line.addProperty("id", call);
+    line.add("id", request.get("id"));
     line.addProperty("exit_code", answer.exitCode());
     byte[] output = answer.output();
     if (output.length <= Payloads.LONGEST_IN_JSON) {
@@ -133,6 +175,9 @@ final class Worker {
     writeLine(line);
     for (int sent = 0; sent < output.length; sent += LONGEST_PIECE) {
       answers.write(output, sent, Math.min(output.length - sent, LONGEST_PIECE));
+    }
+    if (request.has("end_mark")) {
+      answers.write((request.get("end_mark").getAsString() + "\n").getBytes(UTF_8));
     }
   }
 
