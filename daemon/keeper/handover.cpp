@@ -4,6 +4,7 @@
 
 #include "base/packed.hpp"
 #include "base/text.hpp"
+#include "os/disk_space.hpp"
 #include "os/file.hpp"
 #include "os/sealed_file.hpp"
 #include "systemd/log.hpp"
@@ -86,7 +87,7 @@ void HandoverFile::reserve(std::size_t results, std::size_t bytes_of_notes) {
 
 Result<> HandoverFile::allocate(std::size_t size) const {
   const os::Fd file = TRY(os::open_file(path_, O_RDWR | O_CREAT));
-  errno = ::posix_fallocate(file.get(), 0, static_cast<off_t>(size));
+  errno = os::take_disk_space(file.get(), size);
   if (errno != 0) return fail_errno("cannot reserve room in {}", printable(path_));
   return {};
 }
@@ -116,10 +117,17 @@ Result<> HandoverFile::leave(const Lineage& lineage, const Results& results) {
     drop_output(result);
     ++shortened;
   }
-  if (shortened == 0 || !write(handover)) {
+  // A file system that copies on write needs new blocks even to overwrite, and has them once the room is given up.
+  const auto free_room = [&] {
+    const auto file = os::open_file(path_, O_WRONLY | O_TRUNC);
+    return file && ::fsync(file->get()) == 0;
+  };
+  const bool is_written = (shortened > 0 && write(handover)) || (free_room() && write(handover));
+  if (!is_written) {
     return fail("{}; {} that no daemon has taken will be lost", whole.error().message,
                 count_of(handover.results.size(), "result"));
   }
+  if (shortened == 0) return {};
   sd::log(sd::Level::warning, text("{}; it now has the results, without the output of {}", whole.error().message,
                                    count_of(shortened, "job")));
   return {};

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "os/disk_space.hpp"
 #include "os/file.hpp"
 
 namespace bulkhead::store {
@@ -54,7 +55,7 @@ bool Ballast::refill() {
     if (!made) return is_whole();
     file_ = std::move(*made);
   }
-  const int error = ::posix_fallocate(file_.get(), 0, static_cast<off_t>(size_ + margin()));
+  const int error = os::take_disk_space(file_.get(), size_ + margin());
   if (error != 0 && !is_want_of_space(error)) size_ = held_;
   cut_to(error == 0 ? size_ : held_);
   return !is_want_of_space(error);

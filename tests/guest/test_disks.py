@@ -70,3 +70,18 @@ def test_a_removed_pool_keeps_io_max_and_may_lose_its_path(service, folder):
     folder.rmdir()
     service.shell("bulkhead reload")
     assert f"wbps={2 * MIB}" in knob("io.max")
+
+
+@pytest.mark.slow
+def test_promise_7_io_max_is_not_claimed_for_a_folder_without_a_disk(service, folder):
+    service.shell(f"cd {folder} && mkdir lower upper work overlay")
+    service.shell(f"cd {folder} && mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay overlay")
+    try:
+        pools = {"tmpfs": "/dev/shm", "overlay": f"{folder}/overlay", "disk": "/dev/vda"}
+        service.start(
+            {name: {"io_max": {path: {"write": "2M"}}} for name, path in pools.items()}, isolation="best-effort"
+        )
+        lacking = {name: [one["guarantee"] for one in service.pool(name)["shortfalls"]] for name in pools}
+        assert lacking == {"tmpfs": ["io_max"], "overlay": ["io_max"], "disk": []}
+    finally:
+        service.shell(f"umount {folder}/overlay")

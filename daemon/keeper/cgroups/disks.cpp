@@ -8,24 +8,31 @@
 
 #include "base/text.hpp"
 #include "keeper/cgroups/cgroup.hpp"
+#include "keeper/cgroups/disk_users.hpp"
 #include "os/file.hpp"
 
 namespace bulkhead::isolation {
 namespace {
 
 // As "MAJOR:MINOR". The kernel limits only whole disks, so a partition stands for the one that it is on.
-Granted<std::string> disk_under(const std::string& path) {
+Granted<std::string> disk_under(const DiskLimit& limit) {
+  const std::string& path = limit.path;
   struct stat status {};
   if (::stat(path.c_str(), &status) != 0) {
     const std::string cause = describe_errno(errno);
     return deny(text("cannot look at {}: {}", printable(path), cause), "name a folder or a device that exists");
   }
   const dev_t device = S_ISBLK(status.st_mode) ? status.st_rdev : status.st_dev;
-  const std::string folder = text("/sys/dev/block/{}:{}", major(device), minor(device));
+  const std::string numbers = text("{}:{}", major(device), minor(device));
+  const std::string folder = "/sys/dev/block/" + numbers;
   std::string disk = read_knob(folder + (os::exists(folder + "/partition") ? "/../dev" : "/dev"));
-  if (!disk.empty()) return disk;
-  return deny(text("{} is not on one disk", printable(path)),
-              "for btrfs or an overlay, name each device that `lsblk` shows under it");
+  if (disk.empty()) {
+    return deny(text("{} is not on one disk", printable(path)),
+                "for btrfs or an overlay, name each device that `lsblk` shows under it; ZFS, tmpfs, FUSE and network "
+                "file systems cannot be limited");
+  }
+  TRY_GRANTED(check_limit_reaches(numbers, limit));
+  return disk;
 }
 
 // Paths on one disk share its limits, and the lower holds.
@@ -69,7 +76,7 @@ Granted<> limit_disks(const Cgroup& group, const std::vector<DiskLimit>& limits)
   Granted<> found_all;
   std::map<std::string, DiskLimit> wanted;
   for (const DiskLimit& limit : limits) {
-    const auto disk = disk_under(limit.path);
+    const auto disk = disk_under(limit);
     if (disk) {
       tighten(wanted[*disk], limit);
     } else {
