@@ -11,6 +11,8 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "base/version.hpp"
+#include "client/versions.hpp"
 #include "os/socket.hpp"
 
 namespace bulkhead::client {
@@ -30,6 +32,21 @@ Result<> pause_for(Duration delay) {
   ::sigemptyset(&none);
   if (::ppoll(nullptr, 0, &time, &none) < 0) return fail_errno("stopped waiting for the daemon");
   return {};
+}
+
+struct DaemonInfo {
+  std::string version;
+  BULKHEAD_FIELDS(version)
+};
+
+// The part of a request that a later daemon may know, if the fault is about one.
+std::optional<std::string> unknown_part(const protocol::Fault& fault) {
+  if (fault.name == protocol::error::kMethodNotFound) return "the method " + in_quotes(fault.method.value_or(""));
+  if (fault.name != protocol::error::kInvalidParameter || !fault.parameter) return std::nullopt;
+  const std::string parameter = in_quotes(*fault.parameter);
+  if (fault.message.starts_with(parameter + " is not a parameter")) return parameter;
+  if (fault.message.starts_with(parameter + " must be one of")) return "this value of " + parameter;
+  return std::nullopt;
 }
 
 }  // namespace
@@ -60,6 +77,7 @@ Result<Connection> Connection::open(const std::optional<std::string>& named) {
 
 Connection Connection::over(os::Fd socket, std::string name) {
   Connection connection(std::move(name), false);
+  connection.is_to_a_daemon_ = false;
   connection.channel_.emplace(std::move(socket), os::Channel::Framing::nul_terminated, protocol::kLongestReply);
   return connection;
 }
@@ -131,7 +149,30 @@ Result<std::optional<protocol::Reply>> Connection::take_reply() {
   if (!message) return std::nullopt;
   auto reply = protocol::Reply::parse(message->body);
   if (!reply) return fail("{} does not speak Varlink: {}", printable(path_), reply.error().message);
+  if (reply->fault && is_to_a_daemon_) blame_version(*reply->fault);
   return std::move(*reply);
+}
+
+// Over a connection of its own, since replies to other requests may be on their way on this one.
+Result<std::string> Connection::ask_version() const {
+  Connection other = over(TRY(os::connect_to(path_)), path_);
+  other.channel().send(R"({"method":"org.varlink.service.GetInfo"})");
+  const auto reply = TRY(other.receive(kPatienceForALook));
+  if (!reply) return fail("the daemon went away");
+  return TRY(protocol::from_json<DaemonInfo>(reply->parameters())).version;
+}
+
+void Connection::blame_version(protocol::Fault& fault) const {
+  const auto unknown = unknown_part(fault);
+  if (!unknown) return;
+  const auto its_version = ask_version();
+  if (!its_version || !is_older_than_client(*its_version)) return;
+  fault.message = text("the daemon does not know {}: it is version {}, and this client is {}. To upgrade it, {}",
+                       *unknown, describe_version(*its_version), version(), how_to_restart());
+}
+
+std::string Connection::how_to_restart() const {
+  return describe_restart(os::peer_of(channel_->fd()).value_or(os::Peer()).uid, path_);
 }
 
 Result<std::optional<protocol::Reply>> Connection::receive(std::optional<Duration> patience) {

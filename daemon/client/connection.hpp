@@ -41,7 +41,11 @@ class Connection {
   // Writes what the socket takes now. Whether the daemon is gone shows when reading.
   void flush();
 
-  // The next reply that has been read already.
+  // The step that makes the daemon the installed version, for people.
+  [[nodiscard]] std::string how_to_restart() const;
+
+  // The next reply that has been read already. If an older daemon refuses what it does not know, the fault's message
+  // names both versions and how to restart it.
   Result<std::optional<protocol::Reply>> take_reply();
 
   // Sends what is queued and waits for a reply. Nothing means that the connection broke.
@@ -86,10 +90,13 @@ class Connection {
 
   Result<> connect();
   Result<> find_daemon();
+  [[nodiscard]] Result<std::string> ask_version() const;
+  void blame_version(protocol::Fault& fault) const;
   [[nodiscard]] Failure with_cure(Error error) const;
 
   std::string path_;
   bool found_by_us_;
+  bool is_to_a_daemon_ = true;
   Instant deadline_ = kNever;
   std::optional<os::Channel> channel_;
   std::string payload_buffer_;

@@ -1,7 +1,9 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "base/version.hpp"
 #include "client/commands.hpp"
 #include "client/table.hpp"
+#include "client/versions.hpp"
 
 namespace bulkhead::client {
 namespace {
@@ -55,9 +57,12 @@ std::string pool_notes(const api::Pool& pool) {
   return text("\n{}\n{}", printable(pool.name), table.take());
 }
 
-std::string describe(const api::Status::Out& status) {
+std::string describe(const api::Status::Out& status, const Connection& connection) {
   Table table;
-  table.add({"daemon", text("version {}, pid {}", status.version, status.daemon_pid)});
+  table.add({"daemon", text("version {}, pid {}", describe_version(status.version), status.daemon_pid)});
+  if (is_older_than_client(status.version)) {
+    table.add({"", text("this client is {}; to upgrade the daemon, {}", version(), connection.how_to_restart())});
+  }
   table.add({"keeper", status.keeper_pid ? text("pid {}{}", *status.keeper_pid,
                                                 status.keeper_is_silent ? ", which does not answer" : "")
                                          : "not running"});
@@ -87,8 +92,9 @@ std::string describe(const api::Events::Out& event) {
 }  // namespace
 
 Result<int> status(const Invocation& invocation) {
-  const api::Status::Out reply = TRY(TRY(invocation.connect()).call<api::Status>({}));
-  TRY(invocation.wants_json() ? print_json(reply) : print(describe(reply)));
+  Connection connection = TRY(invocation.connect());
+  const api::Status::Out reply = TRY(connection.call<api::Status>({}));
+  TRY(invocation.wants_json() ? print_json(reply) : print(describe(reply, connection)));
   return 0;
 }
 

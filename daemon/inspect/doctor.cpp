@@ -10,6 +10,7 @@
 #include "base/units.hpp"
 #include "base/version.hpp"
 #include "client/table.hpp"
+#include "client/versions.hpp"
 #include "config/config.hpp"
 #include "inspect/commands.hpp"
 #include "keeper/cgroups/cgroup.hpp"
@@ -78,12 +79,13 @@ Check check_pressure() {
           "boot with psi=1"};
 }
 
-void check_daemon(const api::Status::Out& status, const std::string& socket, std::vector<Check>& checks) {
-  checks.push_back({"daemon", Health::ok, text("version {} answers on {}", status.version, socket)});
+void check_daemon(const api::Status::Out& status, const Connection& connection, std::vector<Check>& checks) {
+  const std::string its_version = describe_version(status.version);
+  checks.push_back({"daemon", Health::ok, text("version {} answers on {}", its_version, connection.path())});
   if (status.version != version()) {
-    checks.push_back({"version", Health::warning,
-                      text("the daemon is {}, and this client {}", status.version, version()),
-                      "restart the daemon; its jobs go on"});
+    checks.push_back({"version", Health::warning, text("the daemon is {}, and this client {}", its_version, version()),
+                      is_older_than_client(status.version) ? connection.how_to_restart()
+                                                           : "use the client that was installed with the daemon"});
   }
   if (!status.keeper_pid || status.keeper_is_silent) {
     checks.push_back({"keeper", Health::fault, status.keeper_pid ? "it does not answer" : "it is not running",
@@ -223,7 +225,7 @@ Result<std::vector<Check>> examine(const Invocation& invocation) {
                                  {"daemon", Health::fault, status.error().message, cure_for_silence(status.error())}});
     return checks;
   }
-  check_daemon(*status, connection->path(), checks);
+  check_daemon(*status, *connection, checks);
   for (const api::Alert& alert : TRY(connection->call<api::Alerts>({})).alerts) {
     checks.push_back({std::string(name_of(alert.kind)), health_under(alert.kind), alert.message, alert.next_step});
   }

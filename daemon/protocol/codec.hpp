@@ -21,8 +21,9 @@ concept HasTwin = std::is_same_v<T, Bytes> || std::is_same_v<T, Words> || std::i
 template <class T>
 inline constexpr bool kIsNullable = kIsOptional<T> || kIsVector<T> || HasTwin<T> || std::is_same_v<T, bool>;
 
-// Replies spell out their nulls; requests are shorter without them.
-enum class Nulls { written, omitted };
+// Replies spell out their nulls, and records are shorter without them. A request also leaves out empty lists and false
+// flags, since an older daemon refuses a field that it does not know, whatever its value.
+enum class Nulls { written, omitted, omitted_with_blanks };
 
 // A request is refused for a field that is not known, since it may be a typo. A reply may come from a newer daemon.
 enum class Unknown { refused, ignored };
@@ -69,7 +70,11 @@ void write_member(std::string& out, std::string_view name, const T& member, Null
     if (nulls == Nulls::written || member != T()) detail::write_twinned(out, name, member);
   } else {
     if constexpr (kIsOptional<T>) {
-      if (nulls == Nulls::omitted && !member) return;
+      if (nulls != Nulls::written && !member) return;
+    } else if constexpr (kIsVector<T>) {
+      if (nulls == Nulls::omitted_with_blanks && member.empty()) return;
+    } else if constexpr (std::is_same_v<T, bool>) {
+      if (nulls == Nulls::omitted_with_blanks && !member) return;
     }
     detail::write_key(out, name);
     write_json(out, member, nulls);

@@ -79,7 +79,7 @@ std::string request_message(const typename Method::In& parameters, Replies repli
   constexpr std::array kFlags = {"", R"("more":true,)", R"("oneway":true,)"};
   std::string out = text(R"({{"method":"io.bulkhead.{}",{}"parameters":)", Method::kName,
                          kFlags.at(static_cast<std::size_t>(replies)));
-  write_json(out, parameters, Nulls::omitted);
+  write_json(out, parameters, Nulls::omitted_with_blanks);
   out += '}';
   return out;
 }

@@ -218,3 +218,46 @@ def test_the_released_client_works_with_the_new_daemon(old_client):
 @pytest.mark.parametrize("inner", ["run -- echo inner", "logs -f $(bulkhead submit -- echo inner)"])
 def test_promise_6_the_released_client_lends_its_slot(old_client, inner):
     assert old_client.ok("run", "--", "sh", "-c", f"bulkhead {inner}") == "inner\n"
+
+
+@pytest.fixture
+def old_daemon(released):
+    """The released daemon, whose users and jobs call the new client."""
+    released.configure({"main": {"concurrency": 2, "resources": {"gpu": {"items": [0], "env": "GPU"}}}})
+    released.ok("reload")
+    old, released.bin = released.bin, harness.BIN
+    yield released
+    released.bin = old
+
+
+@pytest.mark.parametrize(
+    "script, output",
+    [
+        ("echo in | bulkhead run --retries 1 --timeout 1m --use gpu -- cat", "in\n"),
+        ("bulkhead run -- echo in place 3</dev/null", "in place\n"),
+        ("bulkhead run -- bulkhead run -- echo nested", "nested\n"),
+        ("bulkhead run -- seq 2 | bulkhead run -- tac", "2\n1\n"),
+        ("echo 'all:;@echo made' | bulkhead run --jobserver -- make -f-", "made\n"),
+        ("seq 3 | bulkhead batch -j1 -- echo", "1\n2\n3\n"),
+        ("seq 2 | bulkhead batch -j1 -- echo | bulkhead run -- tac", "2\n1\n"),
+        ("bulkhead logs -f $(echo kept | bulkhead submit --stdin --key k -- cat)", "kept\n"),
+        ("id=$(bulkhead submit -- echo again); bulkhead wait $id; bulkhead logs -f $(bulkhead rerun $id)", "again\n"),
+        (
+            """exec >/dev/null; bulkhead pause main; id=$(bulkhead submit -- true)
+            for command in show why cancel; do bulkhead $command $id; done
+            bulkhead resize main --queue 5; bulkhead resume main; bulkhead reload
+            bulkhead list --all; bulkhead alerts; bulkhead timeline""",
+            "",
+        ),
+    ],
+)
+def test_the_new_client_works_with_the_released_daemon(old_daemon, script, output):
+    result = old_daemon.shell(f"set -eo pipefail; {script}")
+    assert (result.returncode, result.stdout) == (0, output), result.stderr
+
+
+def test_status_and_doctor_tell_that_the_daemon_is_older(old_daemon):
+    version = old_daemon.ok("--version").split()[-1]
+    for command in ("status", "doctor"):
+        said = old_daemon.client(command).stdout
+        assert "0.2.0 or earlier" in said and version in said and "restart bulkhead`" in said

@@ -62,6 +62,24 @@ TEST(Varlink, ARequestKeepsEveryByte) {
   EXPECT_EQ(received->timeout, sent.timeout);
 }
 
+TEST(Varlink, ARequestCarriesOnlyWhatWasAskedFor) {
+  api::Run::In sent;
+  EXPECT_THAT(request_message<api::Run>(sent), HasSubstr(R"("parameters":{})"));
+  sent.attach = true;
+  sent.priority = 0;
+  sent.use = {{"gpu", 1}};
+  EXPECT_THAT(request_message<api::Run>(sent),
+              HasSubstr(R"("parameters":{"priority":0,"use":[{"resource":"gpu","count":1}],"attach":true})"));
+}
+
+// A flag that is false is not sent, so none may be true by default.
+TEST(Varlink, NoFlagOfARequestIsSetByDefault) {
+  const auto check = []<class Method>(const Method&) {
+    EXPECT_THAT(to_json(typename Method::In()), testing::Not(HasSubstr(":true"))) << Method::kName;
+  };
+  std::apply([&](const auto&... methods) { (check(methods), ...); }, api::Methods());
+}
+
 TEST(Varlink, NumbersNeverWrap) {
   for (const char* id : {"-1", "1.5", "18446744073709551617", "1e400", "\"1\""}) {
     const auto json = Document::parse(text(R"({{"id":{}}})", id));
