@@ -28,11 +28,13 @@ pools:
   default:
     #queue: 1000          # jobs that may wait; 0 rejects when no slot is free
     #timeout: none        # from a job's start
-    #setuid: false        # true lets spawned jobs gain from sudo, sendmail and the like
+    #setuid: false        # true lets sudo and sendmail work under submit and batch, as they do under run
+    #spawn_for_sandboxes: false  # true lets containers and hardened units start jobs outside their sandbox
     #queue_timeout: 1h    # a job that has waited this long never starts; calls and leases have 5s by default
     #resources: {gpu: {items: [0, 1], env: CUDA_VISIBLE_DEVICES}}  # for `--use gpu`
     #kill_grace: 5s       # from SIGTERM to SIGKILL
-    #linger: 1min         # how long other processes may work after the first has exited
+    #leftovers: wait      # or kill: what happens to a job's other processes when its first exits
+    #linger: 1min         # how long the job waits for them
     #alert_after: 30s     # the wait that raises an alert
     #tier: normal         # or critical, or sheddable
 

@@ -31,7 +31,11 @@ Result<int> AttachedClient::converse() {
     if ((fds.back().revents & ~POLLOUT) == 0) continue;
     if (channel.fill() == os::Channel::Intake::end) TRY(reconnect());
     while (const auto reply = TRY(connection_.take_reply())) {
-      if (const std::optional<int> status = TRY(on_reply(*reply))) return *status;
+      if (reply->parameters().find("remark") != nullptr) {
+        on_remark(TRY(protocol::from_json<api::Remark>(reply->parameters())).remark);
+      } else if (const std::optional<int> status = TRY(on_reply(*reply))) {
+        return *status;
+      }
     }
   }
 }

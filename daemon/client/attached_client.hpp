@@ -29,6 +29,9 @@ class AttachedClient {
   // The exit status, after the last reply.
   virtual Result<std::optional<int>> on_reply(const protocol::Reply& reply) = 0;
 
+  // A line for stderr that has come between the replies.
+  virtual void on_remark(const std::string& line) = 0;
+
   // Adds what else to wait for, and returns for how long at most.
   virtual Result<std::optional<Duration>> prepare(std::vector<pollfd>& fds) = 0;
   virtual Result<> on_ready(std::span<const pollfd> fds) = 0;
@@ -52,7 +55,8 @@ class AttachedClient {
 
   template <class Method>
   void ask(const typename Method::In& request, os::SharedFds fds) {
-    connection_.channel().send(protocol::request_message<Method>(request, protocol::Replies::many), std::move(fds));
+    connection_.channel().send(protocol::request_message<Method>(request, protocol::Replies::many_and_remarks),
+                               std::move(fds));
   }
 
   [[nodiscard]] bool is_connected() const { return connection_.is_open(); }

@@ -153,6 +153,8 @@ class Batcher : public AttachedClient {
     feed_ = {};
   }
 
+  void on_remark(const std::string& line) override { output_.add_remark(line); }
+
   Result<std::optional<int>> on_reply(const protocol::Reply& reply) override {
     if (reply.fault && request_.deadline && is_deadline(*reply.fault)) {
       missed_deadline_ = true;

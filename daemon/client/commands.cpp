@@ -17,11 +17,18 @@ constexpr Option kOnlyPool{"pool", 'p', "POOL", "only this pool"};
 constexpr std::array kGeneral{kSocket, kNats, kCreds, kHelp, kVersion};
 constexpr std::array kReport{kJson};
 constexpr std::array kRun{
-    kPool,         kTimeout,
-    kQueueTimeout, kDeadline,
-    kPriority,     kRetries,
-    kSlots,        kMemory,
-    kUse,          Option{"jobserver", 0, nullptr, "let make and cargo run as many tasks as the pool has free slots"}};
+    kPool,
+    kTimeout,
+    kQueueTimeout,
+    kDeadline,
+    kPriority,
+    kRetries,
+    kSlots,
+    kMemory,
+    kUse,
+    kLeftovers,
+    Option{"in-place", 0, nullptr, "make the job this process's own child, even without a terminal"},
+    Option{"jobserver", 0, nullptr, "let make and cargo run as many tasks as the pool has free slots"}};
 constexpr std::array kSubmit{kPool,
                              kTimeout,
                              kQueueTimeout,
@@ -30,6 +37,7 @@ constexpr std::array kSubmit{kPool,
                              kSlots,
                              kMemory,
                              kUse,
+                             kLeftovers,
                              Option{"key", 0, "K", "return your unfinished job with this key, if there is one"},
                              Option{"after", 0, "ID", "start when this job has succeeded; may be repeated"},
                              Option{"after-any", 0, "ID", "start when this job has ended, however that was"},

@@ -14,5 +14,7 @@ constexpr Option kRetries{"retries", 0, "N", "try again this often after a failu
 constexpr Option kSlots{"slots", 0, "N", "hold this many of the pool's slots; 1 by default"};
 constexpr Option kMemory{"memory", 0, "SIZE", "start when this much of the pool's memory is unclaimed"};
 constexpr Option kUse{"use", 0, "NAME[=N]", "hold items of one of the pool's resources; may be repeated"};
+constexpr Option kLeftovers{"leftovers", 0, "wait|kill",
+                            "for processes that outlive the job's first; the pool's rule by default"};
 
 }  // namespace bulkhead::client

@@ -83,9 +83,8 @@ Result<> wait_and_exec(os::Channel to_parent, const os::SharedFds& stdio, const 
 }  // namespace
 
 bool needs_job_in_place() {
-  // no_new_privs is all that shows of Landlock, but every job that was spawned has it too.
-  const bool is_confined = ::prctl(PR_GET_SECCOMP) > 0 ||
-                           (::prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) > 0 && std::getenv("BULKHEAD_POOL") == nullptr);
+  // no_new_privs is all that shows of Landlock, but most jobs that were spawned have it too.
+  const bool is_confined = ::prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) > 0 && std::getenv("BULKHEAD_POOL") == nullptr;
   return is_confined || os::has_terminal();
 }
 

@@ -10,7 +10,8 @@
 
 namespace bulkhead::client {
 
-// Whether this process has something that a spawned job would lack, apart from namespaces and descriptors.
+// Whether this process has something that a spawned job would lack, apart from descriptors and what the daemon can
+// compare with the keeper's: namespaces and seccomp filters.
 bool needs_job_in_place();
 
 // One attempt at a job that runs in place: a child of this process, which execs once the keeper has moved it into its

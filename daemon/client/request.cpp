@@ -52,6 +52,10 @@ Result<> describe_job(const Invocation& invocation, api::JobRequest& request) {
   request.slots = TRY(invocation.number<unsigned>("slots", 1, kMostSlots));
   if (const auto memory = invocation.arguments.last("memory")) request.memory = TRY(parse_memory(*memory));
   for (const std::string& use : invocation.arguments.all("use")) request.use.push_back(TRY(parse_use(use)));
+  if (const auto rule = invocation.arguments.last("leftovers")) {
+    request.leftovers = from_name<LeftoverRule>(*rule);
+    if (!request.leftovers) return fail("--leftovers takes wait or kill, not {}", in_quotes(*rule));
+  }
   for (const char* word : invocation.arguments.operands()) request.argv.add(word);
   describe_caller(request);
   return {};

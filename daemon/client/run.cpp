@@ -36,7 +36,7 @@ class Runner : public AttachedClient {
  public:
   Runner(Connection connection, api::Run::In request)
       : AttachedClient(std::move(connection), *request.token), request_(std::move(request)) {
-    request_.in_place = request_.jobserver || !further_.empty() || needs_job_in_place();
+    request_.in_place = request_.in_place || request_.jobserver || !further_.empty() || needs_job_in_place();
     if (!request_.in_place) request_.namespaces = os::name_own_namespaces();
   }
 
@@ -83,6 +83,8 @@ class Runner : public AttachedClient {
     }
     return std::nullopt;
   }
+
+  void on_remark(const std::string& line) override { complain(line); }
 
   Result<> fork_job() {
     local_.reset();
@@ -210,6 +212,7 @@ Result<int> run(const Invocation& invocation) {
   TRY(describe_job(invocation, request));
   if (request.cwd.data.empty() && working_folder().empty()) return fail_errno("cannot find the working folder");
   request.attach = true;
+  request.in_place = invocation.arguments.has("in-place");
   request.jobserver = invocation.arguments.has("jobserver");
   if (request.jobserver && request.slots)
     return fail("--jobserver takes slots as the build needs them; leave out --slots");

@@ -28,7 +28,11 @@ Result<Duration> read_timeout(const Value& value) {
 Result<std::uint64_t> read_memory(const Value& value) { return read_size(value, kLeastMemory); }
 Result<unsigned> read_quota(const Value& value) { return read_percentage(value, 100 * CpuSet::kLimit); }
 Result<unsigned> read_rate(const Value& value) { return read_percentage(value, 100); }
-Result<Tier> read_tier(const Value& value) { return kValues<Tier>[TRY(read_choice(value, kNames<Tier>))]; }
+
+template <NamedEnum E>
+Result<E> read_enum(const Value& value) {
+  return kValues<E>[TRY(read_choice(value, kNames<E>))];
+}
 
 constexpr auto kAllowKeys = std::to_array<Key<AllowList>>({
     {"users", into<read_users, &AllowList::users>},
@@ -136,6 +140,7 @@ constexpr auto kPoolKeys = std::to_array<Key<PoolDraft>>({
     {"timeout", into<or_none<read_timeout>, &PoolSpec::timeout>},
     {"queue_timeout", read_queue_timeout},
     {"kill_grace", into<read_duration, &PoolSpec::kill_grace>},
+    {"leftovers", into<read_enum<LeftoverRule>, &PoolSpec::leftovers>},
     {"linger", into<read_duration, &PoolSpec::linger>},
     {"alert_after", into<read_period, &PoolSpec::alert_after>},
     {"pids", into<read_count<1, kMostPids>, &PoolSpec::limits, &Limits::pids>},
@@ -146,8 +151,9 @@ constexpr auto kPoolKeys = std::to_array<Key<PoolDraft>>({
     {"borrow", read_borrow},
     {"io_max", into<read_io_max, &PoolSpec::limits, &Limits::io_max>},
     {"allow", into<read_allow, &PoolSpec::allow>},
-    {"tier", into<read_tier, &PoolSpec::tier>},
+    {"tier", into<read_enum<Tier>, &PoolSpec::tier>},
     {"setuid", into<read_flag, &PoolSpec::setuid>},
+    {"spawn_for_sandboxes", into<read_flag, &PoolSpec::spawn_for_sandboxes>},
     {"breaker", into<read_breaker, &PoolSpec::breaker>},
     {"fallback", into<or_none<read_fallback>, &PoolSpec::fallback>},
     {"worker", into<or_none<read_worker>, &PoolSpec::worker>},

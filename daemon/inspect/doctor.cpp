@@ -1,4 +1,5 @@
 // Checks the host and the daemon, and changes neither.
+#include <linux/capability.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -15,7 +16,9 @@
 #include "inspect/commands.hpp"
 #include "keeper/cgroups/cgroup.hpp"
 #include "keeper/cgroups/host.hpp"
+#include "os/confinement.hpp"
 #include "os/file.hpp"
+#include "os/procfs.hpp"
 #include "systemd/manager.hpp"
 
 namespace bulkhead::client {
@@ -79,6 +82,22 @@ Check check_pressure() {
           "boot with psi=1"};
 }
 
+// Root lacks these in most containers.
+void check_capabilities(pid_t keeper, std::vector<Check>& checks) {
+  const auto process = os::status_of(keeper);
+  if (!process || process->name != "bulkhead-keeper" || os::user_of(keeper) != 0U) return;
+  std::vector<std::string> missing;
+  if (!os::has_capability(keeper, CAP_SYS_PTRACE)) missing.emplace_back("CAP_SYS_PTRACE");
+  if (!os::has_capability(keeper, CAP_SYS_NICE)) missing.emplace_back("CAP_SYS_NICE");
+  if (missing.empty()) return;
+  checks.push_back(
+      {"capabilities", Health::warning,
+       text("the keeper lacks {}, so other users' `run` fails where the job must be the client's child, as "
+            "at a terminal",
+            join(missing, " and ")),
+       "give its container that, as with --cap-add"});
+}
+
 void check_daemon(const api::Status::Out& status, const Connection& connection, std::vector<Check>& checks) {
   const std::string its_version = describe_version(status.version);
   checks.push_back({"daemon", Health::ok, text("version {} answers on {}", its_version, connection.path())});
@@ -91,6 +110,7 @@ void check_daemon(const api::Status::Out& status, const Connection& connection, 
     checks.push_back({"keeper", Health::fault, status.keeper_pid ? "it does not answer" : "it is not running",
                       "read `journalctl -u bulkhead -u bulkhead-pools`"});
   }
+  if (status.keeper_pid) check_capabilities(*status.keeper_pid, checks);
   if (status.ends_at_logout) {
     checks.push_back({"logout", Health::warning,
                       "the daemon stops when its user logs out, which cancels its running jobs",

@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::size_t kSampledJobs = 16;   // For each cgroup.
 constexpr Duration kWriterPatience = 30s;  // To write what is left in one pipe.
+constexpr Duration kLastWrite = 1s;        // For the same, after a stopped job's grace.
 constexpr Duration kCatchUpTime = 1ms;     // For pools that are behind with their starts.
 
 // A start takes the keeper's CPU, which other pools may share. A burst of starts leaves them some of it.
@@ -37,11 +38,21 @@ bool take_tap(Capture::Tap& tap, Payload& output, os::SharedFds& files) {
 
 }  // namespace
 
-Jobs::Jobs(event::Loop& loop, isolation::Spawner::Parts spawner, Callbacks callbacks)
+Jobs::Jobs(event::Loop& loop, isolation::Spawner::Parts spawner, isolation::KeeperTag tag, Callbacks callbacks)
     : loop_(loop),
       callbacks_(std::move(callbacks)),
-      supervisor_(loop, std::move(spawner)),
+      supervisor_(loop, std::move(spawner), tag,
+                  [this](Handle tree, const std::string& remark) {
+                    callbacks_.on_linger({owners_.at(tree), remark});
+                  }),
       turn_timer_(loop, [this] { start_next(); }) {}
+
+const Stop* Jobs::Job::first_stop() const {
+  for (const Command& command : commands) {
+    if (const auto* stop = std::get_if<Stop>(&command)) return stop;
+  }
+  return nullptr;
+}
 
 void Jobs::set_pool_cgroups(isolation::PoolCgroups pool_cgroups) {
   supervisor_.adopt(std::move(pool_cgroups));
@@ -100,8 +111,7 @@ void Jobs::start_next() {
 }
 
 void Jobs::start(Job& job) {
-  const auto is_stop = [](const Command& command) { return std::holds_alternative<Stop>(command); };
-  if (std::ranges::any_of(job.commands, is_stop)) return obey_commands(job);
+  if (job.first_stop() != nullptr) return obey_commands(job);
   if (job.unstarted->order.stdio == Stdio::in_place) {
     if (const auto asked = move_in(job); !asked) give_up(job, not_started(asked.error()));
     return;
@@ -139,7 +149,8 @@ Result<> Jobs::start_file_writer(Job& job) {
     turns_.push_front(job.cgroup, job.result.ended.id);
     start_soon();
   };
-  return supervisor_.launch({job.cgroup, spawn}, after_fork(job, on_success), on_writer_end(job));
+  return supervisor_.launch({job.cgroup, spawn, std::nullopt, order.kill_grace}, after_fork(job, on_success),
+                            on_writer_end(job));
 }
 
 Result<> Jobs::start_process(Job& job) {
@@ -184,9 +195,17 @@ Result<> Jobs::move_in(Job& job) {
 }
 
 void Jobs::note_start(Job& job, Handle tree) {
+  if (const auto timeout = job.unstarted->order.timeout) limit_writer(job, job.started + *timeout);
   job.unstarted.reset();
   job.tree = tree;
   owners_[tree] = job.result.ended.id;
+}
+
+// A writer may block for good, as on a FIFO that nobody reads. It must not keep the slot of a job that has been
+// stopped.
+void Jobs::limit_writer(const Job& job, Instant stopped_at) {
+  if (!job.file_writer) return;
+  supervisor_.end_by(*job.file_writer, stopped_at + supervisor_.tree(*job.file_writer).kill_grace + kLastWrite);
 }
 
 // The supervisor calls it in the midst of other work, so all that may end a job or start one is left to the loop.
@@ -231,17 +250,17 @@ void Jobs::enqueue(JobId id, Command command) {
 void Jobs::obey_commands(Job& job) {
   supervisor_.notice_children();
   if (job.is_starting) return;
+  const Stop* stop = job.first_stop();
+  if (stop != nullptr) limit_writer(job, clock_now());
   if (job.unstarted) {
-    for (const Command& command : job.commands) {
-      if (const auto* stop = std::get_if<Stop>(&command)) return give_up(job, stop->ending);
-    }
+    if (stop != nullptr) give_up(job, stop->ending);
     return;
   }
   const std::vector<Command> commands = std::exchange(job.commands, {});
   if (!job.tree) return;
   for (const Command& command : commands) {
     std::visit(Overloaded{[&](const Signal& signal) { supervisor_.signal(*job.tree, signal.signal); },
-                          [&](const Stop& stop) { supervisor_.stop(*job.tree, stop.ending, stop.at_once); }},
+                          [&](const Stop& one) { supervisor_.stop(*job.tree, one.ending, one.at_once); }},
                command);
   }
 }
@@ -274,7 +293,9 @@ ProcessSupervisor::OnEnd Jobs::on_tree_end(Job& job) {
 ProcessSupervisor::OnEnd Jobs::on_writer_end(Job& job) {
   return [this, &job](const Ending& ending, const Usage&) {
     job.file_writer.reset();
-    if (ending.outcome != Outcome::succeeded) {
+    if (ending.outcome == Outcome::timed_out) {
+      job.writer_failure = "the rest of its output was dropped, since its file did not take it in time";
+    } else if (ending.outcome != Outcome::succeeded) {
       job.writer_failure =
           ending.outcome == Outcome::not_started ? ending.reason : "the writer of its output " + describe(ending);
     }
@@ -284,7 +305,7 @@ ProcessSupervisor::OnEnd Jobs::on_writer_end(Job& job) {
 
 // The job's own processes are gone. It has ended once its output is safe, too.
 void Jobs::wind_up(Job& job) {
-  if (job.file_writer) return supervisor_.set_timeout(*job.file_writer, kWriterPatience);
+  if (job.file_writer) return supervisor_.end_by(*job.file_writer, clock_now() + kWriterPatience);
   if (job.capture) return job.reader->finish(job.capture, loop_, [this, &job] { take_output(job); });
 
   Ended& ended = job.result.ended;

@@ -28,9 +28,10 @@ class Jobs {
   struct Callbacks {
     std::function<void(End)> on_end;
     std::function<void(JobId)> on_returned;
+    std::function<void(Lingering)> on_linger;
   };
 
-  Jobs(event::Loop& loop, isolation::Spawner::Parts spawner, Callbacks callbacks);
+  Jobs(event::Loop& loop, isolation::Spawner::Parts spawner, isolation::KeeperTag tag, Callbacks callbacks);
 
   void set_pool_cgroups(isolation::PoolCgroups pool_cgroups);
 
@@ -88,6 +89,7 @@ class Jobs {
     std::optional<JobId> batch;
 
     [[nodiscard]] bool is_in_line() const { return batch && !result.ended.slot; }
+    [[nodiscard]] const Stop* first_stop() const;
   };
 
   void start_soon();
@@ -98,6 +100,7 @@ class Jobs {
   Result<> start_process(Job& job);
   Result<> move_in(Job& job);
   void note_start(Job& job, Handle tree);
+  void limit_writer(const Job& job, Instant stopped_at);
   ProcessSupervisor::OnStart after_fork(Job& job, std::function<void(Handle)> on_success);
   void give_up(Job& job, const Ending& ending);
   void read_output(Job& job, std::shared_ptr<Capture> capture);

@@ -28,8 +28,9 @@ Keeper::Keeper(Parts parts)
       spawned_(parts.spawned),
       lock_(std::move(parts.lock)),
       handover_file_(state_dir_),
-      jobs_(loop_, std::move(parts.spawner),
-            {[this](Jobs::End end) { on_ended(std::move(end)); }, [this](JobId id) { send(Returned{id}); }}),
+      jobs_(loop_, std::move(parts.spawner), isolation::KeeperTag(state_dir_),
+            {[this](Jobs::End end) { on_ended(std::move(end)); }, [this](JobId id) { send(Returned{id}); },
+             [this](Lingering job) { send(std::move(job)); }}),
       watchdogs_(loop_,
                  [this](JobId id) {
                    jobs_.command(Stop{id, watchdog_ran_out(), true});

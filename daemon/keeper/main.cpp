@@ -99,6 +99,8 @@ Result<> start(const std::string& named_state_dir, bool spawned) {
   os::Fd lock = TRY(lock_state(state_dir));
   isolation::Tree tree = open_tree(state_dir, spawned, false);
   tree.clear();
+  // A keeper that ends in good order has ended its jobs, and removes its socket.
+  if (os::exists(socket_path(state_dir))) isolation::KeeperTag(state_dir).kill_all();
   os::Fd listener = TRY(os::listen_at(socket_path(state_dir)));
   isolation::Spawner::Parts spawner = TRY(isolation::Spawner::Parts::create());
 

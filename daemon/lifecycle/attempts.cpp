@@ -209,6 +209,14 @@ void Attempts::back_off(Job& job) {
   if (job.is_detached && !job.is_finished()) core_.to_store(Save{pending_form(job, core_.boot)});
 }
 
+void Attempts::on(Lingers event) {
+  Job* job = core_.jobs.find(event.job);
+  auto* launched = job != nullptr ? job->edit<Launched>() : nullptr;
+  if (launched == nullptr) return;
+  launched->remark = event.text;
+  if (job->owner != nullptr) core_.to_request(job->owner->id, Remark{event.job, std::move(event.text)});
+}
+
 void Attempts::on(Exited event) {
   Job* job = core_.jobs.find(event.job);
   if (job == nullptr) return core_.to_executor(Acknowledge{event.job});

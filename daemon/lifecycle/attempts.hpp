@@ -21,6 +21,7 @@ class Attempts {
   void on(const StreamsCame& event);
   void on(const ReturnLease& event);
   void on(Exited event);
+  void on(Lingers event);
   void on(const Began& event);
   void on(const Declined& event);
   void on(const NotLaunched& event);

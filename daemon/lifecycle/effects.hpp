@@ -115,6 +115,12 @@ struct Leased {
   JobId job = 0;
 };
 
+// Something for people about one of its own jobs, which goes on.
+struct Remark {
+  JobId job = 0;
+  std::string text;
+};
+
 // The result of one of its own jobs, answered by Delivered, or of one that it watches.
 struct Deliver {
   Report report;
@@ -160,7 +166,7 @@ struct ForRequest {
   ForRequest(RequestId to, What message) : request(to), what(std::move(message)) {}
 
   RequestId request = 0;
-  std::variant<BatchOpened, Accepted, AskForStreams, Leased, TokenOrder, Deliver, CalledOff, Release> what;
+  std::variant<BatchOpened, Accepted, AskForStreams, Leased, TokenOrder, Remark, Deliver, CalledOff, Release> what;
 };
 
 // For anybody who cares.

@@ -160,6 +160,12 @@ struct Exited {
   std::optional<unsigned> launch = {};  // Which of the job's launches it was, if that may not be the latest.
 };
 
+// The job's first process has exited, and the job has waited a while for the others, which the text names.
+struct Lingers {
+  JobId job = 0;
+  std::string text;
+};
+
 // An item that was handed over ahead has started. It follows the end of the one whose slot it has, in the same round.
 struct Began {
   JobId job = 0;
@@ -277,7 +283,7 @@ struct Shutdown {
 
 using Event = std::variant<Open, Nest, OpenBatch, Offer, ResumeLease, ReturnLease, Watch, Seal, Signal, GiveUp, Close,
                            Cancel, CallOff, SetPriority, ReportTokens, StreamsCame, Delivered, Disclaim,
-                           ClientIsStopped, Exited, Began, Declined, NotLaunched, KeeperReady, HoldLaunches,
+                           ClientIsStopped, Exited, Lingers, Began, Declined, NotLaunched, KeeperReady, HoldLaunches,
                            StoreChanged, Inserted, StartCommitted, StopSaved, Recorded, Synced, RestoreKept,
                            RestoreStored, RestoreLease, Configure, Control, SetLostCpus, Sampled, Shutdown>;
 

@@ -54,6 +54,7 @@ struct AwaitingStreams {
 struct Launched {
   std::optional<LineageId> lineage;  // None for a worker's call.
   std::optional<Ending> stop = {};   // It has been told to stop.
+  std::string remark = {};           // On the processes that it waits for, once its first has exited.
 };
 
 struct Held {};

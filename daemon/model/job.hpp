@@ -83,9 +83,9 @@ struct Progress {
   [[nodiscard]] unsigned launches() const { return attempts + (in_fallback ? 1 : 0); }
 };
 
-// The processes that bulkhead ended after a job's first had exited.
+// The processes that outlived a job's first, if bulkhead ended any or waited long for them.
 struct Leftovers {
-  unsigned count = 0;
+  unsigned count = 0;       // Of those that it ended.
   std::string description;  // It has their names, so it is for the job's user alone.
 
   BULKHEAD_FIELDS(count, description)

@@ -129,11 +129,13 @@ struct PoolSpec {
   std::optional<Duration> queue_timeout;
   bool waits_are_unbounded = false;  // It says `queue_timeout: none`, so calls and leases get no default either.
   Duration kill_grace = 5s;
+  LeftoverRule leftovers = LeftoverRule::wait;
   Duration linger = 1min;
   Duration alert_after = 30s;
   std::optional<AllowList> allow;
   Tier tier = Tier::normal;
   bool setuid = false;
+  bool spawn_for_sandboxes = false;
   std::optional<BreakerSpec> breaker;
   std::optional<FallbackSpec> fallback;
   std::optional<WorkerSpec> worker;
@@ -144,8 +146,8 @@ struct PoolSpec {
   [[nodiscard]] const ResourceSpec* find_resource(std::string_view resource) const;
   [[nodiscard]] bool falls_back_on(Outcome outcome) const { return fallback && fallback->covers(outcome); }
 
-  BULKHEAD_FIELDS(name, limits, concurrency, queue, timeout, queue_timeout, waits_are_unbounded, kill_grace, linger,
-                  alert_after, allow, tier, setuid, breaker, fallback, worker, resources)
+  BULKHEAD_FIELDS(name, limits, concurrency, queue, timeout, queue_timeout, waits_are_unbounded, kill_grace, leftovers,
+                  linger, alert_after, allow, tier, setuid, spawn_for_sandboxes, breaker, fallback, worker, resources)
 };
 
 // `retiring` is a pool that left the configuration and finishes its jobs.

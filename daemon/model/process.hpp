@@ -21,6 +21,9 @@ inline Words minimal_environment(const std::string& user, const std::string& hom
           "USER=" + user, "LOGNAME=" + user};
 }
 
+// What happens to a job's other processes when its first exits.
+BULKHEAD_ENUM(LeftoverRule, wait, kill)
+
 struct Identity {
   Uid uid = 0;
   Gid gid = 0;
@@ -56,7 +59,7 @@ struct ExecContext {
   Deference deference;
   std::vector<ResourceLimit> limits;  // By RLIMIT_ number; empty for the defaults.
   std::uint64_t ignored_signals = 0;  // Bit n - 1 stands for signal n.
-  bool may_gain_privileges = false;   // It was without no_new_privs, and some pool had `setuid`.
+  bool may_gain_privileges = false;   // The caller was without no_new_privs.
 
   BULKHEAD_FIELDS(identity, cwd, env, umask, nice, deference, limits, ignored_signals, may_gain_privileges)
 };

@@ -25,6 +25,7 @@ struct Program {
   std::string input;
   bool append_output = false;
   std::string watchdog = {};
+  std::optional<LeftoverRule> leftovers = {};  // In place of the pool's.
 };
 
 // What the keeper holds beside each launch, so that the next daemon can take the job over even without the store.

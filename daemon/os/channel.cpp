@@ -51,7 +51,9 @@ Channel::Intake Channel::fill() {
   compact();
   if (input_.size() > kLargeInput) input_.reserve(std::min(longest_, kLargestReservation) + 2 * kReadSize);
   input_.append(bytes.data(), count);
-  Arrival arrival{input_.size(), received_fds(header, meter_), (header.msg_flags & MSG_CTRUNC) != 0};
+  Arrival arrival{input_.size(), received_fds(header, bounds_.meter), (header.msg_flags & MSG_CTRUNC) != 0};
+  if (arrival.fds.size() > bounds_.most - held_fds_) arrival = {arrival.end, {}, true};
+  held_fds_ += arrival.fds.size();
   if (arrival.lost || !arrival.fds.empty()) arrivals_.push_back(std::move(arrival));
   return Intake::data;
 }
@@ -82,6 +84,7 @@ Channel::Message Channel::take(std::size_t start, std::size_t length, std::size_
   for (; !arrivals_.empty() && arrivals_.front().end <= end; arrivals_.pop_front()) {
     Arrival& arrival = arrivals_.front();
     message.fds_lost = message.fds_lost || arrival.lost || !message.fds.empty();
+    held_fds_ -= arrival.fds.size();
     message.fds = std::move(arrival.fds);
   }
   taken_ = end;

@@ -26,8 +26,18 @@ class Channel {
 
   enum class Intake { data, nothing, end };
 
-  Channel(Fd socket, Framing framing, std::size_t longest_message, FdMeter meter = nullptr)
-      : socket_(std::move(socket)), framing_(framing), longest_(longest_message), meter_(std::move(meter)) {}
+  // What a peer may make this process hold before its messages are taken. Further descriptors are closed, and lost.
+  struct FdBounds {
+    FdMeter meter;
+    std::size_t most;
+  };
+
+  // For a peer that is trusted.
+  Channel(Fd socket, Framing framing, std::size_t longest_message)
+      : Channel(SharedFd(std::move(socket)), framing, longest_message, {nullptr, SIZE_MAX}) {}
+
+  Channel(SharedFd socket, Framing framing, std::size_t longest_message, FdBounds bounds)
+      : socket_(std::move(socket)), framing_(framing), longest_(longest_message), bounds_(std::move(bounds)) {}
 
   [[nodiscard]] int fd() const { return socket_.get(); }
   [[nodiscard]] const SharedFd& socket() const { return socket_; }
@@ -85,12 +95,13 @@ class Channel {
   SharedFd socket_;
   Framing framing_;
   std::size_t longest_;
-  FdMeter meter_;
+  FdBounds bounds_;
 
   std::string input_;
   std::size_t taken_ = 0;
   std::size_t searched_ = 0;
   std::list<Arrival> arrivals_;
+  std::size_t held_fds_ = 0;  // In those.
 
   std::list<Chunk> output_;
   std::uint64_t queued_ = 0;

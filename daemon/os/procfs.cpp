@@ -15,10 +15,6 @@
 namespace bulkhead::os {
 namespace {
 
-constexpr auto kCallsThatWrite =
-    std::to_array<long>({SYS_write, SYS_writev, SYS_pwrite64, SYS_pwritev, SYS_pwritev2, SYS_sendto, SYS_sendmsg,
-                         SYS_sendmmsg, SYS_sendfile, SYS_splice, SYS_tee, SYS_vmsplice, SYS_copy_file_range});
-
 // `folder` is that of a process or of one of its threads.
 std::optional<ProcessStatus> read_status(const std::string& folder) {
   const std::string line = read_file(folder + "/stat").value_or("");
@@ -35,42 +31,32 @@ std::optional<ProcessStatus> read_status(const std::string& folder) {
                        .session = static_cast<pid_t>(field(6)),
                        .state = fields.front().front(),
                        .name = line.substr(open + 1, close - open - 1),
-                       .started = tick * field(22),
-                       .cpu = tick * (field(14) + field(15) + field(16) + field(17))};
-}
-
-// Read and written. They are zero for a process that forbids us to look.
-std::pair<std::uint64_t, std::uint64_t> read_traffic(const std::string& folder) {
-  const std::string table = read_file(folder + "/io").value_or("");
-  return {keyed_number(table, "rchar:").value_or(0), keyed_number(table, "wchar:").value_or(0)};
-}
-
-bool sleeps_in_a_write(const std::string& thread) {
-  const std::string line = read_file(thread + "/syscall").value_or("");
-  const auto call = parse_integer<long>(std::string_view(line).substr(0, line.find(' ')));
-  return call && std::ranges::count(kCallsThatWrite, *call) > 0;
+                       .started = tick * field(22)};
 }
 
 }  // namespace
 
 std::optional<ProcessStatus> status_of(pid_t process) { return read_status(text("/proc/{}", process)); }
 
-std::optional<ProcessActivity> activity_of(pid_t process) {
-  const auto status = status_of(process);
-  if (!status) return std::nullopt;
-  ProcessActivity activity{*status};
-  std::tie(activity.read, activity.written) = read_traffic(text("/proc/{}", process));
-  bool is_alive = false;
-  for (const pid_t id : threads_of(process)) {
-    const std::string folder = text("/proc/{}/task/{}", process, id);
-    const auto thread = read_status(folder);
-    if (!thread || thread->state == 'Z' || thread->state == 'X') continue;
-    is_alive = true;
-    activity.read_itself += read_traffic(folder).first;
-    if (thread->state == 'R') activity.runnable = true;
-    if (thread->state == 'D' || (thread->state == 'S' && sleeps_in_a_write(folder))) activity.waits_in_io = true;
+bool is_alive(pid_t process) {
+  return std::ranges::any_of(threads_of(process), [process](pid_t id) {
+    const auto thread = read_status(text("/proc/{}/task/{}", process, id));
+    return thread && thread->state != 'Z' && thread->state != 'X';
+  });
+}
+
+std::vector<pid_t> all_processes() {
+  std::vector<pid_t> processes;
+  for (const std::string& name : list_folder("/proc", Entries::folders)) {
+    if (const auto pid = parse_integer<pid_t>(name)) processes.push_back(*pid);
   }
-  return is_alive ? std::optional(activity) : std::nullopt;
+  return processes;
+}
+
+// No call asks for a session by its number. F_SETOWN takes any number that the kernel has in use, in whichever role.
+bool is_pid_unused(pid_t number) {
+  const auto file = open_dev_null();
+  return file && ::fcntl(file->get(), F_SETOWN, -number) != 0 && errno == ESRCH;
 }
 
 std::optional<uid_t> user_of(pid_t process) {
@@ -86,14 +72,14 @@ bool descends_from(pid_t process, pid_t ancestor) {
   return false;
 }
 
-bool may_gain_privileges(pid_t process) {
-  return read_file(text("/proc/{}/status", process)).value_or("").find("\nNoNewPrivs:\t0\n") != std::string::npos;
-}
-
 Fd open_pidfd(pid_t process) { return Fd(static_cast<int>(::syscall(SYS_pidfd_open, process, 0))); }
 
+bool holds_its_pid(int pidfd) {
+  return ::syscall(SYS_pidfd_send_signal, pidfd, 0, nullptr, 0) == 0 || errno == EPERM || errno == EACCES;
+}
+
 std::optional<pid_t> pid_of(int pidfd) {
-  if (::syscall(SYS_pidfd_send_signal, pidfd, 0, nullptr, 0) != 0) return std::nullopt;
+  if (!holds_its_pid(pidfd)) return std::nullopt;
   constexpr std::string_view kKey = "\nPid:\t";
   const std::string facts = read_file(text("/proc/self/fdinfo/{}", pidfd)).value_or("");
   const std::size_t key = facts.find(kKey);

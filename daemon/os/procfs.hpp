@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/time.hpp"
 #include "os/fd.hpp"
@@ -20,30 +21,43 @@ struct ProcessStatus {
   char state = 'S';
   std::string name;    // Any bytes.
   Duration started{};  // Since the boot. With the pid, it names a process for good.
-  Duration cpu{};      // With that of the children that it has reaped.
 };
 
 std::optional<ProcessStatus> status_of(pid_t process);
 
-struct ProcessActivity : ProcessStatus {
-  std::uint64_t written = 0;  // Bytes, with those of the children that it has reaped.
-  std::uint64_t read = 0;
-  std::uint64_t read_itself = 0;
-  bool runnable = false;     // A thread has a CPU or wants one.
-  bool waits_in_io = false;  // A thread waits for a disk, or for a reader to take what it writes.
-};
+// False for a zombie, unless other threads of it still run.
+bool is_alive(pid_t process);
 
-// Nothing for a zombie.
-std::optional<ProcessActivity> activity_of(pid_t process);
+std::vector<pid_t> all_processes();
+
+// Whether no process has this number for its pid, its process group or its session.
+bool is_pid_unused(pid_t number);
 
 // The effective one.
 std::optional<uid_t> user_of(pid_t process);
 bool descends_from(pid_t process, pid_t ancestor);
 
-// False also if that cannot be told.
-bool may_gain_privileges(pid_t process);
-
 Fd open_pidfd(pid_t process);
+
+// Whether the process still has its pid: it runs, or has yet to be reaped.
+bool holds_its_pid(int pidfd);
+
+// A pid with the pidfd that tells whether it has gone to a stranger.
+class HeldProcess {
+ public:
+  HeldProcess() = default;
+  HeldProcess(pid_t pid, Fd pidfd) : pid_(pid), pidfd_(std::move(pidfd)) {}
+
+  // 0 once the process has been reaped, and for one outside our pid namespace.
+  [[nodiscard]] pid_t pid() const { return pidfd_ && holds_its_pid(pidfd_.get()) ? pid_ : 0; }
+
+  // It may be a stranger's by now.
+  [[nodiscard]] pid_t original_pid() const { return pid_; }
+
+ private:
+  pid_t pid_ = 0;
+  Fd pidfd_;
+};
 
 // Nothing once the process has been reaped.
 std::optional<pid_t> pid_of(int pidfd);

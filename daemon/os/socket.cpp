@@ -12,6 +12,7 @@
 #include "base/text.hpp"
 #include "os/direct.hpp"
 #include "os/file.hpp"
+#include "os/procfs.hpp"
 
 namespace bulkhead::os {
 namespace {
@@ -113,6 +114,14 @@ Result<Peer> peer_of(int socket) {
   if (::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0)
     return fail_errno("cannot learn who is at the other end of a socket");
   return Peer{credentials.pid, credentials.uid, credentials.gid};
+}
+
+PeerProcess peer_process(int socket, const Peer& peer) {
+  constexpr int kPeerPidfd = 77;  // SO_PEERPIDFD, which older headers lack.
+  int pidfd = -1;
+  socklen_t size = sizeof pidfd;
+  if (::getsockopt(socket, SOL_SOCKET, kPeerPidfd, &pidfd, &size) == 0) return {Fd(pidfd), true};
+  return {errno == ENOPROTOOPT ? open_pidfd(peer.pid) : Fd()};
 }
 
 Result<std::vector<gid_t>> peer_groups(int socket) {

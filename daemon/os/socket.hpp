@@ -42,6 +42,14 @@ struct Peer {
 };
 
 Result<Peer> peer_of(int socket);
+
+struct PeerProcess {
+  Fd pidfd;  // None if the process has been reaped.
+  // Before Linux 6.5 the kernel gives only a pid, which a stranger may have got since the connect.
+  bool is_certain = false;
+};
+
+PeerProcess peer_process(int socket, const Peer& peer);
 Result<std::vector<gid_t>> peer_groups(int socket);
 
 }  // namespace bulkhead::os

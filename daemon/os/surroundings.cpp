@@ -1,6 +1,7 @@
 #include "os/surroundings.hpp"
 
 #include <dirent.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,19 +10,34 @@
 
 #include "base/format.hpp"
 #include "base/units.hpp"
+#include "os/confinement.hpp"
 #include "os/file.hpp"
 
 namespace bulkhead::os {
 
+NamespaceLinks read_namespace_links(int process_folder) {
+  NamespaceLinks links;
+  const auto folder = open_file("ns", O_PATH | O_DIRECTORY, process_folder);
+  for (std::size_t kind = 0; folder && kind < links.size(); ++kind) {
+    std::array<char, 64> name{};
+    if (::readlinkat(folder->get(), kNamespaceKinds.at(kind), name.data(), name.size() - 1) > 0) {
+      links.at(kind) = name.data();
+    } else if (errno == EACCES) {
+      break;
+    }
+  }
+  return links;
+}
+
 std::string name_own_namespaces() {
-  const auto folder = open_file("/proc/self/ns", O_PATH | O_DIRECTORY);
+  const auto folder = open_file("/proc/self", O_PATH | O_DIRECTORY);
   struct stat root {};
   if (!folder || ::stat("/", &root) != 0) return "";
   std::string names = text("{}:{}", root.st_dev, root.st_ino);
-  for (const char* kind : {"cgroup", "ipc", "mnt", "net", "pid", "time", "user", "uts"}) {
-    std::array<char, 64> name{};
-    if (::readlinkat(folder->get(), kind, name.data(), name.size() - 1) > 0) names.append(" ").append(name.data());
+  for (const std::string& link : read_namespace_links(folder->get())) {
+    if (!link.empty()) names.append(" ").append(link);
   }
+  if (::prctl(PR_GET_SECCOMP) != 0) names += text(" seccomp:{}", count_own_seccomp_filters());
   return names;
 }
 

@@ -1,6 +1,7 @@
 // The limits of io.bulkhead, and what its requests for jobs share.
 #pragma once
 
+#include "model/process.hpp"
 #include "protocol/views.hpp"
 
 namespace bulkhead::api {
@@ -17,6 +18,12 @@ constexpr unsigned kMostRetries = 100;
 
 struct Nothing {
   BULKHEAD_FIELDS()
+};
+
+// A line for people on a job that is under way. See protocol::Replies.
+struct Remark {
+  std::string remark;
+  BULKHEAD_FIELDS(remark)
 };
 
 // What Run, Submit and Batch have in common.
@@ -39,6 +46,7 @@ struct JobRequest {
   std::optional<unsigned> slots;
   std::optional<std::uint64_t> memory;
   std::vector<Use> use;
+  std::optional<LeftoverRule> leftovers;
 
   void mark_as_resent(WallTime first) {
     token_is_new = false;
@@ -48,6 +56,6 @@ struct JobRequest {
 
 #define BULKHEAD_JOB_REQUEST_FIELDS(...)                                                                       \
   BULKHEAD_FIELDS(pool, argv, cwd, env, empty_env, umask, ignored_signals, open_files, timeout, queue_timeout, \
-                  priority, retries, token, token_is_new, first_sent_at, slots, memory, use, __VA_ARGS__)
+                  priority, retries, token, token_is_new, first_sent_at, slots, memory, use, leftovers, __VA_ARGS__)
 
 }  // namespace bulkhead::api

@@ -173,6 +173,14 @@ struct Ended {
                   successor)
 };
 
+// A job's first process has exited, and the job has waited a while for the others. It comes once, and is not held.
+struct Lingering {
+  static constexpr std::string_view kName = "lingering";
+  JobId id = 0;
+  std::string remark;  // It names them, for the job's user.
+  BULKHEAD_FIELDS(id, remark)
+};
+
 // An item that was handed over ahead has not run, and is forgotten.
 struct Returned {
   static constexpr std::string_view kName = "returned";
@@ -212,11 +220,6 @@ struct Welcome {
   std::string namespaces;  // Those of the jobs that it spawns.
   unsigned protocol = 0;
   BULKHEAD_FIELDS(pid, lineage, outdated, cpus, avoided_cpus, running, ended, results_to_follow, namespaces, protocol)
-
-  // Every keeper that a daemon works with has all of these.
-  static constexpr struct {
-    bool enclosures, in_place, append_output, lines, watchdogs;
-  } capabilities{true, true, true, true, true};
 };
 
 struct Configured {
@@ -268,8 +271,8 @@ struct Refused {
   BULKHEAD_FIELDS(cause)
 };
 
-using Report =
-    std::variant<Welcome, Configured, Ended, Identified, Measured, Withdrawn, Enforced, Leaving, Refused, Returned>;
+using Report = std::variant<Welcome, Configured, Ended, Identified, Measured, Withdrawn, Enforced, Leaving, Refused,
+                            Returned, Lingering>;
 
 // They rise from 1 on each connection. 0 is none.
 using RequestId = std::uint64_t;

@@ -10,6 +10,9 @@ namespace bulkhead::keeper::saved {
 
 using Number = std::uint64_t;
 
+// What the keeper of 0.2.0 hands over, and this one has no use for.
+using Skipped = std::optional<std::string>;
+
 // It stays open through the exec.
 struct Descriptor {
   int number = -1;
@@ -49,27 +52,6 @@ struct JobCgroup {
                   inherited_total, inherited_shared, inherited_peak, cpu_time, mark)
 };
 
-struct Activity {
-  int pid = 0;
-  Duration started{};
-  Duration cpu{};
-  Number written = 0;
-  Number read = 0;
-  Number read_itself = 0;
-  bool runnable = false;
-  BULKHEAD_FIELDS(pid, started, cpu, written, read, read_itself, runnable)
-};
-
-struct WorkGauge {
-  std::optional<std::vector<Activity>> last_seen;
-  Instant last_work;
-  Instant last_look;
-  Duration cpu_since_work{};
-  bool has_paused = false;
-  bool has_resumed = false;
-  BULKHEAD_FIELDS(last_seen, last_work, last_look, cpu_since_work, has_paused, has_resumed)
-};
-
 struct Grace {
   int pid = 0;
   Instant until;
@@ -78,11 +60,12 @@ struct Grace {
 
 struct Linger {
   Instant deadline;
-  WorkGauge gauge;
   std::vector<Grace> daemons;
   unsigned ended = 0;
   std::vector<std::string> named;
-  BULKHEAD_FIELDS(deadline, gauge, daemons, ended, named)
+  std::optional<std::string> remark;
+  Skipped gauge;
+  BULKHEAD_FIELDS(deadline, daemons, ended, named, remark, gauge)
 };
 
 struct Guest {
@@ -105,7 +88,7 @@ struct ProcessTree {
   bool killed = false;
   std::optional<Ending> verdict;
   std::optional<Ending> interruption;
-  bool suspended = false;
+  Skipped suspended;
   std::optional<Linger> linger;
   bool has_reported = false;
   std::optional<Ending> launch_failure;

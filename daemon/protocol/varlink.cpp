@@ -7,8 +7,15 @@ struct RequestHead {
   std::string_view method;
   bool more = false;
   bool oneway = false;
+  bool remarks = false;
 
-  BULKHEAD_FIELDS(method, more, oneway)
+  [[nodiscard]] Replies replies() const {
+    if (oneway) return Replies::none;
+    if (!more) return Replies::one;
+    return remarks ? Replies::many_and_remarks : Replies::many;
+  }
+
+  BULKHEAD_FIELDS(method, more, oneway, remarks)
 };
 
 struct ReplyHead {
@@ -29,7 +36,7 @@ const Json& Envelope::parameters() const {
 Result<Request> Request::parse(std::string_view message) {
   Document document = TRY(Document::parse(message));
   const RequestHead head = TRY(from_json<RequestHead>(document.root()));
-  return Request{{std::move(document)}, head.method, head.more, head.oneway};
+  return Request{{std::move(document)}, head.method, head.replies()};
 }
 
 Result<Reply> Reply::parse(std::string_view message) {

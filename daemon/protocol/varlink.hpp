@@ -49,7 +49,9 @@ Fault fault(const char* name, Pattern<Args...> pattern, const Args&... arguments
   return {.name = name, .message = text(pattern, arguments...)};
 }
 
-enum class Replies { one, many, none };
+// With `many_and_remarks` the caller also takes an api::Remark between the replies of its method. It says so beside
+// "more" and not in a parameter, since a daemon that does not know it must still serve the request.
+enum class Replies { one, many, none, many_and_remarks };
 
 struct Envelope {
   Document message;
@@ -59,10 +61,7 @@ struct Envelope {
 
 struct Request : Envelope {
   std::string_view method;
-  bool more = false;    // The caller takes several replies.
-  bool oneway = false;  // The caller takes none.
-
-  [[nodiscard]] Replies replies() const { return oneway ? Replies::none : more ? Replies::many : Replies::one; }
+  Replies replies = Replies::one;
 
   static Result<Request> parse(std::string_view message);
 };
@@ -76,7 +75,7 @@ struct Reply : Envelope {
 
 template <class Method>
 std::string request_message(const typename Method::In& parameters, Replies replies = Replies::one) {
-  constexpr std::array kFlags = {"", R"("more":true,)", R"("oneway":true,)"};
+  constexpr std::array kFlags = {"", R"("more":true,)", R"("oneway":true,)", R"("more":true,"remarks":true,)"};
   std::string out = text(R"({{"method":"io.bulkhead.{}",{}"parameters":)", Method::kName,
                          kFlags.at(static_cast<std::size_t>(replies)));
   write_json(out, parameters, Nulls::omitted_with_blanks);

@@ -105,6 +105,10 @@ void Daemon::connect_keeper() {
       .on_welcome = [this] { on_welcome(); },
       .on_ended = [this](keeper::Ended ended) { processes_.take_result(std::move(ended)); },
       .on_returned = [this](JobId job) { dispatcher_.tell(lifecycle::NotLaunched{job}); },
+      .on_lingering =
+          [this](keeper::Lingering job) {
+            dispatcher_.tell(lifecycle::Lingers{job.id, std::move(job.remark)});
+          },
       .on_withdrawn =
           [this](const keeper::Withdrawn& withdrawn) {
             reloader_.take_withdrawals(withdrawn.withdrawals);
@@ -149,6 +153,7 @@ Result<> Daemon::start_metrics() {
 
 void Daemon::on_welcome() {
   if (!keeper_.is_connected()) return;
+  sandboxes_.follow_keeper(keeper_.welcome().pid);
   const auto done = [this](const auto& configured) { on_configured(configured); };
   if (stage_ == Stage::starting)
     return reloader_.start(setup_.draft, pools_with_jobs(store_, kept_jobs(keeper_.welcome())), done);

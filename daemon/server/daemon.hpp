@@ -91,7 +91,8 @@ class Daemon {
   Overview overview_{loop_,     pools_,          config_.settings, keeper_,    store_,
                      reloader_, alerts_.board(), workers_,         statistics_};
 
-  JobServices services_{loop_,   dispatcher_, jobs_,       {pools_, config_.settings},
+  Sandboxes sandboxes_;
+  JobServices services_{loop_,   dispatcher_, jobs_,       {pools_, config_.settings, sandboxes_},
                         finder_, parents_,    requesters_, keeper_.welcome()};
   Sessions sessions_{services_, listener_.budget()};
   Controls controls_{services_, store_, reloader_, publisher_, workers_, overview_};

@@ -60,6 +60,14 @@ v1::Tier stored_as(Tier value) {
   __builtin_unreachable();
 }
 
+v1::LeftoverRule stored_as(LeftoverRule value) {
+  switch (value) {
+    case LeftoverRule::wait: return v1::LeftoverRule::wait;
+    case LeftoverRule::kill: return v1::LeftoverRule::kill;
+  }
+  __builtin_unreachable();
+}
+
 v1::PoolState stored_as(PoolState value) {
   switch (value) {
     case PoolState::active: return v1::PoolState::active;
@@ -234,6 +242,7 @@ void match(v1::Launch& stored, auto& model, auto copy) {
   copy(stored.input, model.input);
   copy(stored.append_output, model.append_output);
   copy(stored.watchdog, model.watchdog);
+  copy(stored.leftovers, model.leftovers);
 }
 
 void match(v1::AlertSpan& stored, auto& model, auto copy) {
@@ -308,6 +317,7 @@ void match(v1::PoolSpec& stored, auto& model, auto copy) {
   copy(stored.timeout, model.timeout);
   copy(stored.queue_timeout, model.queue_timeout);
   copy(stored.kill_grace, model.kill_grace);
+  copy(stored.leftovers, model.leftovers);
   copy(stored.linger, model.linger);
   copy(stored.alert_after, model.alert_after);
   copy(stored.allow, model.allow);

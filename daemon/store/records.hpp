@@ -17,6 +17,7 @@ BULKHEAD_ENUM(Outcome, succeeded, failed, timed_out, out_of_memory, cancelled, n
               rejected)
 BULKHEAD_ENUM(AlertKind, starvation, contention, pressure, saturation, circuit_open, isolation, worker, store)
 BULKHEAD_ENUM(Tier, critical, normal, sheddable)
+BULKHEAD_ENUM(LeftoverRule, wait, kill)
 BULKHEAD_ENUM(PoolState, active, paused, draining, degraded, retiring)
 
 // Jobs.
@@ -205,7 +206,8 @@ struct Launch {
   std::string input;
   std::optional<bool> append_output;
   std::optional<std::string> watchdog;
-  BULKHEAD_FIELDS(argv, surroundings, output_file, input, append_output, watchdog)
+  std::optional<LeftoverRule> leftovers;
+  BULKHEAD_FIELDS(argv, surroundings, output_file, input, append_output, watchdog, leftovers)
 };
 
 // Alerts.
@@ -311,8 +313,9 @@ struct PoolSpec {
   std::optional<Worker> worker;
   std::optional<bool> setuid;
   std::optional<std::vector<Resource>> resources;
+  std::optional<LeftoverRule> leftovers;
   BULKHEAD_FIELDS(name, limits, concurrency, queue, timeout, queue_timeout, kill_grace, linger, alert_after, allow,
-                  tier, breaker, fallback, worker, setuid, resources)
+                  tier, breaker, fallback, worker, setuid, resources, leftovers)
 };
 
 struct PoolControl {

@@ -31,7 +31,8 @@ std::string describe_end(const FinishedJob& job, const Reader& reader) {
   std::string line = text("job {}: {}", job.record.id, how);
   if (result.attempts > 1) line += text(" (attempt {})", result.attempts);
   if (const auto note = note_for(result); note && in_full) line += "; " + *note;
-  if (result.usage.leftovers && !in_full) line += "; " + count_of(result.usage.leftovers->count, "leftover") + " ended";
+  const unsigned ended = result.usage.leftovers.value_or(Leftovers()).count;
+  if (ended > 0 && !in_full) line += "; " + count_of(ended, "leftover") + " ended";
   return line;
 }
 

@@ -1,6 +1,7 @@
 """`run` as the command itself: on a terminal, with further descriptors, and in a sandbox."""
 
 import array
+import contextlib
 import json
 import os
 import pty
@@ -8,6 +9,7 @@ import re
 import select
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import time
@@ -76,9 +78,7 @@ either_way = pytest.mark.parametrize("run", ["", "bulkhead run -- "], ids=["bare
 
 
 def in_place(daemon, *arguments, **options):
-    """Starts a client that has a further descriptor."""
-    with open(os.devnull) as further:
-        return daemon.spawn("run", *arguments, pass_fds=[further.fileno()], **options)
+    return daemon.spawn("run", "--in-place", *arguments, **options)
 
 
 @either_way
@@ -261,17 +261,60 @@ def test_promise_8_a_sandbox_stays(daemon):
 
 
 @needs_root
-def test_setuid_programs_gain_in_place_and_else_as_the_pool_says(start, folder):
+def test_setuid_programs_gain_under_run_and_else_as_the_pool_says(start, folder):
     daemon = start({"main": {}, "trusting": {"setuid": True}}, default_pool="main").open_to_all()
     program = folder / "id"
     program.write_bytes(Path("/usr/bin/id").read_bytes())
     program.chmod(0o4755)
     as_bare = subprocess.check_output([program, "-u"], user=ALICE, text=True)
     assert in_place(daemon, "--", program, "-u", user=ALICE).communicate()[0] == as_bare
-    assert daemon.ok("run", "--", program, "-u", user=ALICE) == f"{ALICE}\n"
-    assert daemon.ok("run", "-p", "trusting", "--", program, "-u", user=ALICE) == as_bare
+    assert daemon.ok("run", "--", program, "-u", user=ALICE) == as_bare
+    for pool, expected in (("main", f"{ALICE}\n"), ("trusting", as_bare)):
+        assert daemon.ok("batch", "-p", pool, "--", program, input="-u", user=ALICE) == expected
+    nested = daemon.submit("--", "bulkhead", "run", "--", program, "-u", user=ALICE)
+    assert daemon.ok("logs", "-f", nested) == f"{ALICE}\n"
     restricted = f"setpriv --no-new-privs --reuid {ALICE} bulkhead submit -p trusting -- {program} -u"
     assert daemon.ok("logs", "-f", int(daemon.shell(restricted).stdout)) == f"{ALICE}\n"
+
+
+@needs_root
+@pytest.mark.slow
+def test_the_keepers_trace_is_over_before_a_job_execs(start, folder):
+    daemon = start({"main": {"concurrency": 6}}).open_to_all()
+    program = folder / "id"
+    program.write_bytes(Path("/usr/bin/id").read_bytes())
+    program.chmod(0o4755)
+    as_alice = f"setpriv --reuid {ALICE} --regid {ALICE} --clear-groups"
+    count = 100 * int(os.environ.get("BULKHEAD_STRESS_ROUNDS", 3))
+    shown = daemon.shell(f"yes -- -u | head -{count} | {as_alice} xargs -P6 -n1 bulkhead run --in-place -- {program}")
+    assert shown.stdout == daemon.shell(f"{as_alice} {program} -u").stdout * count
+
+
+@pytest.mark.parametrize("flood", ["in whole messages", "in an unfinished message"])
+def test_descriptors_that_a_client_sends_to_the_keeper_are_not_held(daemon, flood):
+    keepers_fds = Path(f"/proc/{daemon.keeper()}/fd")
+    ours, theirs = socket.socketpair()
+    if (child := os.fork()) == 0:
+        try:
+            mine, keepers = socket.socketpair()
+            socket.send_fds(theirs, [b"x"], [mine.fileno(), keepers.fileno()])
+            signal.pause()
+        finally:
+            os._exit(0)
+    to_keeper, keepers = socket.recv_fds(ours, 1, 2)[1]
+    with daemon.connect() as connection, socket.socket(fileno=to_keeper) as channel, open(os.devnull) as null:
+        connection.send("Run", flags=["more"], argv=["true"], token="t", attach=True, in_place=True)
+        connection.receive()
+        connection.send("Attach", flags=["oneway"], fds=[keepers, os.pidfd_open(child)], token="t")
+        channel.recv(1)
+        unknown_news = struct.pack("Iii", 8, 7, 0)
+        pieces = [unknown_news] * 8 if flood == "in whole messages" else [struct.pack("I", 200)] + [b"x"] * 7
+        with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+            for piece in pieces:
+                socket.send_fds(channel, [piece], [null.fileno()] * 100)
+        assert connection.receive()["job"]["outcome"] == "cancelled"
+    os.waitpid(child, 0)
+    wait_until(lambda: len(list(keepers_fds.iterdir())) < 100)
 
 
 @needs_cgroups

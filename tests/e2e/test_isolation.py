@@ -47,7 +47,7 @@ def test_limits_are_in_the_kernel(start):
 
 @needs_cgroups
 def test_a_job_stops_at_the_pids_limit(start):
-    daemon = start({"main": {"pids": 5}})
+    daemon = start({"main": {"pids": 5, "leftovers": "kill"}})
     result = daemon.client("run", "--", "sh", "-c", "for i in 1 2 3 4 5 6 7 8; do sleep 600 & echo $i; done")
     assert result.stdout.split() == ["1", "2", "3", "4"] and "fork" in result.stderr
     daemon.ok("run", "--", "true")
@@ -89,7 +89,7 @@ def test_promise_7_required_isolation_that_cannot_be_had_stops_the_start(prepare
 @needs_root
 @needs_two_cpus
 def test_promise_7_best_effort_says_what_holds(start, folder):
-    daemon = start({"main": {"cpus": CPUS[1], "kill_grace": "100ms"}}, user=ALICE)
+    daemon = start({"main": {"cpus": CPUS[1], "kill_grace": "100ms", "leftovers": "kill"}}, user=ALICE)
     status = daemon.json("status", user=ALICE)
     assert status["isolation"] == "process-group" and status["pools"][0]["enforced"] == []
     assert "CPU affinity, which a job can undo" in daemon.ok("status", user=ALICE)

@@ -3,10 +3,10 @@
 import gzip
 import os
 import signal
-import sys
+import subprocess
 
 import pytest
-from harness import is_alive, needs_cgroups, read_pid, wait_until
+from harness import ALICE, is_alive, needs_cgroups, needs_root, read_pid, wait_until
 
 ROUNDS = int(os.environ.get("BULKHEAD_LINGER_ROUNDS", 10))
 WRITER = "while echo more >>progress; do sleep 0.02; done"
@@ -30,43 +30,71 @@ def test_process_substitutions_finish_their_work(daemon, folder, command):
     assert {job["leftovers"] for job in daemon.json("list", "--all")} == {0}
 
 
-@pytest.mark.parametrize(
-    "work",
-    [
-        "for n in $(seq 6); do echo >/dev/null; sleep 0.5; done",
-        "for n in $(seq 6); do read line; sleep 0.5; done </etc/passwd",
-        f"{sys.executable} -c 'import time\nend = time.time() + 3\nwhile time.time() < end: pass'",
-    ],
-    ids=["writes", "reads", "computes"],
-)
-def test_one_that_works_is_left_alone_and_so_is_the_idle_end_of_its_pipeline(daemon, work):
-    result = daemon.client("run", "--", "bash", "-c", f"{{ {work}; echo done; }} | cat & exit 3")
-    assert (result.returncode, result.stdout, result.stderr) == (3, "done\n", "")
+def test_a_writer_that_waits_for_a_lock_is_awaited_and_so_nothing_is_deleted_too_early(daemon, folder, gate):
+    (folder / "source").write_text("precious\n")
+    copy = daemon.submit("--", "bash", "-c", f"tee >({gate.shell}; gzip >copy.gz) <source")
+    clean = daemon.submit("--after", copy, "--", "rm", "source")
+    wait_until(lambda: daemon.show(copy)["note"] and daemon.show(copy)["run_seconds"] > 2.5)
+    assert "'flock' (pid" in daemon.ok("why", copy) and (folder / "source").exists()
+    gate.open()
+    assert daemon.finish(clean)["outcome"] == "succeeded"
+    assert gzip.decompress((folder / "copy.gz").read_bytes()) == b"precious\n"
+    assert daemon.client("wait", copy).stderr.count("--leftovers kill") == 1 and daemon.show(copy)["leftovers"] == 0
 
 
-def test_one_that_waits_for_a_slow_reader_is_not_idle(daemon):
+@pytest.mark.parametrize("command", [["run"], ["run", "--in-place"], ["batch"]], ids=" ".join)
+def test_one_line_names_what_the_job_waits_for_while_it_waits(daemon, gate, command):
+    client = daemon.spawn(*command, "--", "sh", "-c", f"{{ {gate.shell}; echo late; }} &", stdin=subprocess.PIPE)
+    client.stdin.write("item\n")
+    client.stdin.close()
+    line = client.stderr.readline()
+    assert "'flock' (pid" in line and "--leftovers kill" in line
+    gate.open()
+    assert (client.stdout.read(), client.stderr.read(), client.wait()) == ("late\n", "", 0)
+
+
+def test_a_caller_of_the_socket_gets_no_reply_that_it_has_not_asked_for(daemon, gate):
+    with daemon.connect() as connection:
+        connection.send("Run", flags=["more"], argv=["sh", "-c", f"{gate.shell} &"])
+        wait_until(lambda: (jobs := daemon.json("list")) and jobs[0]["note"])
+        gate.open()
+        assert "--leftovers kill" in connection.receive()["job"]["note"]
+
+
+def test_one_that_waits_for_a_slow_reader_is_awaited(daemon):
     client = daemon.spawn("run", "--", "sh", "-c", "seq 100000 &")
-    daemon.wait_for(running=1)
-    wait_until(lambda: daemon.show(1)["run_seconds"] > 3 or client.poll() is not None)
+    assert "'seq'" in client.stderr.readline()
     assert (len(client.stdout.read().split()), client.wait()) == (100000, 0)
 
 
-# Under emulation, starting a program each second takes enough CPU to count as work.
-@pytest.mark.parametrize(
-    "idler, name", [("sleep 600", "'sleep'"), pytest.param("while sleep 1; do :; done", "'sh'", marks=pytest.mark.slow)]
-)
-def test_one_that_is_idle_is_ended_and_named(daemon, folder, idler, name):
-    result = daemon.client("run", "--", "sh", "-c", f"{idler} & echo $! >pid")
+@pytest.mark.parametrize("command", ["run", "submit", "batch"])
+@pytest.mark.parametrize("pool, option", [({}, ["--leftovers", "kill"]), ({"leftovers": "kill"}, [])])
+def test_kill_ends_them_at_once_and_keeps_the_outcome(start, folder, command, pool, option):
+    daemon = start({"main": pool})
+    result = daemon.client(command, *option, "--", "sh", "-c", "sleep 600 & echo $! >pid; exit 3", input="item\n")
+    job = daemon.finish(wait_until(lambda: daemon.json("list", "--all"))[0]["id"])
     pid = read_pid(folder / "pid")
-    assert result.returncode == 0 and not is_alive(pid)
-    for text in (result.stderr, daemon.ok("show", 1), daemon.ok("why", 1), daemon.client("wait", 1).stderr):
-        assert f"{name} (pid {pid}, idle)" in text
-    assert daemon.show(1)["leftovers"] >= 1 and daemon.show(1)["run_seconds"] >= 2
+    assert (job["exit_code"], job["leftovers"], is_alive(pid)) == (3, 1, False)
+    assert f"(pid {pid}, left behind)" in (job["note"] if command == "submit" else result.stderr)
 
 
-def test_a_batch_names_the_leftovers_of_an_item(daemon):
-    result = daemon.client("batch", "--", "sh", "-c", "sleep 600 &", input="apple\n")
-    assert result.returncode == 0 and "apple" in result.stderr and "'sleep'" in result.stderr
+def test_the_option_overrides_the_pool_also_after_a_restart_and_for_a_rerun(start):
+    daemon = start({"main": {"leftovers": "kill", "linger": 0}})
+    daemon.ok("pause", "main")
+    job = daemon.submit("--leftovers", "wait", "--", "sh", "-c", "sleep 600 &")
+    daemon.crash()
+    daemon.start().ok("resume", "main")
+    assert daemon.finish(job)["outcome"] == "timed_out"
+    assert daemon.finish(int(daemon.ok("rerun", job)))["outcome"] == "timed_out"
+    assert "wait or kill" in daemon.client("run", "--leftovers", "keep", "--", "true").stderr
+
+
+@needs_root
+def test_without_cgroups_one_in_a_process_group_of_its_own_is_awaited_too(start, folder):
+    daemon = start({"main": {"linger": "100ms"}}, user=ALICE)
+    script = "timeout 600 sh -c 'echo $$ >pid; exec sleep 600' & until [ -s pid ]; do sleep 0.01; done"
+    assert daemon.client("run", "--", "sh", "-c", script, user=ALICE).returncode == 124
+    assert not is_alive(read_pid(folder / "pid"))
 
 
 @needs_cgroups
@@ -81,19 +109,13 @@ def test_a_daemon_is_ended_at_once_while_the_others_go_on(start, folder):
 
 @pytest.mark.parametrize(
     "pool, cause",
-    [({"linger": 0}, "linger of 0s"), ({"linger": "1s"}, "linger of 1s"), ({"timeout": "5s"}, "after 5s")],
+    [({"linger": 0}, "linger of 0s"), ({"linger": "1s"}, "linger of 1s"), ({"timeout": "2s"}, "after 2s")],
 )
 def test_work_that_is_cut_short_is_never_a_success(start, folder, pool, cause):
     daemon = start({"main": pool})
-    result = daemon.client("run", "--", "bash", "-c", "while :; do echo >/dev/null; done & echo $! >pid")
-    assert result.returncode == 124 and cause in result.stderr and "still working" in result.stderr
+    result = daemon.client("run", "--", "bash", "-c", "sleep 600 & echo $! >pid")
+    assert result.returncode == 124 and cause in result.stderr and "still running" in result.stderr
     assert daemon.show(1)["outcome"] == "timed_out" and not is_alive(read_pid(folder / "pid"))
-
-
-def test_one_that_is_idle_when_linger_runs_out_leaves_the_job_its_status(start):
-    script = "sleep 600 & until grep -q '(sleep) S' /proc/$!/stat; do :; done"
-    result = start({"main": {"linger": "500ms"}}).client("run", "--", "sh", "-c", script)
-    assert result.returncode == 0 and "idle" in result.stderr
 
 
 @pytest.mark.parametrize("way", ["cancel", "signal"])

@@ -79,7 +79,7 @@ def test_a_queue_timeout_follows_a_reload_for_jobs_that_are_queued(start):
 
 def test_a_job_has_three_descriptors_and_no_new_privileges(daemon):
     assert daemon.ok("run", "--", "sh", "-c", "ls /proc/$$/fd; :").split() == ["0", "1", "2"]
-    assert "NoNewPrivs:\t1" in daemon.ok("run", "--", "cat", "/proc/self/status")
+    assert "NoNewPrivs:\t1" in daemon.ok("batch", "--", "cat", input="/proc/self/status")
 
 
 def test_pipelines_stream_and_break(daemon):

@@ -19,7 +19,7 @@ def daemon(start):
 
 
 def test_promise_8_a_job_has_its_submitters_ids_and_no_more(daemon):
-    status = daemon.ok("run", "--", "cat", "/proc/self/status", user=ALICE)
+    status = daemon.ok("batch", "--", "cat", input="/proc/self/status", user=ALICE)
     for line in ("Uid:" + f"\t{ALICE}" * 4, "Gid:" + f"\t{ALICE}" * 4, f"Groups:\t{ALICE + 100} ", "NoNewPrivs:\t1"):
         assert line in status.splitlines()
     assert all(f"Cap{kind}:\t{'0' * 16}" in status for kind in ("Prm", "Eff", "Amb"))
@@ -79,7 +79,7 @@ def test_why_has_no_text_of_another_user_at_any_stage(daemon):
     text = wait_until(lambda: "is tried again" in (answer := daemon.ok("why", job, "--json", user=BOB)) and answer)
     assert "/dev/full" not in text
     daemon.ok("cancel", job)
-    job = daemon.submit("--", "sh", "-c", "sleep 600 &", user=ALICE)
+    job = daemon.submit("--leftovers", "kill", "--", "sh", "-c", "sleep 600 &", user=ALICE)
     assert "sleep" in daemon.finish(job)["note"] and daemon.show(job, user=BOB)["leftovers"] == 1
     assert "sleep" not in daemon.ok("why", job, "--json", user=BOB) + daemon.log
 
@@ -101,7 +101,8 @@ def test_nothing_of_a_user_starts_once_a_reload_has_taken_them_out_of_allow(star
     assert [path.name for path in folder.glob("ran-*")] == ["ran-0"]
 
 
-def test_a_caller_that_is_gone_before_it_is_seen_gets_modest_limits(daemon):
+def test_a_caller_that_is_gone_before_it_is_seen_gets_modest_limits(start):
+    daemon = start({"main": {"spawn_for_sandboxes": True}}).open_to_all()
     request = {"method": "io.bulkhead.Submit", "oneway": True, "parameters": {"argv": ["sh", "-c", "ulimit -Hn"]}}
     send = (
         f"import socket; s = socket.socket(socket.AF_UNIX); s.connect({str(daemon.socket)!r}); s.send(input().encode())"

@@ -120,7 +120,7 @@ void JobCgroup::note_inherited_memory() {
 
 bool JobCgroup::is_empty(pid_t leader) const {
   if (mark_) return false;  // Only a look at every process tells.
-  if (!path_) return ::kill(-leader, 0) != 0 && errno == ESRCH;
+  if (!path_) return os::is_pid_unused(leader);
   const auto events = read("cgroup.events", &OpenFiles::events);
   return events ? events->starts_with("populated 0") : events.error().number == ENOENT;
 }
@@ -170,10 +170,8 @@ bool JobCgroup::bears_mark(pid_t leader, pid_t process) const {
 
 std::vector<pid_t> JobCgroup::members(pid_t leader) const {
   if (path_) return members_of(*path_);
-  std::vector<pid_t> session;
-  for (const std::string& name : os::list_folder("/proc", os::Entries::folders)) {
-    if (const auto pid = parse_integer<pid_t>(name); pid && holds(leader, *pid)) session.push_back(*pid);
-  }
+  std::vector<pid_t> session = os::all_processes();
+  std::erase_if(session, [&](pid_t process) { return !holds(leader, process); });
   return session;
 }
 

@@ -10,7 +10,7 @@
 
 namespace bulkhead::isolation {
 
-// The leaf cgroups that hold one job at a time. On a host without cgroups there are none, and the job's process group
+// The leaf cgroups that hold one job at a time. On a host without cgroups there are none, and the job's session
 // stands in. A copy names the same cgroups, and may go to another thread.
 class JobCgroup {
  public:

@@ -28,17 +28,14 @@ Reported& reported() {
   return instance;
 }
 
-bool has_ended(pid_t pid) { return !os::activity_of(pid); }
+bool has_ended(pid_t pid) { return !os::is_alive(pid); }
 
 // By the path of the cgroup that each is in.
 std::map<std::string, std::set<pid_t>> occupants_of(const std::vector<std::string>& tops) {
   // A process that hangs while it exits, as in closing a file, is no longer in cgroup.procs. /proc still has its
   // cgroup.
   std::map<std::string, std::set<pid_t>> by_unified_name;
-  for (const std::string& entry : os::list_folder("/proc", os::Entries::folders)) {
-    if (const auto pid = parse_integer<pid_t>(entry))
-      by_unified_name[unified_cgroup_of(*pid).value_or("")].insert(*pid);
-  }
+  for (const pid_t pid : os::all_processes()) by_unified_name[unified_cgroup_of(pid).value_or("")].insert(pid);
   by_unified_name.erase("");
 
   std::map<std::string, std::set<pid_t>> occupants;

@@ -1,6 +1,5 @@
 #include "keeper/launch/guest.hpp"
 
-#include <fcntl.h>
 #include <sys/socket.h>
 
 #include <csignal>
@@ -9,14 +8,13 @@ namespace bulkhead::keeper {
 
 Guest::Guest(event::Loop& loop, os::SharedFd socket, os::SharedFd pidfd, const os::ProcessStatus& process,
              Callbacks callbacks)
-    : socket_(std::move(socket)),
-      pidfd_(std::move(pidfd)),
+    : pidfd_(std::move(pidfd)),
       session_(process.session),
       client_(process.parent),
       callbacks_(std::move(callbacks)),
       link_(loop,
-            os::Channel(os::Fd(::fcntl(socket_.get(), F_DUPFD_CLOEXEC, 0)), os::Channel::Framing::length_prefixed,
-                        in_place::kLongestMessage),
+            os::Channel(std::move(socket), os::Channel::Framing::length_prefixed, in_place::kLongestMessage,
+                        {nullptr, 0}),
             {[this] { listen(); },
              [this] {
                listen();
@@ -42,8 +40,8 @@ void Guest::wake_client() const {
 }
 
 void Guest::listen() {
-  // A client has little to say. One that says more, or what is no message, is hung up on.
-  bool is_at_fault = link_.channel().unread() > 16 * in_place::kLongestMessage;
+  // A client has little to say. One that says more, passes descriptors or sends what is no message is hung up on.
+  bool is_at_fault = link_.channel().unread() > 16 * in_place::kLongestMessage || link_.channel().holds_fds();
   while (!is_at_fault) {
     const auto message = link_.next();
     if (message && !*message) return;
@@ -58,7 +56,7 @@ void Guest::listen() {
       is_at_fault = true;
     }
   }
-  ::shutdown(socket_.get(), SHUT_RDWR);
+  ::shutdown(link_.channel().fd(), SHUT_RDWR);
 }
 
 }  // namespace bulkhead::keeper

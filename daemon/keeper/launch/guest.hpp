@@ -30,12 +30,11 @@ class Guest {
 
   [[nodiscard]] bool has_died() const { return !death_watch_; }
   [[nodiscard]] pid_t session() const { return session_; }
-  [[nodiscard]] saved::Guest save() const { return {{socket_.get()}, {pidfd_.get()}, session_, client_}; }
+  [[nodiscard]] saved::Guest save() const { return {{link_.channel().fd()}, {pidfd_.get()}, session_, client_}; }
 
  private:
   void listen();
 
-  os::SharedFd socket_;  // It outlasts the link's copy, since the last close of a user's socket may block.
   os::SharedFd pidfd_;
   pid_t session_;
   pid_t client_;

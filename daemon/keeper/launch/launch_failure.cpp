@@ -58,7 +58,9 @@ std::string why_not_run(const spawner::Report& report, std::string_view program)
 std::string cause_of(const spawner::Report& report, const LaunchNames& names) {
   if (report.stage == Stage::exec) return why_not_run(report, names.program);
   if (report.stage == Stage::output && report.error == ENOENT) return "its folder does not exist";
-  if (report.stage == Stage::keyring && report.error == EDQUOT) return "root has reached kernel.keys.root_maxkeys";
+  if (report.stage == Stage::keyring && report.error == EDQUOT) {
+    return "the keeper's user has reached kernel.keys.root_maxkeys, or in a user namespace kernel.keys.maxkeys";
+  }
   return describe_errno(report.error);
 }
 

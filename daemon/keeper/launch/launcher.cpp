@@ -1,7 +1,9 @@
 #include "keeper/launch/launcher.hpp"
 
+#include <linux/keyctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,6 +18,12 @@ namespace {
 
 constexpr rlim_t kUsualOpenFiles = 1024;
 
+// Gives this thread, and so its children, an empty session keyring that nobody may read, add to or unlock.
+bool join_locked_keyring() {
+  return ::syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, nullptr) >= 0 &&
+         ::syscall(SYS_keyctl, KEYCTL_SETPERM, KEY_SPEC_SESSION_KEYRING, 0) == 0;
+}
+
 Launcher::Inheritance own_inheritance() {
   Launcher::Inheritance own{.identity = {::geteuid(), ::getegid(), {}}, .nice = os::nice_of(0).value_or(0)};
   own.identity.groups.resize(::getgroups(0, nullptr));
@@ -26,15 +34,21 @@ Launcher::Inheritance own_inheritance() {
     own.limits.push_back({limit.rlim_cur, limit.rlim_max});
   }
   own.deference = {::sched_getscheduler(0) & ~SCHED_RESET_ON_FORK, os::io_priority_of(0), os::oom_score_of(::getpid())};
+  own.has_locked_keyring = own.identity.uid == 0 && join_locked_keyring();
   return own;
 }
 
 // The caller's limits, but never above our own, and only those that differ from ours.
-void add_limits(spawner::Plan& plan, std::vector<ResourceLimit> wanted, const std::vector<ResourceLimit>& own) {
+void add_limits(spawner::Plan& plan, std::vector<ResourceLimit> wanted, const std::vector<ResourceLimit>& own,
+                std::optional<KeeperTag> tag) {
   if (wanted.size() < own.size()) {
     wanted = own;
     wanted[RLIMIT_NOFILE].soft = kUsualOpenFiles;
   }
+  wanted[RLIMIT_RTPRIO] = {0, 0};  // No cgroup limits a real-time class.
+  ResourceLimit& carrier = wanted[KeeperTag::kResource];
+  if (KeeperTag::is_a_tag(carrier.soft)) carrier.soft = carrier.hard;  // The caller is another keeper's job.
+  if (tag) carrier = {tag->soft_limit(), RLIM_INFINITY};
   for (int resource = 0; resource < std::ssize(own); ++resource) {
     const rlim_t hard = std::min(wanted[resource].hard, own[resource].hard);
     const rlim_t soft = std::min(wanted[resource].soft, hard);
@@ -88,7 +102,7 @@ std::string SpawnSpec::program() const {
   return ::pread(words->file.get(), start.data(), start.size() - 1, 0) > 0 ? start.data() : "";
 }
 
-Launcher::Launcher() : inheritance_(own_inheritance()) {}
+Launcher::Launcher(KeeperTag tag) : inheritance_(own_inheritance()), tag_(tag) {}
 
 spawner::Plan Launcher::plan_for(const SpawnSpec& order, const PoolCgroup& pool_cgroup) const {
   const ExecContext& context = order.context;
@@ -106,13 +120,14 @@ spawner::Plan Launcher::plan_for(const SpawnSpec& order, const PoolCgroup& pool_
       .keep_earlier_output = order.keep_earlier_output,
       .append_output = order.append_output,
       .setuid = order.setuid,
+      .inherits_locked_keyring = inheritance_.has_locked_keyring,
       .change_user = inheritance_.identity.uid == 0 && who != inheritance_.identity,
       .uid = who.uid,
       .gid = who.gid,
   };
   if (struct stat status{}; order.words && ::fstat(order.words->file.get(), &status) == 0)
     plan.words_size = status.st_size;
-  add_limits(plan, context.limits, inheritance_.limits);
+  add_limits(plan, context.limits, inheritance_.limits, pool_cgroup.tracking ? std::nullopt : std::optional(tag_));
   add_deference(plan, context.deference, inheritance_.deference);
   return plan;
 }

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "keeper/cgroups/job_cgroup.hpp"
+#include "keeper/launch/keeper_tag.hpp"
 #include "keeper/launch/spawner.hpp"
 #include "model/process.hpp"
 
@@ -36,7 +37,9 @@ struct SpawnSpec {
 
 class Launcher {
  public:
-  Launcher();
+  explicit Launcher(KeeperTag tag);
+
+  [[nodiscard]] KeeperTag tag() const { return tag_; }
 
   // What the spawner needs in order to make the process. It lacks `done`.
   [[nodiscard]] Result<Spawner::Fork> prepare(const SpawnSpec& order, const PoolCgroup& pool_cgroup,
@@ -48,12 +51,14 @@ class Launcher {
     int nice = 0;
     std::vector<ResourceLimit> limits;
     Deference deference;
+    bool has_locked_keyring = false;
   };
 
  private:
   [[nodiscard]] spawner::Plan plan_for(const SpawnSpec& order, const PoolCgroup& pool_cgroup) const;
 
   Inheritance inheritance_;
+  KeeperTag tag_;
 };
 
 }  // namespace bulkhead::isolation

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "keeper/cgroups/job_cgroup.hpp"
+#include "keeper/launch/keeper_tag.hpp"
 #include "os/procfs.hpp"
 
 namespace bulkhead::isolation {
@@ -12,6 +13,7 @@ struct Applicant {
   os::SharedFd pidfd;
   Uid user = 0;
   pid_t client = 0;
+  KeeperTag tag = {};
 };
 
 // Fails unless the process made the socket, is the user's, and is the client's child. It blocks, for many milliseconds

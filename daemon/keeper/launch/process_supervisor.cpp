@@ -4,6 +4,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <set>
+
 #include "base/units.hpp"
 #include "keeper/cgroups/cgroup.hpp"
 #include "keeper/cgroups/survivors.hpp"
@@ -38,11 +40,33 @@ bool leader_has_exited(const ProcessTree& tree) {
   return tree.wait_status || (tree.holds_leader() && peek_exited(P_PID, tree.leader) != 0);
 }
 
+// One that has exited since the list was made may have forked first, so the list is then made again.
+Processes living_members(const isolation::JobCgroup& slot, pid_t leader) {
+  constexpr int kMostLooks = 8;
+  Processes living;
+  std::set<pid_t> seen;
+  bool has_missed_one = true;
+  for (int looks = 0; has_missed_one && looks < kMostLooks; ++looks) {
+    has_missed_one = false;
+    for (const pid_t member : slot.members(leader)) {
+      if (!seen.insert(member).second) continue;
+      auto status = os::status_of(member);
+      const bool is_alive = status && os::is_alive(member);
+      if (is_alive) living.push_back(std::move(*status));
+      has_missed_one = has_missed_one || !is_alive;
+    }
+  }
+  return living;
+}
+
 }  // namespace
 
-ProcessSupervisor::ProcessSupervisor(event::Loop& loop, isolation::Spawner::Parts spawner)
+ProcessSupervisor::ProcessSupervisor(event::Loop& loop, isolation::Spawner::Parts spawner, isolation::KeeperTag tag,
+                                     OnLinger on_linger)
     : loop_(loop),
+      on_linger_(std::move(on_linger)),
       spawners_(loop, std::move(spawner)),
+      launcher_(tag),
       child_watch_(loop, SIGCHLD, [this] { reap(); }),
       reap_timer_(loop, [this] { reap(); }) {}
 
@@ -77,7 +101,7 @@ Result<> ProcessSupervisor::launch(const Order& order, OnStart on_start, OnEnd o
     note_leader(tree);
     follow_pool_cgroup(tree);
     if (has_reaping_backlog_) reaping_turns_.push_back(tree.pool(), tree.slot.number());
-    if (timeout) set_timeout(tree.slot.number(), *timeout, asked);
+    if (timeout) set_timeout(tree, *timeout, asked);
     on_start(tree.slot.number());
   };
   const auto ask = [&]() -> Result<> {
@@ -123,7 +147,6 @@ std::shared_ptr<Agenda> ProcessSupervisor::agenda_of(const std::string& pool) {
 
 void ProcessSupervisor::signal(Handle handle, int signal) {
   Tree& tree = trees_.at(handle);
-  if (signal == SIGSTOP || signal == SIGCONT) tree.circumstances.suspended = signal == SIGSTOP;
   if (tree.guest) return;  // Its client has delivered it.
   // No process is left whose status could tell that the others were interrupted.
   if (os::ends_a_program(signal) && leader_has_exited(tree)) return stop(handle, Ending::cancelled_by(signal), false);
@@ -150,20 +173,24 @@ void ProcessSupervisor::send(const Tree& tree, std::vector<int> signals, bool to
 
 void ProcessSupervisor::stop(Handle handle, const Ending& ending, bool at_once) {
   Tree& tree = trees_.at(handle);
-  // A watchdog leaves no time to see whether others still work.
+  // A watchdog leaves no time to see whether others are left.
   if (tree.stage == Stage::running && (ending.outcome == Outcome::lost || !leader_has_exited(tree)))
     tree.verdict = ending;
   if (at_once) return kill(tree);
   if (tree.verdict) return terminate(tree);
-  // Its own status is the true one, unless others still work. The next look at them tells.
-  if (!tree.circumstances.interruption) tree.circumstances.interruption = ending;
+  // Its own status is the true one, unless others are left. The next look at them tells.
+  if (!tree.interruption) tree.interruption = ending;
   tree.inspection->set_after(0s);
 }
 
-void ProcessSupervisor::set_timeout(Handle handle, Duration timeout, Instant since) {
-  Tree& tree = trees_.at(handle);
+void ProcessSupervisor::end_by(Handle handle, Instant deadline) {
+  const Tree& tree = trees_.at(handle);
+  if (tree.stage == Stage::running) tree.deadline->set_no_later_than(deadline);
+}
+
+void ProcessSupervisor::set_timeout(Tree& tree, Duration timeout, Instant since) {
   tree.timeout = timeout;
-  if (tree.stage == Stage::running) tree.deadline->set(since + timeout);
+  tree.deadline->set(since + timeout);
 }
 
 void ProcessSupervisor::on_deadline(Tree& tree) {
@@ -296,11 +323,7 @@ void ProcessSupervisor::survey(Tree& tree) {
   if (!tree.linger) tree.linger = std::make_shared<Linger>(tree.linger_terms(), clock_now());
   tree.is_being_surveyed = true;
   surveys_.post(tree.pool(), [this, &tree, slot = tree.slot, leader = tree.leader, alive = std::weak_ptr(tree.linger)] {
-    Processes processes;
-    for (const pid_t member : slot.members(leader)) {
-      if (auto activity = os::activity_of(member)) processes.push_back(std::move(*activity));
-    }
-    loop_.post([this, &tree, alive, processes = std::move(processes)] {
+    loop_.post([this, &tree, alive, processes = living_members(slot, leader)] {
       if (!alive.expired()) review(tree, processes);
     });
   });
@@ -310,12 +333,13 @@ void ProcessSupervisor::review(Tree& tree, const Processes& processes) {
   tree.is_being_surveyed = false;
   if (processes.empty() && !tree.slot.path()) return finish(tree);  // Any group with its number is a stranger's.
   if (tree.stage != Stage::running) return;
-  const Linger::Orders orders = tree.linger->review(processes, tree.circumstances, clock_now());
+  const Linger::Orders orders = tree.linger->review(processes, tree.interruption, clock_now());
   if (orders.end_all) {
     tree.verdict = orders.verdict;
     return terminate(tree);
   }
-  tree.inspection->set_no_later_than(tree.linger->deadline());
+  if (orders.remark) on_linger_(tree.slot.number(), *orders.remark);
+  if (!processes.empty()) tree.inspection->set_no_later_than(tree.linger->next_review());
   if (orders.terminate.empty() && orders.kill.empty()) return;
   chores_.post(tree.pool(), [slot = tree.slot, leader = tree.leader, orders] {
     for (const pid_t pid : orders.terminate) slot.signal_member(leader, pid, std::array{SIGTERM, SIGCONT});

@@ -23,6 +23,7 @@ class ProcessSupervisor {
   using Handle = std::uint64_t;  // The number of the tree's slot. It is the tree's until its end is told.
   using OnStart = std::function<void(Result<Handle>)>;
   using OnEnd = ProcessTree::OnEnd;
+  using OnLinger = std::function<void(Handle, const std::string& remark)>;
 
   struct Order {
     std::string pool;
@@ -33,7 +34,7 @@ class ProcessSupervisor {
     bool measure_memory = false;
   };
 
-  ProcessSupervisor(event::Loop& loop, isolation::Spawner::Parts spawner);
+  ProcessSupervisor(event::Loop& loop, isolation::Spawner::Parts spawner, isolation::KeeperTag tag, OnLinger on_linger);
 
   // Unless it fails here, `on_start` is called later, in the midst of other work.
   Result<> launch(const Order& order, OnStart on_start, OnEnd on_end);
@@ -56,7 +57,9 @@ class ProcessSupervisor {
 
   // SIGTERM now and SIGKILL after the grace. The tree ends with `ending`, unless its work was done already.
   void stop(Handle handle, const Ending& ending, bool at_once);
-  void set_timeout(Handle handle, Duration timeout, Instant since = clock_now());
+
+  // Stops the tree as `timed_out` at that time, unless it has an earlier deadline.
+  void end_by(Handle handle, Instant deadline);
 
   // After a reload: forgets the slots of cgroups that are gone, and moves jobs that only affinity confines.
   void adopt(isolation::PoolCgroups pool_cgroups);
@@ -89,6 +92,7 @@ class ProcessSupervisor {
   Tree& enrol(Tree tree);
   void note_leader(const Tree& tree);
   void follow_pool_cgroup(Tree& tree);
+  static void set_timeout(Tree& tree, Duration timeout, Instant since);
   void on_deadline(Tree& tree);
   void send(const Tree& tree, std::vector<int> signals, bool to_all);
   void terminate(Tree& tree);
@@ -104,6 +108,7 @@ class ProcessSupervisor {
   [[nodiscard]] Ending ending_of(const Tree& tree) const;
 
   event::Loop& loop_;
+  OnLinger on_linger_;
   isolation::Spawners spawners_;
   isolation::Launcher launcher_;
   std::uint64_t launches_ = 0;

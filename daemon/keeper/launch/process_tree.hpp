@@ -23,8 +23,8 @@ struct ProcessTree {
 
   Stage stage = Stage::running;
   std::optional<Ending> verdict;
-  Linger::Circumstances circumstances;
-  std::shared_ptr<Linger> linger;  // Once its first process has exited and others have not.
+  std::optional<Ending> interruption;  // A timeout or a cancel that has come after its first process had exited.
+  std::shared_ptr<Linger> linger;      // Once its first process has exited and others have not.
   bool is_being_surveyed = false;
   bool has_reported = false;  // Its first process got as far as exec, or gave up.
   std::optional<Ending> launch_failure;

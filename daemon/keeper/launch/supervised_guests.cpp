@@ -40,13 +40,14 @@ Result<> ProcessSupervisor::take_in(const Order& order, const isolation::Applica
     Tree& tree = enrol(std::move(*unborn));
     host(tree, applicant.socket, applicant.pidfd, *moved);
     follow_pool_cgroup(tree);
-    if (timeout) set_timeout(tree.slot.number(), *timeout);
+    if (timeout) set_timeout(tree, *timeout, clock_now());
     tree.guest->let_go(marked, words);
     on_start(tree.slot.number());
   };
   // The thread borrows the user's descriptors, which `done` keeps open and lets go of on the loop.
   const isolation::Applicant borrowed{os::SharedFd::borrowed(applicant.socket.get()),
-                                      os::SharedFd::borrowed(applicant.pidfd.get()), applicant.user, applicant.client};
+                                      os::SharedFd::borrowed(applicant.pidfd.get()), applicant.user, applicant.client,
+                                      launcher_.tag()};
   loop_.offload(
       moves_, order.pool,
       [borrowed, pool_cgroup = unborn->pool_cgroup, slot = unborn->slot] {

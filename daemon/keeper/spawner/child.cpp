@@ -130,8 +130,11 @@ bool set_limits(Child& child) {
 
 // A session keyring survives fork, exec and a change of user. The new one is made before that change, since a user may
 // own only 200 keys, and may run more jobs.
-bool join_own_keyring(Child& /*child*/) {
+bool join_own_keyring(Child& child) {
   if (::syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, nullptr) >= 0) return true;
+  // Root of a user namespace has the quota of any user. Past that, the job keeps a keyring that is of no use to
+  // anybody.
+  if (errno == EDQUOT && child.plan.inherits_locked_keyring) return true;
   // Without the system call the job cannot reach a keyring either. A user's own keeper has no other user's keys.
   return errno == ENOSYS || errno == EPERM || ::geteuid() != 0;
 }

@@ -80,6 +80,7 @@ struct Plan {
   bool keep_earlier_output = false;
   bool append_output = false;
   bool setuid = false;
+  bool inherits_locked_keyring = false;
   bool change_user = false;
   uid_t uid = 0;
   gid_t gid = 0;

@@ -149,6 +149,7 @@ void KeeperLink::take_report(keeper::Report& report, keeper::RequestId request) 
                  },
                  [&](keeper::Ended& ended) { take_result(std::move(ended)); },
                  [&](keeper::Returned& returned) { callbacks_.on_returned(returned.id); },
+                 [&](keeper::Lingering& lingering) { callbacks_.on_lingering(std::move(lingering)); },
                  [&](keeper::Identified& identified) { answer(identifying_, request, identified.id); },
                  [&](keeper::Measured& measured) { answer(measuring_, request, std::move(measured)); },
                  [&](keeper::Withdrawn& withdrawn) {

@@ -14,6 +14,7 @@ class KeeperLink {
     os::Task on_welcome;  // Configure the keeper, then call `go_on`.
     std::function<void(keeper::Ended)> on_ended;
     std::function<void(JobId)> on_returned;
+    std::function<void(keeper::Lingering)> on_lingering;
     std::function<void(const keeper::Withdrawn&)> on_withdrawn;
     std::function<void(IsolationReport)> on_enforced;
     os::Task on_leaving;

@@ -24,6 +24,7 @@ struct Command {
   keeper::Stdio stdio = keeper::Stdio::captured;
   os::SharedFds fds = {};
   os::SharedFd folder = {};
+  bool keeps_setuid = false;  // Whatever the pool says.
 
   std::optional<int> client = {};  // In place.
 

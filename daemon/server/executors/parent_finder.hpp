@@ -18,8 +18,8 @@ class ParentFinder {
     if (const auto& tree = call->caller().tree) {
       return done(*tree ? std::optional(workers_.job_for(**tree)) : std::nullopt);
     }
-    keeper_.identify(call->caller().pid, [this, call, done = std::move(done)](std::optional<JobId> tree) {
-      call->caller().tree = tree;
+    keeper_.identify(call->caller().process.pid(), [this, call, done = std::move(done)](std::optional<JobId> tree) {
+      call->caller().tree = call->caller().process.pid() != 0 ? tree : std::nullopt;  // Else it may be a stranger's.
       find(call, done);
     });
   }

@@ -97,6 +97,7 @@ void ProcessExecutor::launch(const lifecycle::Launch& effect, const PoolSpec& po
   const JobId id = job.id();
   const unsigned number = job.progress->launches();
   const bool is_logged = command.stdio == keeper::Stdio::logged;
+  const bool waits_for_leftovers = command.program->leftovers.value_or(pool.leftovers) == LeftoverRule::wait;
   keeper::Launch launch{
       .id = id,
       .cgroup = cgroup_of_pool(pool.name),
@@ -104,7 +105,7 @@ void ProcessExecutor::launch(const lifecycle::Launch& effect, const PoolSpec& po
                           text("BULKHEAD_JOB_ID={}", id)}},
       .timeout = effect.timeout,
       .kill_grace = pool.kill_grace,
-      .linger = pool.linger,
+      .linger = waits_for_leftovers ? std::optional(pool.linger) : std::nullopt,
       .stdio = command.stdio,
       .cwd_passed = static_cast<bool>(command.folder),
       .input = command.input_bytes.empty() ? Payload(command.program->input, command.program) : command.input_bytes,
@@ -116,11 +117,11 @@ void ProcessExecutor::launch(const lifecycle::Launch& effect, const PoolSpec& po
       .note = job.is_fleeting() ? "" : store::pack_note(note_on(job)),
       .client = command.client,
       .append_output = command.program->append_output,
-      .setuid = pool.setuid && command.program->context.may_gain_privileges,
+      .setuid = (pool.setuid || command.keeps_setuid) && command.program->context.may_gain_privileges,
       .watchdog = command.program->watchdog,
   };
   tell_holding(launch.context.env, job, pool);
-  if (job.may_go_ahead && !job.progress->in_fallback && keeper_.welcome().capabilities.lines) {
+  if (job.may_go_ahead && !job.progress->in_fallback) {
     launch.batch = job.record.links->batch;
     if (job.phase != policy::Phase::ahead) launch.slot = job.progress->holding.number;
   }
@@ -145,15 +146,6 @@ void ProcessExecutor::launch(const lifecycle::Launch& effect, const PoolSpec& po
 }
 
 void ProcessExecutor::send_prepared(JobId job, Result<keeper::Launch> launch, Preparation preparation) {
-  if (launch && launch->enclosures && !keeper_.welcome().capabilities.enclosures) {
-    launch = fail("the keeper is of an earlier release, and cannot pass a payload to a fallback");
-  }
-  if (launch && launch->append_output && !keeper_.welcome().capabilities.append_output) {
-    launch = fail("the keeper is of an earlier release until it is next idle, and would empty the output file");
-  }
-  if (launch && !launch->watchdog.empty() && !keeper_.welcome().capabilities.watchdogs) {
-    launch = fail("{}", kKeeperWithoutWatchdogs);
-  }
   if (!launch)
     return inbox_.tell(lifecycle::Declined{job, Ending::decided(Outcome::not_started, launch.error().message)});
   keeper_.send(std::move(*launch), std::move(preparation.fds));

@@ -8,9 +8,6 @@
 
 namespace bulkhead::server {
 
-constexpr const char* kKeeperWithoutWatchdogs =
-    "the keeper is of an earlier release until it is next idle, and cannot hold a watchdog";
-
 // The jobs that a keeper has, by their notes.
 std::map<JobId, lifecycle::KeptJob> kept_jobs(const keeper::Welcome& welcome);
 

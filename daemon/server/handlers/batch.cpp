@@ -34,7 +34,7 @@ void Batch::begin() {
   close_at_hangup();
   nest([this] {
     const JobSpec& spec = setup_.spec;
-    if (const auto fault = services_.rules.check(caller(), spec.record)) return fail(*fault);
+    if (const auto fault = check_pool()) return fail(*fault);
     tell(lifecycle::OpenBatch{id(), spec.record.pool, terms_.share, terms_.fail_fast, spec.sending.first_at, false,
                               spec.record.terms->claim});
   });
@@ -159,7 +159,7 @@ void Batch::offer_next(const lifecycle::History* history) {
   offer.streams = task.stdio.empty() ? lifecycle::Streams::on_demand : lifecycle::Streams::ready_once;
   offer.may_go_ahead = may_go_ahead(task);
   offer.index = index;
-  offer.client = caller().pid;
+  offer.client = caller().process.pid();
   if (!is_sealed_) tell(std::move(offer));
 }
 
@@ -167,7 +167,7 @@ void Batch::offer_next(const lifecycle::History* history) {
 bool Batch::may_go_ahead(const Task& task) const {
   if (task.stdio.empty() || makes_calls() || terms_.command->uses_slot()) return false;
   const std::size_t size = terms_.command->cost_of(task.word.view()) + setup_.spec.program->context.env.joined.size();
-  return services_.keeper.capabilities.lines && size <= kMostBytesOnALoop / 2;
+  return size <= kMostBytesOnALoop / 2;
 }
 
 void Batch::await_reader() {
@@ -253,7 +253,7 @@ void Batch::on(const lifecycle::Deliver& delivered) {
                              result.ending.outcome,
                              result.answer().status,
                              wording::reason_for(result),
-                             wording::note_for(result),
+                             take_note(*delivered.report),
                              result.ending.bad_program,
                              result.fallback.has_value(),
                              {},

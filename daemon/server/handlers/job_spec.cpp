@@ -5,7 +5,6 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "os/process.hpp"
-#include "os/procfs.hpp"
 #include "server/executors/process_executor.hpp"
 
 namespace bulkhead::server {
@@ -57,11 +56,6 @@ std::optional<protocol::Fault> check_request(const api::JobRequest& request, Run
   return check_timeout("queue_timeout", request.queue_timeout);
 }
 
-// It takes the kernel a while to say, so it is asked only where a pool has `setuid`.
-bool may_gain_privileges(const Caller& caller) {
-  return os::may_gain_privileges(caller.pid) && os::user_of(caller.pid) == caller.identity.uid;
-}
-
 ExecContext context_for(const Caller& caller, api::JobRequest& request) {
   ExecContext context = context_of(caller);
   if (!request.cwd.data.empty()) context.cwd = std::move(request.cwd.data);
@@ -105,9 +99,7 @@ Checked<JobSpec> PoolRules::make_spec(const Caller& caller, JobKind kind, api::J
                                   request.retries.value_or(0)}};
   record.terms.edit().claim = claim_in(request);
   Program program{std::move(request.argv), context_for(caller, request)};
-  const auto has_setuid = [](const auto& entry) { return entry.second.spec().setuid; };
-  program.context.may_gain_privileges =
-      std::any_of(pools.begin(), pools.end(), has_setuid) && may_gain_privileges(caller);
+  program.leftovers = request.leftovers;
   return JobSpec{std::move(record),
                  std::make_shared<Program>(std::move(program)),
                  request.token ? scoped_token(caller, kind, *request.token) : "",
@@ -120,7 +112,7 @@ Checked<JobRecord> PoolRules::make_record(const Caller& caller, JobKind kind, co
   JobRecord record{.kind = kind,
                    .user = caller.identity.uid,
                    .pool = pool.value_or(settings.default_pool.value_or("")),
-                   .command = kind == JobKind::lease ? describe_lease(caller.pid) : kShownForACall,
+                   .command = kind == JobKind::lease ? describe_lease(caller.process.original_pid()) : kShownForACall,
                    .user_name = caller.user.name,
                    .terms = std::move(terms)};
   if (auto fault = check(caller, record)) return tl::unexpected(std::move(*fault));
@@ -149,18 +141,23 @@ std::optional<protocol::Fault> PoolRules::check(const Caller& caller, const JobR
   return std::nullopt;
 }
 
+std::optional<protocol::Fault> PoolRules::check_spawn(const Caller& caller, const JobRecord& record) const {
+  if (auto fault = check(caller, record)) return fault;
+  return sandboxes.check(caller, pools.find(record.pool)->spec());
+}
+
 ExecContext context_of(const Caller& caller) {
   return {.identity = caller.identity,
           .env = minimal_environment(caller.user),
           .nice = caller.nice,
           .deference = caller.deference,
-          .limits = caller.limits};
+          .limits = caller.limits,
+          .may_gain_privileges = caller.may_gain_privileges()};
 }
 
 Command fallback_for_call(const Caller& caller, const lifecycle::Job& job, Payload input) {
   const std::optional<WorkerSpec>& worker = job.pool->spec().worker;
   Program program{worker ? worker->command : Words(), context_of(caller)};
-  program.context.may_gain_privileges = job.pool->spec().setuid && may_gain_privileges(caller);
   return {.program = std::make_shared<const Program>(std::move(program)), .input_bytes = std::move(input)};
 }
 

@@ -5,6 +5,7 @@
 #include "protocol/api.hpp"
 #include "server/executors/owner.hpp"
 #include "server/handlers/faults.hpp"
+#include "server/handlers/sandboxes.hpp"
 
 namespace bulkhead::server {
 
@@ -34,6 +35,7 @@ std::optional<protocol::Fault> prepare_request(api::JobRequest& request, Runs ru
 struct PoolRules {
   const policy::Pools& pools;
   const Settings& settings;  // A reload changes them in place.
+  Sandboxes& sandboxes;
 
   [[nodiscard]] Checked<JobSpec> make_spec(const Caller& caller, JobKind kind, api::JobRequest request) const;
 
@@ -44,6 +46,9 @@ struct PoolRules {
   // Whether the pool exists and takes such a job from the caller. A reload can change that, so ask right before
   // offering it.
   [[nodiscard]] std::optional<protocol::Fault> check(const Caller& caller, const JobRecord& record) const;
+
+  // As `check`, for a command of the caller's that the keeper is to spawn.
+  [[nodiscard]] std::optional<protocol::Fault> check_spawn(const Caller& caller, const JobRecord& record) const;
 };
 
 // The caller's identity, nice value and limits, as the kernel reports them, and a minimal environment.

@@ -40,7 +40,7 @@ class Lease : public Requester {
     tell(lifecycle::Offer{.request = id(),
                           .record = std::move(*record),
                           .executor = lifecycle::Executor::caller,
-                          .client = caller().pid});
+                          .client = caller().process.pid()});
     tell(lifecycle::Seal{id()});
   }
 

@@ -47,6 +47,7 @@ class Requester : public Owner {
   virtual void on(const lifecycle::AskForStreams& /*ask*/) {}
   virtual void on(const lifecycle::Leased& /*leased*/) {}
   virtual void on(TokenOrder /*order*/) {}
+  virtual void on(const lifecycle::Remark& /*remark*/) {}
   virtual void on(const lifecycle::Deliver& /*result*/) {}
   virtual void on(const lifecycle::CalledOff& /*called_off*/) {}
   virtual void on(const lifecycle::Release& release) = 0;

@@ -35,6 +35,7 @@ Checked<Submission> resubmission(store::Store& store, api::Rerun::In request, Ui
   if (!record.links->key.empty()) again.key = record.links->key;
   again.output.data = std::move(program.output_file);
   again.append = program.append_output;
+  again.leftovers = program.leftovers;
   again.stdin.data = std::move(program.input);
   return prepare_submit(std::move(again));
 }

@@ -38,8 +38,7 @@ void Run::offer(const lifecycle::History* history) {
   const JobSpec& spec = setup_.spec;
   const bool is_known =
       services_.jobs.find_by_token(spec.token) || (history != nullptr && history->tokens.contains(spec.token));
-  if (const auto fault = is_known ? std::nullopt : services_.rules.check(caller(), spec.record))
-    return fail_all(*fault);
+  if (const auto fault = is_known ? std::nullopt : check_pool()) return fail_all(*fault);
   auto streams = lifecycle::Streams::ready;
   if (fds_for_each_job() > 0) {
     // For a replay, the caller will want to stand between its own descriptors and the job.
@@ -52,7 +51,7 @@ void Run::offer(const lifecycle::History* history) {
                         .first_sent = spec.sending.first_at,
                         .history = history,
                         .streams = streams,
-                        .client = caller().pid});
+                        .client = caller().process.pid()});
   tell(lifecycle::Seal{id()});
   has_offered_ = true;
   for (const int early : early_signals_) signal(early);
@@ -89,7 +88,7 @@ Result<Command> Run::command_for(const lifecycle::Job& /*job*/) {
   Command command = make_command(stdio_);
   if (setup_.stdio == Stdio::in_place) {
     command.stdio = keeper::Stdio::in_place;
-    command.client = caller().pid;
+    command.client = caller().process.pid();
   }
   // We keep no copy that we can ask for again: a pipe's reader sees its end only when all writers have closed it.
   if (fds_for_each_job() > 0) stdio_.clear();
@@ -104,7 +103,8 @@ void Run::on(const lifecycle::Deliver& result) {
 void Run::on(const lifecycle::Release& release) {
   if (release.refusal) return fail_all(fault_for(*release.refusal));
   if (!result_.report) return fail_all(unavailable({"cancelled: the job that this request came from has ended"}));
-  const api::Run::Out reply{.job = view_of(*result_.report, wording::kOperator), .truncated = was_cut(result_.output)};
+  api::Run::Out reply{.job = view_of(*result_.report, wording::kOperator), .truncated = was_cut(result_.output)};
+  reply.job->note = take_note(*result_.report);
   followers_.push_back(call_);
   for (const RpcCallPtr& call : followers_) {
     call->reply(reply, {{"stdout", result_.output.stdout}, {"stderr", result_.output.stderr}});

@@ -1,6 +1,7 @@
 #include "server/handlers/session.hpp"
 
 #include "os/signal.hpp"
+#include "wording/results.hpp"
 
 namespace bulkhead::server {
 
@@ -38,9 +39,31 @@ void Session::look_up(std::vector<std::string> tokens, std::function<void(const 
                         }));
 }
 
+std::optional<protocol::Fault> Session::check_pool() const {
+  const JobRecord& record = setup_.spec.record;
+  const bool is_spawned = setup_.stdio != Stdio::in_place && record.kind != JobKind::call;
+  return is_spawned ? services_.rules.check_spawn(caller(), record) : services_.rules.check(caller(), record);
+}
+
+void Session::on(const lifecycle::Remark& remark) {
+  if (!call_->takes_remarks()) return;
+  call_->stream(api::Remark{text("job {}: {}", remark.job, remark.text)});
+  remarks_[remark.job] = remark.text;
+}
+
+std::optional<std::string> Session::take_note(const FinishedJob& job) {
+  const auto told = remarks_.extract(job.record.id);
+  auto note = wording::note_for(job.result);
+  return told && note == told.mapped() ? std::nullopt : std::move(note);
+}
+
 Command Session::make_command(os::SharedFds fds) const {
   const keeper::Stdio stdio = setup_.stdio == Stdio::captured ? keeper::Stdio::captured : keeper::Stdio::passed;
-  return {setup_.spec.program, std::nullopt, stdio, std::move(fds), setup_.folder};
+  return {.program = setup_.spec.program,
+          .stdio = stdio,
+          .fds = std::move(fds),
+          .folder = setup_.folder,
+          .keeps_setuid = setup_.keeps_setuid};
 }
 
 void Session::confirm_delivery(JobId job) {

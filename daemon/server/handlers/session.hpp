@@ -20,6 +20,7 @@ class Session : public Requester {
     Stdio stdio = Stdio::captured;
     os::SharedFd folder = {};
     std::optional<Duration> deadline = {};
+    bool keeps_setuid = false;  // Whatever the pool says, as a job in place does.
     os::Task on_destroy = {};
   };
 
@@ -51,6 +52,12 @@ class Session : public Requester {
   // that a client did not get.
   void look_up(std::vector<std::string> tokens, std::function<void(const lifecycle::History*)> next);
 
+  // As PoolRules::check.
+  [[nodiscard]] std::optional<protocol::Fault> check_pool() const;
+
+  // What bulkhead has to add to a job's result, unless the caller has been told that already.
+  [[nodiscard]] std::optional<std::string> take_note(const FinishedJob& job);
+
   [[nodiscard]] Command make_command(os::SharedFds fds) const;
   [[nodiscard]] bool was_cut(const lifecycle::Output& output) const {
     return output.is_cut && setup_.stdio == Stdio::captured;
@@ -68,6 +75,9 @@ class Session : public Requester {
 
  private:
   void settle_pool();
+  void on(const lifecycle::Remark& remark) final;
+
+  std::map<JobId, std::string> remarks_;  // Those that the caller has got on jobs that still run.
 };
 
 }  // namespace bulkhead::server

@@ -41,9 +41,10 @@ std::optional<protocol::Fault> check_items(const std::vector<Bytes>& items) {
 }
 
 // A client in a pid namespace above ours cannot name its child to us.
-bool runs_in_place(const api::Run::In& request, const Caller& caller, const keeper::Welcome& keeper) {
-  const bool is_wanted = request.in_place || (request.namespaces && request.namespaces != keeper.namespaces);
-  return is_wanted && keeper.capabilities.in_place && caller.pid > 0;
+bool runs_in_place(const api::Run::In& request, const Caller& caller, const JobServices& services) {
+  const bool is_wanted = request.in_place || (request.namespaces && (request.namespaces != services.keeper.namespaces ||
+                                                                     services.rules.sandboxes.sandbox_of(caller)));
+  return is_wanted && caller.process.pid() > 0;
 }
 
 std::optional<protocol::Fault> check_syntax(const ItemSyntax& syntax, bool makes_calls) {
@@ -122,12 +123,9 @@ void Sessions::run(const RpcCallPtr& call, api::Run::In request) {
   if (Session* same = find(spec->token); same != nullptr && !same->gives_way()) {
     return static_cast<Run*>(same)->add_follower(call);
   }
-  const bool is_in_place = runs_in_place(request, call->caller(), services_.keeper);
+  const bool is_in_place = runs_in_place(request, call->caller(), services_);
   if (request.jobserver && !is_in_place) {
-    return call->fail(unavailable({services_.keeper.capabilities.in_place
-                                       ? "a jobserver needs a caller that the daemon's pid namespace can see"
-                                       : "the keeper is of an earlier release until it is next idle, and cannot pass "
-                                         "a jobserver on"}));
+    return call->fail(unavailable({"a jobserver needs a caller that the daemon's pid namespace can see"}));
   }
   if (request.jobserver) {
     JobClaim claim = *spec->record.terms->claim;
@@ -148,7 +146,9 @@ void Sessions::run(const RpcCallPtr& call, api::Run::In request) {
   }
   const Stdio stdio = request.attach ? Stdio::attached : fds.empty() ? Stdio::captured : Stdio::fixed;
   if (request.attach && budget_.fds_are_scarce()) fds.clear();  // Thousands may be queued. It is asked when it starts.
-  open<Run>(call, {std::move(*spec), stdio, std::move(folder), request.deadline}, std::move(fds));
+  // A caller that has offered to fork the job must not notice that it is spawned instead.
+  const bool keeps_setuid = request.namespaces && call->caller().process.pid() != 0;
+  open<Run>(call, {std::move(*spec), stdio, std::move(folder), request.deadline, keeps_setuid}, std::move(fds));
 }
 
 void Sessions::batch(const RpcCallPtr& call, PreparedBatch request) {

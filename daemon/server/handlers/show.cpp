@@ -28,7 +28,9 @@ struct Explain {
 
   api::Why::Out operator()(const lifecycle::Job& job, const wording::Reader& reader) const {
     const wording::Explanation explanation = wording::explain(pools, job, reader, clock_now());
-    return {view_of(job, reader), text("job {} {}", job.id(), explanation.text), explanation.position,
+    const api::Job view = view_of(job, reader);
+    const std::string note = view.note ? "; " + *view.note : "";
+    return {view, text("job {} {}{}", job.id(), explanation.text, note), explanation.position,
             view_of_holders(explanation.holders, reader)};
   }
 };

@@ -72,7 +72,7 @@ class Submit : public Requester {
     if (!spec_.token.empty() && !spec_.sending.is_first) tokens.push_back(spec_.token);
     find_own(spec_.record.terms->after, std::move(tokens), [this](const lifecycle::History& history) {
       const bool is_known = history.tokens.contains(spec_.token);
-      if (const auto fault = is_known ? std::nullopt : services_.rules.check(caller(), spec_.record))
+      if (const auto fault = is_known ? std::nullopt : services_.rules.check_spawn(caller(), spec_.record))
         return fail(*fault);
       tell(lifecycle::Offer{id(), spec_.record, spec_.token, std::nullopt, &history, spec_.program});
     });

@@ -7,7 +7,9 @@ namespace {
 
 constexpr std::size_t kAlwaysServed = 1024;
 constexpr std::size_t kMostHeldReplies = 1000;
-constexpr std::size_t kFdsKeptForConnections = 8;  // So that `status` still answers when jobs have taken the rest.
+constexpr std::size_t kMostUntakenFds = 4 * os::kMostFdsInAMessage;
+constexpr std::size_t kFdsKeptForConnections =
+    8 * Caller::kFds;  // So that `status` still answers when jobs have taken the rest.
 
 }  // namespace
 
@@ -15,15 +17,15 @@ Connection::Connection(const Services& services, os::Fd socket, Caller caller)
     : services_(services),
       caller_(std::make_shared<Caller>(std::move(caller))),
       account_(services.budget.account(caller_->identity.uid)),
-      link_(
-          services.loop,
-          os::Channel(std::move(socket), os::Channel::Framing::nul_terminated, protocol::kLongestRequest, account_.fds),
-          {[this] { advance(); }, [this] { hang_up(); }, [this] { outbox_.update_charge(); }}) {
+      link_(services.loop,
+            os::Channel(os::SharedFd(std::move(socket)), os::Channel::Framing::nul_terminated,
+                        protocol::kLongestRequest, {account_.fds, kMostUntakenFds}),
+            {[this] { advance(); }, [this] { hang_up(); }, [this] { outbox_.update_charge(); }}) {
   caller_->account = &account_;
-  ++*account_.fds;
+  *account_.fds += Caller::kFds;
 }
 
-Connection::~Connection() { --*account_.fds; }
+Connection::~Connection() { *account_.fds -= Caller::kFds; }
 
 void Connection::welcome(User user) {
   caller_->user = std::move(user);
@@ -168,8 +170,9 @@ event::Pump& Connection::pump() {
 
 void Connection::cut_off(bool was_too_slow) {
   if (was_too_slow && services_.unheard_errors.admit()) {
-    sd::log(sd::Level::warning, text("closing a connection of user {} (pid {}), which has held up a payload for {}",
-                                     caller_->user.name, caller_->pid, format_duration(event::Pump::kLongestStall)));
+    sd::log(sd::Level::warning,
+            text("closing a connection of user {} (pid {}), which has held up a payload for {}", caller_->user.name,
+                 caller_->process.original_pid(), format_duration(event::Pump::kLongestStall)));
   }
   services_.loop.later([self = shared_from_this()] { self->close(); });
 }

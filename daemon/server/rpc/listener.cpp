@@ -8,41 +8,10 @@
 #include "base/text.hpp"
 #include "os/accounts.hpp"
 #include "os/file.hpp"
-#include "os/process.hpp"
-#include "os/procfs.hpp"
 #include "os/socket.hpp"
 #include "systemd/manager.hpp"
 
 namespace bulkhead::server {
-
-namespace {
-
-// What the kernel gives its first process, or less. The keeper's own hard limits still cap them.
-std::vector<ResourceLimit> modest_limits() {
-  constexpr std::uint64_t kMebibyte = 1U << 20U;
-  std::vector<ResourceLimit> limits(RLIM_NLIMITS, {RLIM_INFINITY, RLIM_INFINITY});
-  limits[RLIMIT_NOFILE] = {1024, 4096};
-  limits[RLIMIT_NPROC] = limits[RLIMIT_SIGPENDING] = {4096, 4096};
-  limits[RLIMIT_STACK] = limits[RLIMIT_MEMLOCK] = {8 * kMebibyte, 8 * kMebibyte};
-  limits[RLIMIT_MSGQUEUE] = {819'200, 819'200};
-  limits[RLIMIT_CORE] = limits[RLIMIT_NICE] = limits[RLIMIT_RTPRIO] = {0, 0};
-  return limits;
-}
-
-// The process may be in another pid namespace, or have exited and left its number to another user's.
-void read_process(Caller& caller) {
-  const auto limits = os::limits_of(caller.pid);
-  if (!limits || os::user_of(caller.pid) != caller.identity.uid) {
-    caller.limits = modest_limits();
-    return;
-  }
-  for (const rlimit& limit : *limits) caller.limits.push_back({limit.rlim_cur, limit.rlim_max});
-  caller.nice = os::nice_of(caller.pid).value_or(0);
-  caller.deference = {os::modest_policy_of(caller.pid), os::modest_io_priority_of(caller.pid),
-                      os::oom_score_of(caller.pid)};
-}
-
-}  // namespace
 
 Result<Endpoint> Endpoint::open(const std::string& path) {
   Endpoint endpoint{.path = path, .socket = sd::stored_listener(path)};
@@ -89,22 +58,17 @@ void Listener::accept(int socket) {
     watch_->set_events(0);
     pause_.set_after(50ms);
   }
-  const auto peer = os::peer_of(client.get());
-  auto groups = os::peer_groups(client.get());
-  if (!peer || !groups) return;
-
-  Caller caller{.identity = {peer->uid, peer->gid, std::move(*groups)},
-                .pid = peer->pid,
-                .privileged = peer->uid == 0 || peer->uid == ::geteuid()};
-  if (const auto fault = check(caller)) {
+  Result<Caller> caller = identify_caller(client.get());
+  if (!caller) return;
+  if (const auto fault = check(*caller)) {
     const std::string message = protocol::fault_message(*fault);
     ::send(client.get(), message.c_str(), message.size() + 1, MSG_NOSIGNAL);
     return;
   }
-  read_process(caller);
-  const auto connection = std::make_shared<Connection>(services_, std::move(client), std::move(caller));
+  const Uid uid = caller->identity.uid;
+  const auto connection = std::make_shared<Connection>(services_, std::move(client), std::move(*caller));
   connections_[connection.get()] = connection;
-  users_.look_up(peer->uid, [weak = std::weak_ptr(connection)](const User& user) {
+  users_.look_up(uid, [weak = std::weak_ptr(connection)](const User& user) {
     if (const auto waiting = weak.lock()) waiting->welcome(user);
   });
 }
@@ -113,7 +77,7 @@ std::optional<protocol::Fault> Listener::check(const Caller& caller) {
   if (::geteuid() != 0 && !caller.privileged) {
     return protocol::fault(protocol::error::kNotPermitted, "this daemon is not root's, and serves only its owner");
   }
-  if (!budget_.has_fds(budget_.account(caller.identity.uid), caller.privileged, 1)) {
+  if (!budget_.has_fds(budget_.account(caller.identity.uid), caller.privileged, Caller::kFds)) {
     return protocol::fault(protocol::error::kLimitExceeded,
                            "too many connections for the daemon's file descriptors; try again later");
   }

@@ -61,8 +61,8 @@ Router::Parsed Router::parse(std::string_view message) const {
   if (!request)
     return {refusal(protocol::fault(protocol::error::kInvalid, "bad message: {}", request.error().message))};
   const auto route = routes_.find(request->method);
-  if (route == routes_.end()) return {refusal(not_found(request->method)), request->replies()};
-  return {route->second.read(request->parameters()), request->replies(), &*route};
+  if (route == routes_.end()) return {refusal(not_found(request->method)), request->replies};
+  return {route->second.read(request->parameters()), request->replies, &*route};
 }
 
 void Router::serve(const Parsed& parsed, const RpcCallPtr& call) {

@@ -1,37 +1,17 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <memory>
 
-#include "model/job.hpp"
 #include "os/background.hpp"
 #include "os/fd.hpp"
 #include "protocol/piecewise.hpp"
 #include "protocol/varlink.hpp"
+#include "server/rpc/caller.hpp"
 #include "server/rpc/outbox.hpp"
-#include "server/rpc/users.hpp"
 
 namespace bulkhead::server {
 
 class Connection;
-
-// The other end of a connection, as the kernel described it when it connected.
-struct Caller {
-  Identity identity;
-  pid_t pid = 0;
-  User user;
-  int nice = 0;
-  Deference deference;
-  std::vector<ResourceLimit> limits;
-  bool privileged = false;  // Root, or the daemon's owner.
-  Budget::Account* account = nullptr;
-
-  // The keeper's name for the process tree that the caller is in, once it has been asked.
-  std::optional<std::optional<JobId>> tree;
-
-  [[nodiscard]] bool owns(const JobRecord& job) const { return privileged || job.user == identity.uid; }
-};
 
 // A request that is owed a reply. Once it has had its last, or the caller has gone, replying does nothing. One that is
 // dropped unanswered fails by itself.
@@ -46,7 +26,8 @@ class RpcCall {
   ~RpcCall();
 
   [[nodiscard]] Caller& caller() const { return *caller_; }
-  [[nodiscard]] bool takes_many() const { return replies_ == protocol::Replies::many; }
+  [[nodiscard]] bool takes_many() const { return replies_ == protocol::Replies::many || takes_remarks(); }
+  [[nodiscard]] bool takes_remarks() const { return replies_ == protocol::Replies::many_and_remarks; }
   [[nodiscard]] bool is_oneway() const { return replies_ == protocol::Replies::none; }
   [[nodiscard]] bool is_open() const;
   // Asks the kernel, which may know before the loop does.

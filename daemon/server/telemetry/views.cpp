@@ -93,6 +93,8 @@ api::Job view_of(const lifecycle::Job& job, const wording::Reader& reader) {
   view.attempts = progress.attempts;
   view.degraded = progress.in_fallback;
   view.stopped = job.is_stopped;
+  const auto* launched = job.in<lifecycle::Launched>();
+  if (launched != nullptr && !launched->remark.empty() && reader.sees_all_of(job.record)) view.note = launched->remark;
   view.wait_seconds = progress.launches() > 0 ? progress.waited : now - job.arrived;
   view.started_at = job.life->started;
   if (is_running) view.run_seconds = now - job.since;

@@ -5,85 +5,80 @@
 namespace bulkhead::keeper {
 namespace {
 
+using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
 constexpr pid_t kSession = 10;
 
-class Lingering : public testing::Test {
+class OtherProcesses : public testing::Test {
  protected:
-  os::ProcessActivity& add(pid_t pid, pid_t session = kSession, pid_t parent = 1) {
-    return processes.emplace_back(
-        os::ProcessActivity{{.pid = pid, .parent = parent, .session = session, .name = "tee"}});
+  void add(pid_t pid, pid_t session = kSession, pid_t parent = 1) {
+    processes.push_back({.pid = pid, .parent = parent, .session = session, .name = "tee"});
   }
 
-  // Looks every 100 ms, after `step`, until all are ended. Returns how long that took.
-  Duration until_ended(const std::function<void()>& step = [] {}) {
-    const Instant start = now;
-    for (orders = linger.review(processes, circumstances, now); !orders.end_all;) {
-      step();
-      orders = linger.review(processes, circumstances, now += 100ms);
-    }
-    return now - start;
-  }
+  Linger::Orders review_after(Duration time) { return linger.review(processes, interruption, start + time); }
 
-  Instant now{1h};
-  Linger linger{{kSession, 1min, 5s}, now};
+  Instant start{1h};
+  Linger linger{{kSession, 1min, 5s}, start};
   Processes processes;
-  Linger::Circumstances circumstances;
-  Linger::Orders orders;
+  std::optional<Ending> interruption;
 };
 
-TEST_F(Lingering, TheIdleAreEndedAfterTwoSecondsAndNamed) {
+TEST_F(OtherProcesses, AreAwaitedUntilTheLingerIsOverAndThenTimeTheJobOut) {
   add(11);
-  EXPECT_EQ(until_ended(), 2s);
-  EXPECT_FALSE(orders.verdict);
-  EXPECT_THAT(linger.leftovers()->description, HasSubstr("'tee' (pid 11, idle)"));
-}
-
-TEST_F(Lingering, FourPercentOfACpuIsIdle) {
-  add(11);
-  EXPECT_EQ(until_ended([&] { processes[0].cpu += 4ms; }), 2s);
-}
-
-TEST_F(Lingering, SixPercentIsWorkWhichTimesOut) {
-  add(11);
-  EXPECT_EQ(until_ended([&] { processes[0].cpu += 6ms; }), 1min);
+  EXPECT_FALSE(review_after(59s).end_all);
+  const Linger::Orders orders = review_after(1min);
+  EXPECT_TRUE(orders.end_all);
   EXPECT_EQ(orders.verdict->outcome, Outcome::timed_out);
+  EXPECT_THAT(linger.leftovers()->description, HasSubstr("'tee' (pid 11, still running)"));
 }
 
-TEST_F(Lingering, OneThatGetsNoCpuButWantsOneIsNotIdle) {
-  add(11).runnable = true;
-  EXPECT_EQ(until_ended(), 1min);
-}
-
-TEST_F(Lingering, ASuspendedJobIsNotIdle) {
-  add(11).state = 'T';
-  circumstances.suspended = true;
-  EXPECT_EQ(until_ended(), 1min);
-}
-
-TEST_F(Lingering, ADaemonGetsItsGraceAndItsWorkDoesNotCount) {
+TEST_F(OtherProcesses, AreNamedOnceAfterASecondAlsoAcrossAnUpgrade) {
   add(11);
-  add(12, 12).waits_in_io = true;
-  add(13, 13, 11);  // It has a session of its own, but is the child of one that has not.
-  EXPECT_THAT(linger.review(processes, {}, now).terminate, ElementsAre(12));
-  processes[0].written = 1;
-  EXPECT_THAT(linger.review(processes, {}, now += 5s).kill, ElementsAre(12));
-  EXPECT_EQ(until_ended(), 2s);
-  EXPECT_EQ(linger.leftovers()->count, 3);
-}
-
-TEST_F(Lingering, ATimeoutThatFindsNobodyLeavesTheJobItsStatus) {
-  circumstances.interruption = Ending::decided(Outcome::timed_out, "timed out");
-  EXPECT_EQ(until_ended(), 0s);
-  EXPECT_FALSE(orders.verdict);
+  EXPECT_FALSE(review_after(999ms).remark);
   EXPECT_FALSE(linger.leftovers());
+  EXPECT_EQ(linger.next_review(), start + 1s);
+  EXPECT_THAT(*review_after(1s).remark, AllOf(HasSubstr("'tee' (pid 11)"), HasSubstr("--leftovers kill")));
+  linger = Linger({kSession, 1min, 5s}, linger.save());
+  EXPECT_FALSE(review_after(2s).remark);
+  EXPECT_EQ(linger.next_review(), start + 1min);
+  EXPECT_EQ(linger.leftovers()->count, 0);
 }
 
-TEST_F(Lingering, ManyAreCountedAndFewNamed) {
+TEST_F(OtherProcesses, AreEndedAtOnceWithoutALingerAndLeaveTheJobItsStatus) {
+  linger = Linger({kSession, std::nullopt, 5s}, start);
+  add(11);
+  const Linger::Orders orders = review_after(0s);
+  EXPECT_TRUE(orders.end_all);
+  EXPECT_FALSE(orders.verdict);
+  EXPECT_EQ(linger.leftovers()->count, 1);
+}
+
+TEST_F(OtherProcesses, ADaemonGetsItsGraceAndLeavesTheJobItsStatus) {
+  add(11);
+  add(12, 12);
+  add(13, 13, 11);  // It has a session of its own, but is the child of one that has not.
+  EXPECT_THAT(review_after(0s).terminate, ElementsAre(12));
+  EXPECT_THAT(review_after(5s).kill, ElementsAre(12));
+  processes = {processes[1]};
+  const Linger::Orders orders = review_after(6s);
+  EXPECT_TRUE(orders.end_all);
+  EXPECT_FALSE(orders.verdict);
+  EXPECT_EQ(linger.leftovers()->count, 1);
+}
+
+TEST_F(OtherProcesses, ATimeoutDecidesTheOutcomeOnlyIfItFindsOne) {
+  interruption = Ending::decided(Outcome::timed_out, "timed out");
+  EXPECT_FALSE(review_after(0s).verdict);
+  add(11);
+  EXPECT_EQ(review_after(0s).verdict, interruption);
+}
+
+TEST_F(OtherProcesses, ManyAreCountedAndFewNamed) {
   for (pid_t pid = 11; pid < 1011; ++pid) add(pid);
-  until_ended();
+  EXPECT_THAT(*review_after(1s).remark, HasSubstr("and 992 more"));
+  EXPECT_TRUE(review_after(1min).end_all);
   EXPECT_EQ(linger.leftovers()->count, 1000);
   EXPECT_THAT(linger.leftovers()->description, testing::EndsWith("and 992 more"));
 }
