@@ -17,6 +17,7 @@ namespace {
 
 constexpr Duration kPullPatience = 1s;  // A pull that a server has lost costs this much.
 constexpr Duration kPauseInReports = 100ms;
+constexpr Duration kPatienceForQueues = 5s;  // Then the host calls itself ready with the pools that have one.
 
 Duration ack_wait_for(const Settings& settings) { return 2 * cluster::renewal_period(settings.host_timeout); }
 
@@ -47,9 +48,6 @@ Result<cluster::Cluster> join_cluster(const Settings& settings) {
     return fail("another host is called {} and was heard at {}; choose another --name", settings.host,
                 format_time(namesake->heard_at));
   }
-  for (const std::string& pool : settings.pools) {
-    TRY(persistently([&] { return cluster.queue(pool).make(settings.queue_bound, ack_wait_for(settings)); }));
-  }
   return cluster;
 }
 
@@ -60,13 +58,28 @@ Result<> recover(Host& host) {
   for (const api::Job& job : TRY(LocalDaemon(host.settings.socket).own_jobs())) {
     if (const auto id = id_in_key(job.key.value_or(""))) look_into(host, *id, job.key);
   }
-  for (const std::string& pool : host.settings.pools) {
-    for (const JobId id : TRY(host.cluster.queue(pool).delivered())) {
-      const std::optional<cluster::Version> version = TRY(host.cluster.job(id).read());
-      if (version && host.holds(version->state)) look_into(host, id);
-    }
+  return {};
+}
+
+// Makes the pool's queue, and resumes those of its jobs that the last bridge held.
+Result<> open_queue(Host& host, const std::string& pool) {
+  const cluster::Queue queue = host.cluster.queue(pool);
+  TRY(queue.make(host.settings.queue_bound, ack_wait_for(host.settings)));
+  for (const JobId id : TRY(queue.delivered())) {
+    const std::optional<cluster::Version> version = TRY(host.cluster.job(id).read());
+    if (version && host.holds(version->state)) look_into(host, id);
   }
   return {};
+}
+
+// What fails, as when another bridge is quicker, is left to the next round.
+void sweep_queue(const Host& host, const std::string& pool) {
+  while (true) {
+    std::this_thread::sleep_for(cluster::renewal_period(host.settings.host_timeout));
+    if (!cluster::is_missing(host.cluster.sweep(pool))) continue;
+    // A new consumer delivers all unfinished orders again, which does no harm.
+    static_cast<void>(host.cluster.queue(pool).make(host.settings.queue_bound, ack_wait_for(host.settings)));
+  }
 }
 
 // Asks for one job at a time, and only while the pool could start it. So free hosts take turns.
@@ -94,23 +107,20 @@ void take_jobs(Host& host, const std::string& pool, cluster::Subscription inbox)
   }
 }
 
+// Each pool has threads of its own, so a queue that cannot be made or reached delays no other.
+void serve_pool(Host& host, const std::string& pool, cluster::Subscription inbox) {
+  for (Result<> opened; !(opened = open_queue(host, pool)); std::this_thread::sleep_for(kLookPeriod)) {
+    host.note_queue(pool, opened.error().message);
+  }
+  host.note_queue(pool, std::nullopt);
+  std::thread(sweep_queue, std::cref(host), pool).detach();
+  take_jobs(host, pool, std::move(inbox));
+}
+
 void heed_nudges(Host& host, cluster::Subscription nudges) {
   while (true) {
     const std::optional<cluster::Message> nudge = nudges.next(1h);
     if (const auto id = nudge ? parse_integer<JobId>(nudge->body) : std::nullopt) look_into(host, *id);
-  }
-}
-
-// What fails, as when another bridge is quicker, is left to the next round.
-void sweep_queues(const Host& host) {
-  while (true) {
-    std::this_thread::sleep_for(cluster::renewal_period(host.settings.host_timeout));
-    for (const std::string& pool : host.settings.pools) {
-      const Result<> swept = host.cluster.sweep(pool);
-      if (swept || swept.error().number != ENOENT) continue;
-      // A new consumer delivers all unfinished orders again, which does no harm.
-      static_cast<void>(host.cluster.queue(pool).make(host.settings.queue_bound, ack_wait_for(host.settings)));
-    }
   }
 }
 
@@ -123,6 +133,7 @@ class Reporter {
     const Settings& settings = host_.settings;
     cluster::HostReport now{settings.host,          settings.daemon,       settings.user.name,
                             std::string(version()), settings.host_timeout, wall_now()};
+    now.takes_any_id = true;
     const Host::Tally tally = host_.tally();
     const Result<api::Status::Out> status = daemon_.call<api::Status>({});
     if (!status) report_trouble(status.error());
@@ -152,12 +163,15 @@ Result<> report_until_stopped(Host& host, Reporter& reporter) {
   for (Host::Tally tally; !is_stopped; host.await_change(tally, kLookPeriod - kPauseInReports)) {
     std::this_thread::sleep_for(kPauseInReports);
     tally = host.tally();
+    // Pulls and acknowledgements have no reply that could tell of a refusal.
+    if (const Result<> allowed = host.cluster.nats().check_rights(); !allowed) report_trouble(allowed.error());
     const Result<> reported = reporter.report();
     if (reported) continue;
     if (!cluster::may_pass(reported.error())) return Failure(reported.error());
     report_trouble(reported.error());
-    const auto own = host.cluster.find_host(host.settings.host);
-    if (!own && own.error().number == ENOENT) return fail("the cluster's streams are gone; a new start makes them");
+    if (cluster::is_missing(host.cluster.find_host(host.settings.host))) {
+      return fail("the cluster's streams are gone; a new start makes them");
+    }
   }
   host.stop();
   static_cast<void>(reporter.report());
@@ -177,13 +191,13 @@ Result<> serve(Settings settings) {
   std::thread(heed_nudges, std::ref(host), TRY(host.cluster.await_nudges(host.settings.host))).detach();
   TRY(persistently([&] { return recover(host); }));
   for (const std::string& pool : host.settings.pools) {
-    std::thread(take_jobs, std::ref(host), pool, TRY(host.cluster.nats().open_inbox())).detach();
+    std::thread(serve_pool, std::ref(host), pool, TRY(host.cluster.nats().open_inbox())).detach();
   }
-  std::thread(sweep_queues, std::cref(host)).detach();
+  const std::vector<std::string> served = host.await_queues(kPatienceForQueues);
   Reporter reporter(host);
   TRY(persistently([&] { return reporter.report(); }));
   sd::log(sd::Level::info, text("host {} is ready, and runs the jobs of {} as {}", host.settings.host,
-                                join(host.settings.pools, ", "), host.settings.user.name));
+                                served.empty() ? "no pool yet" : join(served, ", "), host.settings.user.name));
   return report_until_stopped(host, reporter);
 }
 

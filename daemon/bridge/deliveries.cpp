@@ -16,16 +16,35 @@ struct Conclusion {
   std::string receipt;
 };
 
+// Tells the queue that the job has finished, or is free for another host.
+Result<> answer_delivery(const Host& host, const Conclusion& conclusion) {
+  const auto& [state, receipt] = conclusion;
+  if (receipt.empty() || state.hold) return {};
+  const JobId id = state.job.id;
+  const cluster::Queue queue = host.cluster.queue(state.job.pool);
+  if (cluster::is_finished(state)) return queue.acknowledge(id, receipt);
+  if (TRY(queue.find_surely(id))) {
+    host.cluster.nats().publish(receipt, cluster::kDeliverAgain);
+    return {};
+  }
+  TRY(host.cluster.job(id).update({0, state}, [](State& stored) {
+    if (stored.hold || cluster::is_finished(stored)) return false;
+    cluster::end_as(stored, lost_with_its_order(), wall_now());
+    return true;
+  }));
+  host.cluster.announce(id);
+  return {};
+}
+
 template <class Work>
 void in_a_thread(Host& host, JobId id, Work work) {
   if (!host.enter(id)) return;
   auto run = [&host, id, work = std::move(work)]() mutable {
     const Result<Conclusion> conclusion = work();
     host.leave(id);  // First, since the order may come straight back.
-    if (!conclusion) return report_trouble({text("job {}: {}", id, conclusion.error().message)});
-    if (conclusion->receipt.empty() || conclusion->state.hold) return;
-    const bool is_done = cluster::is_finished(conclusion->state);
-    host.cluster.nats().publish(conclusion->receipt, is_done ? cluster::kDone : cluster::kDeliverAgain);
+    const Result<> answered =
+        conclusion ? persistently([&] { return answer_delivery(host, *conclusion); }) : Failure(conclusion.error());
+    if (!answered) report_trouble({text("job {}: {}", id, answered.error().message)});
   };
   try {
     std::thread(std::move(run)).detach();

@@ -34,6 +34,8 @@ std::optional<JobId> id_in_key(std::string_view key) {
   return parts.size() == 4 && parts[0] == "cluster" ? parse_integer<JobId>(parts[1]) : std::nullopt;
 }
 
+Ending lost_with_its_order() { return Ending::lost("NATS has lost the job's command, as it may in a power cut"); }
+
 Result<> end_stray(LocalDaemon& daemon, const std::string& key) {
   for (const api::Job& job : TRY(daemon.own_jobs(key))) TRY(daemon.call<api::Cancel>({job.id}));
   return {};
@@ -78,28 +80,38 @@ Result<> HeldJob::submit() {
     if (!is_ours(version_.state)) return {};
   }
   if (!order_) {
-    auto entry = TRY(host_.cluster.queue(version_.state.job.pool).find(id_));
-    if (!entry) return cluster::try_again(text("the order of job {} is not in its queue", id_));
+    auto entry = TRY(host_.cluster.queue(version_.state.job.pool).find_surely(id_));
+    if (!entry) return do_without_order();
     order_ = std::move(entry->order);
   }
 
   api::Submit::In request = submission_of(*order_, host_.settings);
   request.retries = order_->retries - hold_.earlier_attempts;
   request.key = key_;
-  request.token = key_;
-  request.token_is_new = !may_be_submitted_;
+  request.token = key_;  // Never called new: a server with an older store delivers jobs that have run here.
   if (cluster::can_move(version_.state)) {
     const Result<> set = set_watchdog(renewed_ + hold_.timeout);
     if (!set) return may_be_submitted_ ? set : hand_back(set.error().message);
     request.watchdog = key_;
   }
-  may_be_submitted_ = true;
+  const bool was_sent_before = std::exchange(may_be_submitted_, true);
   const auto answer = TRY(daemon_.ask<api::Submit>(request));
-  if (!answer) return refused(answer.error(), !request.token_is_new);
+  if (!answer) return refused(answer.error(), was_sent_before);
   local_id_ = answer->id;
   order_.reset();
   reservation_.reset();
   return {};
+}
+
+// The daemon may have had the job before the order was lost.
+Result<> HeldJob::do_without_order() {
+  const std::vector<api::Job> known = TRY(daemon_.call<api::List>({.all = true, .key = key_})).jobs;
+  const auto own = std::ranges::find(known, ::geteuid(), &api::Job::uid);
+  if (own != known.end()) {
+    local_id_ = own->id;
+    return {};
+  }
+  return change([](cluster::State& state) { cluster::end_as(state, lost_with_its_order(), wall_now()); });
 }
 
 // The daemon looks for the token before it looks at the pool. Other errors do not tell whether it has the job already.

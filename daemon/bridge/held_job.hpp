@@ -23,10 +23,11 @@ class HeldJob {
   Result<cluster::State> see_through();
 
  private:
-  [[nodiscard]] bool is_ours(const cluster::State& state) const { return state.hold && state.holds == number_; }
+  [[nodiscard]] bool is_ours(const cluster::State& state) const { return host_.holds(state) && state.holds == number_; }
   [[nodiscard]] Instant renewal_due() const { return renewed_ + cluster::renewal_period(hold_.timeout); }
 
   Result<> submit();
+  Result<> do_without_order();
   Result<> refused(const protocol::Fault& fault, bool was_sent_before);
   Result<> hand_back(const std::string& cause);
   Result<> follow();
@@ -52,9 +53,12 @@ class HeldJob {
   bool has_ended_here_ = false;
 };
 
-// What the daemon knows a hold by. It has the time of submission, since ids start anew if the streams are deleted.
+// What the daemon knows a hold by. It has the time of submission, since clients of 0.2.0 may draw an id again.
 std::string local_key(const cluster::State& state);
 std::optional<JobId> id_in_key(std::string_view key);
+
+// How a job ends that cannot start, or start again, because its order is gone.
+Ending lost_with_its_order();
 
 // Cancels a local job that the cluster has given up.
 Result<> end_stray(LocalDaemon& daemon, const std::string& key);

@@ -61,6 +61,7 @@ cluster::HostPool Host::room_in(const std::string& pool, const Result<api::Statu
   room.slots = local->concurrency;
 
   if (const auto& [until, cause] = held_off_[pool]; clock_now() < until) room.held = cause;
+  if (without_queue_.contains(pool)) room.held = without_queue_[pool];
   if (is_stopping_) room.held = "the bridge has stopped";
   const unsigned taken = local->slots_held + before.reserved[pool];
   if (!room.held && local->oldest_wait_seconds == 0s && taken < room.slots) room.free_slots = room.slots - taken;
@@ -70,6 +71,25 @@ cluster::HostPool Host::room_in(const std::string& pool, const Result<api::Statu
 void Host::await_change(const Tally& since, Duration patience) {
   std::unique_lock lock(mutex_);
   changed_.wait_for(lock, patience, [&] { return tally_.changes != since.changes; });
+}
+
+void Host::note_queue(const std::string& pool, std::optional<std::string> trouble) {
+  if (trouble) report_trouble({text("pool '{}' takes no jobs yet: {}", pool, *trouble)});
+  const std::lock_guard lock(mutex_);
+  if (trouble) {
+    without_queue_[pool] = std::move(*trouble);
+  } else {
+    without_queue_.erase(pool);
+  }
+  changed_.notify_all();
+}
+
+std::vector<std::string> Host::await_queues(Duration patience) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, patience, [&] { return without_queue_.empty(); });
+  std::vector<std::string> pools = settings.pools;
+  std::erase_if(pools, [&](const std::string& pool) { return without_queue_.contains(pool); });
+  return pools;
 }
 
 void Host::hold_off(const std::string& pool, std::string cause) {

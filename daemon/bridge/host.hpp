@@ -42,7 +42,9 @@ class Host {
   };
 
   Host(Settings its_settings, cluster::Cluster its_cluster)
-      : settings(std::move(its_settings)), cluster(std::move(its_cluster)) {}
+      : settings(std::move(its_settings)), cluster(std::move(its_cluster)) {
+    for (const std::string& pool : settings.pools) without_queue_[pool] = "its queue is being made";
+  }
 
   const Settings settings;
   const cluster::Cluster cluster;
@@ -55,6 +57,11 @@ class Host {
   Tally tally();
   cluster::HostPool room_in(const std::string& pool, const Result<api::Status::Out>& status, Tally before);
   void await_change(const Tally& since, Duration patience);
+
+  // A pool takes no jobs until its queue has been made. `trouble` is why that has failed so far.
+  void note_queue(const std::string& pool, std::optional<std::string> trouble);
+  // Waits for all of the queues, and returns the pools that have one.
+  std::vector<std::string> await_queues(Duration patience);
 
   // The pool takes no jobs for a while, so that other hosts get them.
   void hold_off(const std::string& pool, std::string cause);
@@ -73,6 +80,7 @@ class Host {
   std::condition_variable changed_;
   Tally tally_;
   std::map<std::string, std::pair<Instant, std::string>> held_off_;
+  std::map<std::string, std::string> without_queue_;
   std::map<std::string, cluster::Sequence> last_taken_;
   bool is_stopping_ = false;
   std::map<JobId, bool> nudged_;

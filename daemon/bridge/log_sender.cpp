@@ -4,7 +4,6 @@ namespace bulkhead::bridge {
 namespace {
 
 constexpr std::uint64_t kSentAsItComes = std::uint64_t{4} << 20U;
-constexpr std::size_t kLongestPiece = std::size_t{128} << 10U;  // With its escapes it fits a message of 1 MiB.
 
 }  // namespace
 
@@ -31,19 +30,29 @@ Result<bool> LogSender::send(const api::Job& local, Instant deadline) {
 
     const std::string& output = read->output.data;
     cluster::LogPiece piece{earlier_attempts_ + read->attempt, read->fallback, read->offset - output.size()};
-    std::size_t sent = 0;
-    do {
-      piece.output.data = output.substr(sent, kLongestPiece);
-      piece.is_last_for_now = must_wait(read->attempt, read->offset);
-      TRY(cluster_.add_output(id_, piece));
-      sent += piece.output.data.size();
-      piece.offset += piece.output.data.size();
-    } while (sent < output.size());
+    piece.is_last_for_now = must_wait(read->attempt, read->offset);
+    TRY(send_in_pieces(std::move(piece), output));
     attempt_ = read->attempt;
     offset_ = read->offset;
     if (clock_now() >= deadline) return false;
   }
   return true;
+}
+
+// How much fits depends on the server's max_payload, the stream's own limit, and the escapes that the bytes need.
+Result<> LogSender::send_in_pieces(cluster::LogPiece piece, std::string_view output) {
+  while (true) {
+    piece.output.data = output.substr(0, longest_piece_);
+    const std::size_t size = piece.output.data.size();
+    Result<> added = cluster_.add_output(id_, piece);
+    if (!added && added.error().number == EMSGSIZE && size > 1) {
+      longest_piece_ = size / 2;
+      continue;
+    }
+    if (!added || size == output.size()) return added;
+    piece.offset += size;
+    output.remove_prefix(size);
+  }
 }
 
 }  // namespace bulkhead::bridge

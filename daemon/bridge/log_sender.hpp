@@ -21,12 +21,15 @@ class LogSender {
   Result<bool> send(const api::Job& local, Instant deadline);
 
  private:
+  Result<> send_in_pieces(cluster::LogPiece piece, std::string_view output);
+
   const cluster::Cluster& cluster_;
   LocalDaemon& daemon_;
   JobId id_;
   unsigned earlier_attempts_;
   unsigned attempt_ = 1;  // As the daemon counts.
   std::uint64_t offset_ = 0;
+  std::size_t longest_piece_ = std::size_t{128} << 10U;  // With any escapes it fits a server's default of 1 MiB.
 };
 
 }  // namespace bulkhead::bridge

@@ -1,6 +1,7 @@
 #include "cluster/cluster.hpp"
 
 #include <map>
+#include <thread>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -22,6 +23,10 @@ std::string token_for(std::string name) {
   return name;
 }
 
+// A bridge of 0.2.0 that is given a timed id writes holds without end, and never starts the job. They go to a subject
+// that does not count, so the job goes to another host.
+std::string job_subject(JobId id) { return text("bulkhead.history.job.{}{}", id, is_timed(id) ? ".timed" : ""); }
+
 std::string latest_subject(const std::string& user) { return text("bulkhead.history.latest.{:x}", checksum(user)); }
 std::string news_subject(JobId id) { return text("bulkhead.news.{}", id); }
 std::string nudge_subject(const std::string& host) { return "bulkhead.nudge." + token_for(host); }
@@ -39,7 +44,8 @@ bool is_name(std::string_view word) {
 }
 
 Queue::Queue(const Nats& nats, const std::string& pool)
-    : stream_(nats, text("{}{}", kQueueStream, token_for(pool))),
+    : nats_(nats),
+      stream_(nats, text("{}{}", kQueueStream, token_for(pool))),
       prefix_(text("bulkhead.queue.{}.", token_for(pool))) {}
 
 std::int64_t Queue::bound_in(const StreamInfo& info) { return info.config.max_msgs - kSpareMessages; }
@@ -55,7 +61,9 @@ Result<> Queue::make(std::optional<std::int64_t> bound, Duration ack_wait) const
 }
 
 Result<std::optional<std::string>> Queue::check_room() const {
-  const StreamInfo info = TRY(stream_.info());
+  Result<StreamInfo> asked = stream_.info();
+  if (is_missing(asked)) return try_again(text("the stream {} has not been made", stream_.name()));
+  const StreamInfo info = TRY(std::move(asked));
   if (info.config.max_msgs > 0 && info.state.messages >= bound_in(info)) {
     return count_of(info.state.messages, "unfinished job");
   }
@@ -74,6 +82,24 @@ Result<std::optional<Queue::Entry>> Queue::find(JobId id) const {
   const std::optional<Stored> stored = TRY(stream_.last(text("{}{}", prefix_, id)));
   if (!stored) return std::nullopt;
   return Entry{stored->sequence, TRY(decode<Order>(stored->body))};
+}
+
+Result<std::optional<Queue::Entry>> Queue::find_surely(JobId id) const {
+  for (const Duration pause : {0ms, 200ms, 800ms}) {
+    std::this_thread::sleep_for(pause);
+    if (std::optional<Entry> entry = TRY(find(id))) return entry;
+  }
+  return std::nullopt;
+}
+
+// A receipt names only a sequence, which a server that comes back with an older store gives to another job's order.
+Result<> Queue::acknowledge(JobId id, const std::string& receipt) const {
+  const Sequence sequence = Receipt::parse(receipt).sequence;
+  const std::optional<Stored> stored = TRY(stream_.at(sequence));
+  const bool is_its_own =
+      stored ? stored->subject == text("{}{}", prefix_, id) : sequence <= TRY(stream_.info()).state.last_seq;
+  if (is_its_own) nats_.publish(receipt, kDone);
+  return {};
 }
 
 Result<std::vector<JobId>> Queue::delivered() const {
@@ -139,8 +165,30 @@ Result<> Cluster::sweep(const std::string& pool) const {
   return {};
 }
 
-// It is a place in the history, before all of the job's states.
-Result<JobId> Cluster::draw_id() const { return history_.append("bulkhead.history.id", {}); }
+// A count in the store would go back with the store, and give a lost job's id to another. So an id is the server's time
+// in milliseconds, followed by three digits of a sequence that tell the ids of one millisecond apart.
+//
+// While a bridge of 0.2.0 is among the hosts, the id has to be the sequence itself. Each draw notes up to which of the
+// hosts' reports none is such a bridge's, so that the next draw reads only the later ones.
+Result<> Cluster::draw_id(Order& order) const {
+  constexpr const char* kSubject = "bulkhead.history.id";
+  constexpr JobId kIdsInAMillisecond = 1000;
+  Sequence checked = parse_integer<Sequence>(TRY(history_.last(kSubject)).value_or(Stored()).body).value_or(0);
+  std::optional<Stored> old_report;
+  while ((old_report = TRY(hosts_.next(">", checked + 1))) && TRY(decode<HostReport>(old_report->body)).takes_any_id) {
+    checked = old_report->sequence;
+  }
+  const Sequence sequence = TRY(history_.append(kSubject, text("{}", checked)));
+  order.id = sequence;
+  order.drawn_at = sequence;
+  if (old_report) return {};
+
+  const std::optional<Stored> draw = TRY(history_.at(sequence));
+  if (!draw) return try_again("JetStream does not show what it has just stored");
+  const JobId milliseconds = draw->time.time_since_epoch() / 1ms;
+  order.id = milliseconds * kIdsInAMillisecond + sequence % kIdsInAMillisecond;
+  return {};
+}
 
 void Cluster::note_latest(const std::string& user, JobId id) const {
   static_cast<void>(history_.append(latest_subject(user), text("{}", id)));  // The job is in, whatever comes of this.
@@ -151,15 +199,16 @@ Result<std::optional<JobId>> Cluster::latest(const std::string& user) const {
   return stored ? parse_integer<JobId>(stored->body) : std::nullopt;
 }
 
-Register Cluster::job(JobId id) const { return {history_, text("bulkhead.history.job.{}", id), id}; }
+Register Cluster::job(JobId id) const { return {history_, job_subject(id), Register::Of::job}; }
 
 Register Cluster::key(const std::string& user, const std::string& key) const {
-  return {history_, text("bulkhead.history.key.{:x}-{:x}", checksum(user), checksum(key)), 0};
+  return {history_, text("bulkhead.history.key.{:x}-{:x}", checksum(user), checksum(key)), Register::Of::key};
 }
 
 Result<> Cluster::scan_jobs(const std::function<void(Version)>& use) const {
-  return history_.scan("bulkhead.history.job.*", [&](const Stored& stored) -> Result<> {
-    use({stored.sequence, TRY(decode<State>(stored.body))});
+  return history_.scan("bulkhead.history.job.>", [&](const Stored& stored) -> Result<> {
+    State state = TRY(decode<State>(stored.body));
+    if (stored.subject == job_subject(state.job.id)) use({stored.sequence, std::move(state)});
     return {};
   });
 }
@@ -169,7 +218,7 @@ Result<> Cluster::scan_jobs(const std::function<void(Version)>& use) const {
 Result<bool> Cluster::may_have_forgotten(const Order& order, const Receipt& receipt, WallTime delivered) const {
   const StreamInfo info = TRY(history_.info());
   const bool is_full = info.config.max_bytes > 0 && info.state.bytes > info.config.max_bytes / 2;
-  if (!is_full || info.state.first_seq <= order.id) return false;
+  if (!is_full || info.state.first_seq <= order.drawn_at.value_or(order.id)) return false;
   for (const HostReport& host : TRY(hosts())) {
     for (const HostPool& pool : host.pools) {
       if (pool.name == order.pool && pool.last_taken >= receipt.sequence && host.heard_at < delivered) return true;

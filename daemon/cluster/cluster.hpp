@@ -11,6 +11,9 @@ constexpr std::int64_t kDefaultQueueBound = 100'000;
 // Whether it can name a host or a pool.
 bool is_name(std::string_view word);
 
+// Whether the id is a time, and not a sequence of the history as all were in 0.2.0. See `Cluster::draw_id`.
+constexpr bool is_timed(JobId id) { return id >= 1'000'000'000'000; }
+
 // A pool's unfinished jobs.
 class Queue {
  public:
@@ -30,12 +33,17 @@ class Queue {
   Result<std::optional<std::string>> check_room() const;
   Result<> add(const Order& order) const;
   Result<std::optional<Entry>> find(JobId id) const;
+  // For an order that should be there. It looks again for a second, since a new leader may be behind.
+  Result<std::optional<Entry>> find_surely(JobId id) const;
+  // Takes a finished job's order out of the queue, by the receipt of its delivery.
+  Result<> acknowledge(JobId id, const std::string& receipt) const;
 
   // In the order of their arrival. Those that no bridge has been given yet have not started.
   Result<std::vector<JobId>> delivered() const;
   Result<> for_each(const std::function<Result<>(const Order&)>& use, Sequence until = UINT64_MAX) const;
 
  private:
+  Nats nats_;
   Stream stream_;
   std::string prefix_;
 };
@@ -48,11 +56,13 @@ class Cluster {
   Result<> make_streams() const;
 
   [[nodiscard]] Queue queue(const std::string& pool) const { return {nats_, pool}; }
+  // A queue is listed as soon as the servers begin to make it, and `is_missing` until they have.
   Result<std::vector<std::string>> pools() const;
   // Clears the head of a queue of orders that its consumer will never deliver again.
   Result<> sweep(const std::string& pool) const;
 
-  Result<JobId> draw_id() const;
+  // Sets the order's `id` and `drawn_at`.
+  Result<> draw_id(Order& order) const;
   void note_latest(const std::string& user, JobId id) const;
   Result<std::optional<JobId>> latest(const std::string& user) const;
 

@@ -119,6 +119,9 @@ Result<Nats> Nats::connect(const Access& access) {
   ::natsOptions_SetSecure(options, wants_tls);
   // The servers that a plain one on loopback tells of may be anywhere.
   ::natsOptions_SetIgnoreDiscoveredServers(options, access.credentials && !wants_tls);
+  // Without a handler, libnats prints the server's complaints to stderr. `check_rights` reads them instead.
+  ::natsOptions_SetErrorHandler(
+      options, [](natsConnection*, natsSubscription*, natsStatus, void*) {}, nullptr);
   ::natsOptions_SetSendAsap(options, true);
   ::natsOptions_SetFailRequestsOnDisconnect(options, true);
   ::natsOptions_SetWriteDeadline(options, in_milliseconds(2 * kPingPeriod));
@@ -149,6 +152,19 @@ std::string Nats::last_error() const {
   return ::natsStatus_GetText(::natsConnection_GetLastError(handle_.get(), &detail));
 }
 
+std::size_t Nats::longest_message() const { return ::natsConnection_GetMaxPayload(handle_.get()); }
+
+Result<> Nats::check_rights(std::string_view subject) const {
+  const char* detail = nullptr;
+  if (::natsConnection_GetLastError(handle_.get(), &detail) != NATS_NOT_PERMITTED) return {};
+  const std::string complaint = detail;
+  if (complaint.find(subject) == std::string::npos && complaint.find("_INBOX.") == std::string::npos) return {};
+  return fail(
+      "NATS says: {}; its user must be allowed to publish to $JS.API.>, $JS.ACK.> and bulkhead.>, and to subscribe to "
+      "_INBOX.> and bulkhead.>",
+      printable(complaint));
+}
+
 // libnats would keep what is sent while it reconnects, and send it when it is stale.
 Result<std::string> Nats::request(const std::string& subject, std::string_view body) const {
   if (is_closed()) return fail("NATS has closed the connection: {}", last_error());
@@ -158,8 +174,11 @@ Result<std::string> Nats::request(const std::string& subject, std::string_view b
                                                      static_cast<int>(body.size()), in_milliseconds(kRequestPatience));
   if (status == NATS_OK) return take_message(reply).body;
   if (status == NATS_MAX_PAYLOAD) {
-    return fail("a message of {} bytes is past the NATS server's max_payload; leave that at 1MB or more", body.size());
+    return Failure(
+        Error{text("a message of {} bytes is past the NATS server's max_payload of {}", body.size(), longest_message()),
+              EMSGSIZE});
   }
+  TRY(check_rights(subject));
   return try_again(text("JetStream does not answer ({}); it must be enabled, and most of its servers be up",
                         ::natsStatus_GetText(status)));
 }

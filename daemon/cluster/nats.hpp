@@ -53,6 +53,14 @@ class Nats {
   [[nodiscard]] bool is_closed() const;
   [[nodiscard]] std::string last_error() const;
 
+  // The server's max_payload, which may change when the connection is made again.
+  [[nodiscard]] std::size_t longest_message() const;
+
+  // Fails if the server's latest complaint is that this user has no right to use `subject`, or to get replies.
+  // By default any subject counts. The server drops what it refuses, so the sender sees only that nothing comes back.
+  Result<> check_rights(std::string_view subject = {}) const;
+
+  // Fails with EMSGSIZE if the body is too long for the server.
   Result<std::string> request(const std::string& subject, std::string_view body) const;
 
   // It may be lost.

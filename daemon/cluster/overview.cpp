@@ -7,12 +7,15 @@ namespace bulkhead::cluster {
 Result<Overview> survey(const Cluster& cluster) {
   Overview overview{.version = std::string(version())};
   for (const std::string& name : TRY(cluster.pools())) {
-    const StreamInfo info = TRY(cluster.queue(name).stream().info());
-    overview.pools.push_back({.name = name, .queued = info.state.messages, .queue = Queue::bound_in(info)});
+    const Result<StreamInfo> info = cluster.queue(name).stream().info();
+    if (is_missing(info)) continue;
+    if (!info) return Failure(info.error());
+    overview.pools.push_back({.name = name, .queued = info->state.messages, .queue = Queue::bound_in(*info)});
   }
-  if (overview.pools.empty()) return overview;
+  Result<std::vector<HostReport>> reports = cluster.hosts();
+  if (is_missing(reports)) return overview;
 
-  for (const HostReport& report : TRY(cluster.hosts())) {
+  for (const HostReport& report : TRY(std::move(reports))) {
     const bool silent = is_silent(report.heard_at, report.timeout, wall_now());
     Overview::Host host{report.name, report.user, report.version, report.heard_at, silent, 0, report.pools};
     for (HostPool& part : host.pools) {

@@ -28,20 +28,26 @@ class Register {
   // Returns whether it has changed the state. It may be called again, with a state that has that change already.
   using Change = std::function<bool(State&)>;
 
-  // The subject has no message up to `floor`.
-  Register(Stream stream, std::string subject, Sequence floor)
-      : stream_(std::move(stream)), subject_(std::move(subject)), floor_(floor) {}
+  // The states of one job come after the draw of its id, which saves a search of all that is older. Those of a key
+  // belong to many jobs.
+  enum class Of { job, key };
+
+  Register(Stream stream, std::string subject, Of kind)
+      : stream_(std::move(stream)), subject_(std::move(subject)), kind_(kind) {}
 
   // A leader that has just been elected or deposed may answer with an earlier state.
   Result<std::optional<Version>> read() const;
 
-  // Starts from `known` unless the stream has something later. Only a change that is known to count is returned.
+  // Only a change that is known to count is returned. It starts from `known` if the stream shows nothing, or a state
+  // that has led to `known`. So a writer restores what a full history has dropped, or a server has lost in a power cut.
   Result<Version> update(Version known, const Change& change) const;
 
  private:
+  Result<Sequence> write(State state) const;
+
   Stream stream_;
   std::string subject_;
-  Sequence floor_;
+  Of kind_;
 };
 
 }  // namespace bulkhead::cluster

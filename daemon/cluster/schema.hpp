@@ -18,7 +18,10 @@ struct Order {
   std::string user;  // Who submitted it, by their own word.
   Uid uid = 0;
   WallTime submitted_at;
-  BULKHEAD_FIELDS(id, pool, argv, stdin, timeout, queue_timeout, retries, key, user, uid, submitted_at)
+  // The sequence in the history at which the id was drawn, so all of the job's states come later. Where it is missing,
+  // the id is that sequence.
+  std::optional<std::uint64_t> drawn_at = {};
+  BULKHEAD_FIELDS(id, pool, argv, stdin, timeout, queue_timeout, retries, key, user, uid, submitted_at, drawn_at)
 };
 
 // One host's right to run a job.
@@ -33,6 +36,14 @@ struct Hold {
   BULKHEAD_FIELDS(host, daemon, receipt, timeout, renewed_at, earlier_attempts, local_id)
 };
 
+// What the job that has a key asks for.
+struct KeyClaim {
+  std::string pool;
+  std::string fingerprint;  // Of its command, input and options.
+  bool operator==(const KeyClaim&) const = default;
+  BULKHEAD_FIELDS(pool, fingerprint)
+};
+
 // The state of a job. One that has only been queued has none stored.
 struct State {
   std::uint64_t follows = 0;  // The sequence of the state that this one replaces.
@@ -43,7 +54,9 @@ struct State {
   std::uint64_t renewals = 0;  // Of them all.
   std::optional<Hold> hold;
   std::optional<std::string> cancelled_by;
-  BULKHEAD_FIELDS(follows, job, retries, queue_timeout, holds, renewals, hold, cancelled_by)
+  std::optional<std::uint64_t> drawn_at = {};  // As in the order.
+  std::optional<KeyClaim> claim = {};          // Only in the state of a key.
+  BULKHEAD_FIELDS(follows, job, retries, queue_timeout, holds, renewals, hold, cancelled_by, drawn_at, claim)
 };
 
 // Pieces may overlap or come twice.
@@ -76,7 +89,8 @@ struct HostReport {
   WallTime heard_at;
   std::optional<std::string> default_pool;
   std::vector<HostPool> pools;
-  BULKHEAD_FIELDS(name, daemon, user, version, timeout, heard_at, default_pool, pools)
+  bool takes_any_id = false;  // A bridge of 0.2.0 can run a job only if its id is a sequence of the history.
+  BULKHEAD_FIELDS(name, daemon, user, version, timeout, heard_at, default_pool, pools, takes_any_id)
 };
 
 // A host is due to be heard six times in its timeout, and counts as silent when it has missed three.

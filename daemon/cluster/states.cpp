@@ -1,5 +1,7 @@
 #include "cluster/states.hpp"
 
+#include <array>
+
 #include "base/text.hpp"
 #include "base/units.hpp"
 
@@ -40,7 +42,26 @@ State first_state(const Order& order) {
                   .key = order.key,
                   .submitted_at = order.submitted_at},
           .retries = order.retries,
-          .queue_timeout = order.queue_timeout};
+          .queue_timeout = order.queue_timeout,
+          .drawn_at = order.drawn_at};
+}
+
+bool could_lead_to(const State& earlier, const State& later) {
+  const bool has_other_holder = earlier.hold && later.hold && earlier.holds == later.holds &&
+                                (earlier.hold->host != later.hold->host || earlier.hold->daemon != later.hold->daemon);
+  return !is_finished(earlier) && earlier.holds <= later.holds && earlier.renewals <= later.renewals &&
+         !has_other_holder && (!earlier.cancelled_by || later.cancelled_by);
+}
+
+bool abridge(State& state) {
+  constexpr std::size_t kShortest = 40;
+  api::Job& job = state.job;
+  const std::array texts{&job.note, &job.reason, &job.command};
+  const auto length = [](const std::optional<std::string>* words) { return *words ? (*words)->size() : 0; };
+  std::optional<std::string>& longest = **std::ranges::max_element(texts, {}, length);
+  if (!longest || longest->size() < 2 * kShortest) return false;
+  longest = shorten(*longest, longest->size() / 2);
+  return true;
 }
 
 bool settle(State& state, WallTime now) {

@@ -17,6 +17,12 @@ inline bool is_finished(const State& state) { return state.job.outcome.has_value
 // Only such a job has a watchdog, and may be taken from a host.
 inline bool can_move(const State& state) { return state.retries > 0; }
 
+// Whether the changes below could turn one state into the other.
+bool could_lead_to(const State& earlier, const State& later);
+
+// Halves the longest of the job's texts, for a server that takes only short messages. Returns false if all are short.
+bool abridge(State& state);
+
 // Ends a job that has expired, or has been cancelled and has no host to say so. Returns whether it did.
 bool settle(State& state, WallTime now);
 void end_as(State& state, const Ending& ending, WallTime now);

@@ -27,6 +27,8 @@ Result<T> decode(std::string_view json) {
 struct Stored {
   Sequence sequence = 0;
   std::string body;
+  std::string subject = {};
+  WallTime time = {};  // When it was stored, by the server's clock. A scan leaves it out.
 };
 
 // In JetStream's names and units.
@@ -47,7 +49,8 @@ struct StreamState {
   std::int64_t messages = 0;
   std::int64_t bytes = 0;
   Sequence first_seq = 0;
-  BULKHEAD_FIELDS(messages, bytes, first_seq)
+  Sequence last_seq = 0;
+  BULKHEAD_FIELDS(messages, bytes, first_seq, last_seq)
 };
 
 struct StreamInfo {
@@ -87,7 +90,13 @@ struct Receipt {
   static Receipt parse(std::string_view subject);
 };
 
-// A stream or a consumer that does not exist is an error with ENOENT.
+// Whether the request has failed because its stream or consumer does not exist.
+template <class T>
+bool is_missing(const Result<T>& result) {
+  return !result && result.error().number == ENOENT;
+}
+
+// A message that is too long for the server or the stream is an error with EMSGSIZE.
 class Stream {
  public:
   using Use = std::function<Result<>(const Stored&)>;
@@ -105,6 +114,7 @@ class Stream {
 
   Result<Sequence> append(const std::string& subject, std::string_view body) const;
   Result<> remove(Sequence sequence) const;
+  Result<std::optional<Stored>> at(Sequence sequence) const;
   Result<std::optional<Stored>> last(const std::string& subject) const;
   Result<std::optional<Stored>> next(const std::string& subject, Sequence from) const;
 

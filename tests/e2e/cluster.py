@@ -1,6 +1,7 @@
 """NATS servers on loopback, and hosts: daemons with their bridges."""
 
 import contextlib
+import functools
 import json
 import os
 import random
@@ -14,10 +15,17 @@ import harness
 import pytest
 from harness import PATIENCE, wait_until
 
-SERVER = shutil.which("nats-server") or shutil.which("nats-server", path="/usr/sbin")
+SERVER = os.environ.get("BULKHEAD_NATS_SERVER") or shutil.which("nats-server", path=f"{os.environ['PATH']}:/usr/sbin")
 needs_bridge = pytest.mark.skipif(
     not (harness.BIN / "bulkhead-bridge").exists(), reason="needs bulkhead-bridge; it runs on the host"
 )
+
+
+@functools.cache
+def server_can_sync():
+    """Whether it knows `sync_interval`."""
+    version = re.search(r"(\d+)\.(\d+)", subprocess.check_output([SERVER, "--version"], text=True))
+    return tuple(map(int, version.groups())) >= (2, 10)
 
 
 class Process:
@@ -122,11 +130,13 @@ class Cluster(harness.Daemon):
         self.url = ",".join(f"nats://{self.ip}:{14222 + number}" for number in range(servers))
         self.bridges, self.links, self.servers, self.variables = [], [], [], {}
         routes = ", ".join(f"nats://{self.ip}:{16222 + number}" for number in range(servers))
+        sync = ", sync_interval: always" if server_can_sync() else ""
         for number in range(servers):
             name = folder / f"server-{number}"
             peers = f"cluster {{ name: test, listen: {self.ip}:{16222 + number}, routes: [{routes}] }}"
             name.with_suffix(".conf").write_text(
-                f'server_name: s{number}\nlisten: {self.ip}:{14222 + number}\njetstream {{ store_dir: "{name}" }}\n'
+                f"server_name: s{number}\nlisten: {self.ip}:{14222 + number}\n"
+                f'jetstream {{ store_dir: "{name}"{sync} }}\n'
                 f"{peers if servers > 1 else ''}\n{settings}\n"
             )
             command = [SERVER, "-c", name.with_suffix(".conf")]
@@ -155,6 +165,23 @@ class Cluster(harness.Daemon):
             self.links.append(daemon.link)
         daemon.bridge = self.bridge(daemon, name, *options, url=daemon.link.url if linked else None).start()
         return daemon
+
+    @contextlib.contextmanager
+    def power_cut(self, *streams):
+        """At the end the lone server comes back with these streams, or all, as they were at the start."""
+        server, store = self.servers[0], self.folder / "server-0/jetstream/$G/streams"
+        copy = self.folder / "older-store"
+        server.process.terminate()
+        server.process.wait()
+        shutil.copytree(store, copy)
+        server.start()
+        yield
+        server.kill()
+        for stream in streams or os.listdir(copy):
+            shutil.rmtree(store / stream)
+            shutil.move(copy / stream, store / stream)
+        shutil.rmtree(copy)
+        server.start()
 
     def wait_for_job(self, job, **fields):
         return wait_until(lambda: fields.items() <= (shown := self.show(job)).items() and shown, f"{fields} of {job}")

@@ -6,6 +6,7 @@ import json
 import subprocess
 import time
 
+import pytest
 from cluster import needs_bridge
 from harness import needs_root, wait_until
 
@@ -59,6 +60,18 @@ def test_jobs_run_as_the_user_and_cannot_read_the_credentials(clusters, daemon, 
     output = cluster.ok("logs", "-f", cluster.submit("--", "sh", "-c", script))
     assert output.startswith("nobody\n") and output.count("Permission denied") == 4
     assert "hush" not in output and "opened" not in output
+
+
+@pytest.mark.parametrize("denied", ['publish: { deny: "$JS.API.>" }', 'subscribe: { deny: "_INBOX.>" }'])
+def test_a_user_without_rights_is_told_so(clusters, daemon, folder, denied):
+    cluster = clusters(
+        settings=f"authorization {{ users: [{{ user: me, password: hush, permissions {{ {denied} }} }}] }}"
+    )
+    creds = ["--creds", secret(folder / "creds", "me:hush")]
+    client = cluster.spawn("submit", *creds, "--", "true")
+    for said in (refusal(cluster, daemon, access=creds), client.communicate()[1]):
+        assert "Permissions Violation" in said and "must be allowed" in said and "must be enabled" not in said
+    assert client.returncode == 125
 
 
 def test_a_host_that_turns_its_user_down_hands_the_job_back(cluster, start):

@@ -67,13 +67,13 @@ class Gateway {
   os::Channel channel_;
 };
 
-Result<Cluster> connect(const client::Invocation& invocation) {
+Result<Cluster> connect(const client::Invocation& invocation, Instant deadline) {
   Access access{*invocation.nats};
   if (const auto& path = invocation.creds) {
     TRY(check_private(access.urls));
     access.credentials = TRY(read_credentials(TRY(os::open_file(*path, O_RDONLY)).get(), *path));
   }
-  return Cluster(TRY(Nats::connect(access)));
+  return Cluster(TRY(patiently([&] { return Nats::connect(access); }, deadline)));
 }
 
 void mask_broken_pipes(int how) {
@@ -86,18 +86,21 @@ void mask_broken_pipes(int how) {
 }  // namespace
 
 Result<int> run_command(client::Invocation invocation) {
+  const auto timeout = invocation.command == "wait" ? TRY(invocation.duration("timeout")) : std::nullopt;
+  const Instant deadline = timeout ? clock_now() + *timeout : kNever;
   // libnats has SIGPIPE ignored. It should end `logs | head` as ever, but not come of a connection that breaks.
   const auto on_broken_pipe = std::signal(SIGPIPE, SIG_IGN);
   mask_broken_pipes(SIG_BLOCK);
   // It is left to the exit, since libnats closes a connection under TLS from two threads without a lock.
-  static const Cluster& cluster = *new Cluster(TRY(connect(invocation)));
+  static const Cluster& cluster = *new Cluster(TRY(connect(invocation, deadline)));
   if (invocation.command == "status") {
     TRY(print_status(cluster, invocation.wants_json()));
     return 0;
   }
 
   const std::optional<os::Account> account = TRY(os::find_account(::geteuid()));
-  const auto jobs = std::make_shared<Jobs>(cluster, account ? account->name : text("{}", ::geteuid()), ::geteuid());
+  const std::string user = account ? account->name : text("{}", ::geteuid());
+  const auto jobs = std::make_shared<Jobs>(cluster, user, ::geteuid(), deadline);
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     return fail_errno("cannot make a socket");

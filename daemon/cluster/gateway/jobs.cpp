@@ -5,11 +5,16 @@
 namespace bulkhead::cluster {
 
 Result<std::optional<Version>> Jobs::look_up(JobId id) {
-  if (auto stored = TRY(cluster_.job(id).read())) return stored;
+  Result<std::optional<Version>> found = cluster_.job(id).read();
+  if (is_missing(found)) return std::nullopt;
+  if (!found || *found) return found;
+  // A queue that cannot be read matters only if no other has the job.
   for (const std::string& pool : TRY(cluster_.pools())) {
-    if (const auto entry = TRY(cluster_.queue(pool).find(id))) return Version{0, first_state(entry->order)};
+    const auto entry = cluster_.queue(pool).find(id);
+    if (entry && *entry) return Version{0, first_state((*entry)->order)};
+    if (!entry && !is_missing(entry)) found = Failure(entry.error());
   }
-  return std::nullopt;
+  return found;
 }
 
 // A job may leave its queue between two looks, and a new leader may be behind for a moment.
@@ -54,7 +59,6 @@ Result<api::OneJob> Jobs::latest(api::Nothing /*request*/) {
 
 Result<api::JobsReply> Jobs::wait(const api::WaitAll::In& request) {
   constexpr Duration kLookPeriod = 1s;
-  if (request.timeout) deadline_ = clock_now() + *request.timeout;
   api::JobsReply reply;
   for (const JobId id : request.ids) reply.jobs.push_back(TRY(show({id})).job);
   for (api::Job& job : reply.jobs) {
@@ -64,6 +68,8 @@ Result<api::JobsReply> Jobs::wait(const api::WaitAll::In& request) {
       if (clock_now() >= deadline_) {
         return Failure(Error{text("gave up waiting for job {}, which goes on", job.id), -exit_status::kTimedOut});
       }
+      // A server that has lost its latest writes may have lost the outcome, which the job's host can tell again.
+      if (job.host && job.host_is_silent) cluster_.nudge(*job.host, job.id);
       news.next(std::min(kLookPeriod, deadline_ - clock_now()));
     }
   }

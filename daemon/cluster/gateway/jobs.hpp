@@ -14,7 +14,9 @@ class Jobs {
  public:
   using Piece = api::Logs::Out;
 
-  Jobs(Cluster cluster, std::string user, Uid uid) : cluster_(std::move(cluster)), user_(std::move(user)), uid_(uid) {}
+  // `deadline` is when `wait` gives up.
+  Jobs(Cluster cluster, std::string user, Uid uid, Instant deadline)
+      : cluster_(std::move(cluster)), user_(std::move(user)), uid_(uid), deadline_(deadline) {}
 
   Result<api::Submit::Out> submit(api::Submit::In request);  // submit.cpp
   Result<api::JobReply> show(api::OneJob request);
@@ -35,13 +37,15 @@ class Jobs {
   Result<Version> find(JobId id);  // Fails with ESRCH if there is none.
   Result<Version> settled(Version version, const std::optional<std::string>& cancelled_by = std::nullopt);
   Result<std::string> choose_pool(const std::optional<std::string>& named);
-  Result<std::optional<api::Job>> find_twin(Order& order);
+  Result<> check_room(const std::string& pool);
+  Result<std::optional<api::Submit::Out>> claim_key(Order& order);
+  Result<> give_up_on(State unqueued);
   Result<std::vector<api::Job>> gather(const api::List::In& request);
 
   Cluster cluster_;
   std::string user_;
   Uid uid_;
-  Instant deadline_ = kNever;
+  Instant deadline_;
   std::vector<api::Job> listing_;
   std::optional<std::string> last_word_;
 };

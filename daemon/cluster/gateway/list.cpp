@@ -11,11 +11,12 @@ using Versions = std::map<JobId, Version>;
 Result<Versions> read_jobs(const Cluster& cluster, const std::vector<std::string>& pools, bool with_history) {
   Versions jobs;
   for (const std::string& pool : pools) {
-    TRY(cluster.queue(pool).for_each([&](const Order& order) -> Result<> {
+    const Result<> read = cluster.queue(pool).for_each([&](const Order& order) -> Result<> {
       const auto stored = with_history ? std::nullopt : TRY(cluster.job(order.id).read());
       jobs[order.id] = stored.value_or(Version{0, first_state(order)});
       return {};
-    }));
+    });
+    if (!read && !is_missing(read)) return Failure(read.error());
   }
   if (with_history) TRY(cluster.scan_jobs([&](const Version& found) { jobs[found.state.job.id].consider(found); }));
   return jobs;

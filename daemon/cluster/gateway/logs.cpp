@@ -74,6 +74,7 @@ Result<Jobs::Piece> Jobs::logs(const api::Logs::In& request, const std::function
     if (job.outcome || !request.follow) return reader.last_piece(job);
     if (last_word_) client::complain(*last_word_);
     last_word_.reset();
+    if (job.host && job.host_is_silent) cluster_.nudge(*job.host, job.id);  // As in `wait`.
     news.next(1s);
   }
 }

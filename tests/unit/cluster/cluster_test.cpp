@@ -56,6 +56,35 @@ TEST(States, ACancelWaitsForTheHostUntilItsTimeout) {
   EXPECT_EQ(state.job.reason, "cancelled by alice");
 }
 
+TEST(States, AHolderRestoresItsStateOnlyOverOneThatHasLedToIt) {
+  const State taken = held(0);
+  State renewed = taken;
+  renew(renewed, std::nullopt, kNoon);
+  EXPECT_TRUE(could_lead_to(State(), renewed));
+  EXPECT_TRUE(could_lead_to(taken, renewed));
+  EXPECT_FALSE(could_lead_to(renewed, taken));
+
+  State elsewhere = taken;
+  elsewhere.hold->host = "b";
+  State unwanted = taken;
+  unwanted.cancelled_by = "alice";
+  State ended = taken;
+  end_as(ended, Ending::lost("gone"), kNoon);
+  for (const State& other : {elsewhere, unwanted, ended}) EXPECT_FALSE(could_lead_to(other, renewed));
+}
+
+TEST(States, AbridgingCutsTheLongestTextFirstAndComesToAnEnd) {
+  State state = held(0);
+  state.job.note = std::string(4000, 'n');
+  state.job.reason = std::string(400, 'r');
+  EXPECT_TRUE(abridge(state));
+  EXPECT_TRUE(state.job.note->ends_with("n..."));
+  EXPECT_EQ(state.job.reason->size(), 400);
+  while (abridge(state)) continue;
+  EXPECT_LT(state.job.note->size() + state.job.reason->size(), 160);
+  EXPECT_EQ(state.job.command, "true");
+}
+
 TEST(Access, OnlyLoopbackDoesWithoutTls) {
   for (const char* urls : {"nats://127.0.0.1:4222", "localhost", "nats://[::1]:1, tls://a.example", "127.9.9.9/"}) {
     EXPECT_TRUE(check_private(urls)) << urls;
