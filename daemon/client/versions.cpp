@@ -25,7 +25,7 @@ std::string describe_restart(uid_t owner, const std::string& socket) {
   const std::string step = is_the_systems
                                ? text("run `{}systemctl restart bulkhead`", is_ours ? "" : "sudo ")
                                : text("{} `systemctl --user restart bulkhead`", is_ours ? "run" : "have its owner run");
-  return step + ", which ends no job; a bulkheadd that was started by hand must be restarted by hand";
+  return step + ", which ends no job; if bulkheadd was started by hand, stop and start it when no job runs";
 }
 
 }  // namespace bulkhead::client

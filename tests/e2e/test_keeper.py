@@ -1,6 +1,7 @@
 """The keeper: upgrades under running jobs, its protocol, and what it never waits for."""
 
 import base64
+import contextlib
 import os
 import shutil
 import signal
@@ -296,29 +297,69 @@ def test_the_keeper_of_the_first_release_is_refused_with_the_step_to_take(prepar
     assert process.returncode != 0 and "release 0.1.0" in said and "`kill 77`" in said
 
 
-@pytest.fixture
-def unlinked(installed, start, gates, folder):
-    """A daemon that waits in vain for its keeper's welcome, and on its one slot a job that has sent a nested `run`.
+@contextlib.contextmanager
+def kept_from_its_keeper(daemon, installed, gate, after_the_restart=lambda: None):
+    """Restarts the daemon for an upgrade, whose new welcome does not come until the peer that is yielded is closed.
 
-    A keeper serves one connection at a time, so the one that is yielded keeps the daemon out until it is closed.
+    A keeper serves one connection at a time, and the peer's is made while the keeper checks the installed program.
     """
-    daemon, check, nest = start({"main": {"concurrency": 1}}), next(gates), next(gates)
-    script = f"echo $$ >outer; {nest.shell}; bulkhead run -- echo inner & echo $! >inner; wait"
-    job = daemon.submit("--", "sh", "-c", script)
-    read_pid(folder / "outer")
     working = installed.read_bytes()
-    install(installed, f"#!/bin/sh\n{check.shell}".encode())
+    install(installed, f"#!/bin/sh\n{gate.shell}".encode())
     daemon.crash()
-    keeper = daemon.start().keeper()
+    daemon.start()
+    after_the_restart()
     with connect_to_keeper(daemon) as peer:
-        check.open()
+        gate.open()
         peer.receive("welcome")
         install(installed, working)
+        wait_until(lambda: daemon.keeper() is None, "the link to break")
+        yield peer
+
+
+@pytest.fixture
+def unlinked(installed, start, gates, folder):
+    """A daemon that waits for its keeper, and on its one slot a job that has sent a nested `run`."""
+    daemon, nest = start({"main": {"concurrency": 1}}), next(gates)
+    script = f"echo $$ >outer; {nest.shell}; bulkhead run -- echo inner & echo $! >inner; wait"
+    job, keeper = daemon.submit("--", "sh", "-c", script), daemon.keeper()
+    read_pid(folder / "outer")
+    with kept_from_its_keeper(daemon, installed, next(gates)) as peer:
         nest.open()
         client = read_pid(folder / "inner")
         wait_until(lambda: "poll" in Path(f"/proc/{client}/wchan").read_text(), "the nested request")
-        assert daemon.call("Status").get("keeper_pid") is None
+        assert daemon.keeper() is None  # By this answer the daemon has read that request.
         yield daemon, job, peer, keeper
+
+
+def test_a_signal_waits_for_a_keeper_that_is_upgrading(installed, start, gate, folder):
+    daemon = start()
+    request = {"argv": ["sh", "-c", f"echo $$ >{folder}/pid; exec sleep 600"], "token": "signalled"}
+    with contextlib.ExitStack() as stack:
+        connections = []
+
+        def ask():
+            connections.append(stack.enter_context(daemon.connect()))
+            connections[-1].send("Run", **request)
+            connections[-1].wait_until_read()
+            daemon.keeper()  # The keeper answers in order, so the request has found its job by now.
+
+        ask()
+        read_pid(folder / "pid")
+        with kept_from_its_keeper(daemon, installed, gate, ask):
+            daemon.call("Signal", token="signalled", signal=signal.SIGUSR1)
+        assert connections[-1].receive()["job"]["signal"] == signal.SIGUSR1
+
+
+def test_a_stop_during_an_upgrade_leaves_no_keeper_and_no_job(installed, start, gate, folder):
+    daemon = start()
+    job, keeper = daemon.submit("--", "sh", "-c", "echo $$ >pid; exec sleep 600"), daemon.keeper()
+    pid = read_pid(folder / "pid")
+    with kept_from_its_keeper(daemon, installed, gate):
+        daemon.process.terminate()
+        wait_until(lambda: not daemon.socket.exists(), "the daemon to begin its stop")
+    assert daemon.process.wait(PATIENCE) == 0 and not is_alive(pid)
+    wait_until(lambda: not is_alive(keeper), "the keeper to exit")
+    assert daemon.start().finish(job)["outcome"] == "cancelled"
 
 
 def test_promise_6_a_nested_run_waits_for_a_keeper_that_is_upgrading(unlinked):

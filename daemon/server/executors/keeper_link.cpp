@@ -70,8 +70,12 @@ void KeeperLink::connect() {
   }
   reconnect_delay_ = std::min(reconnect_delay_ + reconnect_delay_ / 4 + 1ms, kSlowestReconnect);
   reconnect_timer_.set_after(reconnect_delay_);
-  if (is_absent_) ask_again();
-  if (external_ || child_ != 0) return;
+  if (is_absent_) {
+    is_renewing_ = false;
+    ask_again();
+    if (on_gone_) return shut_down(std::exchange(on_gone_, nullptr));
+  }
+  if (external_ || is_renewing_ || child_ != 0) return;
   const auto spawned = spawn_keeper(state_dir_);
   child_ = spawned.value_or(0);
   if (spawned) return;
@@ -167,7 +171,12 @@ void KeeperLink::welcome_if_whole() {
   if (welcome_.results_to_follow > 0) return;
   welcomed_ = true;
   reconnect_delay_ = {};
+  is_renewing_ = false;
   outbox_.open(*link_);
+  if (on_gone_) return send(keeper::Shutdown());
+  for (const auto& [job, signals] : std::exchange(unsent_signals_, {})) {
+    for (const int signal : signals) send(keeper::Signal{job, signal});
+  }
   ask_again();
   callbacks_.on_welcome();
 }
@@ -232,7 +241,7 @@ void KeeperLink::lose() {
   outbox_.close();
   link_.reset();
   going_ = false;
-  if (on_gone_) {
+  if (on_gone_ && !is_renewing_) {
     if (child_ == 0) return std::exchange(on_gone_, nullptr)();
     // The child may be a spare, started while the keeper was between programs, which has waited for its lock since.
     ::kill(child_, SIGTERM);
@@ -250,6 +259,14 @@ void KeeperLink::lose() {
   for (const auto& [id, on_end] : std::exchange(helpers_, {})) {
     on_end({.id = id, .ending = Ending::decided(Outcome::lost, "lost: the keeper is gone")});
   }
+}
+
+void KeeperLink::send(keeper::KeeperRequest order, os::SharedFds fds) {
+  const auto* signal = std::get_if<keeper::Signal>(&order);
+  if (signal == nullptr || is_reachable()) return outbox_.send(std::move(order), std::move(fds));
+  std::vector<int>& unsent = unsent_signals_[signal->id];
+  std::erase(unsent, signal->signal);
+  unsent.push_back(signal->signal);
 }
 
 void KeeperLink::configure(Layout layout, std::function<void(Result<IsolationReport>)> done) {
@@ -286,7 +303,16 @@ JobId KeeperLink::launch_helper(keeper::Launch order, os::SharedFds fds,
   return last_helper_;
 }
 
+void KeeperLink::renew() {
+  is_renewing_ = true;
+  send(keeper::Renew());
+}
+
 void KeeperLink::shut_down(os::Task done) {
+  if (is_renewing_) {
+    on_gone_ = std::move(done);
+    return send(keeper::Shutdown());
+  }
   reconnect_timer_.cancel();
   if (!link_ && child_ == 0) return done();
   on_gone_ = std::move(done);

@@ -42,8 +42,8 @@ class KeeperLink {
 
   // Without a keeper these send nothing, and answer at once with a failure or with nothing.
   // All that concerns one job reaches the keeper in the order of the calls. A launch that it refuses ends as
-  // `not_started`.
-  void send(keeper::KeeperRequest order, os::SharedFds fds = {}) { outbox_.send(std::move(order), std::move(fds)); }
+  // `not_started`. A signal waits for the next welcome, since unlike a launch or a stop nobody would send it again.
+  void send(keeper::KeeperRequest order, os::SharedFds fds = {});
   void configure(Layout layout, std::function<void(Result<IsolationReport>)> done);
   void measure(bool all, std::function<void(keeper::Measured)> done);
   void acknowledge(JobId id) { outbox_.acknowledge(id); }
@@ -57,12 +57,12 @@ class KeeperLink {
 
   // Has the keeper become the installed program. The link drops and a new welcome follows, also if that fails; it is
   // then not `outdated` until another program is installed.
-  void renew() { send(keeper::Renew()); }
+  void renew();
 
   // Launches a process that serves this daemon and dies with it. It is never called back before this returns.
   JobId launch_helper(keeper::Launch order, os::SharedFds fds, std::function<void(const keeper::Ended&)> on_end);
 
-  // Has the keeper end everything, and runs `done` when it is gone.
+  // Has the keeper end everything, and runs `done` when it is gone. One that is being renewed is told when it is back.
   void shut_down(os::Task done);
 
  private:
@@ -99,8 +99,9 @@ class KeeperLink {
   std::unique_ptr<event::Link> link_;
   KeeperOutbox outbox_;
   keeper::Welcome welcome_;
-  pid_t keeper_pid_ = 0;    // Known before the welcome.
-  bool is_absent_ = false;  // The last try to connect found no keeper to work with.
+  pid_t keeper_pid_ = 0;      // Known before the welcome.
+  bool is_absent_ = false;    // The last try to connect found no keeper to work with.
+  bool is_renewing_ = false;  // From `renew` until the next welcome, or until the keeper is found absent.
   bool welcomed_ = false;
   bool going_ = false;
   os::Task on_gone_;
@@ -117,7 +118,8 @@ class KeeperLink {
 
   Askers<Result<IsolationReport>> configuring_;
   std::map<keeper::RequestId, Question> identifying_;
-  std::vector<Question> unasked_;  // They wait for the next welcome.
+  std::vector<Question> unasked_;                     // They wait for the next welcome.
+  std::map<JobId, std::vector<int>> unsent_signals_;  // Likewise. Each is there once, where it was last sent.
   Askers<keeper::Measured> measuring_;
   std::map<JobId, std::function<void(const keeper::Ended&)>> helpers_;
   JobId last_helper_;
