@@ -1,10 +1,11 @@
 #include "client/input_loan.hpp"
 
 #include <fcntl.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
+
+#include "os/file.hpp"
 
 namespace bulkhead::client {
 
@@ -14,6 +15,7 @@ Result<InputLoan> InputLoan::open() {
   InputLoan loan;
   loan.read_end_ = os::SharedFd(std::move(pipe.read_end));
   loan.write_end_ = std::move(pipe.write_end);
+  loan.nowhere_ = TRY(os::open_dev_null());
   loan.resize(PIPE_BUF);
   return loan;
 }
@@ -36,9 +38,7 @@ ssize_t InputLoan::lend_from(int pipe) {
 Result<std::size_t> InputLoan::settle() {
   if (lent_ == 0) return 0;
   // Unlike read, this does not wait though the job's end blocks. It holds the pipe's lock, so no byte goes to both.
-  taken_back_.resize(std::max(taken_back_.size(), lent_));
-  const iovec room{taken_back_.data(), lent_};
-  const ssize_t unread = ::vmsplice(read_end_.get(), &room, 1, SPLICE_F_NONBLOCK);
+  const ssize_t unread = ::splice(read_end_.get(), nullptr, nowhere_.get(), nullptr, lent_, SPLICE_F_NONBLOCK);
   if (unread < 0 && errno != EAGAIN) return fail_errno("cannot take back the input that the job has not read");
   const std::size_t read = lent_ - std::max<ssize_t>(unread, 0);
   if (read < width_ / 4) {

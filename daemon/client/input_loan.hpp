@@ -1,7 +1,7 @@
 #pragma once
 
 #include <climits>
-#include <string>
+#include <string_view>
 
 #include "os/fd.hpp"
 
@@ -36,9 +36,9 @@ class InputLoan {
 
   os::SharedFd read_end_;  // Held, so that a job that closes its stdin cannot cause a SIGPIPE here.
   os::Fd write_end_;
+  os::Fd nowhere_;  // /dev/null, for what the job has left.
   std::size_t width_ = PIPE_BUF;
   std::size_t lent_ = 0;
-  std::string taken_back_;
 };
 
 }  // namespace bulkhead::client
