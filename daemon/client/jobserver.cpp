@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <climits>
 #include <cstdlib>
 
 #include "base/text.hpp"
@@ -15,6 +16,7 @@ namespace {
 // While others wait, a build that has no use for a token keeps a slot idle for this part of the time.
 constexpr Duration kTimeToTakeAToken = 10ms;
 constexpr Duration kRestAfterAnUnusedToken = 100ms;
+constexpr std::size_t kMostUnwrittenTokens = 65536;  // Then the build's writes block, as on a full pipe.
 
 bool sets_jobs(std::string_view option) {
   constexpr std::string_view kFlagsWithoutValue = "-bBdeikLmnpqrRsStvw";
@@ -54,6 +56,7 @@ Result<Jobserver> Jobserver::open() {
   jobserver.own_reader_ = TRY(os::open_file(text("/proc/self/fd/{}", read_fd), O_RDONLY | O_NONBLOCK));
   // A pipe of one page is writable only while it is empty, which is how we learn that a token has been taken.
   if (::fcntl(read_fd, F_SETPIPE_SZ, 1) < 0) return fail_errno("cannot make the jobserver's pipe");
+  os::set_nonblocking(jobserver.offers_.write_end.get());
   for (const int fd : {read_fd, write_fd}) ::fcntl(fd, F_SETFD, 0);
   const char* flags = std::getenv("MAKEFLAGS");
   ::setenv("MAKEFLAGS", makeflags_with(flags != nullptr ? flags : "", read_fd, write_fd).c_str(), 1);
@@ -67,7 +70,9 @@ void Jobserver::obey(TokenOrder order) {
       ++held_;
       state_ = State::offering;
       offered_at_ = clock_now();
-      deadline_ = ::write(offers_.write_end.get(), "+", 1) == 1 ? kNever : offered_at_;
+      deadline_ = kNever;
+      unwritten_ += '+';
+      write_tokens();
       break;
     case TokenOrder::recall:
       if (state_ == State::offering) deadline_ = offered_at_ + kTimeToTakeAToken;
@@ -84,18 +89,31 @@ void Jobserver::end_offer() {
 }
 
 void Jobserver::prepare(std::vector<pollfd>& fds) const {
-  fds.push_back({state_ == State::offering ? offers_.write_end.get() : -1, POLLOUT});
-  fds.push_back({returns_.read_end.get(), POLLIN});
+  fds.push_back({state_ == State::offering || !unwritten_.empty() ? offers_.write_end.get() : -1, POLLOUT});
+  fds.push_back({unwritten_.size() < kMostUnwrittenTokens ? returns_.read_end.get() : -1, POLLIN});
 }
 
 void Jobserver::on_ready(std::span<const pollfd, kPolled> fds) {
-  if (fds[0].revents != 0) rest(0s);
-  if (fds[1].revents == 0) return;
+  if (fds[0].revents != 0 && unwritten_.empty()) rest(0s);
+  if (fds[1].revents != 0) take_returns();
+  write_tokens();
+}
+
+void Jobserver::write_tokens() {
+  if (unwritten_.empty()) return;
+  const ssize_t count =
+      ::write(offers_.write_end.get(), unwritten_.data(), std::min<std::size_t>(unwritten_.size(), PIPE_BUF));
+  unwritten_.erase(0, std::max<ssize_t>(count, 0));
+}
+
+void Jobserver::take_returns() {
   std::array<char, 256> tokens{};
-  const ssize_t count = ::read(returns_.read_end.get(), tokens.data(), tokens.size());
-  const auto returned = static_cast<unsigned>(std::clamp<ssize_t>(count, 0, held_));
+  const auto count =
+      static_cast<unsigned>(std::max<ssize_t>(::read(returns_.read_end.get(), tokens.data(), tokens.size()), 0));
+  const unsigned returned = std::min(count, held_);
   held_ -= returned;
   returned_ += returned;
+  unwritten_.append(std::string_view(tokens.data(), count).substr(returned));
   // It gives one back after each task, and at once wants one for the next.
   if (state_ == State::resting) rest(0s);
 }
@@ -106,8 +124,13 @@ void Jobserver::rest(Duration time) {
 }
 
 void Jobserver::take_back() {
-  char token = 0;
-  if (::read(own_reader_.get(), &token, 1) != 1 || held_ == 0) return rest(0s);
+  // The pool has its slot back already, so the token on offer stands for the build's own.
+  if (held_ == 0) return rest(kRestAfterAnUnusedToken);
+  if (!unwritten_.empty()) {
+    unwritten_.pop_back();
+  } else if (char token = 0; ::read(own_reader_.get(), &token, 1) != 1) {
+    return rest(0s);
+  }
   --held_;
   ++returned_;
   rest(kRestAfterAnUnusedToken);

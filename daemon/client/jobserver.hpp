@@ -12,6 +12,9 @@ namespace bulkhead::client {
 // GNU make's jobserver for one attempt, with a slot of the pool behind each token. The build reads tokens from one pipe
 // and returns them to another, so each that comes back goes to the pool first. Make before 4.4 knows only inherited
 // pipes, and no named one.
+//
+// A build may also write a token that it never read: that of its own slot, to read it back for a task. The pool gets
+// back only what it has given, and such a token is passed round to the build again, as through make's single pipe.
 class Jobserver {
  public:
   // Children that are forked from now on have it in MAKEFLAGS.
@@ -47,6 +50,8 @@ class Jobserver {
 
   void rest(Duration time);
   void take_back();
+  void take_returns();
+  void write_tokens();
 
   os::Pipe offers_;
   os::Pipe returns_;
@@ -54,7 +59,8 @@ class Jobserver {
   State state_ = State::resting;
   Instant deadline_ = clock_now();
   Instant offered_at_;
-  unsigned held_ = 0;
+  std::string unwritten_;  // Tokens for `offers_`, which had no room.
+  unsigned held_ = 0;      // Of the pool's, the one on offer included.
   unsigned returned_ = 0;
   bool is_heard_ = true;
   bool must_count_ = false;

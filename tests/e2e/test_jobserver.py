@@ -2,9 +2,10 @@
 
 import os
 import signal
+import subprocess
 
 import pytest
-from harness import wait_until
+from harness import PATIENCE, wait_until
 
 # Each task notes how many run beside it, and waits for the gate that the test has named.
 MAKEFILE = """
@@ -130,6 +131,68 @@ def test_a_stopped_build_holds_only_the_slots_of_its_tasks_also_after_a_restart(
 
 def test_promise_6_a_task_may_run_a_job_that_needs_all_slots(daemon):
     finish(build(daemon, "a", 6, "bulkhead run --slots 4 -- true"))
+
+
+CLIENT = """
+import os, re, select, threading, time
+reading, writing = map(int, re.search(r"--jobserver-auth=(\\d+),(\\d+)", os.environ["MAKEFLAGS"]).groups())
+
+def give(tokens=b"+"):
+    os.write(writing, tokens)
+
+def take():
+    while True:
+        try:
+            return os.read(reading, 1)
+        except BlockingIOError:
+            select.select([reading], [], [])
+
+def task(token):
+    os.mkdir("running/task") if ALONE else None
+    time.sleep(0.01)
+    os.rmdir("running/task") if ALONE else None
+    give(token)
+
+def build():
+    give()
+    for _ in range(8):
+        threading.Thread(target=task, args=[take()]).start()
+    take()
+"""
+
+USES = {
+    "as the crate cc": "build()",
+    "without blocking": "os.set_blocking(reading, False); os.set_blocking(writing, False); build()",
+    "another byte": "give(b'|'); token = take(); assert token == b'|' or not ALONE",
+    "two at once": "give(); give(); take(); take()",
+    "more than a pipe's page": "give(b'+' * 5000); [take() for _ in range(5000)]",
+    "a token that is never returned": "give(); take()",
+}
+
+
+@pytest.mark.parametrize("use", USES.values(), ids=USES)
+def test_what_a_client_may_do_with_makes_jobserver_works_on_a_full_pool(start, folder, use):
+    (folder / "running").mkdir()
+    (folder / "client.py").write_text(f"import sys; ALONE = 'alone' in sys.argv\n{CLIENT}\n{use}")
+    (folder / "Makefile").write_text("all:\n\t+@/usr/bin/python3 client.py\n")
+    subprocess.run(["make", "-j2"], cwd=folder, check=True, capture_output=True, timeout=PATIENCE)
+    daemon = start({"main": {"concurrency": 1}})
+    result = daemon.client("run", "--jobserver", "--", "/usr/bin/python3", "client.py", "alone")
+    assert (result.returncode, result.stderr, daemon.pool()["slots_held"]) == (0, "", 0)
+
+
+def test_a_builds_own_token_is_not_recalled_for_another_job(start, folder, gates):
+    daemon = start({"main": {"concurrency": 2}})
+    first, second, other = next(gates), next(gates), next(gates)
+    use = f"os.system('{first.shell}'); give(); os.system('{second.shell}'); take()"
+    going = daemon.spawn("run", "--jobserver", "--", "/usr/bin/python3", "-c", CLIENT + use)
+    daemon.wait_for(slots_held=2)
+    first.open()
+    daemon.submit("--", *other.command)
+    daemon.submit("--", "true")
+    daemon.wait_for(running=2, queued=1)
+    second.open()
+    assert going.wait(PATIENCE) == 0
 
 
 @pytest.mark.parametrize("words", ["-- make -j8", "-- /usr/bin/make -kj", "-- make --jobs=2", "--slots 2 -- make"])
