@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "client/attached_client.hpp"
 #include "client/batch_dry_run.hpp"
 #include "client/batch_input.hpp"
@@ -160,7 +161,7 @@ class Batcher : public AttachedClient {
       missed_deadline_ = true;
       return 0;
     }
-    const api::Batch::Out out = TRY(Connection::decode<api::Batch>(reply));
+    api::Batch::Out out = TRY(Connection::decode<api::Batch>(reply));
     if (out.window) window_ = *out.window;
     if (out.jobs) share_ = *out.jobs;
     if (out.jobs && out.jobs < request_.jobs) remark_on_cap(*out.jobs);
@@ -168,7 +169,7 @@ class Batcher : public AttachedClient {
     if (out.held) output_.add_remark(*out.held);
     if (out.spool) output_.expect_further_attempts();
     if (out.attach && open_.contains(*out.attach)) TRY(answer_attach(*out.attach, out.slot));
-    if (out.result && open_.contains(out.result->index)) finish_item(*out.result);
+    if (out.result && open_.contains(out.result->index)) finish_item(std::move(*out.result));
     if (reply.continues) return std::nullopt;
     return 0;
   }
@@ -193,9 +194,16 @@ class Batcher : public AttachedClient {
     return {};
   }
 
-  void finish_item(const api::ItemResult& result) {
+  void finish_item(api::ItemResult result) {
+    // Only a call's fallback sends its output through the daemon. As in `bulkhead call`, a part of it is no answer.
+    if (result.truncated) {
+      result.exit_code = exit_status::kOwnError;
+      result.reason =
+          text("the fallback wrote more than {}, so its output is left out", format_size(api::kLongestCapture));
+      result.stdout = {};
+    }
     const OpenItem open = std::move(open_.extract(result.index).mapped());
-    output_.add_to_stdout(result.index, result.stdout.data);
+    output_.add_output(result.index, result.stdout.data, result.stderr.data);
     const bool is_late = request_.deadline && clock_now() >= began_ + *request_.deadline;
     output_.finish_item(result.index, plan_.log_entry(open.item, open.slot.value_or(0), result, is_late));
     if (plan_.has_fixed_program() && result.bad_program) {
@@ -282,6 +290,7 @@ Result<int> batch(const Invocation& invocation) {
   request.jobs = plan.jobs;
   if (invocation.arguments.has("replace")) request.replace = plan.syntax.placeholder;
   if (plan.syntax.max_args != 1) request.max_args = plan.syntax.max_args;
+  if (plan.syntax.allows_code && plan.command && plan.command->pastes_into_code()) request.quote = true;
   request.fail_fast = invocation.arguments.has("fail-fast");
   request.deadline = TRY(invocation.limit("deadline"));
   request.open = true;

@@ -10,8 +10,7 @@
 namespace bulkhead::client {
 namespace {
 
-Result<> print_command(const BatchPlan& plan, const Item& item, unsigned slot, bool is_for_terminal) {
-  const Words words = plan.words_for(item, slot);
+Result<> print_command(const BatchPlan& plan, const Item& item, const Words& words, bool is_for_terminal) {
   const std::string line = (is_for_terminal ? shell_words(words, UINT32_MAX) : quote_as_parallel(words)) + '\n';
   if (!plan.style.is_tagged) return print(line);
   Tagger tagger(plan.tag_for(item), is_for_terminal);
@@ -35,12 +34,13 @@ Result<int> dry_run(const BatchPlan& plan) {
       TRY(input.read());
     }
     if (!item) continue;
-    if (const Result<> checked = plan.command ? plan.command->check(item->arguments) : Result<>(); !checked) {
-      complain(text("{}: {}", shorten(item->label(), 200), checked.error().message));
+    const Result<Words> words = plan.runnable_words_for(*item, shown % plan.jobs.value_or(1) + 1);
+    if (!words) {
+      complain(text("{}: {}", shorten(item->label(), 200), words.error().message));
       status = exit_status::kSomeFailed;
       continue;
     }
-    TRY(print_command(plan, *item, shown % plan.jobs.value_or(1) + 1, is_for_terminal));
+    TRY(print_command(plan, *item, *words, is_for_terminal));
     ++shown;
   }
   return status;

@@ -31,6 +31,7 @@ Result<> BatchInput::check_stdin(std::span<char*> command) {
 
 BatchInput::BatchInput(const BatchPlan& plan, LoggedItems logged)
     : plan_(plan), items_(plan.make_reader()), logged_(std::move(logged)) {
+  if (logged_.cut_bytes() > 0) remarks_.emplace_back("the last line of the job log is incomplete, and does not count");
   if (const std::size_t failures = logged_.skipped_failures(); failures > 0) {
     remarks_.push_back(
         text("skipping {} that failed before; --resume-failed runs those too", count_of(failures, "item")));

@@ -46,8 +46,9 @@ bool BatchOutput::has_streamed_stdout(std::uint64_t index) const {
   return item != items_.end() && item->second.out.has_streamed;
 }
 
-void BatchOutput::add_to_stdout(std::uint64_t index, std::string_view bytes) {
-  if (!bytes.empty()) items_.at(index).out.held.append(bytes);
+void BatchOutput::add_output(std::uint64_t index, std::string_view out, std::string_view err) {
+  if (!out.empty()) items_.at(index).out.held.append(out);
+  if (!err.empty()) items_.at(index).err.held.append(err);
 }
 
 void BatchOutput::finish_item(std::uint64_t index, std::optional<LogEntry> entry) {

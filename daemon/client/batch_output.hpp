@@ -39,7 +39,7 @@ class BatchOutput {
   // If so, no attempt may follow.
   [[nodiscard]] bool has_streamed_stdout(std::uint64_t index) const;
   // The output of a call, which comes whole.
-  void add_to_stdout(std::uint64_t index, std::string_view bytes);
+  void add_output(std::uint64_t index, std::string_view out, std::string_view err);
   // The entry is logged after the output, with its size.
   void finish_item(std::uint64_t index, std::optional<LogEntry> entry);
   // Takes what the unfinished ones have written so far.

@@ -2,6 +2,8 @@
 
 #include <csignal>
 
+#include "base/text.hpp"
+#include "base/units.hpp"
 #include "model/pool_spec.hpp"
 #include "model/process.hpp"
 
@@ -24,6 +26,15 @@ Result<std::optional<JobLog>> job_log_of(const Arguments& arguments) {
   return JobLog(*name, resume);
 }
 
+// GNU parallel hands its command to a shell. Here such a word would be an argument, as in `rm FILE && touch FILE`.
+Result<> refuse_shell_operators(const Words& command, const ItemCommand& parsed, const ItemSyntax& syntax) {
+  const std::vector<std::string_view> words = command.split();
+  const std::vector<std::size_t> operators = find_shell_operators(words, syntax.placeholder);
+  if (operators.empty()) return {};
+  return fail("no shell reads the command, so {} would be a plain argument; give -q if it is one, or else write: {}",
+              in_quotes(words[operators.front()]), parsed.as_shell_command(operators));
+}
+
 }  // namespace
 
 Result<BatchPlan> BatchPlan::from(const Invocation& invocation) {
@@ -32,6 +43,7 @@ Result<BatchPlan> BatchPlan::from(const Invocation& invocation) {
   plan.syntax.placeholder = arguments.last("replace").value_or("{}");
   if (const auto checked = plan.syntax.check_placeholder(); !checked) return fail("-I {}", checked.error().message);
   plan.syntax.max_args = TRY(invocation.number<unsigned>("max-args", 0, kMostArguments)).value_or(1);
+  plan.syntax.allows_code = arguments.has("quote");
   plan.delimiter = arguments.has("null") ? '\0' : '\n';
   plan.jobs = TRY(invocation.number<unsigned>(arguments.has("jobs") ? "jobs" : "max-procs", 1, kMostSlots));
   plan.style = {.is_grouped = !arguments.has("ungroup"),
@@ -46,12 +58,21 @@ Result<BatchPlan> BatchPlan::from(const Invocation& invocation) {
   for (const char* word : arguments.operands()) words.add(word);
   auto command = ItemCommand::parse(words, plan.syntax);
   if (!command) return fail("the command {}", command.error().message);
+  if (!arguments.has("quote")) TRY(refuse_shell_operators(words, *command, plan.syntax));
   plan.command = std::move(*command);
   return plan;
 }
 
 Words BatchPlan::words_for(const Item& item, unsigned slot) const {
   return command ? command->fill({item.arguments, item.number, slot}, kLongestCommandLine) : Words{item.arguments};
+}
+
+Result<Words> BatchPlan::runnable_words_for(const Item& item, unsigned slot) const {
+  if (command) TRY(command->check(item.arguments));
+  Words words = words_for(item, slot);
+  if (words.joined.size() <= kLongestCommandLine) return words;
+  return fail("with this item, its arguments are longer than the {} that the kernel takes",
+              format_size(kLongestCommandLine));
 }
 
 std::optional<LogEntry> BatchPlan::log_entry(const Item& item, unsigned slot, const api::ItemResult& result,
@@ -64,12 +85,16 @@ std::optional<LogEntry> BatchPlan::log_entry(const Item& item, unsigned slot, co
 
   const bool has_timed_out = outcome == Outcome::timed_out && !result.degraded;
   const int exit_value = result.signal ? 0 : result.exit_code;
+  const Words words = words_for(item, slot);
+  std::string line = quote_as_parallel(words);
+  // The parentheses also keep a shell from running what is left.
+  if (words.joined.size() > kLongestCommandLine) line += text(" (cut at {})", format_size(kLongestCommandLine));
   return LogEntry{.number = item.number,
                   .started = result.started_at.value_or(wall_now()),
                   .ran = result.run_seconds.value_or(0s),
                   .exit_value = has_timed_out ? -1 : exit_value,
                   .signal = has_timed_out ? SIGTERM : result.signal.value_or(0),
-                  .command = quote_as_parallel(words_for(item, slot))};
+                  .command = std::move(line)};
 }
 
 }  // namespace bulkhead::client

@@ -18,8 +18,10 @@ struct BatchPlan {
   static Result<BatchPlan> from(const Invocation& invocation);
 
   [[nodiscard]] Items make_reader() const { return Items(delimiter, std::max(syntax.max_args, 1U)); }
-  // Those of a call are just the item.
+  // Those of a call are just the item. A command that is too long to run is cut.
   [[nodiscard]] Words words_for(const Item& item, unsigned slot) const;
+  // Fails for an item that the daemon would not start.
+  [[nodiscard]] Result<Words> runnable_words_for(const Item& item, unsigned slot) const;
   [[nodiscard]] std::string tag_for(const Item& item) const { return syntax.max_args > 0 ? item.label() : ""; }
   // None for an item that has not had its chance, and that --resume must run.
   [[nodiscard]] std::optional<LogEntry> log_entry(const Item& item, unsigned slot, const api::ItemResult& result,

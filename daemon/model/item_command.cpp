@@ -4,7 +4,6 @@
 #include <array>
 
 #include "base/text.hpp"
-#include "model/shell_script.hpp"
 
 namespace bulkhead {
 namespace {
@@ -50,6 +49,21 @@ std::string_view take_argument(std::optional<std::string_view>& item) {
   return all.substr(0, end);
 }
 
+void replace_first(std::string& string, std::string_view old, std::string_view with) {
+  if (const std::size_t at = string.find(old); at != std::string::npos) string.replace(at, old.size(), with);
+}
+
+// With double quotes, since the script itself will stand in single ones.
+std::string quote_for_script(std::string_view word) {
+  if (!find_metacharacter(word, "", false)) return std::string(word);
+  std::string quoted = "\"";
+  for (const char letter : word) {
+    if (std::string_view("\"$`\\").find(letter) != std::string::npos) quoted += '\\';
+    quoted += letter;
+  }
+  return quoted + '"';
+}
+
 // Such as {2} and {1/.}. A bare number is also a count in a regular expression, and is taken for one without -n.
 bool is_positional_string(std::string_view string, unsigned max_args) {
   const std::size_t end = string.find_first_not_of("0123456789", 1);
@@ -72,22 +86,24 @@ Result<> ItemSyntax::check_placeholder() const {
 Result<ItemCommand> ItemCommand::parse(const Words& command, const ItemSyntax& syntax) {
   ItemCommand parsed;
   parsed.syntax_ = syntax;
-  const std::vector<std::string_view> words = command.split();
-  const std::vector<ShellScript> scripts = find_shell_scripts(words);
+  std::vector<std::string_view> words = command.split();
+  // An item that is appended may be code too, as after `ssh host rm`.
+  const std::size_t given = words.size();
+  if (syntax.max_args > 0) words.emplace_back(syntax.placeholder);
+  const std::vector<InlineCode> scripts = find_inline_code(words);
   auto script = scripts.begin();
-  for (std::size_t place = 0; place < words.size(); ++place) {
-    std::optional<std::string_view> shell;
-    if (script != scripts.end() && script->script == place) shell = words[(script++)->shell];
-    if (syntax.max_args == 0 && words[place] == syntax.placeholder && place > 0 && !shell) continue;
-    TRY(parsed.add_word(words[place], shell));
+  for (std::size_t place = 0; place < words.size() && (place < given || parsed.places_.empty()); ++place) {
+    const InlineCode* code = script != scripts.end() && script->place == place ? &*script++ : nullptr;
+    const bool is_needed = place == 0 || (code != nullptr && code->follows_an_option);
+    if (syntax.max_args == 0 && words[place] == syntax.placeholder && !is_needed) continue;
+    TRY(parsed.add_word(words[place], code));
   }
-  if (parsed.places_.empty() && syntax.max_args > 0) TRY(parsed.add_word(syntax.placeholder, std::nullopt));
   return parsed;
 }
 
-// `shell` is given if the word is a script.
-Result<> ItemCommand::add_word(std::string_view word, std::optional<std::string_view> shell) {
-  const bool items_are_commands = word == syntax_.placeholder;
+// `code` is given if the word is a script.
+Result<> ItemCommand::add_word(std::string_view word, const InlineCode* code) {
+  const bool items_are_scripts = code != nullptr && code->is_whole && word.substr(code->start) == syntax_.placeholder;
   const std::string starts{'{', syntax_.placeholder.front()};
   for (std::size_t start = word.find_first_of(starts); start != std::string::npos; start = word.find_first_of(starts)) {
     // ${#} and the like are the shell's.
@@ -101,16 +117,22 @@ Result<> ItemCommand::add_word(std::string_view word, std::optional<std::string_
       word.remove_prefix(1);
       continue;
     }
-    places_.push_back({text_.size(), *part, shell.has_value()});
+    places_.push_back({text_.size(), *part, code != nullptr && code->follows_an_option});
     word.remove_prefix(spelling_of(*part).size());
     if (part == Part::slot) uses_slot_ = true;
-    const bool is_pasted = shell && !items_are_commands && part < Part::number && syntax_.max_args > 0;
-    if (is_pasted && std::ranges::count(pastes_, *part, &Paste::part) == 0) {
-      pastes_.push_back({*part, std::string(name_of_file(*shell))});
-    }
+    if (code == nullptr || items_are_scripts || part >= Part::number || syntax_.max_args == 0) continue;
+    const bool is_between_quotes = (word.starts_with('"') || word.starts_with('\'')) && text_.ends_with(word.front());
+    add_paste({*part, *code, is_between_quotes && !code->is_for_a_shell});
   }
   text_.append(word).push_back('\0');
   return {};
+}
+
+void ItemCommand::add_paste(Paste paste) {
+  const auto kind_of = [](const Paste& one) {
+    return std::tuple(one.part, one.code.further_metacharacters, one.is_quoted);
+  };
+  if (std::ranges::count(pastes_, kind_of(paste), kind_of) == 0) pastes_.push_back(std::move(paste));
 }
 
 std::string_view ItemCommand::spelling_of(Part part) const {
@@ -139,18 +161,50 @@ Result<> ItemCommand::refuse_unknown_string(std::string_view rest) const {
 }
 
 Result<> ItemCommand::check(std::string_view item) const {
+  if (syntax_.allows_code) return {};
   for (const Paste& paste : pastes_) {
     for (std::optional rest = item; rest;) {
-      const std::optional<char> letter = find_metacharacter(part_of(take_argument(rest), paste.part));
+      const std::string_view pasted = part_of(take_argument(rest), paste.part);
+      const std::optional<char> letter = find_metacharacter(pasted, paste.code.further_metacharacters, paste.is_quoted);
       if (!letter) continue;
-      const std::string_view shell = paste.shell == "bash" || paste.shell == "zsh" ? paste.shell.c_str() : "sh";
-      return fail(R"(the item's {0} would be code in the script of {1} -c; pass it as an argument: )"
-                  R"({2} -c '... "${3}" ...' {2} {4})",
-                  in_quotes({&*letter, 1}), paste.shell, shell, syntax_.max_args > 1 ? '@' : '1',
-                  printable(spelling_of(paste.part)));
+      std::string form(paste.code.safe_form);
+      if (syntax_.max_args > 1) replace_first(form, R"("$1")", R"("$@")");
+      replace_first(form, "{}", printable(spelling_of(paste.part)));
+      return fail(
+          "the item's {} would be code in the script of {}; pass it as data{}{}, or give -q to paste it as it is",
+          in_quotes({&*letter, 1}), printable(paste.code.reader), form.empty() ? "" : ": ", form);
     }
   }
   return {};
+}
+
+std::string ItemCommand::as_shell_command(const std::vector<std::size_t>& operators) const {
+  constexpr std::size_t kLongestShown = 1000;
+  std::string script;
+  std::vector<Part> arguments;
+  auto place = places_.begin();
+  for (std::size_t start = 0, word = 0; start < text_.size() && script.size() <= kLongestShown; ++word) {
+    const std::size_t end = text_.find('\0', start);
+    const auto add_text_up_to = [&](std::size_t offset) {
+      const std::string piece = text_.substr(start, offset - start);
+      const bool stays_bare = piece.empty() || std::ranges::binary_search(operators, word);
+      script += stays_bare ? piece : quote_for_script(piece);
+      start = offset;
+    };
+    if (word > 0) script += ' ';
+    if (start == end && (place == places_.end() || place->offset != end)) script += R"("")";
+    for (; place != places_.end() && place->offset <= end; ++place) {
+      add_text_up_to(place->offset);
+      if (std::ranges::count(arguments, place->part) == 0) arguments.push_back(place->part);
+      const auto number = std::ranges::find(arguments, place->part) - arguments.begin() + 1;
+      script += syntax_.max_args > 1 ? R"("$@")" : text(R"("${}")", number);
+    }
+    add_text_up_to(end);
+    ++start;
+  }
+  std::string command = text("sh -c {} sh", shell_words({script}, kLongestShown));
+  for (const Part part : arguments) command += text(" {}", printable(spelling_of(part)));
+  return command;
 }
 
 Words ItemCommand::fill(const Values& values, std::size_t limit) const {

@@ -7,6 +7,7 @@
 
 #include "base/bytes.hpp"
 #include "base/result.hpp"
+#include "model/inline_code.hpp"
 
 namespace bulkhead {
 
@@ -18,6 +19,7 @@ struct ItemSyntax {
 
   std::string placeholder = "{}";  // It stands for the whole item.
   unsigned max_args = 1;           // Above 1, NULs part an item into arguments. With 0, the item is left out.
+  bool allows_code = false;        // Any item may be pasted into a script.
 
   [[nodiscard]] Result<> check_placeholder() const;
 };
@@ -33,8 +35,13 @@ class ItemCommand {
   // Fails for a replacement string that parallel has and this has not, which would be the same text for every item.
   static Result<ItemCommand> parse(const Words& command, const ItemSyntax& syntax = {});
 
-  // Fails if the item would be pasted into a shell's script, and be code there.
+  // Fails if the item would be pasted into a script, and be code there.
   [[nodiscard]] Result<> check(std::string_view item) const;
+
+  [[nodiscard]] bool pastes_into_code() const { return !pastes_.empty(); }
+
+  // The same command as the script of `sh -c`, with the item as its argument. The words at `operators` stay unquoted.
+  [[nodiscard]] std::string as_shell_command(const std::vector<std::size_t>& operators) const;
 
   // It stops once the command is past `limit` bytes, and then the last word may be cut short.
   [[nodiscard]] Words fill(const Values& values, std::size_t limit) const;
@@ -60,10 +67,12 @@ class ItemCommand {
   // A part of the item that goes into a script as data.
   struct Paste {
     Part part = Part::whole;
-    std::string shell;
+    InlineCode code;
+    bool is_quoted = false;  // It is all of a string in another language than the shell's, so spaces do no harm.
   };
 
-  Result<> add_word(std::string_view word, std::optional<std::string_view> shell);
+  Result<> add_word(std::string_view word, const InlineCode* code);
+  void add_paste(Paste paste);
   [[nodiscard]] std::string_view spelling_of(Part part) const;
   [[nodiscard]] std::optional<Part> part_at(std::string_view rest, bool follows_dollar) const;
   [[nodiscard]] Result<> refuse_unknown_string(std::string_view rest) const;
@@ -71,7 +80,7 @@ class ItemCommand {
   ItemSyntax syntax_;
   std::string text_;  // The words with their NULs, and without the replacement strings.
   std::vector<Place> places_;
-  std::vector<Paste> pastes_;  // Each part once.
+  std::vector<Paste> pastes_;  // Each kind once.
   bool uses_slot_ = false;
 };
 

@@ -39,7 +39,7 @@ struct Batch {
       "and jobs: how many the pool lets run. fail_fast cancels the rest when one does not succeed.\n"
       "{%} is the item's slot, from 1 to jobs, which slot tells along with attach. replace stands in for {}. With\n"
       "max_args above 1, NULs part an item into several arguments; with 0 it is left out. An item that would be code\n"
-      "in the script of sh -c is not_started.\n"
+      "in the script of sh -c, python3 -c or the like is not_started, unless quote is set.\n"
       "With attach, output goes to descriptors from Feed or Attach, and the message may carry the working folder.\n"
       "With a deadline it is admitted or refused whole, and fails at that time with TimedOut, or with Expired if no\n"
       "item had started. held says, for people, why no item starts, and called_off why the rest are cancelled.\n"
@@ -56,7 +56,8 @@ struct Batch {
     bool call = false;
     std::optional<std::string> replace;
     std::optional<unsigned> max_args;
-    BULKHEAD_JOB_REQUEST_FIELDS(items, jobs, open, fail_fast, attach, deadline, call, replace, max_args)
+    std::optional<bool> quote;
+    BULKHEAD_JOB_REQUEST_FIELDS(items, jobs, open, fail_fast, attach, deadline, call, replace, max_args, quote)
   };
 
   struct Out {

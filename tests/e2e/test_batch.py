@@ -199,6 +199,24 @@ def test_a_command_that_an_item_makes_too_long_fails_that_item(daemon):
     assert result.returncode == 123 and "longer than the 6M" in result.stderr
 
 
+def test_a_command_that_is_too_long_is_never_shown_cut_without_a_word(daemon, folder):
+    command, items = ["--", "true", *["{}"] * 64], lines(["x" * 100_000, "y"])
+    result = daemon.client("batch", "--dry-run", *command, input=items)
+    assert (result.returncode, result.stdout) == (123, "true" + " y" * 64 + "\n")
+    assert "longer than the 6M" in result.stderr
+    assert daemon.client("batch", "-k", "--joblog", "log", *command, input=items).returncode == 123
+    assert (folder / "log").read_text().splitlines()[1].endswith("x (cut at 6M)")
+
+
+def test_an_answer_of_a_fallback_comes_whole_or_fails_its_item(start, crew):
+    script = 'read size; echo "to $size" >&2; head -c "$size" /dev/zero'
+    daemon = start({"main": {"worker": crew(), "fallback": {"command": ["/bin/sh", "-c", script]}}})
+    daemon.ok("degrade", "main")
+    result = daemon.client("batch", "--call", "-j1", input=lines([3, "5M"]))
+    assert (result.returncode, result.stdout) == (123, "\0\0\0")
+    assert "to 3\n" in result.stderr and "the fallback wrote more than 4M" in result.stderr
+
+
 def test_j_above_the_pools_concurrency_is_pointed_out_once(daemon):
     assert daemon.client("batch", "-j8", "--", "true", input=lines(range(50))).stderr.count("at most 2 items run") == 1
     assert daemon.client("batch", "-j2", "--", "true", input=lines(range(50))).stderr == ""

@@ -69,7 +69,9 @@ def test_a_log_that_was_cut_or_saved_on_windows_resumes(daemon, log, damage, res
     resume(daemon, 2)
     log.write_bytes(damage(log.read_bytes()))
     result = resume(daemon, 3)
-    assert (result.returncode, result.stdout, result.stderr, numbers(log)) == (0, rest, "", [1, 2, 3])
+    assert (result.returncode, result.stdout, numbers(log)) == (0, rest, [1, 2, 3])
+    remark = "bulkhead: the last line of the job log is incomplete, and does not count\n"
+    assert result.stderr == ("" if rest == "3\n" else remark)
 
 
 def test_a_file_that_is_no_log_is_left_alone(daemon, log):

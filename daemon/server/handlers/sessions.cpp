@@ -75,7 +75,7 @@ Checked<Sessions::PreparedBatch> Sessions::prepare_batch(api::Batch::In request)
     return tl::unexpected(invalid_parameter({"open", "needs a token, by which Feed finds the batch"}));
   if (auto fault = prepare_request(request, request.call ? Runs::calls : Runs::command))
     return tl::unexpected(std::move(*fault));
-  const ItemSyntax syntax{request.replace.value_or("{}"), request.max_args.value_or(1)};
+  const ItemSyntax syntax{request.replace.value_or("{}"), request.max_args.value_or(1), request.quote.value_or(false)};
   if (auto fault = check_syntax(syntax, request.call)) return tl::unexpected(std::move(*fault));
   if (auto fault = syntax.max_args > 1 ? std::nullopt : check_items(request.items))
     return tl::unexpected(std::move(*fault));

@@ -99,6 +99,75 @@ TEST(ItemCommand, KnowsEveryMetacharacterAndShowsTheSafeForm) {
   EXPECT_THAT(refusal({"sh", "-c", "rm %"}, "a\0#b"sv, {"%", 2}), HasSubstr(R"(sh -c '... "$@" ...' sh %)"));
 }
 
+TEST(ItemCommand, FindsTheCodeOfOtherInterpreters) {
+  for (const Words& command : std::vector<Words>{
+           {"python3", "-c", "print('{}')"},
+           {"/usr/bin/python3.11", "-W", "ignore", "-uBc", "print('{}')"},
+           {"sudo", "-u", "me", "timeout", "5", "python", "-cprint('{}')"},
+           {"perl", "-i.bak", "-MJSON", "-I", "lib", "-lane", "1;", "-e", "print '{}'"},
+           {"ruby", "-r", "json", "-ne", "puts '{}'"},
+           {"node", "--require", "x", "--eval=f('{}')"},
+           {"nodejs", "-pe", "f('{}')"},
+           {"deno", "eval", "f('{}')"},
+           {"php8.2", "-d", "a=b", "-r", "echo '{}';"},
+           {"lua5.4", "-e", "print('{}')"},
+           {"Rscript", "--vanilla", "-e", "f('{}')"},
+           {"awk", "-F", ":", "-v", "a=b", "/{}/", "file"},
+           {"gawk", "-f", "lib", "--source", "/{}/"},
+           {"sed", "-i", "s/a/{}/", "file"},
+           {"jq", "--arg", "a", "b", "-r", ".{}"},
+           {"psql", "db", "-c", "select '{}'"},
+           {"sqlite3", "db", "select '{}'"},
+           {"ssh", "-p", "22", "host", "rm", "-f", "{}"},
+           {"ssh", "host", "rm"},
+           {"sudo", "-u", "mysql", "bash", "-ec", "rm {}"},
+       }) {
+    EXPECT_THAT(refusal(command, "it's"), HasSubstr("would be code")) << shell_words(command, 100);
+    EXPECT_EQ(refusal(command, "a_1.txt"), "");
+    EXPECT_EQ(refusal(command, "it's", {.allows_code = true}), "");
+  }
+}
+
+TEST(ItemCommand, LetsThroughWhatOtherInterpretersTakeAsData) {
+  for (const Words& command : std::vector<Words>{
+           {"python3", "-c", "import sys", "{}"},
+           {"python3", "-c", "{}"},
+           {"python3", "-u", "script.py", "-c", "x{}"},
+           {"python3", "-m", "tool", "-c", "x{}"},
+           {"perl", "-pi", "-e", "s/a/b/", "x{}"},
+           {"awk", "-v", "a={}", "1", "x{}"},
+           {"awk", "-f", "script", "x{}"},
+           {"sed", "-n", "-e", "p", "x{}"},
+           {"jq", "--arg", "item", "{}", "$item", "x{}"},
+           {"ssh", "{}", "uptime"},
+           {"ssh", "host"},
+       }) {
+    EXPECT_EQ(refusal(command, "it's"), "") << shell_words(command, 100);
+  }
+}
+
+TEST(ItemCommand, KnowsWhatElseIsCodeInALanguage) {
+  EXPECT_EQ(refusal({"python3", "-c", "open('{}')"}, "a b/c@d"), "");
+  EXPECT_NE(refusal({"python3", "-c", "open('{}'); system('rm {}')"}, "a b"), "");
+  EXPECT_NE(refusal({"perl", "-e", R"(print "{}")"}, "me@host"), "");
+  EXPECT_NE(refusal({"sed", "s/a/{}/"}, "b/e"), "");
+  EXPECT_EQ(refusal({"sed", "s|a|{}|"}, "b/e"), "");
+}
+
+TEST(ItemCommand, TellsOperatorsFromText) {
+  const auto operators = [](const Words& command) { return find_shell_operators(command.split(), "{}").size(); };
+  for (const char* word : {"|",  "||",   "|&",  "&",     "&&",   ";",       "<",           ">",   ">>",   "<<<",
+                           "2>", "2>&1", ">&2", "&>log", ">out", ">{}.out", "2>/dev/null", "<{}", "| wc", "; rm {}"}) {
+    EXPECT_EQ(operators({"cat", word}), 1) << word;
+  }
+  for (const char* word : {"<{}>", "|{}|", "a>b", "800x600>", "-d;", "{};", "(", "2", ""}) {
+    EXPECT_EQ(operators({"cat", word}), 0) << word;
+  }
+  EXPECT_EQ(operators({"find", "-exec", "ls", ";", ";"}), 1);
+  EXPECT_EQ(operators({"sh", "-c", ">{}"}), 0);
+  EXPECT_EQ(operators({"ssh", "host", "ls", "|", "wc"}), 0);
+}
+
 TEST(ItemCommand, StopsJustPastTheLimit) {
   std::string many;
   for (int count = 0; count < 60'000; ++count) many += "{}";
