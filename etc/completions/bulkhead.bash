@@ -26,6 +26,7 @@ _bulkhead() {
     *:*:-*) words=$(bulkhead "$command" --help 2>/dev/null | grep '^  ' | grep -oE -- '--[a-z-]+') ;;
     *:-p:* | *:--pool:* | pause:* | resume:* | drain:* | degrade:* | restart:* | resize:resize:*)
       words=$("${client[@]}" status 2>/dev/null | awk '/^POOL /, /^$/ { if (seen++) print $1 }') ;;
+    *:--leftovers:*) words='wait kill' ;;
     *:--state:*) words='queued running stopped finished' ;;
     *:--outcome:*) words='succeeded failed timed_out out_of_memory cancelled not_started expired skipped lost rejected' ;;
     *:--user:*) words=$(compgen -u) ;;

@@ -18,9 +18,10 @@ case $command:$words[CURRENT-1]:$PREFIX in
   *:--socket:* | *:--creds:* | *:--output:* | *:--joblog:*) _files; return ;;
   :*:-*) found=(--socket --nats --creds --help --version) ;;
   :*) found=(${(f)"$(bulkhead --help | sed -nE 's/^  ([a-z]+) +/\1:/p')"}) ;;
-  *:*:-*) found=(${(f)"$(bulkhead $command --help 2>/dev/null | sed -nE 's/^ +(-., )?(--[a-z-]+)( [A-Z]+)? +/\2:/p')"}) ;;
+  *:*:-*) found=(${(f)"$(bulkhead $command --help 2>/dev/null | sed -nE 's/^ +(-., )?(--[a-z-]+)( [A-Z]+| wait.kill)? +/\2:/p')"}) ;;
   *:-p:* | *:--pool:* | pause:* | resume:* | drain:* | degrade:* | restart:* | resize:resize:*)
     found=(${(f)"$($client status 2>/dev/null | awk '/^POOL /, /^$/ { if (seen++) print $1 }')"}) ;;
+  *:--leftovers:*) found=(wait kill) ;;
   *:--state:*) found=(queued running stopped finished) ;;
   *:--outcome:*) found=(succeeded failed timed_out out_of_memory cancelled not_started expired skipped lost rejected) ;;
   *:--user:*) _users; return ;;
