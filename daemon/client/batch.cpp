@@ -11,6 +11,7 @@
 #include "client/batch_output.hpp"
 #include "client/batch_tally.hpp"
 #include "client/commands.hpp"
+#include "client/pipeline.hpp"
 #include "client/progress_bar.hpp"
 #include "client/request.hpp"
 #include "client/signals.hpp"
@@ -83,6 +84,7 @@ class Batcher : public AttachedClient {
                        .slot = open.slot});
     }
     sent_last_ = false;
+    pipes_.restart();
   }
 
   [[nodiscard]] bool makes_calls() const override { return request_.call; }
@@ -94,8 +96,16 @@ class Batcher : public AttachedClient {
     const std::size_t read_ahead = bar_.enabled() ? kReadAheadForBar : 2 * Items::kLongest;
     const bool wants_input = !stops() && input_.wants_more(read_ahead);
     fds.push_back({wants_input ? STDIN_FILENO : -1, POLLIN});
-    if (output_.is_writing() || !bar_.enabled()) return std::nullopt;
-    return bar_.update(progress());
+    if (clock_now() >= pipes_.deadline()) join_pipeline(wants_input);
+    const Duration until_next_look = std::max(pipes_.deadline() - clock_now(), 0us);
+    if (output_.is_writing() || !bar_.enabled()) return until_next_look;
+    return std::min(until_next_look, bar_.update(progress()).value_or(until_next_look));
+  }
+
+  void join_pipeline(bool wants_input) {
+    const PipeSurvey::BatchState state{.reads_no_input = !wants_input && !input_.has_ended(),
+                                       .items_may_block = !request_.call && output_.may_block_items()};
+    for (const api::Join::In& join : pipes_.look_for_batch(token(), state)) tell<api::Join>(join);
   }
 
   Result<> on_ready(std::span<const pollfd> fds) override {
@@ -273,6 +283,7 @@ class Batcher : public AttachedClient {
   Feed feed_;
   std::uint64_t sent_ = 0;
   bool sent_last_ = false;
+  PipeSurvey pipes_;
 
   ProgressBar bar_;
   BatchOutput output_;

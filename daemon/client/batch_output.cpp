@@ -108,6 +108,13 @@ Result<> BatchOutput::write_some() {
   return writer_.write_some();
 }
 
+bool BatchOutput::may_block_items() const {
+  const auto needs_turn = [](const auto& entry) {
+    return entry.second.out.needs_turn() || entry.second.err.needs_turn();
+  };
+  return !style_.is_grouped || std::ranges::any_of(items_, needs_turn);
+}
+
 // Whether it is to be passed on as it comes. Without -k and --tag, such a stream has no pipe.
 bool BatchOutput::is_live(const Stream& stream) const {
   return !style_.is_grouped && (stream.destination == STDERR_FILENO || !expects_further_attempts_);

@@ -55,6 +55,8 @@ class BatchOutput {
   Result<> write_some();
   [[nodiscard]] bool is_writing() const { return !writer_.empty(); }
   [[nodiscard]] bool has_backlog() const { return is_writing() || !after_turn_.empty(); }
+  // Whether items stall if nobody reads our output. Otherwise they end, and their output is held.
+  [[nodiscard]] bool may_block_items() const;
   // Adds what to wait for. `on_ready` takes a span that starts with those.
   void prepare(std::vector<pollfd>& fds);
   void on_ready(std::span<const pollfd> fds);

@@ -4,9 +4,21 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "client/pipeline.hpp"
 #include "os/file.hpp"
 
 namespace bulkhead::client {
+
+Result<Connection> Invocation::connect() const {
+  Result<Connection> connection = nats ? connect_to_cluster() : Connection::open(socket);
+  if (connection) join_pipeline(*connection);
+  return connection;
+}
+
+void Invocation::join_pipeline(Connection& connection) const {
+  const bool waits_for_jobs = command == "call" || command == "wait" || (command == "logs" && arguments.has("follow"));
+  if (waits_for_jobs && !nats) announce_pipes(connection);
+}
 
 Result<std::optional<Duration>> Invocation::duration(std::string_view option) const {
   const auto written = arguments.last(option);

@@ -14,7 +14,9 @@ struct Invocation {
   std::optional<std::string> creds = {};
   std::function<Result<Connection>()> connect_to_cluster = {};
 
-  [[nodiscard]] Result<Connection> connect() const { return nats ? connect_to_cluster() : Connection::open(socket); }
+  [[nodiscard]] Result<Connection> connect() const;
+  // Tells a daemon which pipes the command holds up while it waits for jobs. `connect` does it for the first daemon.
+  void join_pipeline(Connection& connection) const;
   [[nodiscard]] bool wants_json() const { return arguments.has("json"); }
 
   // The values of options, where they are given.

@@ -28,12 +28,16 @@ Result<int> wait(const Invocation& invocation) {
 
   Connection connection = TRY(invocation.connect());
   if (timeout) connection.give_up_at(clock_now() + *timeout);
+  const auto before_resend = [&](api::WaitAll::In& request) {
+    set_timeout(request);
+    invocation.join_pipeline(connection);
+  };
   std::vector<api::Job> jobs;
   for (std::span<const JobId> rest = ids; !rest.empty(); rest = rest.subspan(std::min(rest.size(), api::kMostIds))) {
     const auto some = rest.first(std::min(rest.size(), api::kMostIds));
     api::WaitAll::In request{.ids = {some.begin(), some.end()}};
     set_timeout(request);
-    std::ranges::move(TRY(connection.call<api::WaitAll>(request, set_timeout)).jobs, std::back_inserter(jobs));
+    std::ranges::move(TRY(connection.call<api::WaitAll>(request, before_resend)).jobs, std::back_inserter(jobs));
   }
 
   if (invocation.wants_json()) TRY(jobs.size() == 1 ? print_json(jobs.front()) : print_json(jobs));

@@ -64,6 +64,7 @@ Result<int> logs(const Invocation& invocation) {
       if (missing > 0) break;
     }
     TRY(connection.reopen());
+    invocation.join_pipeline(connection);
   }
 }
 

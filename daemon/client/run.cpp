@@ -23,9 +23,6 @@ os::SharedFds own_stdio() {
           os::SharedFd::borrowed(STDERR_FILENO)};
 }
 
-// By then most jobs have ended, or at least started, and need no help.
-constexpr Duration kPipelinePatience = 100ms;
-
 int status_of(int wait_status) {
   return WIFSIGNALED(wait_status) ? exit_status::kSignalBase + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
@@ -59,7 +56,7 @@ class Runner : public AttachedClient {
     os::SharedFds fds = replay_ || local_ || request_.in_place ? os::SharedFds() : own_stdio();
     fds.insert(fds.end(), folder_.begin(), folder_.end());
     ask<api::Run>(request_, std::move(fds));
-    if (input_pipe_ || output_pipe_ || !further_pipes_.empty()) join_at_ = clock_now() + kPipelinePatience;
+    pipes_.restart();
   }
 
   Result<std::optional<int>> on_reply(const protocol::Reply& reply) override {
@@ -124,8 +121,8 @@ class Runner : public AttachedClient {
   Result<std::optional<Duration>> prepare(std::vector<pollfd>& fds) override {
     if (replay_) replay_->prepare(fds);
     if (local_) local_->prepare(fds);
-    if (clock_now() >= join_at_) join_pipeline();
-    Instant wake_at = join_at_;
+    if (clock_now() >= pipes_.deadline()) join_pipeline();
+    Instant wake_at = pipes_.deadline();
     if (jobserver_) {
       report_tokens();
       jobserver_->prepare(fds);
@@ -140,11 +137,7 @@ class Runner : public AttachedClient {
   }
 
   void join_pipeline() {
-    join_at_ = kNever;
-    std::vector<std::uint64_t> reads = input_pipe_ ? pipes_upstream_of(*input_pipe_) : std::vector<std::uint64_t>();
-    reads.insert(reads.end(), further_pipes_.begin(), further_pipes_.end());
-    reads.resize(std::min(reads.size(), api::kMostPipes));
-    tell<api::Join>({token(), std::move(reads), output_pipe_});
+    for (const api::Join::In& join : pipes_.look_for_run(token(), further_pipes_)) tell<api::Join>(join);
   }
 
   Result<> on_ready(std::span<const pollfd> fds) override {
@@ -199,9 +192,7 @@ class Runner : public AttachedClient {
   std::optional<Jobserver> jobserver_;
   std::unique_ptr<LocalJob> local_;
   std::optional<int> delivered_;  // The last signal that ends most programs, if a job in place has got it.
-  std::optional<std::uint64_t> input_pipe_ = pipe_at(STDIN_FILENO);
-  std::optional<std::uint64_t> output_pipe_ = pipe_at(STDOUT_FILENO);
-  Instant join_at_ = kNever;
+  PipeSurvey pipes_;
 };
 
 }  // namespace

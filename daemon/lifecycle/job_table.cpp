@@ -98,6 +98,11 @@ std::vector<Job*> JobTable::unclaimed() const {
   return jobs;
 }
 
+const policy::JobSet* JobTable::pending_of(RequestId request) const {
+  const auto found = pending_.find(request);
+  return found == pending_.end() ? nullptr : found->second;
+}
+
 std::size_t JobTable::bytes_of(Uid user) const {
   const auto found = orderings_.find(user);
   return found == orderings_.end() ? 0 : found->second * kBytesOfAnOrdering;

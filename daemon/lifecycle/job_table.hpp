@@ -49,6 +49,11 @@ class JobTable {
   void set_unclaimed(Job& job, bool is_unclaimed);
   [[nodiscard]] std::vector<Job*> unclaimed() const;
 
+  // The unfinished jobs that a request owns or watches. Nothing for a request that has been closed.
+  [[nodiscard]] const policy::JobSet* pending_of(RequestId request) const;
+  void list_request(const policy::Wait& request) { pending_[request.id] = &request.pending; }
+  void unlist_request(RequestId request) { pending_.erase(request); }
+
   // The memory that the user's jobs take for `after`. The rest of a queued job is bounded by its queue.
   [[nodiscard]] std::size_t bytes_of(Uid user) const;
 
@@ -66,6 +71,7 @@ class JobTable {
   std::unordered_map<std::string_view, Job*> by_token_;
   std::map<std::pair<Uid, std::string_view>, Job*> by_key_;
   std::map<std::pair<std::string_view, JobId>, Job*> unclaimed_;
+  std::unordered_map<RequestId, const policy::JobSet*> pending_;
   std::unordered_map<Uid, std::size_t> orderings_;
   std::map<std::pair<Uid, std::string>, Common> common_;  // Of each user's last detached job in each pool.
   std::vector<Job*> removed_;

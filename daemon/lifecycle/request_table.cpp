@@ -8,6 +8,7 @@ void RequestTable::open(const Open& event) {
   request.deadline = event.deadline;
   request.user = event.user;
   request.is_a_pipe = event.is_a_pipe;
+  core_.jobs.list_request(request);
 }
 
 Request* RequestTable::find(RequestId id) {
@@ -23,6 +24,7 @@ Request* RequestTable::find_unsealed(RequestId id) {
 // One that is held for its parent's slot stays until it has that.
 void RequestTable::close(Request& request) {
   request.is_closed = true;
+  core_.jobs.unlist_request(request.id);
   if (!request.is_free) return give_up(request);
   requests_.erase(RequestId(request.id));
 }

@@ -65,7 +65,7 @@ void WaitGraph::tie(Wait& wait, Job& job) {
   INVARIANT(!wait.is_sealed);
   wait.pending.insert(&job);
   if (wait.parent == nullptr) return;
-  job.ties.edit().depth = std::max(job.ties->depth, wait.parent->ties->depth + 1);
+  if (!wait.is_a_pipe) job.ties.edit().depth = std::max(job.ties->depth, wait.parent->ties->depth + 1);
   if (job.is_lease() && job.owner == &wait && is_a_server(*wait.parent, *job.pool)) wait.needs_its_jobs = false;
   if (wait.needs_its_jobs) job.pool->change_needers(job, +1);
   lend(wait);

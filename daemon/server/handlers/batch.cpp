@@ -100,6 +100,7 @@ std::string Batch::token_of(std::uint64_t index) const {
 
 // Makes jobs of as many items as the window allows.
 void Batch::take_in() {
+  terms_.on_progress(caller());
   for (std::size_t offers = 0; batch_ && !is_sealed_ && !is_paused_; ++offers) {
     // What runs since before a restart must be claimed, also to be cancelled, and so cannot wait for room.
     const bool must_claim = has_backlog() && has_unclaimed_jobs();

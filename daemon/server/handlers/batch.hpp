@@ -27,7 +27,8 @@ class Batch : public Session {
     std::shared_ptr<const ItemCommand> command;  // Without it, the items are calls.
     std::optional<unsigned> share;
     bool fail_fast = false;
-    bool has_groups = false;  // NULs part an item into arguments.
+    bool has_groups = false;                         // NULs part an item into arguments.
+    std::function<void(const Caller&)> on_progress;  // Further items may be about to join the queue.
   };
 
   Batch(const JobServices& services, RpcCallPtr call, Setup setup, Terms terms, Items items);

@@ -56,6 +56,8 @@ lifecycle::RequestId Requesters::open(std::unique_ptr<Requester> requester) {
   const lifecycle::RequestId id = ++last_id_;
   Requester& opened = *(open_[id] = std::move(requester));
   opened.id_ = id;
+  opened.first_caller_ = &opened.caller();
+  latest_[opened.first_caller_] = id;
   inbox_.tell(lifecycle::Open{id, opened.deadline_, opened.caller().identity.uid});
   opened.begin();
   return id;
@@ -64,6 +66,8 @@ lifecycle::RequestId Requesters::open(std::unique_ptr<Requester> requester) {
 void Requesters::close(lifecycle::RequestId id) {
   auto entry = open_.extract(id);
   if (!entry) return;
+  const auto latest = latest_.find(entry.mapped()->first_caller_);
+  if (latest != latest_.end() && latest->second == id) latest_.erase(latest);
   inbox_.tell(lifecycle::Close{id});
   if (closed_.empty()) loop_.later([this] { closed_.clear(); });
   closed_.push_back(std::move(entry.mapped()));
@@ -72,6 +76,11 @@ void Requesters::close(lifecycle::RequestId id) {
 Requester* Requesters::find(lifecycle::RequestId id) const {
   const auto found = open_.find(id);
   return found == open_.end() ? nullptr : found->second.get();
+}
+
+lifecycle::RequestId Requesters::latest_of(const Caller& caller) const {
+  const auto latest = latest_.find(&caller);
+  return latest != latest_.end() && &find(latest->second)->caller() == &caller ? latest->second : 0;
 }
 
 void Requesters::carry_out(const lifecycle::ForRequest& effect) const {

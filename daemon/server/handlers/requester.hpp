@@ -101,6 +101,7 @@ class Requester : public Owner {
   void nest_in(JobId parent);
 
   lifecycle::RequestId id_ = 0;
+  const Caller* first_caller_ = nullptr;  // Only a key, since another caller may take the request over.
 };
 
 // The one owner of requesters.
@@ -114,6 +115,8 @@ class Requesters {
   // For a request that no caller has made, and whose effects nobody needs.
   lifecycle::RequestId take_id() { return ++last_id_; }
   [[nodiscard]] Requester* find(lifecycle::RequestId id) const;
+  // The last request that came on the caller's connection, or 0 if that has been closed.
+  [[nodiscard]] lifecycle::RequestId latest_of(const Caller& caller) const;
 
   void carry_out(const lifecycle::ForRequest& effect) const;
 
@@ -122,6 +125,7 @@ class Requesters {
   Inbox& inbox_;
   std::unordered_map<lifecycle::RequestId, std::unique_ptr<Requester>> open_;
   std::vector<std::unique_ptr<Requester>> closed_;  // One may close itself, so they last until the callback returns.
+  std::unordered_map<const Caller*, lifecycle::RequestId> latest_;
   lifecycle::RequestId last_id_ = 0;
 };
 

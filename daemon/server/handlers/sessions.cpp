@@ -170,7 +170,8 @@ void Sessions::batch(const RpcCallPtr& call, PreparedBatch request) {
   open<Batch>(call,
               {std::move(*spec), request.attach ? Stdio::attached : Stdio::captured,
                fds.empty() ? os::SharedFd() : fds.front(), request.deadline},
-              Batch::Terms{std::move(request.command), request.jobs, request.fail_fast, request.max_args > 1U},
+              Batch::Terms{std::move(request.command), request.jobs, request.fail_fast, request.max_args > 1U,
+                           [this](const Caller& caller) { pipelines_.note_progress(caller); }},
               std::move(items));
 }
 
@@ -236,10 +237,18 @@ void Sessions::join(const RpcCallPtr& call, api::Join::In request) {
   if (request.reads.size() > api::kMostPipes) {
     return call->fail(invalid_parameter({"reads", text("may be at most {}", api::kMostPipes)}));
   }
+  const Caller* caller = &call->caller();
+  const Pipelines::Ends ends{caller->identity.uid, std::move(request.reads), request.writes};
+  if (request.token.empty() && !call->connection().expired()) {
+    constexpr std::uint64_t kNoRequest = 0;
+    call->on_close(kNoRequest, [this, caller] { pipelines_.leave(caller); });
+    pipelines_.join(caller, kNoRequest, ends);
+  }
   // A job that has just ended needs no help, and that is no error.
-  const std::string token = scoped_token(call->caller(), JobKind::run, request.token);
-  if (find(token) != nullptr)
-    pipelines_.join(token, {call->caller().identity.uid, std::move(request.reads), request.writes});
+  for (const JobKind kind : {JobKind::run, JobKind::batch}) {
+    const std::string token = scoped_token(*caller, kind, request.token);
+    if (const Session* session = find(token)) pipelines_.join(token, session->id(), ends);
+  }
   call->reply(api::Nothing());
 }
 
