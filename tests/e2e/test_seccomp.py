@@ -31,7 +31,7 @@ os.execvp(sys.argv[1], sys.argv[1:])
     ],
 )
 def test_the_client_works_in_a_container(start, folder, script, output):
-    daemon = start({"main": {"concurrency": 2}})
+    daemon = start({"main": {"concurrency": 2, "spawn_for_sandboxes": True}})
     command = ["/usr/bin/python3", "-c", CONFINE, "bash", "-o", "pipefail", "-c", script]
     result = subprocess.run(command, env=daemon.env, cwd=folder, text=True, capture_output=True, timeout=PATIENCE)
     assert (result.returncode, result.stdout, result.stderr) == (0, output, "")
