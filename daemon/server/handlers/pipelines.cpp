@@ -1,7 +1,5 @@
 #include "server/handlers/pipelines.hpp"
 
-#include <ranges>
-
 namespace bulkhead::server {
 namespace {
 
@@ -9,6 +7,7 @@ constexpr Duration kReviewPeriod = 100ms;
 constexpr Duration kLeastStarvation = 10ms;  // Between two items of a batch, none works for a moment.
 constexpr std::size_t kMostReviewsInATurn = 16;
 constexpr std::size_t kMostVisited = 256;  // Jobs or stages, in one search.
+constexpr std::size_t kMostLendersWeighed = 4096;
 
 // What the jobs of some requests are doing, with all the jobs that they in turn wait for.
 class Demand {
@@ -173,8 +172,8 @@ std::vector<Pipelines::Holder> Pipelines::stages_around(const PipeId& pipe, Dire
     }
   };
   cross(pipe, direction);
-  for (std::size_t next = 0; next < found.size(); ++next) {
-    for (const auto& [id, from] : stages_.at(found[next]).ends) cross(id, from);
+  for (std::size_t followed = 0; followed < found.size();) {
+    for (const auto& [id, from] : stages_.at(found[followed++]).ends) cross(id, from);
   }
   return found;
 }
@@ -183,11 +182,13 @@ const policy::Job* Pipelines::find_lender(const PipeId& pipe, Direction directio
   const Side& side = pipes_.at(pipe).sides.at(direction);
   const policy::Job* best = nullptr;
   int best_worth = 0;
+  std::size_t visited = 0;
   for (const Holder& stage : stages_around(pipe, direction)) {
     const bool may_lend = std::holds_alternative<std::string>(stage) && !side.stages.contains(stage);
     const policy::JobSet* jobs = may_lend ? jobs_of(stage) : nullptr;
     if (jobs == nullptr) continue;
-    for (const policy::Job* job : *jobs | std::views::take(kMostVisited)) {
+    for (const policy::Job* job : *jobs) {
+      if (++visited > kMostLendersWeighed) return best;
       const int worth = worth_of_loan(*job, queued);
       if (worth <= best_worth || std::ranges::count(side.loans, job->id(), &Loan::lender) > 0) continue;
       best = job;
