@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "lifecycle/saved_forms.hpp"
+#include "policy/retries.hpp"
 
 namespace bulkhead::lifecycle {
 namespace {
@@ -14,8 +15,12 @@ std::optional<Duration> timeout_of(const Job& job) {
   return asked && pool.timeout ? std::min(asked, pool.timeout) : std::max(asked, pool.timeout);
 }
 
-// A reload may have taken it away since the job got its slot.
-bool has_lost_its_fallback(const Job& job) { return job.progress->in_fallback && !job.pool->spec().fallback; }
+// A reload may have taken it away since the job got its slot. The job then gets a note of that.
+bool note_if_fallback_is_gone(Job& job) {
+  const bool is_gone = job.progress->in_fallback && !job.pool->spec().fallback;
+  if (is_gone) policy::forgo_granted(job, "a reload has removed it");
+  return is_gone;
+}
 
 void take_figures(Job& job, Exited& exited) {
   Life& life = job.life.edit();
@@ -27,9 +32,13 @@ void take_figures(Job& job, Exited& exited) {
   }
   life.usage.add_leftovers(exited.usage);
   life.usage.output_failure = std::move(exited.usage.output_failure);
-  if (job.progress->in_fallback || exited.ending.outcome == Outcome::lost) return;
-  life.usage.cpu = exited.usage.cpu;
-  life.usage.peak_memory = exited.usage.peak_memory;
+  life.usage.add_cpu_and_memory(exited.usage);
+  const bool is_lost = exited.ending.outcome == Outcome::lost;
+  if (is_lost) {  // What this launch used is not known, so neither is the whole.
+    life.usage.cpu.reset();
+    life.usage.peak_memory.reset();
+  }
+  if (job.progress->in_fallback || is_lost) return;
   life.ran = exited.ran;
   if (job.progress->attempts == 1 && exited.started) life.started = exited.started;  // Its timeout ran from then.
 }
@@ -98,16 +107,20 @@ void Attempts::note_start(Job& job) {
 void Attempts::proceed(Job& job) {
   const Life& life = *job.life;
   if (job.is_unwanted) return set_state(job, Granted());  // Its Stop is on the way.
-  if (has_lost_its_fallback(job)) return drop(job, std::nullopt);
+  if (note_if_fallback_is_gone(job)) return drop(job, std::nullopt);
   // Only its client can say what it runs.
-  if (life.is_unclaimed && life.token.empty()) return drop(job, std::nullopt);
+  if (life.is_unclaimed && life.token.empty()) {
+    policy::forgo_granted(job, "the daemon restarted, and its client cannot return without a token");
+    return drop(job, std::nullopt);
+  }
   if (life.is_unclaimed) return set_state(job, Granted());
 
   const bool can_commit = !job.is_detached || core_.store == StoreState::writable;
   if (!can_commit || !core_.scheduler.pools().can_launch()) {
     if (!job.progress->in_fallback) return take_back(job);
-    if (!can_commit && core_.store == StoreState::unusable) return drop(job, std::nullopt);
-    return set_state(job, Granted());
+    if (can_commit || core_.store != StoreState::unusable) return set_state(job, Granted());
+    policy::forgo_granted(job, "the store cannot be used");
+    return drop(job, std::nullopt);
   }
   if (job.is_lease()) return grant_lease(job);
   if (job.is_detached) {
@@ -129,8 +142,8 @@ void Attempts::on(const StartCommitted& event) {
   const auto* committing = job != nullptr ? job->in<Committing>() : nullptr;
   if (committing == nullptr) return;
   if (!event.succeeded) return take_back(*job);
-  // Without a launch, it came from a store that is gone.
-  if (!event.launch || has_lost_its_fallback(*job)) return drop(*job, std::nullopt);
+  if (!event.launch) policy::forgo_granted(*job, "the store that had its command is gone");
+  if (!event.launch || note_if_fallback_is_gone(*job)) return drop(*job, std::nullopt);
   if (committing->lineage != lineage_ || !core_.scheduler.pools().can_launch()) return take_back(*job);
   launch(*job, event.launch);
 }
@@ -234,7 +247,10 @@ void Attempts::on(const Declined& event) {
   Job* job = core_.jobs.find(event.job);
   if (job == nullptr) return;
   if (job->in<AwaitingStreams>()) return drop(*job, event.ending);
-  if (const auto* launched = job->in<Launched>()) drop(*job, launched->stop ? launched->stop : event.ending);
+  const auto* launched = job->in<Launched>();
+  if (launched == nullptr) return;
+  if (!launched->stop && event.ending) policy::forgo_granted(*job, describe(*event.ending));
+  drop(*job, launched->stop ? launched->stop : event.ending);
 }
 
 void Attempts::on(const NotLaunched& event) {

@@ -20,7 +20,8 @@ JobResult result_of(const Job& job, policy::Finished finished, WallTime now) {
           .finished = now,
           .waited = job.progress->waited,
           .ran = life.ran,
-          .usage = life.usage};
+          .usage = life.usage,
+          .cuts = job.progress->cuts};
 }
 
 bool belongs_in_history(const Job& job, const JobResult& result) {

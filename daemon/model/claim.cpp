@@ -36,8 +36,10 @@ Result<> check_use_fit(const JobClaim::Use& use, const PoolSpec& pool) {
 
 std::string Holding::items_of(std::string_view resource) const {
   std::vector<std::string_view> names;
-  for (const ResourceItem& item : items) {
-    if (item.resource == resource) names.push_back(item.name);
+  for (const std::vector<ResourceItem>* some : {&items, &inherited}) {
+    for (const ResourceItem& item : *some) {
+      if (item.resource == resource) names.push_back(item.name);
+    }
   }
   return join(names, ",");
 }

@@ -48,8 +48,10 @@ struct Holding {
   unsigned slots = 1;   // Fewer than it claimed, if the pool has shrunk below that.
   unsigned number = 0;  // BULKHEAD_SLOT. Calls and leases have none.
   std::vector<ResourceItem> items = {};
+  // Those of its parent, of the resources that it does not claim itself. No other job gets them before both have ended.
+  std::vector<ResourceItem> inherited = {};
 
-  // Joined by commas.
+  // Its own or inherited ones, joined by commas.
   [[nodiscard]] std::string items_of(std::string_view resource) const;
 
   bool operator==(const Holding&) const = default;

@@ -19,6 +19,10 @@ bool Terms::starts_after(JobId earlier, bool has_succeeded) const {
   return has_succeeded != std::ranges::binary_search(earlier_jobs(Condition::failure), earlier);
 }
 
+void Progress::note_cut(std::string sentence) {
+  if (std::ranges::count(cuts, sentence) == 0) cuts.push_back(std::move(sentence));
+}
+
 std::string shown_command(const Words& argv) { return shell_words(argv, kLongestShownCommand); }
 
 bool is_own_variable(std::string_view entry) {
@@ -41,11 +45,26 @@ Words with_variables(const Words& inherited, const Words& own) {
   return env;
 }
 
+Words names_of_variables(const Words& env) {
+  constexpr std::size_t kMostBytes = 32768;
+  Words names;
+  for (const std::string_view entry : env.split()) {
+    const std::size_t length = entry.find('=');  // An entry without a name may be all secret.
+    if (length < kMostBytes - names.joined.size()) names.add(entry.substr(0, length));
+  }
+  return names;
+}
+
 void Usage::add_log(unsigned launch, const Usage& other) {
   while (earlier_logs.size() + 1 < launch)
     earlier_logs.push_back(logged_by(static_cast<unsigned>(earlier_logs.size()) + 1));
   output_bytes += other.output_bytes;
   output_dropped += other.output_dropped;
+}
+
+void Usage::add_cpu_and_memory(const Usage& other) {
+  if (other.cpu) cpu = cpu.value_or(Duration()) + *other.cpu;
+  peak_memory = std::max(peak_memory, other.peak_memory);
 }
 
 void Usage::add_leftovers(const Usage& other) {

@@ -75,9 +75,12 @@ struct Progress {
   unsigned attempts = 0;  // Starts of the job's own command.
   bool root = false;      // It was started though no other job needed it.
   bool in_fallback = false;
-  std::optional<Ending> previous;  // What led to this retry or fallback.
-  Duration waited{};               // Until its first start.
-  Holding holding = {};            // Of the attempt under way.
+  std::optional<Ending> previous;      // What led to this retry or fallback.
+  Duration waited{};                   // Until its first start.
+  Holding holding = {};                // Of the attempt under way.
+  std::vector<std::string> cuts = {};  // What it asked for and did not get, such as retries, each with the cause.
+
+  void note_cut(std::string sentence);
 
   // Counts every process that was started for the job, the fallback too.
   [[nodiscard]] unsigned launches() const { return attempts + (in_fallback ? 1 : 0); }
@@ -91,7 +94,7 @@ struct Leftovers {
   BULKHEAD_FIELDS(count, description)
 };
 
-// A figure that cannot be known for the job alone is absent. The first two are of the last attempt, the others of all.
+// A figure that cannot be known for the job alone is absent. Each covers all attempts and the fallback.
 struct Usage {
   std::optional<Duration> cpu;
   std::optional<std::uint64_t> peak_memory;
@@ -103,6 +106,7 @@ struct Usage {
 
   // Adds what a job's launch number `launch`, counted from 1, has left in its log.
   void add_log(unsigned launch, const Usage& other);
+  void add_cpu_and_memory(const Usage& other);
   void add_leftovers(const Usage& other);
   [[nodiscard]] std::uint64_t logged_by(unsigned launch) const;
 
@@ -118,6 +122,7 @@ struct JobResult {
   Duration waited{};            // Until its first start, or its end if there was none.
   std::optional<Duration> ran;  // Its last attempt.
   Usage usage;
+  std::vector<std::string> cuts = {};  // As in Progress.
 
   [[nodiscard]] unsigned launches() const { return attempts + (fallback ? 1 : 0); }
 
@@ -134,6 +139,9 @@ bool is_own_variable(std::string_view entry);
 
 // A caller's environment, with bulkhead's variables in place of any that have their names.
 Words with_variables(const Words& inherited, const Words& own);
+
+// The names of an environment's variables, as many as fit in 32 KiB.
+Words names_of_variables(const Words& env);
 
 struct FinishedJob {
   JobRecord record;

@@ -10,7 +10,9 @@ std::string cause_of(const Rejected& rejected) {
   switch (rejected.reason) {
     case Rejection::queue_full:
       if (rejected.queue == 0) return "it has no slot free, and no queue";
-      return "its queue is full with " + count_of(rejected.queued, "job");
+      if (rejected.queued_by_others == 0) return "its queue is full with " + count_of(rejected.queued, "job");
+      return text("its queue is full with {}, {} of them yours", count_of(rejected.queued, "job"),
+                  rejected.queued - rejected.queued_by_others);
     case Rejection::circuit_open:
       if (!rejected.open_for) return "its circuit is open, and is being probed";
       return "its circuit is open for another " + format_duration(*rejected.open_for);
@@ -23,7 +25,8 @@ std::string cause_of(const Rejected& rejected) {
 }  // namespace
 
 std::string describe(const Rejected& rejected) {
-  return text("rejected by pool '{}': {}", rejected.pool, cause_of(rejected));
+  return text("rejected by pool '{}': {}{}", rejected.pool, cause_of(rejected),
+              rejected.is_fallback_full ? "; its fallback has no slot free" : "");
 }
 
 }  // namespace bulkhead

@@ -12,6 +12,8 @@ struct Rejected {
   unsigned queued = 0;
   std::optional<Duration> open_for;  // What is left of it, unless the circuit is being probed.
   bool is_retiring = false;
+  unsigned queued_by_others = 0;
+  bool is_fallback_full = false;  // Otherwise the fallback would have answered.
 };
 
 std::string describe(const Rejected& rejected);

@@ -26,6 +26,11 @@ struct Program {
   bool append_output = false;
   std::string watchdog = {};
   std::optional<LeftoverRule> leftovers = {};  // In place of the pool's.
+  JobId rerun_of = 0;
+
+  // When the job ends, its environment and input are erased, and these say what there was.
+  Words variable_names = {};
+  bool had_input = false;
 };
 
 // What the keeper holds beside each launch, so that the next daemon can take the job over even without the store.

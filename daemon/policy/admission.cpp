@@ -3,6 +3,24 @@
 #include "policy/claims.hpp"
 
 namespace bulkhead::policy {
+namespace {
+
+// A full queue refuses only those who fill it: a user who has less than an equal part of it may still queue that much.
+// Each further user's part is smaller, so the total grows slowly, and it stops at this multiple of the bound.
+constexpr std::uint64_t kLongestQueueInBounds = 10;
+
+bool has_room_for(Uid user, const Pool& pool) {
+  if (pool.bounded() < pool.queue()) return true;
+  const bool has_less_than_an_equal_part = pool.bounded_of(user) * std::uint64_t{pool.users_in_queue()} < pool.queue();
+  return has_less_than_an_equal_part && pool.bounded() < kLongestQueueInBounds * pool.queue();
+}
+
+bool has_fallback_for(const Pool& pool, Rejection rejection) {
+  const auto& fallback = pool.spec().fallback;
+  return fallback && (rejection == Rejection::degraded || fallback->covers(Outcome::rejected));
+}
+
+}  // namespace
 
 bool is_from_within(const Job* parent, const Pool& pool) {
   while (parent != nullptr && parent->pool != &pool)
@@ -24,7 +42,7 @@ std::optional<Rejection> judge(const Pools& pools, const Pool& pool, const Appli
   if (circuit == Circuit::open) return Rejection::circuit_open;
   if (circuit == Circuit::half_open && has_its_probes && !continues) return Rejection::circuit_open;
 
-  if (applicant.is_patient || applicant.is_item || pool.bounded() < pool.queue()) return std::nullopt;
+  if (applicant.is_patient || applicant.is_item || has_room_for(applicant.user, pool)) return std::nullopt;
   // A script that waits for one job at a time cannot flood the queue, as a server can.
   const bool is_only_child =
       applicant.parent != nullptr && !applicant.is_hurried && applicant.parent->ties->waits.size() == 1;
@@ -35,8 +53,9 @@ std::optional<Rejection> judge(const Pools& pools, const Pool& pool, const Appli
   return Rejection::queue_full;
 }
 
-Rejected facts_of(const Pool& pool, Rejection rejection, Instant now) {
+Rejected facts_of(const Pool& pool, Rejection rejection, Uid user, Instant now) {
   Rejected rejected{pool.name(), rejection, pool.queue(), pool.bounded(), std::nullopt, pool.is_retiring};
+  rejected.queued_by_others = pool.bounded() - pool.bounded_of(user);
   if (pool.breaker.circuit() == Circuit::open) rejected.open_for = pool.breaker.deadline() - now;
   return rejected;
 }
@@ -46,9 +65,12 @@ bool has_room_in_fallback(const Pool& pool) {
   return fallback && pool.fallbacks() < fallback->concurrency && !pool.has_lost_cpus;
 }
 
+bool is_fallback_full(const Pool& pool, Rejection rejection) {
+  return has_fallback_for(pool, rejection) && pool.fallbacks() >= pool.spec().fallback->concurrency;
+}
+
 bool falls_back(const Pools& pools, const Pool& pool, Rejection rejection) {
-  if (!pools.can_launch() || !has_room_in_fallback(pool)) return false;
-  return rejection == Rejection::degraded || pool.spec().fallback->covers(Outcome::rejected);
+  return pools.can_launch() && has_fallback_for(pool, rejection) && has_room_in_fallback(pool);
 }
 
 }  // namespace bulkhead::policy

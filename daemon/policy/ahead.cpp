@@ -46,7 +46,7 @@ bool Scheduler::hand_ahead(Pool& pool) {
   Job* item = batch.backlog.empty() ? nullptr : *batch.backlog.begin();
   const std::size_t most = std::min(batch.quick_successes, batch.running + kMostAheadBeyondShare);
   const bool is_plain = item != nullptr && item->may_go_ahead && !item->is_stopped && !wait.deadline &&
-                        batch.terms.claim == SharedClaim();
+                        batch.terms.claim == SharedClaim() && items_to_inherit(*item).empty();
   if (!is_plain || batch.is_recalling || batch.ahead.size() >= most || !is_sure_of_its_slots(pools_, batch)) {
     quick.erase(quick.begin());
     return true;

@@ -19,7 +19,29 @@ void add_to(JobSet& jobs, Job& job, int change) {
   }
 }
 
+void add_to(std::multimap<ResourceItem, const Job*>& holders, const ResourceItem& item, const Job& job, int change) {
+  if (change > 0) {
+    holders.emplace(item, &job);
+    return;
+  }
+  auto entry = holders.lower_bound(item);
+  while (entry->second != &job) ++entry;
+  holders.erase(entry);
+}
+
 }  // namespace
+
+std::vector<ResourceItem> items_to_inherit(const Job& job) {
+  const Job* parent = parent_of(job);
+  if (parent == nullptr || job.executor != Executor::process) return {};
+  const Holding& holding = parent->progress->holding;
+  std::vector<ResourceItem> items = holding.items;
+  items.insert(items.end(), holding.inherited.begin(), holding.inherited.end());
+  std::erase_if(items, [&](const ResourceItem& item) {
+    return std::ranges::count(job.claim().uses, item.resource, &JobClaim::Use::resource) > 0;
+  });
+  return items;
+}
 
 void Holdings::count(Job& job, int change) {
   add_to(all_, job, change);
@@ -27,10 +49,10 @@ void Holdings::count(Job& job, int change) {
   if (job.has_lent) add_to(waiting_, job, change);
   count_number(job.progress->holding.number, change);
   if (job.claim().jobserver) add_to(builds_, job, change);
+  count_items(job, change);
   if (!job.claim().has_more_than_slots()) return;
   add_to(claimants_, job, change);
   if (job.has_lent) add_to(host_.waiting_claimants, job, change);
-  count_items(job, change);
 }
 
 void Holdings::count_number(unsigned number, int change) {
@@ -44,18 +66,16 @@ void Holdings::count_items(const Job& job, int change) {
   for (const ResourceItem& item : job.progress->holding.items) {
     users_[job.record.user].items[item.resource] += change;
     host_.has_news_of_items = true;
-    if (change > 0) {
-      host_.items.emplace(item, &job);
-      continue;
-    }
-    auto entry = host_.items.lower_bound(item);
-    while (entry->second != &job) ++entry;
-    host_.items.erase(entry);
+    add_to(host_.items, item, job, change);
+  }
+  for (const ResourceItem& item : job.progress->holding.inherited) {
+    if (!host_.items.contains(item)) host_.has_news_of_items = true;
+    add_to(host_.inherited_items, item, job, change);
   }
 }
 
 Holding Holdings::assign(const Job& job, const PoolSpec& pool, unsigned slots) {
-  Holding holding{.slots = slots};
+  Holding holding{.slots = slots, .inherited = items_to_inherit(job)};
   if (job.executor == Executor::process) {
     while (first_free_number_ < numbers_.size() && numbers_[first_free_number_] > 0) ++first_free_number_;
     holding.number = first_free_number_;
@@ -72,8 +92,9 @@ Holding Holdings::assign(const Job& job, const PoolSpec& pool, unsigned slots) {
 }
 
 const Job* Holdings::holder_of(const ResourceItem& item) const {
-  const auto found = host_.items.find(item);
-  return found == host_.items.end() ? nullptr : found->second;
+  if (const auto found = host_.items.find(item); found != host_.items.end()) return found->second;
+  const auto heir = host_.inherited_items.find(item);
+  return heir == host_.inherited_items.end() ? nullptr : heir->second;
 }
 
 double Holdings::share_of(Uid user, const PoolSpec& pool, unsigned concurrency) const {

@@ -12,9 +12,14 @@ namespace bulkhead::policy {
 struct HostHoldings {
   // After a crash, a job that has ended and the one that got its item both count, until the keeper has told.
   std::multimap<ResourceItem, const Job*> items;
+  // A child is stopped when its parent ends, but may use the parent's items until its grace is over.
+  std::multimap<ResourceItem, const Job*> inherited_items;
   JobSet waiting_claimants;  // Jobs that have lent their slots, and keep memory or items.
   bool has_news_of_items = false;
 };
+
+// What a process job that starts now would share with its parent.
+std::vector<ResourceItem> items_to_inherit(const Job& job);
 
 class Holdings {
  public:
@@ -37,6 +42,7 @@ class Holdings {
   [[nodiscard]] const Totals& of_waiting() const { return waiting_; }
   [[nodiscard]] const JobSet& claimants() const { return claimants_; }
   [[nodiscard]] const JobSet& builds() const { return builds_; }
+  // The job that has claimed it, or once that has ended, a child that still runs with it.
   [[nodiscard]] const Job* holder_of(const ResourceItem& item) const;
   [[nodiscard]] const HostHoldings& host() const { return host_; }
 

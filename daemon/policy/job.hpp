@@ -164,6 +164,9 @@ inline Batch* batch_of(const Job& job) {
   return job.owner != nullptr && job.owner->batch ? &*job.owner->batch : nullptr;
 }
 
+// The started job that made this one and waits for it.
+inline const Job* parent_of(const Job& job) { return job.owner != nullptr ? job.owner->parent : nullptr; }
+
 inline std::optional<Deadline> deadline_of(const Job& job) {
   return job.owner != nullptr ? job.owner->deadline : std::nullopt;
 }

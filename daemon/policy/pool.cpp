@@ -27,7 +27,7 @@ void Pool::enter(Job& job, Phase phase, Instant since) {
   job.since = since;
   if (!job.is_started()) {
     ++queued_;
-    bounded_ += job.is_bounded ? 1 : 0;
+    if (job.is_bounded) count_bounded(job.record.user, +1);
   }
   switch (phase) {
     case Phase::ready:
@@ -57,7 +57,7 @@ void Pool::leave(Job& job) {
   leave_batch(job);
   if (!job.is_started()) {
     --queued_;
-    bounded_ -= job.is_bounded ? 1 : 0;
+    if (job.is_bounded) count_bounded(job.record.user, -1);
   }
   switch (job.phase) {
     case Phase::ready:
@@ -129,7 +129,7 @@ void Pool::open_batch(Wait& wait) {
   batches.insert(&wait);
   if (!wait.batch->place) return;
   ++expected_;
-  bounded_ += wait.batch->place->is_bounded ? 1 : 0;
+  if (wait.batch->place->is_bounded) count_bounded(wait.batch->terms.user, +1);
 }
 
 void Pool::close_batch(Wait& wait) {
@@ -143,7 +143,19 @@ void Pool::close_batch(Wait& wait) {
 void Pool::give_up_place(const Batch& batch) {
   if (!batch.place) return;
   --expected_;
-  bounded_ -= batch.place->is_bounded ? 1 : 0;
+  if (batch.place->is_bounded) count_bounded(batch.terms.user, -1);
+}
+
+void Pool::count_bounded(Uid user, int change) {
+  bounded_ += change;
+  const auto entry = bounded_by_user_.try_emplace(user).first;
+  entry->second += change;
+  if (entry->second == 0) bounded_by_user_.erase(entry);
+}
+
+unsigned Pool::bounded_of(Uid user) const {
+  const auto entry = bounded_by_user_.find(user);
+  return entry == bounded_by_user_.end() ? 0 : entry->second;
 }
 
 void Pool::begin(Batch& batch, Instant now) {
@@ -289,6 +301,12 @@ void Pool::set_tokens(Job& job, unsigned tokens) {
   job.ties.edit().tokens = tokens;
   holdings_.add(job);
   touch();
+}
+
+void Pool::share_parents_items(Job& job) {
+  holdings_.remove(job);
+  job.progress.edit().holding.inherited = items_to_inherit(job);
+  holdings_.add(job);
 }
 
 bool Pool::can_resume_next() const {

@@ -92,6 +92,7 @@ class Pool {
   void stop_saving_for(Uid user) { ready_.stop_saving_for(user); }
   [[nodiscard]] Holding assign(const Job& job) { return holdings_.assign(job, spec_, slots_for(job.claim())); }
   void set_tokens(Job& job, unsigned tokens);
+  void share_parents_items(Job& job);
 
   void mark_overdue(Job& job);
   void lend(Job& job, bool keeps_tokens);
@@ -127,6 +128,8 @@ class Pool {
   [[nodiscard]] unsigned expected() const { return expected_; }
   [[nodiscard]] unsigned queued() const { return queued_; }
   [[nodiscard]] unsigned bounded() const { return bounded_; }
+  [[nodiscard]] unsigned bounded_of(Uid user) const;
+  [[nodiscard]] std::size_t users_in_queue() const { return bounded_by_user_.size(); }
   [[nodiscard]] unsigned jobs() const { return queued_ + static_cast<unsigned>(running_.size()) + fallbacks_; }
   [[nodiscard]] bool empty() const { return jobs() == 0 && batches.empty() && chores.to_release.empty(); }
   [[nodiscard]] bool has_free_slot() const { return slots_held() < concurrency(); }
@@ -176,6 +179,7 @@ class Pool {
   void unlist_by_age(Job& job);
   void set_expiry(Job& job, Duration longest_wait = kLongestWait);
   void set_lent(Job& job, bool has_lent, bool keeps_tokens);
+  void count_bounded(Uid user, int change);
   void give_up_place(const Batch& batch);
   void begin(Batch& batch, Instant now);
 
@@ -197,9 +201,10 @@ class Pool {
   unsigned leases_ = 0;
   unsigned overdue_leases_ = 0;
   unsigned fallbacks_ = 0;
-  unsigned queued_ = 0;    // Not started,
-  unsigned bounded_ = 0;   // and of those, the ones that count against the bound.
-  unsigned expected_ = 0;  // Whole batches that have not begun.
+  unsigned queued_ = 0;                      // Not started,
+  unsigned bounded_ = 0;                     // and of those, the ones that count against the bound.
+  unsigned expected_ = 0;                    // Whole batches that have not begun.
+  std::map<Uid, unsigned> bounded_by_user_;  // Without those who have none.
 
   // The agenda's.
   bool is_listed_ = false;

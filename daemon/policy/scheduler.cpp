@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "base/text.hpp"
 #include "policy/retries.hpp"
 
 namespace bulkhead::policy {
@@ -36,7 +37,8 @@ std::optional<Refusal> Scheduler::submit(Job& job, const Entry& entry, Instant n
   }
   if (auto refusal = entry.owner != nullptr ? WaitGraph::check_depth(*entry.owner) : std::nullopt) return refusal;
 
-  const Applicant applicant{.parent = entry.owner != nullptr ? entry.owner->parent : nullptr,
+  const Applicant applicant{.user = job.record.user,
+                            .parent = entry.owner != nullptr ? entry.owner->parent : nullptr,
                             .is_blocked = !entry.after.empty(),
                             .is_hurried = job.executor != Executor::process,
                             .claim = job.record.terms->claim};
@@ -54,9 +56,11 @@ std::optional<Refusal> Scheduler::submit(Job& job, const Entry& entry, Instant n
     return std::nullopt;
   }
 
-  const Rejected rejected = reject(pool, *rejection, now);
+  Rejected rejected = reject(pool, *rejection, job.record.user, now);
   const bool could_start = job.record.terms->after.empty() && (pools_.can_store() || !job.is_detached);
-  if (!could_start || job.is_lease() || !falls_back(pools_, pool, *rejection)) return rejected;
+  if (!could_start || job.is_lease()) return rejected;
+  rejected.is_fallback_full = is_fallback_full(pool, *rejection);
+  if (!falls_back(pools_, pool, *rejection)) return rejected;
   link(job, entry);
   pool.enter(job, Phase::blocked, now);
   fall_back(job, Ending::decided(Outcome::rejected, describe(rejected)), now);
@@ -67,11 +71,16 @@ std::optional<Refusal> Scheduler::make_batch(Wait& wait, const std::string& pool
                                              bool was_accepted, Instant now) {
   Pool& home = pools_.at(pool);
   if (auto refusal = WaitGraph::check_depth(wait)) return refusal;
-  const Applicant applicant{
-      .parent = wait.parent, .is_patient = !terms.is_whole, .is_hurried = terms.is_whole, .claim = terms.claim};
+  const Applicant applicant{.user = terms.user,
+                            .parent = wait.parent,
+                            .is_patient = !terms.is_whole,
+                            .is_hurried = terms.is_whole,
+                            .claim = terms.claim};
   const auto rejection = was_accepted ? std::nullopt : judge_request(home, applicant, now);
   if (rejection && (rejection == Rejection::draining || !falls_back(pools_, home, *rejection))) {
-    return reject(home, *rejection, now);
+    Rejected rejected = reject(home, *rejection, terms.user, now);
+    rejected.is_fallback_full = rejection != Rejection::draining && is_fallback_full(home, *rejection);
+    return rejected;
   }
   wait.batch = Batch{.terms = terms, .pool = &home};
   if (terms.is_whole && rejection) wait.batch->turned_away = rejection;
@@ -114,6 +123,8 @@ void Scheduler::restore(Job& job, const std::vector<Job*>& after, std::optional<
 
 std::optional<Refusal> Scheduler::adopt(Wait& wait, Job& job) {
   if (auto refusal = waits_.adopt(wait, job)) return refusal;
+  // A retry may have got its slot before its client was back, when its parent was not known.
+  if (job.phase == Phase::running && job.progress->holding.inherited.empty()) job.pool->share_parents_items(job);
   if (job.ties->token_state == TokenState::uncounted) effects_.emplace_back(TellJobserver{&wait, TokenOrder::count});
   if (!wait.deadline) return std::nullopt;
   if (job.phase == Phase::running) limit_run(job);
@@ -129,8 +140,8 @@ void Scheduler::link(Job& job, const Entry& entry) {
   if (entry.owner != nullptr) waits_.own(*entry.owner, job);
 }
 
-Rejected Scheduler::reject(Pool& pool, Rejection rejection, Instant now) {
-  Rejected rejected = facts_of(pool, rejection, now);
+Rejected Scheduler::reject(Pool& pool, Rejection rejection, Uid user, Instant now) {
+  Rejected rejected = facts_of(pool, rejection, user, now);
   effects_.emplace_back(rejected);
   pool.touch();
   return rejected;
@@ -149,6 +160,10 @@ void Scheduler::start(Job& job, Instant now) {
   Progress& progress = job.progress.edit();
   progress.root = !job.is_needed();
   progress.holding = pool.assign(job);
+  if (progress.holding.slots < job.claim().slots) {
+    progress.note_cut(text("it got {} of the {} slots that it claimed, since the pool has shrunk",
+                           progress.holding.slots, job.claim().slots));
+  }
   if (progress.attempts == 0) progress.waited = time_waited(job, now);
   ++progress.attempts;
   pool.enter(job, Phase::running, now);
@@ -173,7 +188,7 @@ void Scheduler::ended(Job& job, Ending ending, Instant now) {
   if (ending.outcome == Outcome::timed_out && now >= due_at(job)) {
     ending.reason = Ending::missed_deadline(job.owner->deadline->length, true).reason;
   }
-  if (!gets_retry(job, ending, now)) return conclude(job, std::move(ending), now);
+  if (!decide_retry(job, ending, now)) return conclude(job, std::move(ending), now);
 
   job.progress.edit().previous = std::move(ending);
   job.pool->move(job, Phase::backoff, now);
@@ -182,7 +197,7 @@ void Scheduler::ended(Job& job, Ending ending, Instant now) {
 }
 
 void Scheduler::conclude(Job& job, Ending ending, Instant now) {
-  if (gets_fallback(job, ending)) return fall_back(job, std::move(ending), now);
+  if (decide_fallback(job, ending)) return fall_back(job, std::move(ending), now);
   finish(job, std::move(ending), std::nullopt, now);
 }
 

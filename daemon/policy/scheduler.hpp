@@ -74,7 +74,7 @@ class Scheduler {
   void link(Job& job, const Entry& entry);
   std::optional<Rejection> judge_request(Pool& pool, const Applicant& applicant, Instant now);
   Place find_place(Pool& pool, const Applicant& applicant, Instant now);
-  Rejected reject(Pool& pool, Rejection rejection, Instant now);
+  Rejected reject(Pool& pool, Rejection rejection, Uid user, Instant now);
   void start(Job& job, Instant now);
   void conclude(Job& job, Ending ending, Instant now);
   void fall_back(Job& job, Ending ending, Instant now);

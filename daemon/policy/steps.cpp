@@ -1,5 +1,7 @@
 // What a pool does with its turn.
+#include "base/units.hpp"
 #include "policy/impasses.hpp"
+#include "policy/retries.hpp"
 #include "policy/scheduler.hpp"
 #include "policy/tokens.hpp"
 
@@ -30,6 +32,11 @@ bool unpark(const Pools& pools, Pool& pool) {
 // Such a job starts only when the build has ended, and no sooner if the build is kept from its tokens.
 bool must_outwait(const Job* job, const Job& build) {
   return job != nullptr && !build.has_lent && job->pool->slots_for(job->claim()) == job->pool->concurrency();
+}
+
+std::string why_retry_expired(const Job& job, Duration waited, Instant now) {
+  if (now >= due_at(job)) return kDeadlineHasPassed;
+  return job.phase == Phase::backoff ? kCircuitIsOpen : "it got no slot within " + format_duration(waited);
 }
 
 }  // namespace
@@ -103,6 +110,7 @@ void Scheduler::expire(Job& job, Duration waited, Instant now) {
   if (job.pool->is_hung()) job.pool->breaker.record(Breaker::Verdict::hang, now, now);
   // A retry that cannot start leaves the job with the outcome that it had, unless the deadline is why.
   const std::optional<Ending>& previous = job.progress->previous;
+  if (previous) forgo_retries(job, why_retry_expired(job, waited, now));
   if (now < due_at(job)) return conclude(job, previous.value_or(Ending::expired(waited)), now);
   Ending ending = Ending::missed_deadline(job.owner->deadline->length, previous.has_value());
   if (previous) ending.reason += "; its last attempt " + describe(*previous);
@@ -165,7 +173,9 @@ bool Scheduler::refill(Pool& pool, Instant now) {
     pool.move(item, Phase::ready, batch.begun ? now : place.arrived);
     return true;
   }
-  Ending ending = Ending::decided(Outcome::rejected, describe(reject(pool, *rejection, now)));
+  Rejected rejected = reject(pool, *rejection, item.record.user, now);
+  rejected.is_fallback_full = is_fallback_full(pool, *rejection);
+  Ending ending = Ending::decided(Outcome::rejected, describe(rejected));
   if (is_answered) {
     fall_back(item, std::move(ending), now);
   } else {
@@ -203,7 +213,8 @@ bool Scheduler::take_up(Job& job, Instant now) {
   if (const Result<> fits = check_still_fits(job); !fits) {
     if (must_wait_for_store(job)) return false;
     const Ending misfit = Ending::decided(Outcome::not_started, "since a reload, " + fits.error().message);
-    finish(job, job.progress->previous.value_or(misfit), std::nullopt, now);
+    if (job.progress->previous) forgo_retries(job, misfit.reason);
+    conclude(job, job.progress->previous.value_or(misfit), now);
   } else if (job.is_stopped) {
     job.pool->move(job, Phase::suspended, job.since);
   } else if (job.is_detached && !pools_.can_store()) {

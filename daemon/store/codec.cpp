@@ -101,6 +101,7 @@ void match(v1::ResourceItem& stored, auto& model, auto copy) {
 void match(v1::Holding& stored, auto& model, auto copy) {
   copy(stored.slots, model.slots);
   copy(stored.number, model.number);
+  copy(stored.inherited, model.inherited);
   copy(stored.items, model.items);
 }
 
@@ -151,6 +152,7 @@ void match(v1::Progress& stored, auto& model, auto copy) {
   copy(stored.previous, model.previous);
   copy(stored.waited, model.waited);
   copy(stored.holding, model.holding);
+  copy(stored.cuts, model.cuts);
 }
 
 void match(v1::Leftovers& stored, auto& model, auto copy) {
@@ -176,6 +178,7 @@ void match(v1::JobResult& stored, auto& model, auto copy) {
   copy(stored.finished, model.finished);
   copy(stored.waited, model.waited);
   copy(stored.ran, model.ran);
+  copy(stored.cuts, model.cuts);
   copy(stored.usage, model.usage);
 }
 
@@ -243,6 +246,9 @@ void match(v1::Launch& stored, auto& model, auto copy) {
   copy(stored.append_output, model.append_output);
   copy(stored.watchdog, model.watchdog);
   copy(stored.leftovers, model.leftovers);
+  copy(stored.rerun_of, model.rerun_of);
+  copy(stored.variable_names, model.variable_names);
+  copy(stored.had_input, model.had_input);
 }
 
 void match(v1::AlertSpan& stored, auto& model, auto copy) {

@@ -46,7 +46,8 @@ struct Holding {
   unsigned slots = 1;
   unsigned number = 0;
   std::vector<ResourceItem> items;
-  BULKHEAD_FIELDS(slots, number, items)
+  std::optional<std::vector<ResourceItem>> inherited;
+  BULKHEAD_FIELDS(slots, number, items, inherited)
 };
 
 struct Terms {
@@ -95,7 +96,8 @@ struct Progress {
   std::optional<Ending> previous;
   Duration waited{};
   std::optional<Holding> holding;
-  BULKHEAD_FIELDS(attempts, root, in_fallback, previous, waited, holding)
+  std::optional<std::vector<std::string>> cuts;
+  BULKHEAD_FIELDS(attempts, root, in_fallback, previous, waited, holding, cuts)
 };
 
 struct Leftovers {
@@ -124,7 +126,8 @@ struct JobResult {
   Duration waited{};
   std::optional<Duration> ran;
   Usage usage;
-  BULKHEAD_FIELDS(ending, fallback, attempts, started, finished, waited, ran, usage)
+  std::optional<std::vector<std::string>> cuts;
+  BULKHEAD_FIELDS(ending, fallback, attempts, started, finished, waited, ran, usage, cuts)
 };
 
 // A row of `finished`.
@@ -207,7 +210,11 @@ struct Launch {
   std::optional<bool> append_output;
   std::optional<std::string> watchdog;
   std::optional<LeftoverRule> leftovers;
-  BULKHEAD_FIELDS(argv, surroundings, output_file, input, append_output, watchdog, leftovers)
+  std::optional<std::uint64_t> rerun_of;
+  std::optional<Words> variable_names;
+  std::optional<bool> had_input;
+  BULKHEAD_FIELDS(argv, surroundings, output_file, input, append_output, watchdog, leftovers, rerun_of, variable_names,
+                  had_input)
 };
 
 // Alerts.

@@ -13,7 +13,7 @@ std::optional<std::string> reason_for(const JobResult& result) {
 }
 
 std::optional<std::string> note_for(const JobResult& result) {
-  std::vector<std::string> remarks;
+  std::vector<std::string> remarks = result.cuts;
   if (result.usage.output_failure) remarks.push_back(*result.usage.output_failure);
   if (result.usage.leftovers) remarks.push_back(result.usage.leftovers->description);
   return remarks.empty() ? std::nullopt : std::optional(join(remarks, "; "));
@@ -40,8 +40,9 @@ std::string explain_end(const FinishedJob& job, const Reader& reader) {
   const JobResult& result = job.result;
   if (!result.ran) return text("{}; it had waited {}", describe_end(job, reader), format_duration(result.waited));
   const auto& cpu = result.usage.cpu;
+  const char* scope = result.launches() > 1 ? " in all its attempts" : "";
   return text("{}; it waited {} and ran {}{}", describe_end(job, reader), format_duration(result.waited),
-              format_duration(*result.ran), cpu ? text(", using {} of CPU", format_duration(*cpu)) : "");
+              format_duration(*result.ran), cpu ? text(", using {} of CPU{}", format_duration(*cpu), scope) : "");
 }
 
 }  // namespace bulkhead::wording

@@ -97,6 +97,8 @@ void Oracle::check_holding(WorkId work) const {
     const Book& other = books_.at(id);
     for (const ResourceItem& item : other.holding.items)
       expect(!items.contains(item), "that no item is held twice", work);
+    for (const ResourceItem& item : other.holding.inherited)
+      expect(!items.contains(item), "that no item is given out while a child of its last holder runs", work);
     if (other.work.pool != book.work.pool) continue;
     memory += other.work.claim.memory;
     expect(book.holding.number == 0 || other.holding.number != book.holding.number, "that slot numbers differ", work);

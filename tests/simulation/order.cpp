@@ -46,6 +46,7 @@ bool OrderCheck::may_pass(const policy::Job& first, const policy::Job& passed) c
     if (job == &first || job->phase != policy::Phase::running) continue;
     if (job->pool == &pool) held_memory += claim.memory;
     for (const ResourceItem& item : job->progress->holding.items) free_items.erase(item.name);
+    for (const ResourceItem& item : job->progress->holding.inherited) free_items.erase(item.name);
   }
   const bool lacks_memory = passed.claim().memory > 0 && held_memory + wanted_memory > pool.spec().claimable_memory();
   const bool lacks_items = !passed.claim().uses.empty() && wanted_items > free_items.size();

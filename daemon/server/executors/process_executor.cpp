@@ -4,6 +4,7 @@
 #include "base/units.hpp"
 #include "lifecycle/saved_forms.hpp"
 #include "protocol/api.hpp"
+#include "server/executors/item_variables.hpp"
 #include "store/note.hpp"
 #include "store/store.hpp"
 
@@ -17,6 +18,7 @@ struct Draft {
   keeper::Launch launch;  // Its environment has only our own variables, and its arguments are a fallback's, if any.
   std::shared_ptr<const Program> program;
   std::optional<Command::Item> item;
+  ItemVariables item_variables;
 
   [[nodiscard]] std::size_t cost() const {
     const std::size_t arguments = item ? item->command->cost_of(item->word.view()) : program->argv.joined.size();
@@ -34,7 +36,8 @@ Result<keeper::Launch> complete(Draft draft) {
     return fail("with this item, its arguments are longer than the {} that the kernel takes",
                 format_size(kLongestCommandLine));
   }
-  const Words own_variables = std::move(launch.context.env);
+  Words own_variables = std::move(launch.context.env);
+  draft.item_variables.add_to(own_variables, draft.program->context.env);
   launch.context = draft.program->context;
   launch.context.env = with_variables(launch.context.env, own_variables);
   if (launch.argv.empty()) {
@@ -45,19 +48,11 @@ Result<keeper::Launch> complete(Draft draft) {
   return std::move(launch);
 }
 
-// A job that has claimed none of a resource is told so too, or it would take any item for its own.
-void tell_holding(Words& env, const lifecycle::Job& job, const PoolSpec& pool) {
+void tell_slots(Words& env, const lifecycle::Job& job) {
+  if (job.progress->in_fallback) return;
   const Holding& holding = job.progress->holding;
-  if (!job.progress->in_fallback) {
-    if (job.phase != policy::Phase::ahead) env.add(text("BULKHEAD_SLOT={}", holding.number));
-    env.add(text("BULKHEAD_SLOTS={}", holding.slots));
-  }
-  for (const JobClaim::Use& use : job.claim().uses) {
-    env.add(text("{}={}", variable_of_resource(use.resource), holding.items_of(use.resource)));
-  }
-  for (const ResourceSpec& resource : pool.resources) {
-    if (!resource.env.empty()) env.add(text("{}={}", resource.env, holding.items_of(resource.name)));
-  }
+  if (job.phase != policy::Phase::ahead) env.add(text("BULKHEAD_SLOT={}", holding.number));
+  env.add(text("BULKHEAD_SLOTS={}", holding.slots));
 }
 
 void become_fallback(keeper::Launch& launch, const PoolSpec& pool, const Ending& cause) {
@@ -98,6 +93,7 @@ void ProcessExecutor::launch(const lifecycle::Launch& effect, const PoolSpec& po
   const unsigned number = job.progress->launches();
   const bool is_logged = command.stdio == keeper::Stdio::logged;
   const bool waits_for_leftovers = command.program->leftovers.value_or(pool.leftovers) == LeftoverRule::wait;
+  const bool has_run_before = number > 1 || command.program->rerun_of != 0;
   keeper::Launch launch{
       .id = id,
       .cgroup = cgroup_of_pool(pool.name),
@@ -111,7 +107,7 @@ void ProcessExecutor::launch(const lifecycle::Launch& effect, const PoolSpec& po
       .input = command.input_bytes.empty() ? Payload(command.program->input, command.program) : command.input_bytes,
       .output_path = is_logged ? store::output_folder(places_.state_dir, id, number) : command.program->output_file,
       .output_limit = job.is_detached ? history_.job_output : api::kLongestCapture,
-      .keep_earlier_output = command.stdio == keeper::Stdio::file && number > 1 && !command.program->append_output,
+      .keep_earlier_output = command.stdio == keeper::Stdio::file && has_run_before && !command.program->append_output,
       .measure_memory = job.is_detached,
       .tethered = job.is_fleeting(),
       .note = job.is_fleeting() ? "" : store::pack_note(note_on(job)),
@@ -120,7 +116,7 @@ void ProcessExecutor::launch(const lifecycle::Launch& effect, const PoolSpec& po
       .setuid = (pool.setuid || command.keeps_setuid) && command.program->context.may_gain_privileges,
       .watchdog = command.program->watchdog,
   };
-  tell_holding(launch.context.env, job, pool);
+  tell_slots(launch.context.env, job);
   if (job.may_go_ahead && !job.progress->in_fallback) {
     launch.batch = job.record.links->batch;
     if (job.phase != policy::Phase::ahead) launch.slot = job.progress->holding.number;
@@ -132,7 +128,7 @@ void ProcessExecutor::launch(const lifecycle::Launch& effect, const PoolSpec& po
     command.fds.push_back(std::move(command.input_pipe));
   }
 
-  Draft draft{std::move(launch), std::move(command.program), std::move(command.item)};
+  Draft draft{std::move(launch), std::move(command.program), std::move(command.item), ItemVariables(job)};
   Preparation preparation{++last_serial_, std::move(command.fds)};
   if (draft.cost() <= kMostBytesOnALoop) return send_prepared(id, complete(std::move(draft)), std::move(preparation));
   preparing_[id] = std::move(preparation);

@@ -14,6 +14,27 @@ TEST_F(Queue, Promise3SlotsAndTheQueueAreBounded) {
   EXPECT_THAT(starts(), ElementsAre(3));
 }
 
+TEST_F(Queue, Promise3AFullQueueRefusesOnlyThoseWhoHaveTheirPartOfIt) {
+  configure({.concurrency = 1, .queue = 6});
+  submit();
+  const auto fill = [&](Uid user) {
+    unsigned accepted = 0;
+    while (submit({.user = user}) != 0) ++accepted;
+    return accepted;
+  };
+  EXPECT_THAT((std::vector{fill(1), fill(2), fill(3), fill(4), fill(1)}), ElementsAre(6, 3, 2, 2, 0));
+  EXPECT_THAT(describe(std::get<Rejected>(*refusal)), HasSubstr("full with 13 jobs, 6 of them yours"));
+  for (Uid user = 5; user < 100; ++user) fill(user);
+  EXPECT_EQ(pool().bounded(), 60);
+  for (JobId id = 2; id <= 61; ++id) cancel(id);
+  EXPECT_EQ(pool().users_in_queue(), 0);
+}
+
+TEST_F(Queue, Promise3AQueueOfZeroIsNoneForEveryUser) {
+  configure({.concurrency = 1, .queue = 0});
+  EXPECT_THAT((std::vector{submit({.user = 1}), submit({.user = 2})}), ElementsAre(1, 0));
+}
+
 TEST_F(Queue, Promise2AFullPoolDoesNotTouchAnother) {
   configure_all({{.name = "main", .queue = 0}, {.name = "other", .queue = 0}});
   submit();

@@ -193,5 +193,42 @@ TEST_F(Tiers, AStallThatHoversOrReturnsDoesNotFlap) {
   EXPECT_TRUE(is_held()) << "the calm that ends a second hold is longer";
 }
 
+using Cuts = Stage;
+
+TEST_F(Cuts, RetriesThatADeadlinePreventsAreNoted) {
+  configure({.concurrency = 2});
+  const JobId running = ask(Executor::process, 50ms, {}, {.terms = Terms{.retries = 2}});
+  const JobId pausing = ask(Executor::process, 50ms, {}, {.terms = Terms{.retries = 1}});
+  end(pausing, Ending::exited(1));
+  pass(50ms);
+  end(running, kTimedOut);
+  EXPECT_THAT(job(running).progress->cuts, ElementsAre("2 retries were not made: its deadline has passed"));
+  EXPECT_THAT(job(pausing).progress->cuts, ElementsAre("1 retry was not made: its deadline has passed"));
+}
+
+TEST_F(Cuts, ACircuitThatOpensDuringThePauseIsNoted) {
+  configure({.breaker = BreakerSpec{.min_jobs = 2}});
+  const JobId id = submit({.terms = Terms{.retries = 3}});
+  end(id, Ending::exited(1));
+  fail_one();
+  pass(1s);
+  EXPECT_EQ(outcomes.at(id), Outcome::failed);
+  EXPECT_THAT(job(id).progress->cuts, ElementsAre("3 retries were not made: the pool's circuit is open"));
+}
+
+TEST_F(Cuts, NothingIsNotedOfRetriesThatWereAllMadeOrNotWanted) {
+  configure(PoolSpec());
+  const JobId spent = submit({.terms = Terms{.retries = 1}});
+  end(spent, Ending::exited(1));
+  pass(1s);
+  end(spent, Ending::exited(1));
+  const JobId cancelled = submit({.terms = Terms{.retries = 1}});
+  cancel(cancelled);
+  end(cancelled, Ending::exited(1));
+  EXPECT_EQ(outcomes.size(), 2);
+  EXPECT_THAT(job(spent).progress->cuts, IsEmpty());
+  EXPECT_THAT(job(cancelled).progress->cuts, IsEmpty());
+}
+
 }  // namespace
 }  // namespace bulkhead::policy
