@@ -46,6 +46,8 @@ constexpr std::array kSubmit{kPool,
                              Option{"append", 0, nullptr, "add to that file, and do not empty it"},
                              Option{"stdin", 0, nullptr, "read stdin now, up to 4M, and give it to the job"},
                              kJson};
+constexpr std::array kRerun{Option{"force", 0, nullptr, "ignore how the jobs that it came after have ended"},
+                            Option{"stdin", 0, nullptr, "read stdin now, up to 4M, and give it to the one job"}, kJson};
 constexpr std::array kCall{kPool, kTimeout, kQueueTimeout, kDeadline, kPriority};
 constexpr std::array kWait{Option{"timeout", 0, "D", "give up after this time; the jobs go on"}, kJson};
 constexpr std::array kLogs{Option{"follow", 'f', nullptr, "go on until the job has finished"}};
@@ -79,7 +81,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"wait", "ID...", "wait for jobs, and exit with their status", kWait, wait},
     {"logs", "[ID]", "print a submitted job's output; by default that of your latest", kLogs, logs},
     {"cancel", "[ID]...", "end jobs or batches, with all their processes", kCancel, cancel},
-    {"rerun", "ID...", "submit finished jobs again, in the present environment", kReport, rerun},
+    {"rerun", "ID...", "submit finished jobs again, in the present environment", kRerun, rerun},
     {"priority", "ID N", "change the priority of a queued job", kReport, priority},
     {"show", "[ID]", "describe a job; by default your latest submitted one", kReport, show},
     {"list", "", "list the unfinished jobs", kList, list},

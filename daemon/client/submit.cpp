@@ -24,6 +24,42 @@ Result<JobId> hand_over(const Invocation& invocation, Connection& connection, ty
   return job.id;
 }
 
+Result<Bytes> read_job_input() {
+  return read_input(api::kLongestCapture, "--stdin; save it, and have the job read the file");
+}
+
+using Successors = std::map<JobId, JobId>;  // From a job to its rerun.
+
+api::Rerun::In request_for(const api::Job& job, const Successors& successors, api::Rerun::In request) {
+  const auto successors_of = [&](const std::vector<JobId>& earlier) {
+    std::vector<JobId> ids;
+    for (const JobId id : earlier) {
+      if (successors.contains(id)) ids.push_back(successors.at(id));
+    }
+    return ids;
+  };
+  request.id = job.id;
+  request.after = successors_of(job.after);
+  request.after_any = successors_of(job.after_any);
+  request.after_failure = successors_of(job.after_failure);
+  return request;
+}
+
+// Prints why each job would be refused, so that no half of a pipeline is submitted.
+bool can_rerun_all(Connection& connection, const std::map<JobId, api::Job>& jobs, api::Rerun::In common) {
+  common.dry_run = true;
+  Successors themselves;
+  bool can_all = true;
+  for (const auto& [id, job] : jobs) {
+    const auto reply = connection.call<api::Rerun>(request_for(job, themselves, common));
+    if (!reply) break;  // The real request reports what is wrong, unless the daemon only has no dry runs.
+    for (const std::string& cause : reply->warnings) complain(cause);
+    can_all = can_all && reply->warnings.empty();
+    themselves[id] = id;
+  }
+  return can_all;
+}
+
 }  // namespace
 
 Result<int> submit(const Invocation& invocation) {
@@ -41,9 +77,7 @@ Result<int> submit(const Invocation& invocation) {
   }
   request.append = invocation.arguments.has("append");
   if (request.append && request.output.data.empty()) return fail("--append needs --output FILE");
-  if (invocation.arguments.has("stdin")) {
-    request.stdin = TRY(read_input(api::kLongestCapture, "--stdin; save it, and have the job read the file"));
-  }
+  if (invocation.arguments.has("stdin")) request.stdin = TRY(read_job_input());
 
   Connection connection = TRY(invocation.connect());
   TRY(hand_over<api::Submit>(invocation, connection, std::move(request)));
@@ -52,23 +86,23 @@ Result<int> submit(const Invocation& invocation) {
 
 // Jobs that are rerun together keep their order among themselves.
 Result<int> rerun(const Invocation& invocation) {
+  const std::vector<JobId> ids = TRY(invocation.job_ids());
+  api::Rerun::In common;
+  common.force = invocation.arguments.has("force");
+  common.new_stdin = invocation.arguments.has("stdin");
+  if (common.new_stdin && ids.size() > 1) return fail("--stdin is for one job; rerun the others by themselves");
+  if (common.new_stdin) common.stdin = TRY(read_job_input());
+
   Connection connection = TRY(invocation.connect());
   std::map<JobId, api::Job> jobs;
-  for (const JobId id : TRY(invocation.job_ids())) {
+  for (const JobId id : ids) {
     jobs[id] = TRY(connection.call<api::Show>({id})).job;
     if (!jobs[id].outcome) return fail("job {} has not finished", id);
   }
-  std::map<JobId, JobId> successors;
-  const auto successors_of = [&](const std::vector<JobId>& earlier) {
-    std::vector<JobId> ids;
-    for (const JobId id : earlier) {
-      if (successors.contains(id)) ids.push_back(successors.at(id));
-    }
-    return ids;
-  };
+  if (jobs.size() > 1 && !can_rerun_all(connection, jobs, common)) return fail("no job was submitted");
+  Successors successors;
   for (const auto& [id, job] : jobs) {
-    api::Rerun::In request{
-        {}, {successors_of(job.after), successors_of(job.after_any), successors_of(job.after_failure)}, id};
+    api::Rerun::In request = request_for(job, successors, common);
     describe_caller(request);
     successors[id] = TRY(hand_over<api::Rerun>(invocation, connection, std::move(request)));
   }

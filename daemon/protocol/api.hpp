@@ -104,13 +104,23 @@ struct Submit {
 struct Rerun {
   static constexpr const char* kName = "Rerun";
   static constexpr const char* kAbout =
-      "Submits a finished detached job of the caller's again, with its command, folder, input, pool, key and options.\n"
-      "The rest is as for Submit, and comes from this request.";
+      "Submits a finished detached job of the caller's again, with its command, folder, pool, key and options. The\n"
+      "rest is as for Submit, and comes from this request. A job that had input needs new_stdin, and then reads "
+      "stdin.\n"
+      "Unless force is set, the job's conditions must hold for the latest rerun of each job that it came after, and "
+      "it\n"
+      "comes after those that are unfinished. A dry_run submits nothing, and takes the jobs in its after lists for "
+      "ones\n"
+      "that will be rerun first. Its id is 0, and warnings has the cause if the job could not be rerun.";
 
   struct In : JobRequest, Prerequisites {
     JobId id = 0;
+    bool force = false;
+    bool dry_run = false;
+    bool new_stdin = false;
+    Bytes stdin = {};
     BULKHEAD_FIELDS(id, env, empty_env, umask, ignored_signals, token, token_is_new, first_sent_at, after, after_any,
-                    after_failure)
+                    after_failure, force, dry_run, new_stdin, stdin)
   };
 
   using Out = Submit::Out;

@@ -10,12 +10,23 @@ namespace {
 constexpr std::uint64_t kJobsInABlock = 512;
 constexpr std::size_t kMostBytesInABlock = std::size_t{1} << 20U;  // As rows.
 constexpr std::uint64_t kLargestPackedJob = 32768;
+constexpr std::size_t kMostContextsRemembered = 256;
+
+// When SQLite moves a row between pages it may leave a copy behind, which `secure_delete` does not erase later. It
+// moves only the row's start, which is less than a page. So a record that may hold a secret begins with a page of
+// padding, in an entry that readers skip.
+std::string encode_secret(const Program& launch) {
+  constexpr std::size_t kPageSize = 4096;
+  std::string blob;
+  packed::write_entry(blob, "padding", std::string(kPageSize, '\0'));
+  return blob + encode(launch);
+}
 
 // Leaves the launch only its folder, which `rerun` needs.
 Result<ContextId> share_context(Database& database, std::string_view pool, Program& launch) {
   Program shared{.context = std::move(launch.context)};
   launch.context = {.cwd = std::exchange(shared.context.cwd, {})};
-  std::string blob = encode(shared);
+  std::string blob = encode_secret(shared);
   const std::uint64_t hash = std::hash<std::string>()(blob) ^ checksum(pool);
   // Only one is compared, so that hashes which were made to collide cost no time. It is compared without its
   // checksum, which takes longer than all the rest.
@@ -32,17 +43,14 @@ Result<ContextId> share_context(Database& database, std::string_view pool, Progr
   return database.number("SELECT last_insert_rowid()");
 }
 
-Result<> release_context(Database& database, ContextId context) {
-  TRY(database.run("UPDATE contexts SET jobs = jobs - 1 WHERE id = ?", {context}));
-  return database.run("DELETE FROM contexts WHERE id = ? AND jobs = 0", {context});
-}
-
 Result<> insert_rows(Database& database, const StoredJob& stored) {
   const JobRecord& record = stored.job.record;
   TRY(database.run(
       "INSERT INTO pending VALUES (?, ?, ?, ?, ?)",
       {record.id, text_or_null(record.pool), text_or_null(stored.token), Blob{pack(stored.job)}, stored.context}));
-  return database.run("INSERT INTO launches VALUES (?, ?)", {record.id, Blob{pack(stored.launch)}});
+  std::string launch = stored.launch.input.empty() ? encode(stored.launch) : encode_secret(stored.launch);
+  packed::seal(launch);
+  return database.run("INSERT INTO launches VALUES (?, ?)", {record.id, Blob{launch}});
 }
 
 // Goes through the jobs of all blocks, a few at a time.
@@ -87,7 +95,39 @@ Result<> PendingJobs::insert(Database& database, const PendingJob& job, const st
 Result<> PendingJobs::unpack_job(Database& database, JobId id) {
   if (TRY(database.number("SELECT 1 FROM pending WHERE id = ?", {id})) != 0) return {};
   const std::optional<StoredJob> stored = TRY(blocks_.take(database, id));
-  return stored ? insert_rows(database, *stored) : Result<>();
+  if (!stored) return {};
+  TRY(insert_rows(database, *stored));
+  // Release 0.2.0 packed jobs with input too, and their block must go for the input to be erased.
+  return stored->launch.input.empty() ? Result<>() : unpack_block(database, id);
+}
+
+Result<> PendingJobs::unpack_block(Database& database, JobId member) {
+  const std::optional<Blocks::Loaded> block = TRY(Blocks::load(database, member));
+  if (!block || block->jobs.ids().front() > member) return {};
+  for (const JobId id : block->jobs.ids()) {
+    if (const std::optional<StoredJob> stored = TRY(blocks_.take(database, id))) TRY(insert_rows(database, *stored));
+  }
+  return {};
+}
+
+Words PendingJobs::variable_names_of(Database& database, ContextId context) {
+  if (const auto known = variable_names_.find(context); known != variable_names_.end()) return known->second;
+  if (variable_names_.size() == kMostContextsRemembered) variable_names_.clear();
+  // A job must be able to end even if its context is damaged.
+  const auto shared = select_one<Program>(database, "SELECT context FROM contexts WHERE id = ?", {context});
+  return variable_names_[context] = shared && *shared ? names_of_variables((*shared)->context.env) : Words();
+}
+
+Result<> PendingJobs::release_context(Database& database, ContextId context) {
+  TRY(database.run("UPDATE contexts SET jobs = jobs - 1 WHERE id = ?", {context}));
+  TRY(database.run("DELETE FROM contexts WHERE id = ? AND jobs = 0", {context}));
+  if (database.changed_a_row()) variable_names_.erase(context);  // Its id may be used again.
+  return {};
+}
+
+void PendingJobs::end_transaction(bool is_committed) {
+  blocks_.end_transaction(is_committed);
+  if (!is_committed) variable_names_.clear();
 }
 
 Result<> PendingJobs::update(Database& database, const PendingJob& job) {
@@ -95,15 +135,15 @@ Result<> PendingJobs::update(Database& database, const PendingJob& job) {
   return database.run("UPDATE pending SET job = ? WHERE id = ?", {Blob{pack(job)}, job.record.id});
 }
 
-Result<std::string> PendingJobs::remove(Database& database, JobId id) {
+Result<PendingJobs::Removed> PendingJobs::remove(Database& database, JobId id) {
   TRY(unpack_job(database, id));
-  std::string token;
+  Removed removed;
   TRY(database.run("SELECT token, context FROM pending WHERE id = ?", {id}, [&](const Row& row) {
-    token = row.bytes(0);
+    removed = {std::string(row.bytes(0)), variable_names_of(database, row.number(1))};
     return release_context(database, row.number(1));
   }));
   TRY(database.run("DELETE FROM pending WHERE id = ?", {id}));
-  return token;
+  return removed;
 }
 
 Result<bool> PendingJobs::pack_some(Database& database) {
@@ -112,13 +152,16 @@ Result<bool> PendingJobs::pack_some(Database& database) {
   if (end == 0) return false;
   std::vector<StoredJob> jobs;
   std::size_t bytes = 0;
+  JobId last_read = 0;
   const auto take = [&](const Row& row) -> Result<> {
     if (bytes > kMostBytesInABlock) return {};
     PendingJob job = TRY(unpack<PendingJob>(row, 0));
     Program launch = TRY(unpack<Program>(row, 1));
+    bytes += row.bytes(0).size() + row.bytes(1).size();
+    last_read = job.record.id;
+    if (!launch.input.empty()) return {};
     ContextId context = row.number(3);
     if (context == 0) context = TRY(share_context(database, job.record.pool, launch));
-    bytes += row.bytes(0).size() + row.bytes(1).size();
     jobs.push_back({std::move(job), std::string(row.bytes(2)), std::move(launch), context});
     return {};
   };
@@ -126,7 +169,7 @@ Result<bool> PendingJobs::pack_some(Database& database) {
       database.run("SELECT job, launch, token, context FROM pending JOIN launches USING (id) "
                    "WHERE id > ? AND id <= ? AND length(job) + length(launch) <= ? ORDER BY id",
                    {passed_, end, kLargestPackedJob}, take));
-  if (bytes > kMostBytesInABlock) end = jobs.back().job.record.id;
+  if (bytes > kMostBytesInABlock) end = last_read;
   for (const StoredJob& stored : jobs) {
     TRY(database.run("DELETE FROM pending WHERE id = ?", {stored.job.record.id}));
     TRY(database.run("DELETE FROM launches WHERE id = ?", {stored.job.record.id}));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "store/blocks.hpp"
@@ -10,21 +11,27 @@ namespace bulkhead::store {
 //
 // A job begins as a row of `pending` and one of `launches`. Where a queue grows long, its rows are packed into blocks,
 // and a job gets its rows back when it changes. Either way its environment and limits are in `contexts`, once for all
-// jobs of a pool that have the same, and go with the last of them.
+// jobs of a pool that have the same, and go with the last of them. A job with input is never packed, since its input
+// must be erased when it ends, and a block lasts as long as any of its jobs.
 class PendingJobs {
  public:
   using Use = std::function<void(PendingJob&&)>;
+
+  struct Removed {
+    std::string token;
+    Words variable_names;  // Empty for a job of schema 1, whose launch has its environment.
+  };
 
   Result<> open(Database& database);
 
   static Result<> insert(Database& database, const PendingJob& job, const std::string& token, Program launch);
   Result<> update(Database& database, const PendingJob& job);
-  // Returns its token. Its row of `launches` stays.
-  Result<std::string> remove(Database& database, JobId id);
+  // Its row of `launches` stays.
+  Result<Removed> remove(Database& database, JobId id);
 
   // Makes a block, if enough rows have come since the last. Returns whether there were.
   Result<bool> pack_some(Database& database);
-  void end_transaction(bool is_committed) { blocks_.end_transaction(is_committed); }
+  void end_transaction(bool is_committed);
 
   // Also that of a finished job, for as long as it has its row.
   Result<std::optional<Program>> launch_of(Database& database, JobId id);
@@ -37,9 +44,13 @@ class PendingJobs {
 
  private:
   Result<> unpack_job(Database& database, JobId id);
+  Result<> unpack_block(Database& database, JobId member);
+  Words variable_names_of(Database& database, ContextId context);
+  Result<> release_context(Database& database, ContextId context);
 
   Blocks blocks_;
-  JobId passed_ = 0;  // No row up to this one will be packed.
+  std::map<ContextId, Words> variable_names_;  // Of some contexts, which may be large and serve many jobs.
+  JobId passed_ = 0;                           // No row up to this one will be packed.
 };
 
 }  // namespace bulkhead::store

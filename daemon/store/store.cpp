@@ -24,6 +24,14 @@ bool lacked_room(const Result<>& result) { return !result && result.error().numb
 Value time_value(WallTime time) { return std::int64_t{time.time_since_epoch().count()}; }
 Value flag_value(bool flag) { return std::int64_t{flag ? 1 : 0}; }
 
+// Only an unfinished job needs its fingerprint, against which guesses at its input could be checked.
+std::string pack_without_fingerprint(const FinishedJob& job) {
+  if (job.record.links->fingerprint == 0) return pack(job);
+  FinishedJob plain = job;
+  plain.record.links.edit().fingerprint = 0;
+  return pack(plain);
+}
+
 }  // namespace
 
 std::string output_folder(const std::string& state_dir, JobId id, unsigned launch) {
@@ -94,6 +102,10 @@ Result<> Store::insert(const PendingJob& job, const std::string& token, const Pr
   const JobId id = job.record.id;
   TRY(PendingJobs::insert(database_, job, token, launch));
   latest_jobs_[job.record.user] = id;
+  if (launch.rerun_of != 0) {
+    TRY(database_.run("REPLACE INTO settings SELECT 'rerun/' || id, ? FROM finished WHERE id = ?",
+                      {id, launch.rerun_of}));
+  }
   for (const JobId earlier : after)
     TRY(database_.run("INSERT OR IGNORE INTO dependencies VALUES (?, ?)", {earlier, id}));
   return {};
@@ -104,16 +116,19 @@ Result<> Store::update(const PendingJob& job) { return pending_.update(database_
 Result<> Store::finish(const FinishedJob& job, const std::string& token) {
   const JobId id = job.record.id;
   const bool detached = job.record.kind == JobKind::submit;
-  const std::string blob = pack(job);
+  const std::string blob = pack_without_fingerprint(job);
   std::uint64_t size = blob.size();
   for (unsigned launch = 1; job.record.logged && launch <= job.result.launches(); ++launch) {
     size += os::measure_log(output_folder(state_dir_, id, launch)).kept;
   }
-  const std::string stored_token = detached ? TRY(pending_.remove(database_, id)) : "";
-  if (detached) size += TRY(keep_for_rerun(id));
+  PendingJobs::Removed removed;
+  if (detached) {
+    removed = TRY(pending_.remove(database_, id));
+    size += TRY(keep_for_rerun(id, std::move(removed.variable_names)));
+  }
   Totals* sums = TRY(totals());
   TRY(database_.run("INSERT OR IGNORE INTO finished VALUES (?, ?, ?, ?, ?, ?, ?)",
-                    {id, text_or_null(job.record.pool), text_or_null(token.empty() ? stored_token : token),
+                    {id, text_or_null(job.record.pool), text_or_null(token.empty() ? removed.token : token),
                      flag_value(detached), time_value(job.result.finished), size, Blob{blob}}));
   if (database_.changed_a_row()) {
     sums->jobs.at(detached ? 1 : 0) += 1;
@@ -128,13 +143,17 @@ Result<> Store::finish(const FinishedJob& job, const std::string& token) {
   return {};
 }
 
-// Erases the environment that a launch of schema 1 has, and returns the size of the rest.
-Result<std::uint64_t> Store::keep_for_rerun(JobId id) {
+// Erases the launch's input, and the environment that one of schema 1 has. Returns the size of the rest.
+Result<std::uint64_t> Store::keep_for_rerun(JobId id, Words variable_names) {
   std::optional<Program> launch = launch_of(id).value_or(std::nullopt);
   if (!launch) {
     TRY(database_.run("DELETE FROM launches WHERE id = ?", {id}));  // It may be damaged.
     return 0;
   }
+  if (variable_names.empty()) variable_names = names_of_variables(launch->context.env);
+  if (!variable_names.empty()) launch->variable_names = std::move(variable_names);
+  if (!launch->input.empty()) launch->had_input = has_input_to_scrub_ = true;
+  launch->input.clear();
   launch->context = {.cwd = std::move(launch->context.cwd)};
   const std::string blob = pack(*launch);
   TRY(database_.run("UPDATE launches SET launch = ? WHERE id = ?", {Blob{blob}, id}));
@@ -235,11 +254,15 @@ Result<> Store::forget(const Oldest& job, bool detached) {
   if (const auto found = detached ? TRY(find(job.id)) : std::nullopt) remove_output(*found);
   totals_->jobs.at(detached ? 1 : 0) -= 1;
   totals_->size -= job.size;
-  if (detached) TRY(database_.run("DELETE FROM launches WHERE id = ?", {job.id}));
+  if (detached) {
+    TRY(database_.run("DELETE FROM launches WHERE id = ?", {job.id}));
+    TRY(database_.run("DELETE FROM settings WHERE name = 'rerun/' || ?", {job.id}));
+  }
   return database_.run("DELETE FROM finished WHERE id = ?", {job.id});
 }
 
 Result<> Store::scrub() {
+  has_input_to_scrub_ = false;
   if (!ballast_.is_whole()) return rewind_log();  // Whoever has filled the disk would take the log's space too.
   needs_scrubbing_ = false;
   // After a long queue has drained, the file shrinks again, a little at a time.
@@ -254,6 +277,14 @@ Result<std::optional<Program>> Store::launch_of(JobId id) { return pending_.laun
 
 Result<std::optional<FinishedJob>> Store::find(JobId id) {
   return select_one<FinishedJob>(database_, "SELECT job FROM finished WHERE id = ?", {id});
+}
+
+Result<JobId> Store::latest_run_of(JobId id) {
+  for (;;) {
+    const JobId next = TRY(database_.number("SELECT value FROM settings WHERE name = 'rerun/' || ?", {id}));
+    if (next <= id) return id;
+    id = next;
+  }
 }
 
 Result<JobId> Store::latest_job_of(Uid user) {

@@ -68,6 +68,8 @@ class Store {
 
   // Empties SQLite's log, in which environments of finished jobs linger, and which is less sturdy than the store.
   [[nodiscard]] bool needs_scrubbing() const { return needs_scrubbing_; }
+  // The log has the input of a finished job, and should be emptied before anybody is told of that job's end.
+  [[nodiscard]] bool has_input_to_scrub() const { return has_input_to_scrub_; }
   Result<> scrub();
 
   // Reads.
@@ -80,6 +82,8 @@ class Store {
   Result<std::vector<SavedPool>> saved_pools();
   Result<std::set<std::string>> pools_with_pending_jobs();
   Result<JobId> highest_id();
+  // The job itself, or if it has been rerun, the latest run of that rerun.
+  Result<JobId> latest_run_of(JobId id);
   Result<JobId> latest_job_of(Uid user);  // Of those that are detached. Zero if there is none.
 
   // In the order of their ids, each with the jobs that it comes after and that have yet to succeed.
@@ -104,7 +108,7 @@ class Store {
         ballast_(state_dir_) {}
 
   Result<> try_to_commit(const Writes& writes);
-  Result<std::uint64_t> keep_for_rerun(JobId id);
+  Result<std::uint64_t> keep_for_rerun(JobId id, Words variable_names);
   bool regain_room();
   Result<> rewind_log();
   Result<> truncate_log();
@@ -124,6 +128,7 @@ class Store {
   std::optional<Totals> totals_;
   std::map<Uid, JobId> latest_jobs_;  // Of this transaction.
   bool needs_scrubbing_ = true;
+  bool has_input_to_scrub_ = false;
 };
 
 }  // namespace bulkhead::store

@@ -36,14 +36,12 @@ def test_append_keeps_earlier_output_and_every_attempt(daemon, folder):
 
 
 def test_rerun_takes_the_present_environment_and_keeps_the_order(daemon, folder):
-    script = 'echo "$WORD $(cat) $PWD"; test $WORD = new'
-    first = daemon.submit(
-        "--stdin", "--priority", "4", "--", "sh", "-c", script, input="in", env={**daemon.env, "WORD": "oldsecret"}
-    )
+    script = 'echo "$WORD in $PWD"; test $WORD = new'
+    first = daemon.submit("--priority", "4", "--", "sh", "-c", script, env={**daemon.env, "WORD": "oldsecret"})
     second = daemon.submit("--after", first, "--", "true")
     assert daemon.finish(second)["outcome"] == "skipped"
     daemon.stop()
-    assert b"WORD=oldsecret" not in (daemon.state / "bulkhead.db").read_bytes()
+    assert b"oldsecret" not in (daemon.state / "bulkhead.db").read_bytes()
     daemon.start()
     again = [
         int(line) for line in daemon.ok("rerun", second, first, env={**daemon.env, "WORD": "new"}, cwd="/").split()
@@ -134,6 +132,16 @@ def test_promise_8_chores_touch_only_ones_own_jobs(start):
     assert [daemon.json("show", user=user)["id"] for user in (ALICE, BOB)] == [queued, bobs]
     assert daemon.ok("cancel", "-p", "main", user=BOB) == "cancelled 1 job\n"
     assert daemon.ok("cancel", "-p", "main") == "cancelled 2 jobs\n"
+
+
+@needs_root
+def test_promise_3_a_backlog_gets_only_its_owner_refused(daemon):
+    daemon.open_to_all().ok("pause", "main")
+    daemon.submit_many(1000, argv=["true"])
+    assert daemon.client("submit", "--", "true").returncode == 75
+    for user in (ALICE, BOB):
+        daemon.submit("--", "true", user=user)
+    assert "its queue is full with 1002 jobs, 1000 of them yours" in daemon.client("run", "--", "true").stderr
 
 
 @pytest.mark.parametrize("default", [{"default_pool": "main"}, {}])

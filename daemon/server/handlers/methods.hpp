@@ -9,7 +9,12 @@ namespace bulkhead::server {
 
 struct Submission : api::Submit::In {
   std::uint64_t fingerprint = 0;
+  JobId rerun_of = 0;
+  std::vector<std::string> warnings = {};  // For the caller, if a job is made.
 };
+
+// Sorts each list, and puts them all in `after`.
+std::optional<protocol::Fault> gather_prerequisites(api::Prerequisites& lists);
 
 Checked<Submission> prepare_submit(api::Submit::In request);
 void submit(const JobServices& services, const AsyncStore& store, const RpcCallPtr& call, Submission request);

@@ -1,6 +1,7 @@
 // Submit: a job that outlives its caller.
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "server/executors/item_variables.hpp"
 #include "server/handlers/methods.hpp"
 #include "systemd/login.hpp"
 
@@ -33,38 +34,36 @@ bool has_the_same_place(const JobRecord& twin, const JobRecord& wanted) {
   return place(twin) == place(wanted);
 }
 
-// Sorts each list, and puts them all in `after`.
-std::optional<protocol::Fault> gather(api::Prerequisites& lists) {
-  for (std::vector<JobId>* ids : {&lists.after, &lists.after_any, &lists.after_failure}) {
-    std::ranges::sort(*ids);
-    ids->erase(std::unique(ids->begin(), ids->end()), ids->end());
-    if (ids != &lists.after) lists.after.insert(lists.after.end(), ids->begin(), ids->end());
-  }
-  std::vector<JobId> all = lists.after;
-  std::ranges::sort(all);
-  const auto twice = std::ranges::adjacent_find(all);
-  if (twice == all.end()) return std::nullopt;
-  return protocol::fault(protocol::error::kInvalid, "job {} is named under two conditions; keep one", *twice);
-}
-
 std::string describe_place(const JobRecord& job) {
   const std::vector<JobId>& after = job.terms->after;
   return text("in pool '{}' after {}", job.pool, after.empty() ? "no job" : shorten(join(after, ", "), 200));
 }
 
+struct DetachedSpec : JobSpec {
+  std::vector<std::string> warnings;
+};
+
 class Submit : public Requester {
  public:
-  Submit(const JobServices& services, RpcCallPtr call, JobSpec spec)
+  Submit(const JobServices& services, RpcCallPtr call, DetachedSpec spec)
       : Requester(services, std::move(call)), spec_(std::move(spec)) {}
 
  private:
   void begin() override {
-    if (spec_.names_pool || services_.rules.pools.size() == 1) return offer();
+    const policy::Pools& pools = services_.rules.pools;
+    const bool knows_pool = spec_.names_pool || pools.size() == 1;
+    if (knows_pool && !sets_an_item_variable(spec_.program->context.env, pools)) return offer();
     services_.parents.find(call_, while_open([this](std::optional<JobId> parent) {
                              if (const lifecycle::Job* job = parent ? services_.jobs.find(*parent) : nullptr)
-                               spec_.record.pool = job->record.pool;
+                               come_from(*job);
                              offer();
                            }));
+  }
+
+  void come_from(const lifecycle::Job& parent) {
+    if (!spec_.names_pool) spec_.record.pool = parent.record.pool;
+    // The caller may have passed on only some of its variables, and not their list.
+    if (parent.is_started()) ItemVariables(parent).empty_in(spec_.program->context.env);
   }
 
   void offer() {
@@ -80,6 +79,7 @@ class Submit : public Requester {
 
   void on(const lifecycle::Accepted& accepted) override {
     api::Submit::Out reply{accepted.job};
+    if (!accepted.twin) reply.warnings = spec_.warnings;
     if (sd::ends_at_logout()) {
       reply.warnings.emplace_back(
           "your own daemon stops when you log out, which cancels its running jobs; `loginctl enable-linger` keeps it "
@@ -114,10 +114,23 @@ class Submit : public Requester {
     close();
   }
 
-  JobSpec spec_;
+  DetachedSpec spec_;
 };
 
 }  // namespace
+
+std::optional<protocol::Fault> gather_prerequisites(api::Prerequisites& lists) {
+  for (std::vector<JobId>* ids : {&lists.after, &lists.after_any, &lists.after_failure}) {
+    std::ranges::sort(*ids);
+    ids->erase(std::unique(ids->begin(), ids->end()), ids->end());
+    if (ids != &lists.after) lists.after.insert(lists.after.end(), ids->begin(), ids->end());
+  }
+  std::vector<JobId> all = lists.after;
+  std::ranges::sort(all);
+  const auto twice = std::ranges::adjacent_find(all);
+  if (twice == all.end()) return std::nullopt;
+  return protocol::fault(protocol::error::kInvalid, "job {} is named under two conditions; keep one", *twice);
+}
 
 Checked<Submission> prepare_submit(api::Submit::In request) {
   const auto bad = [](const char* name, std::string problem) {
@@ -132,8 +145,9 @@ Checked<Submission> prepare_submit(api::Submit::In request) {
   if (names_a_descriptor(output))
     return bad("output", "must be a file, since the job outlives its caller's descriptors");
   if (auto fault = prepare_request(request)) return tl::unexpected(std::move(*fault));
+  empty_listed_item_variables(request.env);
   if (request.append && output.empty()) return bad("append", "needs 'output'");
-  if (auto fault = gather(request)) return tl::unexpected(std::move(*fault));
+  if (auto fault = gather_prerequisites(request)) return tl::unexpected(std::move(*fault));
   const std::uint64_t fingerprint = request.key ? fingerprint_of(request) : 0;
   return Submission{{std::move(request)}, fingerprint};
 }
@@ -157,7 +171,8 @@ void submit(const JobServices& services, const AsyncStore& store, const RpcCallP
   spec->program->append_output = request.append;
   spec->program->watchdog = request.watchdog.value_or("");
   spec->program->input = std::move(request.stdin.data);
-  start<Submit>(services, call, std::move(*spec));
+  spec->program->rerun_of = request.rerun_of;
+  start<Submit>(services, call, DetachedSpec{std::move(*spec), std::move(request.warnings)});
 }
 
 }  // namespace bulkhead::server

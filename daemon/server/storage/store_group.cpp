@@ -32,7 +32,7 @@ void StoreGroup::carry_out(std::optional<store::Store>& store, const std::string
   read(*store);
   if (!health || has_found_damage()) return;
   // Moving the log into the store also frees its space, which may be what a failed commit lacked.
-  has_scrubbed = scrub && (store->needs_scrubbing() || !*health);
+  has_scrubbed = store->has_input_to_scrub() || (scrub && (store->needs_scrubbing() || !*health));
   if (has_scrubbed) static_cast<void>(store->scrub());
   needs_scrubbing = store->needs_scrubbing();
 }

@@ -77,7 +77,11 @@ class LongQueue : public testing::Test {
     EXPECT_TRUE(std::ranges::equal(found, expected_));
     for (JobId id = 1; id <= kLength; ++id) {
       Program launch = launch_of(id);
-      if (!expected_.contains(id)) launch.context = {.cwd = launch.context.cwd};
+      if (!expected_.contains(id)) {
+        launch.context = {.cwd = launch.context.cwd};
+        launch.variable_names = id == 77 ? Words{"A", "B", "SECRET"} : Words{"A", "B"};
+        launch.had_input = !std::exchange(launch.input, {}).empty();
+      }
       ASSERT_EQ(encode(store_->launch_of(id).value().value()), encode(launch)) << id;
       ASSERT_EQ(store_->find_token(text("token-{}", id)).value(), id % 5 == 0 ? std::nullopt : std::optional(id));
     }
