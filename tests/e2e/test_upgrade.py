@@ -256,6 +256,13 @@ def test_the_new_client_works_with_the_released_daemon(old_daemon, script, outpu
     assert (result.returncode, result.stdout) == (0, output), result.stderr
 
 
+@pytest.mark.parametrize("command", ["run", "submit", "batch"])
+def test_a_new_option_names_both_versions_and_the_restart(old_daemon, folder, command):
+    result = old_daemon.client(command, "--leftovers", "kill", "--", "touch", "ran", input="item\n")
+    assert result.returncode == 125 and "does not know 'leftovers'" in result.stderr and not (folder / "ran").exists()
+    assert all(part in result.stderr for part in ("0.2.0", old_daemon.ok("--version").split()[-1], "restart bulkhead`"))
+
+
 def test_status_and_doctor_tell_that_the_daemon_is_older(old_daemon):
     version = old_daemon.ok("--version").split()[-1]
     for command in ("status", "doctor"):
