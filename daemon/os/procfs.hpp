@@ -54,6 +54,9 @@ class HeldProcess {
   // It may be a stranger's by now.
   [[nodiscard]] pid_t original_pid() const { return pid_; }
 
+  // It becomes readable when the process exits.
+  [[nodiscard]] const Fd& pidfd() const { return pidfd_; }
+
  private:
   pid_t pid_ = 0;
   Fd pidfd_;

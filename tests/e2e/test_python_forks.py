@@ -9,7 +9,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import PATIENCE, ROOT, children_of, loopback, wait_until
+from harness import PATIENCE, ROOT, children_of, is_alive, loopback, wait_until
 
 REQUESTS = int(os.environ.get("BULKHEAD_UWSGI_REQUESTS", 200))
 PRELUDE = "import asyncio, bulkhead, ctypes, os, sys, threading\nfork = ctypes.PyDLL(None).fork\n"
@@ -150,3 +150,12 @@ except bulkhead.BadInput:
 """
     assert lines_of(program(daemon, source), 1) == ["gave up"]
     daemon.wait_for("one", running=0)
+
+
+def test_a_child_does_not_keep_the_slot_of_a_killed_holder(daemon):
+    holder = program(daemon, "with bulkhead.lease('one'):\n  fork() or print(os.getpid())\n  sys.stdin.read()")
+    child = int(holder.stdout.readline())
+    assert daemon.pool("one")["running"] == 1
+    holder.kill()
+    daemon.wait_for("one", running=0)
+    assert is_alive(child)

@@ -1,5 +1,7 @@
 #include "server/rpc/connection.hpp"
 
+#include <sys/socket.h>
+
 #include "base/units.hpp"
 
 namespace bulkhead::server {
@@ -192,9 +194,21 @@ void Connection::on_hangup(os::Task task) {
 void Connection::on_close(std::uint64_t key, os::Task task) {
   if (task) {
     on_close_[key] = std::move(task);
+    end_with_caller();
   } else {
     on_close_.erase(key);
   }
+}
+
+// A child that has inherited the connection must not keep the leases of a holder that has died. After a shutdown, what
+// the holder sent is still served.
+void Connection::end_with_caller() {
+  if (exit_watch_ || !caller_->process.pidfd()) return;
+  exit_watch_ =
+      std::make_unique<event::Watch>(services_.loop, caller_->process.pidfd().get(), EPOLLIN, [this](std::uint32_t) {
+        ::shutdown(link_.channel().fd(), SHUT_RDWR);
+        exit_watch_.reset();
+      });
 }
 
 void Connection::hang_up() {

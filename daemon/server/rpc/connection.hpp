@@ -71,6 +71,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void update_charge();
   [[nodiscard]] std::optional<protocol::Fault> check_budget();
   void dismiss(const protocol::Fault& fault);
+  void end_with_caller();
   void hang_up();
   void abandon_call();
   void close();
@@ -86,6 +87,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::vector<std::string> held_replies_;  // To requests that overtook it.
   os::Task on_hangup_;
   std::map<std::uint64_t, os::Task> on_close_;
+  std::unique_ptr<event::Watch> exit_watch_;
   std::size_t call_size_ = 0;
   bool has_hung_up_ = false;
   bool is_lent_ = false;
