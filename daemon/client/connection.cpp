@@ -198,17 +198,6 @@ bool Connection::send_payload(std::string_view bytes) {
   return true;
 }
 
-std::optional<std::string> Connection::receive_payload(std::size_t size) {
-  std::string bytes;
-  bytes.reserve(size);
-  while (bytes.size() < size) {
-    const std::string_view some = receive_some(size - bytes.size());
-    if (some.empty()) return std::nullopt;
-    bytes += some;
-  }
-  return bytes;
-}
-
 std::string_view Connection::receive_some(std::size_t most) {
   constexpr std::size_t kLargestRead = 262144;
   if (channel_->unread() > 0) return channel_->take_bytes(most);

@@ -58,7 +58,6 @@ class Connection {
 
   // The raw bytes that a reply has asked for or announced. Both fail if the connection breaks.
   bool send_payload(std::string_view bytes);
-  std::optional<std::string> receive_payload(std::size_t size);
   // The next of them, which last until the next use of the connection. Empty if it breaks.
   std::string_view receive_some(std::size_t most);
 

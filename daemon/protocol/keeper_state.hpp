@@ -30,7 +30,8 @@ struct CgroupTree {
 struct Mark {
   std::string variable;
   Duration leader_started{};
-  BULKHEAD_FIELDS(variable, leader_started)
+  std::optional<Number> lock_limit;  // See keeper/launch/keeper_tag.hpp.
+  BULKHEAD_FIELDS(variable, leader_started, lock_limit)
 };
 
 struct JobCgroup {

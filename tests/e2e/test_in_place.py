@@ -338,7 +338,7 @@ def any_daemon(request, prepare):
     return prepare({"main": {"concurrency": 1, "kill_grace": "200ms"}}, user=user).start()
 
 
-STUBBORN = "trap '' TERM; (sleep 600 & echo $! >orphan); echo $$ >first; exec sleep 600"
+STUBBORN = "trap '' TERM; (env -i sleep 600 & echo $! >orphan); echo $$ >first; exec sleep 600"
 
 
 @pytest.mark.parametrize("end", ["timeout", "cancel", "killed client", "stopped client"])

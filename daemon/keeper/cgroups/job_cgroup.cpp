@@ -10,6 +10,7 @@
 #include "keeper/cgroups/cgroup.hpp"
 #include "keeper/cgroups/knobs.hpp"
 #include "os/file.hpp"
+#include "os/process.hpp"
 #include "os/procfs.hpp"
 
 namespace bulkhead::isolation {
@@ -164,6 +165,8 @@ bool JobCgroup::bears_mark(pid_t leader, pid_t process) const {
   for (; status && status->started >= mark_->leader_started; status = os::status_of(status->parent)) {
     if (status->pid == leader && status->started == mark_->leader_started) return true;
   }
+  const auto limits = os::limits_of(process);
+  if (limits && (*limits)[RLIMIT_LOCKS].rlim_cur == mark_->lock_limit) return true;
   const std::string environment = '\0' + os::read_file(text("/proc/{}/environ", process)).value_or("");
   return environment.find('\0' + mark_->variable + '\0') != std::string::npos;
 }

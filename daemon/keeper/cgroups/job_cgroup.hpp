@@ -27,7 +27,7 @@ class JobCgroup {
   [[nodiscard]] const std::string& name() const { return name_; }
 
   // Without cgroups, a job that runs in place has no session of its own either. Its processes are then the first, those
-  // below it, and those that have this variable.
+  // below it, and those that have this variable or this limit.
   void set_mark(keeper::saved::Mark mark) { mark_ = std::move(mark); }
   [[nodiscard]] bool is_marked() const { return mark_.has_value(); }
   [[nodiscard]] bool holds(pid_t leader, pid_t process) const;

@@ -13,26 +13,31 @@
 namespace bulkhead::isolation {
 namespace {
 
-constexpr rlim_t kFirstTag = rlim_t{0x6275} << 48U;
-constexpr rlim_t kTags = rlim_t{1} << 48U;
+// A tag is a fixed byte, 32 bits for the keeper, and 24 for the job.
+constexpr rlim_t kFirstTag = rlim_t{0x62} << 56U;
+constexpr rlim_t kKeepers = rlim_t{1} << 32U;
+constexpr rlim_t kJobs = rlim_t{1} << 24U;
 constexpr Duration kPatienceForOrphans = 5s;
 
 }  // namespace
 
-KeeperTag::KeeperTag(const std::string& state_dir) : soft_limit_(kFirstTag + checksum(state_dir) % kTags) {}
+KeeperTag::KeeperTag(const std::string& state_dir) : first_(kFirstTag + checksum(state_dir) % kKeepers * kJobs) {}
 
-bool KeeperTag::is_a_tag(rlim_t soft_limit) { return soft_limit >= kFirstTag && soft_limit < kFirstTag + kTags; }
+rlim_t KeeperTag::soft_limit(std::uint64_t job_cgroup) const { return first_ + job_cgroup % kJobs; }
 
-// It fails only for a process whose hard limit is lower. Its client still kills it when the keeper dies.
-void KeeperTag::attach_to(pid_t process) const {
-  const rlimit limit{soft_limit_, RLIM_INFINITY};
+bool KeeperTag::is_a_tag(rlim_t soft_limit) { return soft_limit - kFirstTag < kKeepers * kJobs; }
+
+// It fails for a process whose hard limit is lower, and for another user's without CAP_SYS_RESOURCE. The job's
+// processes are then known only by their ancestry and their environment.
+void KeeperTag::attach_to(pid_t process, std::uint64_t job_cgroup) const {
+  const rlimit limit{soft_limit(job_cgroup), RLIM_INFINITY};
   ::prlimit(process, RLIMIT_LOCKS, &limit, nullptr);
 }
 
 void KeeperTag::kill_all() const {
   const auto is_orphan = [this](pid_t process) {
     const auto limits = os::limits_of(process);
-    if (!limits || (*limits)[kResource].rlim_cur != soft_limit_ || !os::is_alive(process)) return false;
+    if (!limits || (*limits)[kResource].rlim_cur - first_ >= kJobs || !os::is_alive(process)) return false;
     // A job may have started the daemon, which has started this keeper.
     return process != ::getpid() && !os::descends_from(::getpid(), process) && ::kill(process, 0) == 0;
   };

@@ -1,13 +1,15 @@
-// How the jobs of a keeper that has died are found on a host without cgroups.
+// How a job's processes are found on a host without cgroups, when their session does not tell: after the keeper has
+// died, and for a job in place, which shares its caller's session.
 //
-// Their processes have lost their parent, and may have cleared their environment. What they all inherit, and no program
+// They may have lost their parent, and cleared their environment. What they all inherit, and no program
 // has a reason to change, is the limit on file locks (`ulimit -x`): Linux has ignored it since 2.4.25, and shows it in
-// /proc. So a job without a cgroup gets a huge soft limit that stands for the keeper's state folder.
+// /proc. So a job without a cgroup gets a huge soft limit that stands for the keeper's state folder and the job.
 #pragma once
 
 #include <sys/resource.h>
 #include <sys/types.h>
 
+#include <cstdint>
 #include <string>
 
 namespace bulkhead::isolation {
@@ -19,17 +21,18 @@ class KeeperTag {
   KeeperTag() = default;
   explicit KeeperTag(const std::string& state_dir);
 
-  [[nodiscard]] rlim_t soft_limit() const { return soft_limit_; }
+  // `job_cgroup` is the number that the job's cgroup would have.
+  [[nodiscard]] rlim_t soft_limit(std::uint64_t job_cgroup) const;
   static bool is_a_tag(rlim_t soft_limit);
 
   // For a process that the keeper did not make.
-  void attach_to(pid_t process) const;
+  void attach_to(pid_t process, std::uint64_t job_cgroup) const;
 
-  // Kills every process that has the tag, and returns when they are gone or cannot be ended.
+  // Kills the processes of all this keeper's jobs, and returns when they are gone or cannot be ended.
   void kill_all() const;
 
  private:
-  rlim_t soft_limit_ = RLIM_INFINITY;
+  rlim_t first_ = RLIM_INFINITY;
 };
 
 }  // namespace bulkhead::isolation

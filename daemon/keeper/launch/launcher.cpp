@@ -40,7 +40,7 @@ Launcher::Inheritance own_inheritance() {
 
 // The caller's limits, but never above our own, and only those that differ from ours.
 void add_limits(spawner::Plan& plan, std::vector<ResourceLimit> wanted, const std::vector<ResourceLimit>& own,
-                std::optional<KeeperTag> tag) {
+                std::optional<rlim_t> tag) {
   if (wanted.size() < own.size()) {
     wanted = own;
     wanted[RLIMIT_NOFILE].soft = kUsualOpenFiles;
@@ -48,7 +48,7 @@ void add_limits(spawner::Plan& plan, std::vector<ResourceLimit> wanted, const st
   wanted[RLIMIT_RTPRIO] = {0, 0};  // No cgroup limits a real-time class.
   ResourceLimit& carrier = wanted[KeeperTag::kResource];
   if (KeeperTag::is_a_tag(carrier.soft)) carrier.soft = carrier.hard;  // The caller is another keeper's job.
-  if (tag) carrier = {tag->soft_limit(), RLIM_INFINITY};
+  if (tag) carrier = {*tag, RLIM_INFINITY};
   for (int resource = 0; resource < std::ssize(own); ++resource) {
     const rlim_t hard = std::min(wanted[resource].hard, own[resource].hard);
     const rlim_t soft = std::min(wanted[resource].soft, hard);
@@ -104,7 +104,7 @@ std::string SpawnSpec::program() const {
 
 Launcher::Launcher(KeeperTag tag) : inheritance_(own_inheritance()), tag_(tag) {}
 
-spawner::Plan Launcher::plan_for(const SpawnSpec& order, const PoolCgroup& pool_cgroup) const {
+spawner::Plan Launcher::plan_for(const SpawnSpec& order, const PoolCgroup& pool_cgroup, const JobCgroup& slot) const {
   const ExecContext& context = order.context;
   const Identity& who = context.identity;
   spawner::Plan plan{
@@ -127,7 +127,8 @@ spawner::Plan Launcher::plan_for(const SpawnSpec& order, const PoolCgroup& pool_
   };
   if (struct stat status{}; order.words && ::fstat(order.words->file.get(), &status) == 0)
     plan.words_size = status.st_size;
-  add_limits(plan, context.limits, inheritance_.limits, pool_cgroup.tracking ? std::nullopt : std::optional(tag_));
+  add_limits(plan, context.limits, inheritance_.limits,
+             slot.path() ? std::nullopt : std::optional(tag_.soft_limit(slot.number())));
   add_deference(plan, context.deference, inheritance_.deference);
   return plan;
 }
@@ -140,7 +141,7 @@ Result<Spawner::Fork> Launcher::prepare(const SpawnSpec& order, const PoolCgroup
   auto fds = TRY(fds_for(order, pool_cgroup, slot));
   if (text.size() > spawner::kLongestInlineText) fds[spawner::kLongText] = os::SharedFd(TRY(os::memory_file(text)));
 
-  spawner::Plan plan = plan_for(order, pool_cgroup);
+  spawner::Plan plan = plan_for(order, pool_cgroup, slot);
   plan.text_size = text.size();
   Spawner::Fork fork;
   for (unsigned kind = 0; kind < fds.size(); ++kind) {

@@ -55,7 +55,8 @@ class Launcher {
   };
 
  private:
-  [[nodiscard]] spawner::Plan plan_for(const SpawnSpec& order, const PoolCgroup& pool_cgroup) const;
+  [[nodiscard]] spawner::Plan plan_for(const SpawnSpec& order, const PoolCgroup& pool_cgroup,
+                                       const JobCgroup& slot) const;
 
   Inheritance inheritance_;
   KeeperTag tag_;

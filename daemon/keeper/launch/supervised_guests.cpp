@@ -33,7 +33,7 @@ Result<> ProcessSupervisor::take_in(const Order& order, const isolation::Applica
     if (!unborn->slot.path()) {
       const std::string mark = text("{}{}.{}", in_place::kMarkPrefix, ::getpid(), unborn->slot.number());
       mark.copy(marked.mark.data(), marked.mark.size() - 1);
-      unborn->slot.set_mark({mark, moved->started});
+      unborn->slot.set_mark({mark, moved->started, launcher_.tag().soft_limit(unborn->slot.number())});
     }
     unborn->leader = moved->pid;
     unborn->has_reported = true;
