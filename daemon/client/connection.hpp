@@ -56,9 +56,9 @@ class Connection {
   // Whether the daemon has yet to read something that was sent. Under systemd, connecting succeeds without a daemon.
   [[nodiscard]] bool is_ignored() const;
 
-  // The raw bytes that a reply has asked for or announced. Both fail if the connection breaks.
+  // The raw bytes that a reply has asked for. It fails if the connection breaks.
   bool send_payload(std::string_view bytes);
-  // The next of them, which last until the next use of the connection. Empty if it breaks.
+  // The next of those that a reply has announced, which last until the next use of the connection. Empty if it breaks.
   std::string_view receive_some(std::size_t most);
 
   // For requests that may be sent again. `before_resend` can amend this one.

@@ -44,6 +44,8 @@ Result<os::Channel::Message> await_message(os::Channel& channel) {
 // It returns only if there is nothing to run. The keeper then knows why, or never had the job.
 Result<> wait_and_exec(os::Channel to_parent, const os::SharedFds& stdio, const JobControl& control) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // It has a copy of the connection, whose end the daemon must see.
+  const rlimit no_real_time{};
+  ::setrlimit(RLIMIT_RTPRIO, &no_real_time);  // The keeper insists on that, and may lack the right to do it.
   auto [ours, keepers] = TRY(make_stream_pair());
   os::Channel to_keeper = channel_on(std::move(ours));
   to_parent.send("", {os::SharedFd::borrowed(to_keeper.fd()), os::SharedFd(std::move(keepers))});

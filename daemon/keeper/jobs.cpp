@@ -1,6 +1,7 @@
 #include "keeper/jobs.hpp"
 
 #include <algorithm>
+#include <csignal>
 
 #include "base/overloaded.hpp"
 #include "keeper/output/log_process.hpp"
@@ -137,7 +138,8 @@ Result<> Jobs::start_file_writer(Job& job) {
   job.unstarted->to_writer = os::SharedFd(std::move(pipe.write_end));
   const bool is_log = order.stdio == Stdio::logged;
   const Words command = is_log ? TRY(log_process_command(order.output_path, order.output_limit)) : Words();
-  const ExecContext context = is_log ? log_process_context() : order.context;
+  ExecContext context = is_log ? log_process_context() : order.context;
+  context.ignored_signals &= ~(std::uint64_t{1} << (SIGTERM - 1));  // By its deadline it has had its grace.
   const os::SharedFd dev_null(TRY(os::open_dev_null()));
   const isolation::SpawnSpec spawn{.argv = command,
                                    .context = context,
@@ -205,7 +207,8 @@ void Jobs::note_start(Job& job, Handle tree) {
 // stopped.
 void Jobs::limit_writer(const Job& job, Instant stopped_at) {
   if (!job.file_writer) return;
-  supervisor_.end_by(*job.file_writer, stopped_at + supervisor_.tree(*job.file_writer).kill_grace + kLastWrite);
+  const Duration grace = supervisor_.tree(job.tree.value_or(*job.file_writer)).kill_grace;
+  supervisor_.end_by(*job.file_writer, stopped_at + grace + kLastWrite);
 }
 
 // The supervisor calls it in the midst of other work, so all that may end a job or start one is left to the loop.

@@ -4,9 +4,11 @@
 #include <unistd.h>
 
 #include <charconv>
+#include <span>
 
 #include "base/text.hpp"
 #include "os/file.hpp"
+#include "os/process.hpp"
 
 namespace bulkhead::os {
 namespace {
@@ -45,10 +47,9 @@ std::string read_security_label(int process_folder) {
   return is_free_of_apparmor || is_free_of_selinux ? "" : std::string(label);
 }
 
-}  // namespace
-
-std::optional<Confinement> confinement_of(pid_t process) {
-  const auto folder = open_file(text("/proc/{}", process), O_PATH | O_DIRECTORY);
+// `path` is the folder of a process or of one of its threads.
+std::optional<Confinement> read_confinement(const std::string& path) {
+  const auto folder = open_file(path, O_PATH | O_DIRECTORY);
   if (!folder) return std::nullopt;
   const int at = folder->get();
   const auto status = read_file("status", at);
@@ -69,6 +70,19 @@ std::optional<Confinement> confinement_of(pid_t process) {
   if (!first_mount) return std::nullopt;
   found.first_mount = std::move(*first_mount);
   return found;
+}
+
+}  // namespace
+
+std::optional<Confinement> confinement_of(pid_t process) {
+  if (auto found = read_confinement(text("/proc/{}", process))) return found;
+  // Its first thread may have exited alone.
+  constexpr std::size_t kMostTried = 4;
+  const std::vector<pid_t> threads = threads_of(process);
+  for (const pid_t thread : std::span(threads).first(std::min(threads.size(), kMostTried))) {
+    if (auto found = read_confinement(text("/proc/{}/task/{}", process, thread))) return found;
+  }
+  return std::nullopt;
 }
 
 std::optional<std::string> find_difference(const Confinement& inner, const Confinement& outer, uid_t user) {

@@ -48,14 +48,28 @@ def run_in(sandbox, daemon, *command):
     )
 
 
+# Sends a request, and prints the first or the last reply.
+ASK = """
+import socket, sys
+path, request, which = sys.argv[1:]
+connection = socket.socket(socket.AF_UNIX)
+connection.connect(path)
+connection.send(request.encode() + b"\\0")
+if which == "last":
+    connection.shutdown(socket.SHUT_WR)
+replies = connection.recv(65536, socket.MSG_WAITALL * (which == "last")).split(b"\\0")
+print(replies[0 if which == "first" else -2].decode())
+"""
+
+
+def request(method, **parameters):
+    return json.dumps({"method": f"io.bulkhead.{method}", "more": True, "parameters": parameters})
+
+
 def ask_from(sandbox, daemon, method, **parameters):
     """The first reply to a request from a process in the sandbox."""
-    script = (
-        "import socket, sys; s = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1]);"
-        "s.send(sys.argv[2].encode() + b'\\0'); print(s.recv(65536).split(b'\\0')[0].decode())"
-    )
-    request = json.dumps({"method": f"io.bulkhead.{method}", "more": True, "parameters": parameters})
-    return json.loads(run_in(sandbox, daemon, sys.executable, "-c", script, daemon.socket, request).stdout)
+    command = [sys.executable, "-c", ASK, daemon.socket, request(method, **parameters), "first"]
+    return json.loads(run_in(sandbox, daemon, *command).stdout)
 
 
 @pytest.mark.parametrize("kind", SANDBOXES)
@@ -89,6 +103,37 @@ def test_the_key_allows_it_for_one_pool(start):
     batch = [SANDBOXES["mount namespace"], daemon, "bulkhead", "batch"]
     assert run_in(*batch, "-p", "open", "--", "echo").stdout == "item\n"
     assert run_in(*batch, "--", "echo").returncode == 125
+
+
+def test_promise_8_nor_after_a_reload_has_taken_the_key_away(start, folder, gate):
+    daemon = start({"main": {"concurrency": 1, "spawn_for_sandboxes": True}})
+    daemon.submit("--", *gate.command)
+    command = [*SANDBOXES["mount namespace"], sys.executable, "-c", ASK, daemon.socket]
+    requests = [request("Run", argv=["touch", f"{folder}/a"]), request("Batch", argv=["touch"], items=[f"{folder}/b"])]
+    askers = [subprocess.Popen([*command, one, "last"], stdout=subprocess.PIPE, text=True) for one in requests]
+    daemon.wait_for(queued=2)
+    daemon.configure({"main": {"concurrency": 1}})
+    daemon.ok("reload")
+    gate.open()
+    assert all("spawn_for_sandboxes" in asker.communicate()[0] for asker in askers)
+    assert not (folder / "a").exists() and not (folder / "b").exists()
+
+
+def test_a_caller_whose_first_thread_has_exited_is_in_no_sandbox(daemon):
+    script = f"""
+import ctypes, os, sys, threading
+
+def ask():
+    while "Z" not in open("/proc/self/stat").read().rpartition(")")[2][:3]:
+        pass
+    exec({ASK!r})
+    os._exit(0)
+
+threading.Thread(target=ask).start()
+ctypes.CDLL(None).pthread_exit(0)
+"""
+    shown = run_in([], daemon, sys.executable, "-uc", script, daemon.socket, request("Submit", argv=["true"]), "first")
+    assert json.loads(shown.stdout)["parameters"]["id"] == 1
 
 
 def test_nested_jobs_are_in_no_sandbox(daemon):

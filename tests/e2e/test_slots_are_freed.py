@@ -62,3 +62,17 @@ def test_a_fifo_that_takes_no_output_does_not_keep_the_slot(start, folder, end, 
     if has_reader:
         assert "output was dropped" in daemon.show(job)["note"] or not (folder / "written").exists()
         os.close(full_fifo)
+
+
+@needs_root
+def test_a_job_in_place_leaves_alone_what_has_escaped_from_an_earlier_one(start, folder):
+    daemon = start(user=ALICE)
+    escape = "echo $$ >escaped; until [ -e second ]; do sleep 0.01; done; sleep 600 & echo $! >child"
+    first = f"setsid sh -c '{escape}' & until [ -s escaped ]; do sleep 0.01; done"
+    daemon.submit("--output", "/dev/null", "--", "sh", "-c", f"exec >&- 2>&-; {first}", user=ALICE)
+    daemon.finish(1)
+    second = "touch second; until [ -s child ]; do sleep 0.01; done"
+    daemon.ok("run", "--in-place", "--", "sh", "-c", second, user=ALICE)
+    child = read_pid(folder / "child")
+    assert is_alive(child)
+    os.kill(child, signal.SIGKILL)

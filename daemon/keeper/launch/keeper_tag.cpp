@@ -1,11 +1,13 @@
 #include "keeper/launch/keeper_tag.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <thread>
 
 #include "base/text.hpp"
+#include "os/file.hpp"
 #include "os/process.hpp"
 #include "os/procfs.hpp"
 #include "systemd/log.hpp"
@@ -19,18 +21,26 @@ constexpr rlim_t kKeepers = rlim_t{1} << 32U;
 constexpr rlim_t kJobs = rlim_t{1} << 24U;
 constexpr Duration kPatienceForOrphans = 5s;
 
+// Not its path, which a host shares with the keepers in its containers.
+std::string identity_of(const std::string& folder) {
+  struct stat status {};
+  ::stat(folder.c_str(), &status);
+  return text("{}:{}", status.st_dev, status.st_ino);
+}
+
 }  // namespace
 
-KeeperTag::KeeperTag(const std::string& state_dir) : first_(kFirstTag + checksum(state_dir) % kKeepers * kJobs) {}
+KeeperTag::KeeperTag(const std::string& state_dir)
+    : first_(kFirstTag + checksum(identity_of(state_dir)) % kKeepers * kJobs) {}
 
-rlim_t KeeperTag::soft_limit(std::uint64_t job_cgroup) const { return first_ + job_cgroup % kJobs; }
+rlim_t KeeperTag::draw_for_a_job_in_place() const { return first_ + 1 + os::random_number() % (kJobs - 1); }
 
 bool KeeperTag::is_a_tag(rlim_t soft_limit) { return soft_limit - kFirstTag < kKeepers * kJobs; }
 
 // It fails for a process whose hard limit is lower, and for another user's without CAP_SYS_RESOURCE. The job's
 // processes are then known only by their ancestry and their environment.
-void KeeperTag::attach_to(pid_t process, std::uint64_t job_cgroup) const {
-  const rlimit limit{soft_limit(job_cgroup), RLIM_INFINITY};
+void KeeperTag::attach(pid_t process, rlim_t tag) {
+  const rlimit limit{tag, RLIM_INFINITY};
   ::prlimit(process, RLIMIT_LOCKS, &limit, nullptr);
 }
 

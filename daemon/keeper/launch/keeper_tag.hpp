@@ -9,7 +9,6 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
-#include <cstdint>
 #include <string>
 
 namespace bulkhead::isolation {
@@ -18,21 +17,23 @@ class KeeperTag {
  public:
   static constexpr int kResource = RLIMIT_LOCKS;
 
-  KeeperTag() = default;
   explicit KeeperTag(const std::string& state_dir);
 
-  // `job_cgroup` is the number that the job's cgroup would have.
-  [[nodiscard]] rlim_t soft_limit(std::uint64_t job_cgroup) const;
+  [[nodiscard]] rlim_t for_a_spawned_job() const { return first_; }
+
+  // Each differs from those of the other jobs, and of what earlier jobs have left behind.
+  [[nodiscard]] rlim_t draw_for_a_job_in_place() const;
+
   static bool is_a_tag(rlim_t soft_limit);
 
   // For a process that the keeper did not make.
-  void attach_to(pid_t process, std::uint64_t job_cgroup) const;
+  static void attach(pid_t process, rlim_t tag);
 
   // Kills the processes of all this keeper's jobs, and returns when they are gone or cannot be ended.
   void kill_all() const;
 
  private:
-  rlim_t first_ = RLIM_INFINITY;
+  rlim_t first_;
 };
 
 }  // namespace bulkhead::isolation

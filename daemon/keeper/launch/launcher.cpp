@@ -104,7 +104,7 @@ std::string SpawnSpec::program() const {
 
 Launcher::Launcher(KeeperTag tag) : inheritance_(own_inheritance()), tag_(tag) {}
 
-spawner::Plan Launcher::plan_for(const SpawnSpec& order, const PoolCgroup& pool_cgroup, const JobCgroup& slot) const {
+spawner::Plan Launcher::plan_for(const SpawnSpec& order, const PoolCgroup& pool_cgroup) const {
   const ExecContext& context = order.context;
   const Identity& who = context.identity;
   spawner::Plan plan{
@@ -128,7 +128,7 @@ spawner::Plan Launcher::plan_for(const SpawnSpec& order, const PoolCgroup& pool_
   if (struct stat status{}; order.words && ::fstat(order.words->file.get(), &status) == 0)
     plan.words_size = status.st_size;
   add_limits(plan, context.limits, inheritance_.limits,
-             slot.path() ? std::nullopt : std::optional(tag_.soft_limit(slot.number())));
+             pool_cgroup.tracking ? std::nullopt : std::optional(tag_.for_a_spawned_job()));
   add_deference(plan, context.deference, inheritance_.deference);
   return plan;
 }
@@ -141,7 +141,7 @@ Result<Spawner::Fork> Launcher::prepare(const SpawnSpec& order, const PoolCgroup
   auto fds = TRY(fds_for(order, pool_cgroup, slot));
   if (text.size() > spawner::kLongestInlineText) fds[spawner::kLongText] = os::SharedFd(TRY(os::memory_file(text)));
 
-  spawner::Plan plan = plan_for(order, pool_cgroup, slot);
+  spawner::Plan plan = plan_for(order, pool_cgroup);
   plan.text_size = text.size();
   Spawner::Fork fork;
   for (unsigned kind = 0; kind < fds.size(); ++kind) {

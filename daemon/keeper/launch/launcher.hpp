@@ -55,8 +55,7 @@ class Launcher {
   };
 
  private:
-  [[nodiscard]] spawner::Plan plan_for(const SpawnSpec& order, const PoolCgroup& pool_cgroup,
-                                       const JobCgroup& slot) const;
+  [[nodiscard]] spawner::Plan plan_for(const SpawnSpec& order, const PoolCgroup& pool_cgroup) const;
 
   Inheritance inheritance_;
   KeeperTag tag_;

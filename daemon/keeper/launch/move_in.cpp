@@ -89,7 +89,7 @@ Result<os::ProcessStatus> hold_and_move(const Applicant& applicant, const PoolCg
   }
   os::ProcessStatus status = TRY(identify(applicant));
   TRY(confine(process, pool_cgroup, slot));
-  if (!slot.path()) applicant.tag.attach_to(process, slot.number());
+  if (applicant.tag) KeeperTag::attach(process, *applicant.tag);
   return status;
 }
 

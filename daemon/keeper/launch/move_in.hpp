@@ -13,7 +13,7 @@ struct Applicant {
   os::SharedFd pidfd;
   Uid user = 0;
   pid_t client = 0;
-  KeeperTag tag = {};
+  std::optional<rlim_t> tag = {};  // For it to get, on a host without cgroups.
 };
 
 // Fails unless the process made the socket, is the user's, and is the client's child. It blocks, for many milliseconds

@@ -23,7 +23,8 @@ Result<> ProcessSupervisor::take_in(const Order& order, const isolation::Applica
   const os::SharedFd words = TRY(file_of_words(order.spawn));
   const std::shared_ptr<Tree> unborn = TRY(plan_tree(order, std::move(on_end)));
   const in_place::Go go{order.spawn.words ? order.spawn.words->arguments : order.spawn.argv.count()};
-  const auto done = [this, unborn, applicant, words, go, timeout = order.timeout,
+  const auto tag = unborn->slot.path() ? std::nullopt : std::optional(launcher_.tag().draw_for_a_job_in_place());
+  const auto done = [this, unborn, applicant, words, go, tag, timeout = order.timeout,
                      on_start = std::move(on_start)](const Result<os::ProcessStatus>& moved) {
     if (!moved) {
       cgroup_cache_.give_back(*unborn->pool_cgroup, std::move(unborn->slot), false);
@@ -33,7 +34,7 @@ Result<> ProcessSupervisor::take_in(const Order& order, const isolation::Applica
     if (!unborn->slot.path()) {
       const std::string mark = text("{}{}.{}", in_place::kMarkPrefix, ::getpid(), unborn->slot.number());
       mark.copy(marked.mark.data(), marked.mark.size() - 1);
-      unborn->slot.set_mark({mark, moved->started, launcher_.tag().soft_limit(unborn->slot.number())});
+      unborn->slot.set_mark({mark, moved->started, tag});
     }
     unborn->leader = moved->pid;
     unborn->has_reported = true;
@@ -47,7 +48,7 @@ Result<> ProcessSupervisor::take_in(const Order& order, const isolation::Applica
   // The thread borrows the user's descriptors, which `done` keeps open and lets go of on the loop.
   const isolation::Applicant borrowed{os::SharedFd::borrowed(applicant.socket.get()),
                                       os::SharedFd::borrowed(applicant.pidfd.get()), applicant.user, applicant.client,
-                                      launcher_.tag()};
+                                      tag};
   loop_.offload(
       moves_, order.pool,
       [borrowed, pool_cgroup = unborn->pool_cgroup, slot = unborn->slot] {

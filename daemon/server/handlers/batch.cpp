@@ -220,9 +220,12 @@ void Batch::attach(std::uint64_t index, os::SharedFds stdio) {
 CallInput Batch::input_for(const lifecycle::Job& job) const { return {tasks_.at(job.life->index).word}; }
 
 Result<Command> Batch::command_for(const lifecycle::Job& job) {
-  // A reload may have taken the caller off the pool's allow list. Items that run may finish.
-  if (!barred_ && !is_allowed(caller().identity, job.pool->spec())) {
-    barred_ = not_allowed(caller(), job.pool->spec());
+  // A reload may have taken the caller off the pool's allow list, or closed the pool to sandboxes. Items that run may
+  // finish.
+  const PoolSpec& pool = job.pool->spec();
+  auto fault = is_allowed(caller().identity, pool) ? check_sandbox(pool) : not_allowed(caller(), pool);
+  if (!barred_ && fault) {
+    barred_ = std::move(fault);
     is_sealed_ = true;
     tell(lifecycle::Seal{id()});
   }

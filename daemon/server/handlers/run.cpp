@@ -81,7 +81,8 @@ void Run::attach(std::uint64_t index, os::SharedFds stdio) {
   tell(lifecycle::StreamsCame{job});
 }
 
-Result<Command> Run::command_for(const lifecycle::Job& /*job*/) {
+Result<Command> Run::command_for(const lifecycle::Job& job) {
+  if (const auto fault = check_sandbox(job.pool->spec())) return Failure(Error{fault->message});
   if (setup_.stdio == Stdio::captured && caller().account->is_overdrawn()) {
     return bulkhead::fail("there is no room for its output: {}", Budget::describe_limit());
   }

@@ -39,10 +39,18 @@ void Session::look_up(std::vector<std::string> tokens, std::function<void(const 
                         }));
 }
 
+bool Session::spawns_callers_command() const {
+  return setup_.stdio != Stdio::in_place && setup_.spec.record.kind != JobKind::call;
+}
+
 std::optional<protocol::Fault> Session::check_pool() const {
   const JobRecord& record = setup_.spec.record;
-  const bool is_spawned = setup_.stdio != Stdio::in_place && record.kind != JobKind::call;
-  return is_spawned ? services_.rules.check_spawn(caller(), record) : services_.rules.check(caller(), record);
+  return spawns_callers_command() ? services_.rules.check_spawn(caller(), record)
+                                  : services_.rules.check(caller(), record);
+}
+
+std::optional<protocol::Fault> Session::check_sandbox(const PoolSpec& pool) const {
+  return spawns_callers_command() ? services_.rules.sandboxes.check(caller(), pool) : std::nullopt;
 }
 
 void Session::on(const lifecycle::Remark& remark) {

@@ -55,6 +55,9 @@ class Session : public Requester {
   // As PoolRules::check.
   [[nodiscard]] std::optional<protocol::Fault> check_pool() const;
 
+  // For each launch: a request that was sent again has skipped `check_pool`, and a reload may have changed its answer.
+  [[nodiscard]] std::optional<protocol::Fault> check_sandbox(const PoolSpec& pool) const;
+
   // What bulkhead has to add to a job's result, unless the caller has been told that already.
   [[nodiscard]] std::optional<std::string> take_note(const FinishedJob& job);
 
@@ -75,6 +78,7 @@ class Session : public Requester {
 
  private:
   void settle_pool();
+  [[nodiscard]] bool spawns_callers_command() const;
   void on(const lifecycle::Remark& remark) final;
 
   std::map<JobId, std::string> remarks_;  // Those that the caller has got on jobs that still run.

@@ -42,8 +42,11 @@ std::optional<protocol::Fault> check_items(const std::vector<Bytes>& items) {
 
 // A client in a pid namespace above ours cannot name its child to us.
 bool runs_in_place(const api::Run::In& request, const Caller& caller, const JobServices& services) {
-  const bool is_wanted = request.in_place || (request.namespaces && (request.namespaces != services.keeper.namespaces ||
-                                                                     services.rules.sandboxes.sandbox_of(caller)));
+  const auto may_be_sandboxed = [&] {
+    return request.namespaces != services.keeper.namespaces || !caller.confinement ||
+           services.rules.sandboxes.sandbox_of(caller);
+  };
+  const bool is_wanted = request.in_place || (request.namespaces && may_be_sandboxed());
   return is_wanted && caller.process.pid() > 0;
 }
 
