@@ -161,8 +161,11 @@ struct Signal {
 struct Join {
   static constexpr const char* kName = "Join";
   static constexpr const char* kAbout =
-      "Names the pipes, by their inodes, that the job of the Run with this token reads and writes. Of jobs that pipes\n"
-      "join, those that run lend their slots to those that are queued. Send it oneway.";
+      "Adds pipes, by their inodes, that the jobs of the Run or Batch with this token read and write. With an empty "
+      "token\n"
+      "the caller itself holds them, for the requests on this connection. A job that runs lends its slot to a side of "
+      "a\n"
+      "pipe whose jobs are all queued. Send it oneway.";
 
   struct In {
     std::string token;

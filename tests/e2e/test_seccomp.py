@@ -5,6 +5,8 @@ import subprocess
 import pytest
 from harness import PATIENCE
 
+pytestmark = pytest.mark.slow  # The guest has no profile of Podman's, and its kernel would show nothing new.
+
 # It leaves out the calls that the profile allows only with a capability.
 CONFINE = """
 import contextlib, errno, json, os, seccomp, sys
