@@ -42,6 +42,9 @@ Result<os::Channel::Message> await_message(os::Channel& channel) {
 }
 
 // It returns only if there is nothing to run. The keeper then knows why, or never had the job.
+//
+// It lets go of no mapping and no received descriptor before the exec, since that would start a thread. While a thread
+// is being made, the kernel takes the process for one that shares its folders with another, and ignores a setuid bit.
 Result<> wait_and_exec(os::Channel to_parent, const os::SharedFds& stdio, const JobControl& control) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // It has a copy of the connection, whose end the daemon must see.
   const rlimit no_real_time{};
@@ -54,8 +57,9 @@ Result<> wait_and_exec(os::Channel to_parent, const os::SharedFds& stdio, const 
   const os::Channel::Message message = TRY(await_message(to_keeper));
   const auto go = in_place::read_as<in_place::Go>(message.body);
   if (!go || message.fds.size() != 1) return {};
+  const Payload mapped = TRY(os::map_sealed_file(message.fds.front().get()));
   Words given;
-  given.joined = TRY(os::map_sealed_file(message.fds.front().get())).view();
+  given.joined = mapped.view();
   Words argv;
   Words own_variables;
   for (std::size_t index = 0; const std::string_view word : given.split())

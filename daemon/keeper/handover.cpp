@@ -12,7 +12,7 @@
 namespace bulkhead::keeper {
 namespace {
 
-// The file is the mark, a block with the sealed record, and spare room.
+// The file is the mark, a block with the sealed record, and spare room. What 0.1.0 stored is the sealed record alone.
 constexpr std::string_view kMark = "handover";
 
 constexpr std::size_t kLeastRoom = std::size_t{256} << 10U;
@@ -20,7 +20,7 @@ constexpr std::size_t kRoomForAResult = 2048;  // Apart from its note.
 constexpr Duration kRetryPeriod = 1min;
 
 std::optional<Handover> parse(std::string_view contents) {
-  if (!contents.starts_with(kMark)) return std::nullopt;
+  if (!contents.starts_with(kMark)) return packed::unpack_sealed<Handover>(contents);
   contents.remove_prefix(kMark.size());
   const auto record = packed::take_block(contents);
   return record ? packed::unpack_sealed<Handover>(*record) : std::nullopt;

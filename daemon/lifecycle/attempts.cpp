@@ -69,7 +69,6 @@ void Attempts::count(Job& job, int change) {
   if (const auto* launched = job.in<Launched>()) {
     under_way_ += change;
     if (launched->lineage) include_if(change > 0, with_keeper_, &job);
-    if (job.is_fleeting()) on_workers_ += change;
   }
 }
 

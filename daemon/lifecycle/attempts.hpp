@@ -39,7 +39,6 @@ class Attempts {
 
   // Those that are launched, or are about to be.
   [[nodiscard]] std::size_t under_way() const { return under_way_; }
-  [[nodiscard]] std::size_t on_workers() const { return on_workers_; }
 
  private:
   void count(Job& job, int change);
@@ -57,7 +56,6 @@ class Attempts {
   policy::JobSet with_keeper_;
   std::set<std::pair<Instant, JobId>> deadlines_;
   std::size_t under_way_ = 0;
-  std::size_t on_workers_ = 0;
 };
 
 }  // namespace bulkhead::lifecycle

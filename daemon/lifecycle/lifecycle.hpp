@@ -32,7 +32,6 @@ class Lifecycle {
 
   // Attempts that are launched or are about to be, and those of them that are calls.
   [[nodiscard]] std::size_t under_way() const { return attempts_.under_way(); }
-  [[nodiscard]] std::size_t calls_under_way() const { return attempts_.on_workers(); }
 
  private:
   void on(KeeperReady event);

@@ -21,6 +21,7 @@ from harness import (
     BOB,
     CPUS,
     IS_ROOT,
+    IS_SANITIZED,
     PATIENCE,
     is_alive,
     needs_cgroups,
@@ -233,6 +234,17 @@ def test_a_retry_rewinds_further_files_and_never_misses_input(daemon):
     assert (result.returncode, result.stdout, "cannot be read twice" in result.stderr) == (1, "3\n", True)
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer traces the process itself")
+def test_the_clients_child_starts_no_thread_before_it_execs(daemon):
+    """One that is being made at the exec costs a setuid program its rights, about once in 500 runs."""
+    shown = daemon.shell("strace -f -qq -e trace=clone,clone3,execve -o calls bulkhead run --in-place -- /bin/true")
+    assert shown.returncode == 0, shown
+    calls = [line.split(maxsplit=1) for line in (daemon.folder / "calls").read_text().splitlines()]
+    child = next(pid for pid, call in calls if call.startswith('execve("/bin/true"'))
+    assert not [call for pid, call in calls if pid == child and "clone" in call]
+
+
 def test_further_descriptors_reach_the_job_and_end_when_it_closes_them(daemon, gate):
     assert daemon.shell("bulkhead run -- cat <(echo one) /dev/fd/7 7<<<two").stdout == "one\ntwo\n"
     client = in_place(daemon, "--", "sh", "-c", f"echo early; exec >&-; {gate.shell}")
@@ -279,7 +291,7 @@ def test_setuid_programs_gain_under_run_and_else_as_the_pool_says(start, folder)
 
 @needs_root
 @pytest.mark.slow
-def test_the_keepers_trace_is_over_before_a_job_execs(start, folder):
+def test_setuid_programs_gain_every_time(start, folder):
     daemon = start({"main": {"concurrency": 6}}).open_to_all()
     program = folder / "id"
     program.write_bytes(Path("/usr/bin/id").read_bytes())

@@ -35,7 +35,7 @@ def shapes(picture, name):
 def test_the_timeline_colours_batches_and_keeps_commands_as_text(start):
     daemon = start({"main": {"concurrency": 2}, "other": {}}, default_pool="main")
     for _ in range(2):
-        daemon.ok("batch", "--", "true", MARKUP, input="a\nb\nc\n")
+        daemon.ok("batch", "-q", "--", "true", MARKUP, input="a\nb\nc\n")
     daemon.ok("run", "-p", "other", "--", "true")
     picture = daemon.ok("timeline", "-p", "main")
     jobs = [box for box in shapes(picture, "rect") if len(box)]

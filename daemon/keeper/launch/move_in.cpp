@@ -103,7 +103,7 @@ Result<os::ProcessStatus> move_in(const Applicant& applicant, const PoolCgroup& 
                     return hold_and_move(applicant, pool_cgroup, slot);
                   }).get();
     // A thread is joined a moment before the kernel ends its traces, and a setuid program that is executed under a
-    // trace gains nothing. Only a thread that is gone traces no more.
+    // plain user's trace gains nothing. Only a thread that is gone traces no more.
     while (::tgkill(::getpid(), tracer, 0) == 0) std::this_thread::sleep_for(10us);
     return status;
   } catch (const std::system_error& error) {

@@ -4,6 +4,8 @@
 // container or a hardened unit that is given the socket, as for leases, could otherwise run any command outside.
 #pragma once
 
+#include <unistd.h>
+
 #include "model/pool_spec.hpp"
 #include "server/rpc/rpc_call.hpp"
 
@@ -24,7 +26,7 @@ class Sandboxes {
   void look_at_keeper();
 
   os::HeldProcess keeper_;
-  os::Confinement keepers_;
+  os::Confinement keepers_ = os::confinement_of(::getpid()).value_or(os::Confinement());  // Ours, until one is seen.
 };
 
 }  // namespace bulkhead::server

@@ -39,6 +39,9 @@ class Session : public Requester {
   [[nodiscard]] bool gives_way();
 
  protected:
+  using Requester::on;
+  void on(const lifecycle::Remark& remark) final;
+
   // As Requester::nest, after which the pool is known.
   template <class Next>
   void nest(Next next) {
@@ -79,7 +82,6 @@ class Session : public Requester {
  private:
   void settle_pool();
   [[nodiscard]] bool spawns_callers_command() const;
-  void on(const lifecycle::Remark& remark) final;
 
   std::map<JobId, std::string> remarks_;  // Those that the caller has got on jobs that still run.
 };

@@ -79,5 +79,11 @@ TEST_F(Handing, WithoutAnyRoomTheLineageEnds) {
   EXPECT_FALSE(take());
 }
 
+TEST_F(Handing, TheFileOfTheFirstReleaseIsTakenOnce) {
+  ASSERT_TRUE(os::replace_file(path(), packed::pack_sealed(Handover{{5}, {{.id = 1}}})));
+  EXPECT_EQ(take()->results.at(0).id, 1);
+  EXPECT_FALSE(take());
+}
+
 }  // namespace
 }  // namespace bulkhead::keeper
