@@ -1,8 +1,8 @@
-# tests/unit/FOLDER/*.cpp test daemon/FOLDER, and make the program build/tests/FOLDER-tests.
+# tests/unit/NAME/*.cpp test the library bulkhead::NAME, and make the program build/tests/NAME-tests.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit unit/*)
 if(NOT BULKHEAD_BRIDGE)
-  list(REMOVE_ITEM folders cluster)
+  list(REMOVE_ITEM folders jetstream)
 endif()
 foreach(folder IN LISTS folders)
   file(GLOB sources CONFIGURE_DEPENDS unit/${folder}/*.cpp)

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "event/loop.hpp"
+#include "common/event/loop.hpp"
+#include "common/protocol/keeper_protocol.hpp"
 #include "keeper/cgroups/tree.hpp"
-#include "protocol/keeper_protocol.hpp"
 
 namespace bulkhead::keeper {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <csignal>
 
-#include "base/overloaded.hpp"
+#include "common/base/overloaded.hpp"
+#include "common/os/file.hpp"
 #include "keeper/output/log_process.hpp"
-#include "os/file.hpp"
 
 namespace bulkhead::keeper {
 namespace {

@@ -3,11 +3,11 @@
 #include <map>
 #include <set>
 
-#include "base/round_robin.hpp"
+#include "common/base/round_robin.hpp"
 #include "keeper/launch/process_supervisor.hpp"
 #include "keeper/lines.hpp"
 #include "keeper/output/output_reader.hpp"
-#include "keeper/results.hpp"
+#include "keeper/output/results.hpp"
 #include "keeper/streams.hpp"
 
 namespace bulkhead::keeper {

@@ -1,5 +1,5 @@
 // The part of Jobs that is for items that were handed over ahead.
-#include "base/format.hpp"
+#include "common/base/format.hpp"
 #include "keeper/jobs.hpp"
 
 namespace bulkhead::keeper {

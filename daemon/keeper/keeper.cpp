@@ -6,12 +6,12 @@
 
 #include <csignal>
 
-#include "os/file.hpp"
-#include "os/socket.hpp"
-#include "os/surroundings.hpp"
-#include "systemd/log.hpp"
-#include "systemd/login.hpp"
-#include "systemd/manager.hpp"
+#include "common/os/file.hpp"
+#include "common/os/socket.hpp"
+#include "common/os/surroundings.hpp"
+#include "common/systemd/log.hpp"
+#include "common/systemd/login.hpp"
+#include "common/systemd/manager.hpp"
 
 namespace bulkhead::keeper {
 namespace {

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "event/link.hpp"
+#include "common/event/link.hpp"
+#include "common/os/process.hpp"
 #include "keeper/cgroup_manager.hpp"
-#include "keeper/handover.hpp"
 #include "keeper/jobs.hpp"
-#include "keeper/successor.hpp"
+#include "keeper/upgrade/handover.hpp"
+#include "keeper/upgrade/successor.hpp"
 #include "keeper/watchdogs.hpp"
-#include "os/process.hpp"
 
 namespace bulkhead::keeper {
 

@@ -5,7 +5,7 @@
 #include <deque>
 #include <map>
 
-#include "model/job.hpp"
+#include "common/model/job.hpp"
 
 namespace bulkhead::keeper {
 

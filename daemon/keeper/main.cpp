@@ -8,17 +8,17 @@
 #include <cstdio>
 #include <thread>
 
-#include "base/options.hpp"
-#include "base/text.hpp"
-#include "base/units.hpp"
-#include "base/version.hpp"
+#include "common/base/options.hpp"
+#include "common/base/text.hpp"
+#include "common/base/units.hpp"
+#include "common/base/version.hpp"
+#include "common/os/file.hpp"
+#include "common/os/socket.hpp"
+#include "common/os/wakeup_latency.hpp"
+#include "common/systemd/log.hpp"
+#include "common/systemd/manager.hpp"
 #include "keeper/keeper.hpp"
 #include "keeper/output/log_process.hpp"
-#include "os/file.hpp"
-#include "os/socket.hpp"
-#include "os/wakeup_latency.hpp"
-#include "systemd/log.hpp"
-#include "systemd/manager.hpp"
 
 namespace bulkhead::keeper {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "os/file.hpp"
+#include "common/os/file.hpp"
 
 namespace bulkhead::keeper {
 namespace {

@@ -1,9 +1,9 @@
 // The descriptors that a job starts with.
 #pragma once
 
+#include "common/protocol/keeper_protocol.hpp"
 #include "keeper/launch/launcher.hpp"
 #include "keeper/output/capture.hpp"
-#include "protocol/keeper_protocol.hpp"
 
 namespace bulkhead::keeper {
 

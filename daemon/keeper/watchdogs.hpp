@@ -3,9 +3,9 @@
 #include <map>
 #include <set>
 
-#include "event/loop.hpp"
-#include "protocol/keeper_protocol.hpp"
-#include "protocol/keeper_state.hpp"
+#include "common/event/loop.hpp"
+#include "common/protocol/keeper_protocol.hpp"
+#include "common/protocol/keeper_state.hpp"
 
 namespace bulkhead::keeper {
 

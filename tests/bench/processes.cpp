@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <map>
 
-#include "base/units.hpp"
+#include "common/base/units.hpp"
 #include "tool.hpp"
 
 namespace bulkhead::bench {

@@ -9,9 +9,9 @@
 #include <deque>
 #include <map>
 
-#include "base/units.hpp"
-#include "os/file.hpp"
-#include "os/socket.hpp"
+#include "common/base/units.hpp"
+#include "common/os/file.hpp"
+#include "common/os/socket.hpp"
 #include "tool.hpp"
 
 namespace bulkhead::bench {

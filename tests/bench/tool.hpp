@@ -5,7 +5,7 @@
 
 #include <span>
 
-#include "base/result.hpp"
+#include "common/base/result.hpp"
 
 namespace bulkhead::bench {
 

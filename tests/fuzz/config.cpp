@@ -1,7 +1,7 @@
 // The configuration file, placed on a machine of four cores. Every error names the file.
-#include "config/config.hpp"
+#include "common/config/config.hpp"
 
-#include "base/invariant.hpp"
+#include "common/base/invariant.hpp"
 
 using namespace bulkhead;
 

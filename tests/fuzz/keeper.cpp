@@ -1,6 +1,6 @@
 // The messages between daemon and keeper. What is decoded must come back the same from being encoded.
-#include "base/invariant.hpp"
-#include "protocol/keeper_protocol.hpp"
+#include "common/base/invariant.hpp"
+#include "common/protocol/keeper_protocol.hpp"
 
 using namespace bulkhead::keeper;
 

@@ -1,7 +1,7 @@
 // A client's message, read as the parameters of every method. What is accepted must survive being written again.
-#include "base/invariant.hpp"
-#include "protocol/api.hpp"
-#include "protocol/varlink.hpp"
+#include "common/base/invariant.hpp"
+#include "common/protocol/api.hpp"
+#include "common/protocol/varlink.hpp"
 
 using namespace bulkhead;
 

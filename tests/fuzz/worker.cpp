@@ -1,8 +1,8 @@
 // A worker's answer, and any bytes as a call's input.
-#include "base/invariant.hpp"
-#include "base/text.hpp"
-#include "protocol/api.hpp"
-#include "protocol/worker_protocol.hpp"
+#include "common/base/invariant.hpp"
+#include "common/base/text.hpp"
+#include "common/protocol/api.hpp"
+#include "common/protocol/worker_protocol.hpp"
 
 using namespace bulkhead;
 

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "base/overloaded.hpp"
+#include "common/base/overloaded.hpp"
 
 namespace bulkhead::simulation {
 

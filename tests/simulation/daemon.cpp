@@ -1,9 +1,9 @@
 #include "daemon.hpp"
 
-#include "base/overloaded.hpp"
-#include "lifecycle/saved_forms.hpp"
+#include "common/base/overloaded.hpp"
+#include "core/lifecycle/saved_forms.hpp"
+#include "core/wording/reasons.hpp"
 #include "trace.hpp"
-#include "wording/reasons.hpp"
 
 namespace bulkhead::simulation {
 

@@ -1,10 +1,10 @@
 // One run of the daemon: the real lifecycle, with its effects carried out on the simulated disk and keeper.
 #pragma once
 
-#include "alerts/board.hpp"
+#include "core/alerts/board.hpp"
+#include "core/lifecycle/lifecycle.hpp"
 #include "disk.hpp"
 #include "keeper.hpp"
-#include "lifecycle/lifecycle.hpp"
 #include "order.hpp"
 
 namespace bulkhead::simulation {

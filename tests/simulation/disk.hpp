@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "lifecycle/effects.hpp"
+#include "core/lifecycle/effects.hpp"
 #include "oracle.hpp"
 #include "timeline.hpp"
 

@@ -1,6 +1,6 @@
 #include "oracle.hpp"
 
-#include "base/format.hpp"
+#include "common/base/format.hpp"
 #include "trace.hpp"
 
 namespace bulkhead::simulation {

@@ -6,7 +6,7 @@
 #include <set>
 #include <stdexcept>
 
-#include "model/job.hpp"
+#include "common/model/job.hpp"
 
 namespace bulkhead::simulation {
 

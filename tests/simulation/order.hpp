@@ -2,7 +2,7 @@
 // passed.
 #pragma once
 
-#include "lifecycle/job_table.hpp"
+#include "core/lifecycle/job_table.hpp"
 #include "oracle.hpp"
 
 namespace bulkhead::simulation {

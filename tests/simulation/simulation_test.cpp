@@ -4,8 +4,8 @@
 
 #include <csignal>
 
-#include "base/format.hpp"
-#include "base/units.hpp"
+#include "common/base/format.hpp"
+#include "common/base/units.hpp"
 #include "trace.hpp"
 #include "world.hpp"
 

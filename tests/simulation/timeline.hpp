@@ -6,7 +6,7 @@
 #include <map>
 #include <random>
 
-#include "lifecycle/events.hpp"
+#include "core/lifecycle/events.hpp"
 
 namespace bulkhead::simulation {
 

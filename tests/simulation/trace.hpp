@@ -7,8 +7,8 @@
 #include <cstring>
 #include <variant>
 
-#include "base/format.hpp"
-#include "lifecycle/effects.hpp"
+#include "common/base/format.hpp"
+#include "core/lifecycle/effects.hpp"
 
 namespace bulkhead::simulation {
 

@@ -1,7 +1,7 @@
 #include "world.hpp"
 
+#include "core/wording/reasons.hpp"
 #include "trace.hpp"
-#include "wording/reasons.hpp"
 
 namespace bulkhead::simulation {
 namespace {

@@ -6,10 +6,10 @@
 
 #include <csignal>
 
-#include "client/commands.hpp"
+#include "cli/commands/commands.hpp"
 #include "cluster/gateway/jobs.hpp"
-#include "os/accounts.hpp"
-#include "os/file.hpp"
+#include "common/os/accounts.hpp"
+#include "common/os/file.hpp"
 
 namespace bulkhead::cluster {
 namespace {

@@ -2,8 +2,8 @@
 // code as for local jobs.
 #pragma once
 
-#include "client/invocation.hpp"
-#include "cluster/cluster.hpp"
+#include "cli/client/invocation.hpp"
+#include "cluster/jetstream/cluster.hpp"
 
 namespace bulkhead::cluster {
 

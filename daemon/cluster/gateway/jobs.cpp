@@ -1,6 +1,6 @@
 #include "cluster/gateway/jobs.hpp"
 
-#include "base/text.hpp"
+#include "common/base/text.hpp"
 
 namespace bulkhead::cluster {
 

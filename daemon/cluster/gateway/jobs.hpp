@@ -3,9 +3,9 @@
 
 #include <thread>
 
-#include "base/units.hpp"
-#include "cluster/cluster.hpp"
-#include "protocol/api.hpp"
+#include "cluster/jetstream/cluster.hpp"
+#include "common/base/units.hpp"
+#include "common/protocol/api.hpp"
 
 namespace bulkhead::cluster {
 

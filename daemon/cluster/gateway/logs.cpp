@@ -1,4 +1,4 @@
-#include "client/invocation.hpp"
+#include "cli/client/invocation.hpp"
 #include "cluster/gateway/jobs.hpp"
 
 namespace bulkhead::cluster {

@@ -1,7 +1,7 @@
 // bulkhead-cluster: the client's commands with --nats, which need libnats.
 #include <unistd.h>
 
-#include "client/commands.hpp"
+#include "cli/commands/commands.hpp"
 #include "cluster/gateway/gateway.hpp"
 
 int main(int count, char** words) {

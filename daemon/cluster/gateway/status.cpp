@@ -1,7 +1,7 @@
-#include "client/table.hpp"
+#include "cli/output/table.hpp"
 #include "cluster/gateway/gateway.hpp"
 #include "cluster/gateway/jobs.hpp"
-#include "cluster/overview.hpp"
+#include "cluster/jetstream/overview.hpp"
 
 namespace bulkhead::cluster {
 

@@ -1,7 +1,7 @@
 #include <set>
 
-#include "base/text.hpp"
 #include "cluster/gateway/jobs.hpp"
+#include "common/base/text.hpp"
 
 namespace bulkhead::cluster {
 namespace {

@@ -7,11 +7,11 @@
 #include <csignal>
 #include <thread>
 
-#include "base/text.hpp"
-#include "base/units.hpp"
+#include "common/base/text.hpp"
+#include "common/base/units.hpp"
+#include "common/os/file.hpp"
+#include "common/os/procfs.hpp"
 #include "keeper/cgroups/survivors.hpp"
-#include "os/file.hpp"
-#include "os/procfs.hpp"
 
 namespace bulkhead::isolation {
 namespace {

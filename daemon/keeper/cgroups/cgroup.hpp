@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "base/result.hpp"
-#include "model/cgroup_spec.hpp"
+#include "common/base/result.hpp"
+#include "common/model/cgroup_spec.hpp"
 
 namespace bulkhead::isolation {
 

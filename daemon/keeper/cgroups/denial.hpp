@@ -1,7 +1,7 @@
 // Why the kernel did not grant something. The cure is kept apart from the cause, since `doctor` shows it by itself.
 #pragma once
 
-#include "base/result.hpp"
+#include "common/base/result.hpp"
 
 namespace bulkhead::isolation {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "base/text.hpp"
+#include "common/base/text.hpp"
+#include "common/os/file.hpp"
 #include "keeper/cgroups/cgroup.hpp"
-#include "os/file.hpp"
 
 namespace bulkhead::isolation {
 namespace {

@@ -4,8 +4,8 @@
 // FUSE reach their disks in a name of their own, and so do most file systems when they write back from the page cache.
 #pragma once
 
+#include "common/model/pool_spec.hpp"
 #include "keeper/cgroups/denial.hpp"
-#include "model/pool_spec.hpp"
 
 namespace bulkhead::isolation {
 

@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <map>
 
-#include "base/text.hpp"
+#include "common/base/text.hpp"
+#include "common/os/file.hpp"
 #include "keeper/cgroups/cgroup.hpp"
 #include "keeper/cgroups/disk_users.hpp"
-#include "os/file.hpp"
 
 namespace bulkhead::isolation {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "common/model/pool_spec.hpp"
 #include "keeper/cgroups/denial.hpp"
 #include "keeper/cgroups/host.hpp"
-#include "model/pool_spec.hpp"
 
 namespace bulkhead::isolation {
 

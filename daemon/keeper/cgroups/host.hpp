@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "base/fields.hpp"
-#include "base/result.hpp"
+#include "common/base/fields.hpp"
+#include "common/base/result.hpp"
 
 namespace bulkhead::isolation {
 

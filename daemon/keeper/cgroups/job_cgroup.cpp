@@ -5,13 +5,13 @@
 
 #include <csignal>
 
-#include "base/text.hpp"
-#include "base/units.hpp"
+#include "common/base/text.hpp"
+#include "common/base/units.hpp"
+#include "common/os/file.hpp"
+#include "common/os/process.hpp"
+#include "common/os/procfs.hpp"
 #include "keeper/cgroups/cgroup.hpp"
 #include "keeper/cgroups/knobs.hpp"
-#include "os/file.hpp"
-#include "os/process.hpp"
-#include "os/procfs.hpp"
 
 namespace bulkhead::isolation {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <span>
 
+#include "common/protocol/keeper_state.hpp"
 #include "keeper/cgroups/memory.hpp"
 #include "keeper/cgroups/pool_cgroup.hpp"
-#include "protocol/keeper_state.hpp"
 
 namespace bulkhead::isolation {
 

@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
-#include "base/text.hpp"
+#include "common/base/text.hpp"
+#include "common/os/file.hpp"
 #include "keeper/cgroups/cgroup.hpp"
 #include "keeper/cgroups/disks.hpp"
-#include "os/file.hpp"
 
 namespace bulkhead::isolation {
 namespace {

@@ -1,9 +1,9 @@
 // A cgroup's limits as the files of each controller, in v1 and in v2.
 #pragma once
 
+#include "common/model/pool_spec.hpp"
 #include "keeper/cgroups/denial.hpp"
 #include "keeper/cgroups/host.hpp"
-#include "model/pool_spec.hpp"
 
 namespace bulkhead::isolation {
 

@@ -1,8 +1,8 @@
 #include "keeper/cgroups/memory.hpp"
 
-#include "base/units.hpp"
+#include "common/base/units.hpp"
+#include "common/os/file.hpp"
 #include "keeper/cgroups/cgroup.hpp"
-#include "os/file.hpp"
 
 namespace bulkhead::isolation {
 

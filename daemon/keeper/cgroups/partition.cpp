@@ -1,7 +1,7 @@
 #include "keeper/cgroups/partition.hpp"
 
+#include "common/os/file.hpp"
 #include "keeper/cgroups/cgroup.hpp"
-#include "os/file.hpp"
 
 namespace bulkhead::isolation {
 

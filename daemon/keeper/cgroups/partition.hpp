@@ -2,9 +2,9 @@
 
 #include <functional>
 
+#include "common/model/cpu_set.hpp"
 #include "keeper/cgroups/denial.hpp"
 #include "keeper/cgroups/host.hpp"
-#include "model/cpu_set.hpp"
 
 namespace bulkhead::isolation {
 

@@ -3,9 +3,9 @@
 #include <map>
 #include <memory>
 
+#include "common/model/cgroup_spec.hpp"
+#include "common/os/fd.hpp"
 #include "keeper/cgroups/host.hpp"
-#include "model/cgroup_spec.hpp"
-#include "os/fd.hpp"
 
 namespace bulkhead::isolation {
 

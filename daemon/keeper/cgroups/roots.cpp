@@ -5,10 +5,10 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
+#include "common/base/text.hpp"
+#include "common/os/file.hpp"
 #include "keeper/cgroups/cgroup.hpp"
 #include "keeper/cgroups/knobs.hpp"
-#include "os/file.hpp"
 
 namespace bulkhead::isolation {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <vector>
 
+#include "common/protocol/keeper_state.hpp"
 #include "keeper/cgroups/denial.hpp"
 #include "keeper/cgroups/host.hpp"
-#include "protocol/keeper_state.hpp"
 
 namespace bulkhead::isolation {
 

@@ -5,13 +5,13 @@
 #include <mutex>
 #include <set>
 
-#include "base/text.hpp"
-#include "base/units.hpp"
+#include "common/base/text.hpp"
+#include "common/base/units.hpp"
+#include "common/os/file.hpp"
+#include "common/os/procfs.hpp"
+#include "common/systemd/log.hpp"
 #include "keeper/cgroups/cgroup.hpp"
 #include "keeper/cgroups/host.hpp"
-#include "os/file.hpp"
-#include "os/procfs.hpp"
-#include "systemd/log.hpp"
 
 namespace bulkhead::isolation {
 namespace {

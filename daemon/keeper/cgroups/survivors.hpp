@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/time.hpp"
+#include "common/base/time.hpp"
 
 namespace bulkhead::isolation {
 

@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
-#include "base/units.hpp"
+#include "common/base/text.hpp"
+#include "common/base/units.hpp"
+#include "common/os/file.hpp"
+#include "common/os/process.hpp"
 #include "keeper/cgroups/cgroup.hpp"
 #include "keeper/cgroups/knobs.hpp"
 #include "keeper/cgroups/memory.hpp"
-#include "os/file.hpp"
-#include "os/process.hpp"
 
 namespace bulkhead::isolation {
 namespace {

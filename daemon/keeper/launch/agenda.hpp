@@ -7,7 +7,7 @@
 #include <map>
 #include <optional>
 
-#include "event/loop.hpp"
+#include "common/event/loop.hpp"
 
 namespace bulkhead::keeper {
 

@@ -4,10 +4,10 @@
 
 #include <map>
 
-#include "event/loop.hpp"
+#include "common/event/loop.hpp"
+#include "common/os/background.hpp"
 #include "keeper/cgroups/job_cgroup.hpp"
 #include "keeper/launch/memory_cgroup_cache.hpp"
-#include "os/background.hpp"
 
 namespace bulkhead::keeper {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/result.hpp"
-#include "base/text.hpp"
+#include "common/base/result.hpp"
+#include "common/base/text.hpp"
 
 namespace bulkhead::isolation {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "common/model/outcome.hpp"
 #include "keeper/spawner/plan.hpp"
-#include "model/outcome.hpp"
 
 namespace bulkhead::isolation {
 

@@ -9,9 +9,9 @@
 #include <algorithm>
 #include <climits>
 
-#include "base/text.hpp"
-#include "os/file.hpp"
-#include "os/process.hpp"
+#include "common/base/text.hpp"
+#include "common/os/file.hpp"
+#include "common/os/process.hpp"
 
 namespace bulkhead::isolation {
 namespace {

@@ -5,10 +5,10 @@
 
 #include <array>
 
+#include "common/model/process.hpp"
 #include "keeper/cgroups/job_cgroup.hpp"
-#include "keeper/launch/keeper_tag.hpp"
+#include "keeper/cgroups/keeper_tag.hpp"
 #include "keeper/launch/spawner.hpp"
-#include "model/process.hpp"
 
 namespace bulkhead::isolation {
 

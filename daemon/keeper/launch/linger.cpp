@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
-#include "base/units.hpp"
+#include "common/base/text.hpp"
+#include "common/base/units.hpp"
 
 namespace bulkhead::keeper {
 namespace {

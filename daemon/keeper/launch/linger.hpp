@@ -8,9 +8,9 @@
 #include <map>
 #include <vector>
 
-#include "model/job.hpp"
-#include "os/procfs.hpp"
-#include "protocol/keeper_state.hpp"
+#include "common/model/job.hpp"
+#include "common/os/procfs.hpp"
+#include "common/protocol/keeper_state.hpp"
 
 namespace bulkhead::keeper {
 

@@ -7,7 +7,7 @@
 
 #include <deque>
 
-#include "event/loop.hpp"
+#include "common/event/loop.hpp"
 #include "keeper/cgroups/job_cgroup.hpp"
 
 namespace bulkhead::keeper {

@@ -6,12 +6,12 @@
 
 #include <set>
 
-#include "base/units.hpp"
+#include "common/base/units.hpp"
+#include "common/os/file.hpp"
+#include "common/os/process.hpp"
+#include "common/os/signal.hpp"
 #include "keeper/cgroups/cgroup.hpp"
 #include "keeper/cgroups/survivors.hpp"
-#include "os/file.hpp"
-#include "os/process.hpp"
-#include "os/signal.hpp"
 
 namespace bulkhead::keeper {
 namespace {

@@ -4,10 +4,10 @@
 #include <map>
 #include <unordered_map>
 
-#include "base/round_robin.hpp"
+#include "common/base/round_robin.hpp"
+#include "keeper/in_place/move_in.hpp"
 #include "keeper/launch/cgroup_cache.hpp"
 #include "keeper/launch/launcher.hpp"
-#include "keeper/launch/move_in.hpp"
 #include "keeper/launch/process_tree.hpp"
 #include "keeper/launch/spawners.hpp"
 

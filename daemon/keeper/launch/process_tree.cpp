@@ -2,8 +2,8 @@
 
 #include <sys/wait.h>
 
-#include "base/text.hpp"
-#include "base/units.hpp"
+#include "common/base/text.hpp"
+#include "common/base/units.hpp"
 
 namespace bulkhead::keeper {
 namespace {

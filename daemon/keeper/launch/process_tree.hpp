@@ -2,8 +2,8 @@
 #pragma once
 
 #include "keeper/cgroups/job_cgroup.hpp"
+#include "keeper/in_place/client_child.hpp"
 #include "keeper/launch/agenda.hpp"
-#include "keeper/launch/guest.hpp"
 #include "keeper/launch/launch_failure.hpp"
 #include "keeper/launch/linger.hpp"
 

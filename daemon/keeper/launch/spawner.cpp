@@ -6,13 +6,13 @@
 
 #include <csignal>
 
-#include "base/bytes.hpp"
-#include "base/units.hpp"
-#include "os/file.hpp"
-#include "os/process.hpp"
-#include "os/procfs.hpp"
-#include "os/socket.hpp"
-#include "systemd/log.hpp"
+#include "common/base/bytes.hpp"
+#include "common/base/units.hpp"
+#include "common/os/file.hpp"
+#include "common/os/process.hpp"
+#include "common/os/procfs.hpp"
+#include "common/os/socket.hpp"
+#include "common/systemd/log.hpp"
 
 namespace bulkhead::isolation {
 namespace {

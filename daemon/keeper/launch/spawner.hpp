@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "event/loop.hpp"
+#include "common/event/loop.hpp"
 #include "keeper/spawner/plan.hpp"
 
 namespace bulkhead::isolation {

@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "os/file.hpp"
-#include "os/sealed_file.hpp"
+#include "common/os/file.hpp"
+#include "common/os/sealed_file.hpp"
 
 namespace bulkhead::keeper {
 namespace {

@@ -4,9 +4,9 @@
 #include <list>
 #include <optional>
 
-#include "event/loop.hpp"
-#include "os/output_log.hpp"
-#include "protocol/keeper_state.hpp"
+#include "common/event/loop.hpp"
+#include "common/os/output_log.hpp"
+#include "common/protocol/keeper_state.hpp"
 
 namespace bulkhead::keeper {
 

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <csignal>
 
-#include "os/file.hpp"
-#include "os/output_log.hpp"
+#include "common/os/file.hpp"
+#include "common/os/output_log.hpp"
 
 namespace bulkhead::keeper {
 

@@ -4,7 +4,7 @@
 // process costs a fork, so only pools with a limit on writing get one.
 #pragma once
 
-#include "model/pool_spec.hpp"
+#include "common/model/pool_spec.hpp"
 
 namespace bulkhead::keeper {
 

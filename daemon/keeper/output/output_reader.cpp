@@ -2,7 +2,7 @@
 
 #include <sys/epoll.h>
 
-#include "os/process.hpp"
+#include "common/os/process.hpp"
 
 namespace bulkhead::keeper {
 

@@ -2,8 +2,8 @@
 
 #include <future>
 
+#include "common/model/cpu_set.hpp"
 #include "keeper/output/capture.hpp"
-#include "model/cpu_set.hpp"
 
 namespace bulkhead::keeper {
 

@@ -10,8 +10,8 @@
 #include <cstring>
 #include <utility>
 
+#include "common/os/wakeup_latency.hpp"
 #include "keeper/spawner/child.hpp"
-#include "os/wakeup_latency.hpp"
 
 namespace bulkhead::spawner {
 namespace {

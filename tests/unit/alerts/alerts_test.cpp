@@ -1,6 +1,6 @@
 #include "../policy/stage.hpp"
-#include "alerts/board.hpp"
-#include "alerts/pressure.hpp"
+#include "core/alerts/board.hpp"
+#include "core/alerts/pressure.hpp"
 
 namespace bulkhead::alerts {
 namespace {

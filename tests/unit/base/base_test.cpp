@@ -2,10 +2,10 @@
 
 #include <array>
 
-#include "base/options.hpp"
-#include "base/packed.hpp"
-#include "base/text.hpp"
-#include "base/units.hpp"
+#include "common/base/options.hpp"
+#include "common/base/packed.hpp"
+#include "common/base/text.hpp"
+#include "common/base/units.hpp"
 
 namespace bulkhead {
 namespace {

@@ -1,8 +1,8 @@
-#include "base/shared.hpp"
+#include "common/base/shared.hpp"
 
 #include <gtest/gtest.h>
 
-#include "base/shared_text.hpp"
+#include "common/base/shared_text.hpp"
 
 namespace bulkhead {
 namespace {

@@ -1,4 +1,4 @@
-#include "base/sorted_list.hpp"
+#include "common/base/sorted_list.hpp"
 
 #include <gtest/gtest.h>
 

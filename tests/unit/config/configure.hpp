@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include "base/text.hpp"
-#include "config/config.hpp"
+#include "common/base/text.hpp"
+#include "common/config/config.hpp"
 
 namespace bulkhead::config {
 

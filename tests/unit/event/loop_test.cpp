@@ -1,4 +1,4 @@
-#include "event/loop.hpp"
+#include "common/event/loop.hpp"
 
 #include <gmock/gmock.h>
 

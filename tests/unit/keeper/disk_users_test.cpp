@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "os/file.hpp"
+#include "common/os/file.hpp"
 
 namespace bulkhead::isolation {
 namespace {

@@ -1,4 +1,4 @@
-#include "keeper/handover.hpp"
+#include "keeper/upgrade/handover.hpp"
 
 #include <gmock/gmock.h>
 #include <sys/resource.h>
@@ -6,9 +6,9 @@
 #include <csignal>
 #include <filesystem>
 
-#include "base/packed.hpp"
-#include "os/file.hpp"
-#include "os/sealed_file.hpp"
+#include "common/base/packed.hpp"
+#include "common/os/file.hpp"
+#include "common/os/sealed_file.hpp"
 
 namespace bulkhead::keeper {
 namespace {

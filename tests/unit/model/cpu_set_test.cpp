@@ -1,4 +1,4 @@
-#include "model/cpu_set.hpp"
+#include "common/model/cpu_set.hpp"
 
 #include <gtest/gtest.h>
 

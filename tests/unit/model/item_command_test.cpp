@@ -1,8 +1,8 @@
-#include "model/item_command.hpp"
+#include "common/model/item_command.hpp"
 
 #include <gmock/gmock.h>
 
-#include "base/text.hpp"
+#include "common/base/text.hpp"
 
 namespace bulkhead {
 namespace {

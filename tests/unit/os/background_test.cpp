@@ -5,10 +5,10 @@
 
 #include <future>
 
-#include "os/closer.hpp"
-#include "os/file.hpp"
-#include "os/sealed_file.hpp"
-#include "os/socket.hpp"
+#include "common/os/closer.hpp"
+#include "common/os/file.hpp"
+#include "common/os/sealed_file.hpp"
+#include "common/os/socket.hpp"
 
 namespace bulkhead::os {
 namespace {

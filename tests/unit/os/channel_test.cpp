@@ -1,4 +1,4 @@
-#include "os/channel.hpp"
+#include "common/os/channel.hpp"
 
 #include <gtest/gtest.h>
 #include <sys/socket.h>

@@ -1,6 +1,6 @@
 #include <random>
 
-#include "policy/tokens.hpp"
+#include "core/policy/tokens.hpp"
 #include "stage.hpp"
 
 namespace bulkhead::policy {

@@ -4,8 +4,8 @@
 
 #include <gmock/gmock.h>
 
-#include "base/overloaded.hpp"
-#include "policy/scheduler.hpp"
+#include "common/base/overloaded.hpp"
+#include "core/policy/scheduler.hpp"
 
 namespace bulkhead::policy {
 

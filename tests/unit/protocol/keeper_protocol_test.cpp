@@ -1,5 +1,5 @@
 // The bytes of the keeper's protocol, spelt out. A test here that must change means that an upgrade breaks.
-#include "protocol/keeper_protocol.hpp"
+#include "common/protocol/keeper_protocol.hpp"
 
 #include <gmock/gmock.h>
 

@@ -1,9 +1,9 @@
-#include "protocol/piecewise.hpp"
+#include "common/protocol/piecewise.hpp"
 
 #include <gtest/gtest.h>
 
-#include "protocol/api.hpp"
-#include "protocol/varlink.hpp"
+#include "common/protocol/api.hpp"
+#include "common/protocol/varlink.hpp"
 
 namespace bulkhead::protocol {
 namespace {

@@ -1,10 +1,10 @@
 #include <gmock/gmock.h>
 
-#include "base/packed.hpp"
-#include "protocol/api.hpp"
-#include "protocol/base64.hpp"
-#include "protocol/varlink.hpp"
-#include "protocol/worker_protocol.hpp"
+#include "common/base/packed.hpp"
+#include "common/protocol/api.hpp"
+#include "common/protocol/base64.hpp"
+#include "common/protocol/varlink.hpp"
+#include "common/protocol/worker_protocol.hpp"
 
 namespace bulkhead::protocol {
 namespace {

@@ -1,4 +1,4 @@
-#include "server/storage/async_store.hpp"
+#include "bulkheadd/storage/async_store.hpp"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "store/ballast.hpp"
+#include "bulkheadd/store/ballast.hpp"
 
 #include <gmock/gmock.h>
 #include <sys/stat.h>

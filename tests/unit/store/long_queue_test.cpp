@@ -2,11 +2,11 @@
 
 #include <filesystem>
 
-#include "base/text.hpp"
-#include "os/file.hpp"
+#include "bulkheadd/store/rows.hpp"
+#include "common/base/text.hpp"
+#include "common/os/file.hpp"
 #include "samples.hpp"
 #include "scratch_folder.hpp"
-#include "store/rows.hpp"
 
 namespace bulkhead::store {
 namespace {

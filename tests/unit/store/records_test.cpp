@@ -2,11 +2,11 @@
 // anew.
 #include <gmock/gmock.h>
 
-#include "os/file.hpp"
+#include "bulkheadd/store/block.hpp"
+#include "bulkheadd/store/codec.hpp"
+#include "bulkheadd/store/note.hpp"
+#include "common/os/file.hpp"
 #include "samples.hpp"
-#include "store/block.hpp"
-#include "store/codec.hpp"
-#include "store/note.hpp"
 
 namespace bulkhead::store {
 namespace {

@@ -1,7 +1,7 @@
 // What the files in golden/ hold. No field has its default, so one that is not stored, or not loaded, shows.
 #pragma once
 
-#include "store/store.hpp"
+#include "bulkheadd/store/store.hpp"
 
 namespace bulkhead::store::samples {
 

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "os/file.hpp"
+#include "common/os/file.hpp"
 
 namespace bulkhead::store {
 

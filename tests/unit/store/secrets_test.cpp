@@ -3,11 +3,11 @@
 
 #include <random>
 
-#include "base/text.hpp"
-#include "os/file.hpp"
+#include "bulkheadd/store/blocks.hpp"
+#include "common/base/text.hpp"
+#include "common/os/file.hpp"
 #include "samples.hpp"
 #include "scratch_folder.hpp"
-#include "store/blocks.hpp"
 
 namespace bulkhead::store {
 namespace {

@@ -1,7 +1,0 @@
-#include "base/version.hpp"
-
-namespace bulkhead {
-
-std::string_view version() { return BULKHEAD_VERSION; }
-
-}  // namespace bulkhead

@@ -1,9 +1,0 @@
-#pragma once
-
-#include "client/commands.hpp"
-
-namespace bulkhead::client {
-
-Handler top, timeline, doctor;
-
-}  // namespace bulkhead::client
