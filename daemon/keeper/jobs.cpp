@@ -317,7 +317,7 @@ void Jobs::wind_up(Job& job) {
   } else if (job.writer_failure && ended.ending.outcome != Outcome::not_started) {
     ended.usage.output_failure = job.writer_failure;
   }
-  stirred_.insert(job.cgroup);
+  cgroups_with_ends_.insert(job.cgroup);
   bytes_of_notes_ -= ended.note.size();
   const auto node = jobs_.extract(ended.id);
   const Job* successor = pass_slot_on(job);
@@ -369,7 +369,7 @@ std::function<Measured()> Jobs::prepare_measurement(bool all) {
   }
   std::vector<Subject> subjects;
   for (const auto& [name, pool_cgroup] : supervisor_.pool_cgroups()) {
-    if (!all && !running.contains(name) && !stirred_.contains(name)) continue;
+    if (!all && !running.contains(name) && !cgroups_with_ends_.contains(name)) continue;
     Subject& subject = subjects.emplace_back(Subject{pool_cgroup, supervisor_.reaped_cpu_time(name), {}});
     std::vector<const Job*> oldest(pool_cgroup->tracking ? std::min(running[name].size(), kSampledJobs) : 0);
     std::ranges::partial_sort_copy(running[name], oldest, {}, &Job::started, &Job::started);
@@ -378,7 +378,7 @@ std::function<Measured()> Jobs::prepare_measurement(bool all) {
       subject.jobs.emplace_back(JobSample{job->result.ended.id, slot.number(), slot.made()}, *slot.path());
     }
   }
-  stirred_.clear();
+  cgroups_with_ends_.clear();
 
   return [subjects = std::move(subjects)] {
     Measured measured{.taken = clock_now()};

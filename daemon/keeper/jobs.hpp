@@ -132,7 +132,7 @@ class Jobs {
   event::Timer turn_timer_;
 
   std::map<std::string, std::shared_ptr<OutputReader>> readers_;  // By their CPUs.
-  std::set<std::string> stirred_;  // Cgroups in which a job has ended since the last sample.
+  std::set<std::string> cgroups_with_ends_;  // Cgroups in which a job has ended since the last sample.
 };
 
 }  // namespace bulkhead::keeper

@@ -118,7 +118,7 @@ void Clients::hear(Client& client, const lifecycle::ForRequest& reply) {
                  [&](const lifecycle::AskForStreams& ask) { hear(client, ask); },
                  [&](TokenOrder order) { hear(client, order); },
                  [&](const lifecycle::Deliver& result) { hear(client, result); },
-                 [&](const lifecycle::Release& release) { hear(client, release); },
+                 [&](const lifecycle::LastReply& release) { hear(client, release); },
                  [](const auto&) {},
              },
              reply.what);
@@ -171,14 +171,14 @@ void Clients::take(Client& client, const FinishedJob& job) {
   daemon_->tell(lifecycle::Delivered{client.request, job.record.id});
 }
 
-void Clients::hear(Client& client, const lifecycle::Release& release) {
+void Clients::hear(Client& client, const lifecycle::LastReply& release) {
   const ClientId id = connections_.at(client.request);
   const auto is_refused_for = [&]<class Reason>(const Reason&) {
     return release.refusal && std::holds_alternative<Reason>(*release.refusal);
   };
   expect(!is_refused_for(lifecycle::TokenInUse()), "that a request can be sent again");
   if (is_refused_for(policy::Cycle())) ++tally_[Feat::cycle];
-  if (is_refused_for(policy::Impasse())) ++tally_[Feat::impasse];
+  if (is_refused_for(policy::ClaimDeadlock())) ++tally_[Feat::deadlock];
   if (is_refused_for(lifecycle::OfferAgain())) {
     hang_up(client);
     return connect_in(id, 0s);

@@ -58,7 +58,7 @@ class Clients {
   void offer(Client& client, const lifecycle::History& history);
   void hear(Client& client, const lifecycle::ForRequest& reply);
   void hear(Client& client, const lifecycle::Deliver& result);
-  void hear(Client& client, const lifecycle::Release& release);
+  void hear(Client& client, const lifecycle::LastReply& release);
   void hear(Client& client, TokenOrder order);
   void hear(Client& client, const lifecycle::AskForStreams& ask);
   void report_tokens(Client& client, TokenReport report);

@@ -127,7 +127,7 @@ void Daemon::carry_out(const lifecycle::ExecutorEffect& effect) {
           [&](const lifecycle::Launch& launch) {
             const lifecycle::Job& job = *launch.job;
             expect(job.is_detached == (launch.stored != nullptr), "that a launch can be described");
-            keeper.launch({work_of(job.record), note_on(job), launch.timeout, job.is_fleeting(),
+            keeper.launch({work_of(job.record), note_on(job), launch.timeout, job.is_call_or_lease(),
                            job.may_go_ahead && !job.progress->in_fallback});
             if (job.phase == policy::Phase::ahead) ++around_.tally[Feat::hand_over];
             recalled_.erase(job.id());

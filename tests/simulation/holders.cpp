@@ -58,7 +58,7 @@ void Holders::on_reply(const lifecycle::ForRequest& reply) {
       holder.lease = leased->job;
       work_with(holder);
     }
-    if (const auto* release = std::get_if<lifecycle::Release>(&reply.what)) {
+    if (const auto* release = std::get_if<lifecycle::LastReply>(&reply.what)) {
       expect(!holder.lease || holder.has_released, "that only its holder ends a lease", work);
       end(work, !release->refusal);
     }

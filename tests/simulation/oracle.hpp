@@ -17,7 +17,7 @@ struct Broken : std::logic_error {
 // What happened in some worlds, to show that they proved something.
 BULKHEAD_ENUM(Feat, success, daemon_crash, keeper_crash, failed_commit, resend, nested_reply, cycle, retry, fallback,
               loss, skip, expiry, confirmed_cancel, twin, circuit_opening, shedding, backlog, lease, resumed_lease,
-              missed_deadline, reversal, continuation, item, passing, impasse, token, hand_over, recall)
+              missed_deadline, reversal, continuation, item, passing, deadlock, token, hand_over, recall)
 using Tally = EnumMap<Feat, std::uint64_t>;
 
 // One thing that a client wants done, however often it has to ask.

@@ -5,7 +5,7 @@ namespace bulkhead::simulation {
 void OrderCheck::end_round() {
   ready_.clear();
   for (const lifecycle::Job* job : jobs_.all()) {
-    if (job->phase == policy::Phase::ready) ready_[job->id()] = {static_cast<bool>(job->is_tail), job->arrived};
+    if (job->phase == policy::Phase::ready) ready_[job->id()] = {static_cast<bool>(job->is_later_item), job->arrived};
   }
 }
 
@@ -17,7 +17,7 @@ void OrderCheck::started(const policy::Job& job) {
   for (const auto& [id, place] : ready_) {
     const policy::Job* other = jobs_.find(id);
     if (other == nullptr || other->phase != policy::Phase::ready) continue;
-    if (other->is_tail != place.first || other->arrived != place.second) continue;
+    if (other->is_later_item != place.first || other->arrived != place.second) continue;
     if (other->pool != job.pool || other->record.user != job.record.user) continue;
     if (!may_pass(job, *other)) {
       compare(job, *other);
@@ -60,14 +60,15 @@ void OrderCheck::compare(const policy::Job& first, const policy::Job& passed) {
     ++tally_[Feat::continuation];
     return expect(first.is_continuing, "that a request with a deadline that has begun goes first");
   }
-  if (first.is_hurried && passed.is_reversed) {
-    return expect(first.is_reversed && first.arrived >= passed.arrived,
-                  "that the newest goes first while a queue stands");
+  if (first.is_latency_sensitive && passed.is_newest_first) {
+    return expect(first.is_newest_first && first.arrived >= passed.arrived,
+                  "that the newest goes first during overload");
   }
   if (first.arrived <= passed.arrived) return;
-  // The oldest hurried job may be behind a newer one, which a patient job in turn was before.
-  expect(passed.is_hurried && (first.is_reversed || !first.is_hurried), "that jobs go in order of arrival");
-  if (first.is_reversed) ++tally_[Feat::reversal];
+  // The oldest latency-sensitive job may be behind a newer one, which a patient job in turn was before.
+  expect(passed.is_latency_sensitive && (first.is_newest_first || !first.is_latency_sensitive),
+         "that jobs go in order of arrival");
+  if (first.is_newest_first) ++tally_[Feat::reversal];
 }
 
 }  // namespace bulkhead::simulation

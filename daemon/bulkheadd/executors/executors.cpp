@@ -11,7 +11,7 @@ namespace {
 
 // As after Ctrl-Z. It cannot come back before it is continued.
 bool has_a_stopped_client(const lifecycle::Job& job) {
-  const auto client = job.life->token.empty() ? std::nullopt : os::status_of(job.life->client);
+  const auto client = job.run_state->token.empty() ? std::nullopt : os::status_of(job.run_state->client);
   return client && client->state == 'T' && os::user_of(client->pid) == job.record.user;
 }
 

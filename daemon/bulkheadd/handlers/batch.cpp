@@ -217,7 +217,7 @@ void Batch::attach(std::uint64_t index, os::SharedFds stdio) {
   tell(lifecycle::StreamsCame{job});
 }
 
-CallInput Batch::input_for(const lifecycle::Job& job) const { return {tasks_.at(job.life->index).word}; }
+CallInput Batch::input_for(const lifecycle::Job& job) const { return {tasks_.at(job.run_state->index).word}; }
 
 Result<Command> Batch::command_for(const lifecycle::Job& job) {
   // A reload may have taken the caller off the pool's allow list, or closed the pool to sandboxes. Items that run may
@@ -231,7 +231,7 @@ Result<Command> Batch::command_for(const lifecycle::Job& job) {
   }
   if (barred_) return Failure(Error{barred_->message});
 
-  Task& task = tasks_.at(job.life->index);
+  Task& task = tasks_.at(job.run_state->index);
   if (makes_calls()) return fallback_for_call(caller(), job, task.word);
   Command command = make_command(task.stdio);
   // We keep no copy that we can ask for again: a pipe's reader sees its end only when all writers have closed it. An
@@ -240,7 +240,7 @@ Result<Command> Batch::command_for(const lifecycle::Job& job) {
   if (!command.fds.empty() && !no_input_) no_input_ = os::SharedFd(TRY(os::open_dev_null()));
   if (!command.fds.empty()) command.fds.insert(command.fds.begin(), no_input_);
   give_slot(task);
-  command.item = {terms_.command, task.word, job.life->index + 1, task.slot.value_or(0)};
+  command.item = {terms_.command, task.word, job.run_state->index + 1, task.slot.value_or(0)};
   return command;
 }
 
@@ -282,7 +282,7 @@ void Batch::on(const lifecycle::CalledOff& called_off) {
   take_in();
 }
 
-void Batch::on(const lifecycle::Release& release) {
+void Batch::on(const lifecycle::LastReply& release) {
   is_released_ = true;
   is_sealed_ = true;
   if (release.refusal) {

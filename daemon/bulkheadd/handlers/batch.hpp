@@ -58,7 +58,7 @@ class Batch : public Session {
   Result<Command> command_for(const lifecycle::Job& job) override;
   void on(const lifecycle::Deliver& result) override;
   void on(const lifecycle::CalledOff& called_off) override;
-  void on(const lifecycle::Release& release) override;
+  void on(const lifecycle::LastReply& release) override;
 
   void announce_window();
   void announce_hold();

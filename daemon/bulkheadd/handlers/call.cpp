@@ -73,12 +73,12 @@ class Calls : public Requester {
   }
 
   [[nodiscard]] CallInput input_for(const lifecycle::Job& job) const override {
-    const PreparedCalls::Input& input = request_.inputs.at(job.life->index);
-    return {input.bytes, port_, job.life->index, input.payload_size};
+    const PreparedCalls::Input& input = request_.inputs.at(job.run_state->index);
+    return {input.bytes, port_, job.run_state->index, input.payload_size};
   }
 
   Result<Command> command_for(const lifecycle::Job& job) override {
-    const PreparedCalls::Input& input = request_.inputs.at(job.life->index);
+    const PreparedCalls::Input& input = request_.inputs.at(job.run_state->index);
     Command command = fallback_for_call(caller(), job, input.bytes);
     if (input.payload_size == 0) return command;
 
@@ -87,7 +87,7 @@ class Calls : public Requester {
     ::fchmod(pipe.read_end.get(), 0644);  // For /dev/stdin. Only those who may trace its holders can reach a pipe.
     command.input_pipe = os::SharedFd(std::move(pipe.read_end));
     auto open = [end = os::SharedFd(std::move(pipe.write_end))] { return end; };
-    port_->add({.index = job.life->index, .size = input.payload_size, .open = std::move(open)});
+    port_->add({.index = job.run_state->index, .size = input.payload_size, .open = std::move(open)});
     return command;
   }
 
@@ -128,7 +128,7 @@ class Calls : public Requester {
     tell(lifecycle::Seal{id()});
   }
 
-  void on(const lifecycle::Release& release) override {
+  void on(const lifecycle::LastReply& release) override {
     if (release.refusal) return fail(fault_for(*release.refusal));
     if (answered_ < answers_.size())
       return fail(unavailable({"cancelled: the job that this call came from has ended"}));

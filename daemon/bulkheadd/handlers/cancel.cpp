@@ -66,7 +66,7 @@ class Cancel : public Requester {
     tell(lifecycle::Cancel{.request = id()});
   }
 
-  void on(const lifecycle::Release& release) override {
+  void on(const lifecycle::LastReply& release) override {
     if (release.refusal) return fail(fault_for(*release.refusal));
     call_->reply(api::JobReply{std::move(view_)});
     close();
@@ -95,7 +95,7 @@ class CancelMany : public Requester {
     for (const lifecycle::Job* job : jobs) reply_.jobs.push_back(view_of_cancelled(*job));
   }
 
-  void on(const lifecycle::Release& release) override {
+  void on(const lifecycle::LastReply& release) override {
     if (release.refusal) return fail(fault_for(*release.refusal));
     call_->reply(reply_);
     close();
@@ -160,7 +160,7 @@ class CancelSome : public Requester {
     jobs.resize(jobs.size() - count);
   }
 
-  void on(const lifecycle::Release& release) override {
+  void on(const lifecycle::LastReply& release) override {
     if (release.refusal) return fail(fault_for(*release.refusal));
     if (sweep_.jobs.empty()) {
       call_->reply(api::CancelAll::Out{sweep_.count});

@@ -36,7 +36,7 @@ Fault fault_for(const lifecycle::Refusal& refusal) {
           [](const policy::Cycle& why) {
             return Fault{error::kDeadlock, wording::describe(why)};
           },
-          [](const policy::Impasse& why) {
+          [](const policy::ClaimDeadlock& why) {
             return Fault{error::kDeadlock, wording::describe(why)};
           },
           [](const lifecycle::NoId& why) { return unavailable({why.error}); },

@@ -47,7 +47,7 @@ class Lease : public Requester {
   void resume(JobId lease) {
     const lifecycle::Job* job = find_lease(services_, caller(), lease);
     if (job == nullptr) return fail(no_such_lease(lease));
-    if (!job->life->is_unclaimed) {
+    if (!job->run_state->is_unclaimed) {
       return fail(
           protocol::fault(protocol::error::kNoSuchLease, "lease {} needs no resume: a connection holds it", lease));
     }
@@ -67,7 +67,7 @@ class Lease : public Requester {
 
   void on(const lifecycle::Deliver& result) override { report_ = result.report; }
 
-  void on(const lifecycle::Release& release) override {
+  void on(const lifecycle::LastReply& release) override {
     if (is_granted_) return close();
     if (release.refusal) return fail(fault_for(*release.refusal));
     const Ending& ending = report_->result.ending;

@@ -89,7 +89,7 @@ class Logs : public Requester {
     if (timer_.is_set()) timer_.set_after(0s);
   }
 
-  void on(const lifecycle::Release& release) override {
+  void on(const lifecycle::LastReply& release) override {
     if (release.refusal) return fail(fault_for(*release.refusal));
     is_released_ = true;
     if (last_) send_last();
@@ -97,7 +97,8 @@ class Logs : public Requester {
 
   void look_at_job() {
     const lifecycle::Job* job = launches_.last_is_over ? nullptr : services_.jobs.find(job_);
-    if (job != nullptr) launches_ = {job->progress->launches(), job->progress->in_fallback, false, job->life->usage};
+    if (job != nullptr)
+      launches_ = {job->progress->launches(), job->progress->in_fallback, false, job->run_state->usage};
   }
 
   void read() {

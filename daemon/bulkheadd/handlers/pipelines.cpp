@@ -27,11 +27,11 @@ class Demand {
 
  private:
   void visit(const policy::Job& job) {
-    if (job.phase == policy::Phase::blocked) return add(job.ties->after);
-    const bool is_held = job.ties->held != nullptr && !job.ties->held->is_a_pipe;
+    if (job.phase == policy::Phase::blocked) return add(job.relations->after);
+    const bool is_held = job.relations->held != nullptr && !job.relations->held->is_a_pipe;
     if (job.phase == policy::Phase::ready || is_held) return queued_.push_back(job.id());
     bool waits = false;
-    for (const policy::Wait* wait : job.ties->waits) {
+    for (const policy::Wait* wait : job.relations->waits) {
       if (wait->is_a_pipe || wait->pending.empty()) continue;
       waits = true;
       add(wait->pending);

@@ -27,7 +27,7 @@ class PriorityChange : public Requester {
     });
   }
 
-  void on(const lifecycle::Release& /*release*/) override {
+  void on(const lifecycle::LastReply& /*release*/) override {
     call_->reply(api::JobReply{std::move(view_)});
     close();
   }

@@ -50,7 +50,7 @@ class Requester : public Owner {
   virtual void on(const lifecycle::Remark& /*remark*/) {}
   virtual void on(const lifecycle::Deliver& /*result*/) {}
   virtual void on(const lifecycle::CalledOff& /*called_off*/) {}
-  virtual void on(const lifecycle::Release& release) = 0;
+  virtual void on(const lifecycle::LastReply& release) = 0;
 
   void tell(lifecycle::Event event) { services_.inbox.tell(std::move(event)); }
 

@@ -101,7 +101,7 @@ void Run::on(const lifecycle::Deliver& result) {
   charge_.set(result.output.stdout.size() + result.output.stderr.size());
 }
 
-void Run::on(const lifecycle::Release& release) {
+void Run::on(const lifecycle::LastReply& release) {
   if (release.refusal) return fail_all(fault_for(*release.refusal));
   if (!result_.report) return fail_all(unavailable({"cancelled: the job that this request came from has ended"}));
   api::Run::Out reply{.job = view_of(*result_.report, wording::kOperator), .truncated = was_cut(result_.output)};

@@ -27,7 +27,7 @@ class Run : public Session {
   Result<Command> command_for(const lifecycle::Job& job) override;
   void on(TokenOrder order) override { call_->stream(api::Run::Out{.jobserver = order}); }
   void on(const lifecycle::Deliver& result) override;
-  void on(const lifecycle::Release& release) override;
+  void on(const lifecycle::LastReply& release) override;
   void fail_all(const protocol::Fault& fault);
 
   os::SharedFds stdio_;  // For its next attempt.

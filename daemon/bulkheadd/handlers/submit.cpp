@@ -105,7 +105,7 @@ class Submit : public Requester {
     call_->reply(reply);
   }
 
-  void on(const lifecycle::Release& release) override {
+  void on(const lifecycle::LastReply& release) override {
     if (release.refusal && std::holds_alternative<lifecycle::OfferAgain>(*release.refusal)) {
       start<Submit>(services_, call_, std::move(spec_));
     } else if (release.refusal) {

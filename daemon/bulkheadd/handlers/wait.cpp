@@ -44,7 +44,7 @@ class Wait : public Requester {
 
   void on(const lifecycle::Deliver& result) override { reports_[result.report->record.id] = result.report; }
 
-  void on(const lifecycle::Release& release) override {
+  void on(const lifecycle::LastReply& release) override {
     if (release.refusal) return fail(fault_for(*release.refusal));
     std::vector<lifecycle::Report> reports;
     for (const JobId job : order_.ids) {

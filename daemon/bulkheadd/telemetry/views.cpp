@@ -96,7 +96,7 @@ api::Job view_of(const lifecycle::Job& job, const wording::Reader& reader) {
   const auto* launched = job.in<lifecycle::Launched>();
   if (launched != nullptr && !launched->remark.empty() && reader.sees_all_of(job.record)) view.note = launched->remark;
   view.wait_seconds = progress.launches() > 0 ? progress.waited : now - job.arrived;
-  view.started_at = job.life->started;
+  view.started_at = job.run_state->started;
   if (is_running) view.run_seconds = now - job.since;
   if (job.phase == policy::Phase::running) view.slots = job.slots_held();
   for (const ResourceItem& item : progress.holding.items) {

@@ -8,14 +8,14 @@ namespace {
 
 Verdict judge_contention(const Subject& subject) {
   const policy::Pool& pool = subject.pool;
-  if (pool.tails().empty() || subject.pools.is_held(pool)) return {};
-  const policy::Job& item = *pool.tails().front();
+  if (pool.later_items().empty() || subject.pools.is_held(pool)) return {};
+  const policy::Job& item = *pool.later_items().front();
   const bool waits_only_for_itself = batch_of(item)->running >= pool.most_at_once(item.claim());
   return waits_only_for_itself ? Verdict() : judge_wait(subject, contending_since(item));
 }
 
 Description describe_contention(const Subject& subject) {
-  const policy::Job& item = *subject.pool.tails().front();
+  const policy::Job& item = *subject.pool.later_items().front();
   const policy::Wait& wait = *item.owner;
   const policy::Batch& batch = *wait.batch;
   return {{text("batch {} has {} of {}{} items done, and the next has waited {} behind other work", batch.terms.id,

@@ -11,7 +11,7 @@ namespace {
 const policy::Job* oldest(const Subject& subject) {
   const policy::Pool& pool = subject.pool;
   if (!pool.unstarted().empty()) return pool.unstarted().front();
-  return !pool.tails().empty() && subject.pools.is_held(pool) ? pool.tails().front() : nullptr;
+  return !pool.later_items().empty() && subject.pools.is_held(pool) ? pool.later_items().front() : nullptr;
 }
 
 Finding slots_are_taken(const policy::Job& job) {

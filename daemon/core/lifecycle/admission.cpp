@@ -32,7 +32,7 @@ Prerequisites find_prerequisites(JobTable& jobs, const Offer& offer) {
   for (const JobId id : offer.record.terms->after) {
     Job* job = jobs.find(id);
     const Report* report = report_in_history(offer, id);
-    if (job != nullptr ? job->is_fleeting() : report == nullptr) return {.unknown = id};
+    if (job != nullptr ? job->is_call_or_lease() : report == nullptr) return {.unknown = id};
     if (job != nullptr && !job->is_finished()) {
       found.unfinished.push_back(job);
       found.unmet.push_back(id);
@@ -93,7 +93,7 @@ Job* Admission::admit(Request& request, Offer& offer, std::vector<policy::Job*> 
   job.arrived = core_.now.instant;
   policy::Entry entry{.after = std::move(after)};
   if (!job.is_detached) {
-    job.life.edit() = {
+    job.run_state.edit() = {
         .streams = offer.streams, .client = offer.client, .index = offer.index, .token = std::move(offer.token)};
     if (request.batch) job.record.links.edit().batch = request.batch->terms.id;
     if (request.parent != nullptr) job.record.links.edit().parent = request.parent->id();
@@ -138,11 +138,11 @@ void Admission::claim(Request& request, const Offer& offer, Job& job) {
     }
   }
   core_.jobs.set_unclaimed(job, false);
-  Life& life = job.life.edit();
-  life.index = offer.index;
-  life.client = offer.client;
+  RunState& run_state = job.run_state.edit();
+  run_state.index = offer.index;
+  run_state.client = offer.client;
   // Its owner must learn that this is not the first attempt.
-  life.streams = offer.streams == Streams::ready ? Streams::ready : Streams::on_demand;
+  run_state.streams = offer.streams == Streams::ready ? Streams::ready : Streams::on_demand;
   if (job.is_finished()) return outcomes_.deliver(request, job);
   if (job.is_stopped) job.pool->set_stopped(job, false);
   if (request.called_off) return core_.scheduler.cancel(job, *request.called_off, core_.now.instant);
@@ -153,10 +153,10 @@ void Admission::on(const ResumeLease& event) {
   Request* request = requests_.find_unsealed(event.request);
   if (request == nullptr) return;
   Job* job = core_.jobs.find(event.job);
-  if (job == nullptr || !job->in<Held>() || !job->life->is_unclaimed) {
+  if (job == nullptr || !job->in<Held>() || !job->run_state->is_unclaimed) {
     return requests_.refuse(*request, NoSuchJob{event.job});
   }
-  claim(*request, {.client = job->life->client}, *job);
+  claim(*request, {.client = job->run_state->client}, *job);
   if (job->owner == request) core_.to_request(request->id, Leased{job->id()});
 }
 
@@ -203,7 +203,7 @@ void Admission::on(const Inserted& event) {
   }
   if (!event.error) return;
   Job& job = *core_.jobs.find(event.job);
-  job.life.edit().is_disowned = true;
+  job.run_state.edit().is_disowned = true;
   core_.scheduler.cancel(job, Ending::cancelled("it could not be stored"), core_.now.instant);
 }
 

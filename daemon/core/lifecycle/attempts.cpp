@@ -23,24 +23,24 @@ bool note_if_fallback_is_gone(Job& job) {
 }
 
 void take_figures(Job& job, Exited& exited) {
-  Life& life = job.life.edit();
-  life.output = std::move(exited.output);
+  RunState& run_state = job.run_state.edit();
+  run_state.output = std::move(exited.output);
   if (job.record.logged) {
-    life.usage.add_log(job.progress->launches(), exited.usage);
+    run_state.usage.add_log(job.progress->launches(), exited.usage);
   } else {
-    life.usage.output_dropped = exited.usage.output_dropped;
+    run_state.usage.output_dropped = exited.usage.output_dropped;
   }
-  life.usage.add_leftovers(exited.usage);
-  life.usage.output_failure = std::move(exited.usage.output_failure);
-  life.usage.add_cpu_and_memory(exited.usage);
+  run_state.usage.add_leftovers(exited.usage);
+  run_state.usage.output_failure = std::move(exited.usage.output_failure);
+  run_state.usage.add_cpu_and_memory(exited.usage);
   const bool is_lost = exited.ending.outcome == Outcome::lost;
   if (is_lost) {  // What this launch used is not known, so neither is the whole.
-    life.usage.cpu.reset();
-    life.usage.peak_memory.reset();
+    run_state.usage.cpu.reset();
+    run_state.usage.peak_memory.reset();
   }
   if (job.progress->in_fallback || is_lost) return;
-  life.ran = exited.ran;
-  if (job.progress->attempts == 1 && exited.started) life.started = exited.started;  // Its timeout ran from then.
+  run_state.ran = exited.ran;
+  if (job.progress->attempts == 1 && exited.started) run_state.started = exited.started;  // Its timeout ran from then.
 }
 
 template <class Set, class Value>
@@ -56,7 +56,7 @@ void include_if(bool is_member, Set& set, Value value) {
 
 void Attempts::set_state(Job& job, Attempt state) {
   count(job, -1);
-  job.life.edit().attempt = std::move(state);
+  job.run_state.edit().attempt = std::move(state);
   count(job, +1);
 }
 
@@ -79,24 +79,24 @@ void Attempts::start(Job& job) {
 
 // Its streams stay ready until it begins, since it may come back.
 void Attempts::hand_ahead(Job& job) {
-  const Streams streams = job.life->streams;
-  job.life.edit().started = core_.now.wall;
+  const Streams streams = job.run_state->streams;
+  job.run_state.edit().started = core_.now.wall;
   launch(job, nullptr);
-  job.life.edit().streams = streams;
+  job.run_state.edit().streams = streams;
 }
 
 void Attempts::on(const Began& event) {
   Job* job = core_.jobs.find(event.job);
   if (job == nullptr || job->phase != policy::Phase::ahead) return;
-  if (job->life->streams == Streams::ready_once) job->life.edit().streams = Streams::on_demand;
+  if (job->run_state->streams == Streams::ready_once) job->run_state.edit().streams = Streams::on_demand;
   policy::Scheduler::take_over(*job, event.slot, core_.now.instant);
   note_start(*job);
 }
 
 void Attempts::note_start(Job& job) {
-  Life& life = job.life.edit();
+  RunState& run_state = job.run_state.edit();
   if (job.progress->attempts == 1 && !job.progress->in_fallback) {
-    life.started = core_.now.wall;
+    run_state.started = core_.now.wall;
     // An item waits only from when its batch admits it, not from when it was read ahead.
     if (job.record.links->batch != 0) job.record.submitted = core_.now.wall - job.progress->waited;
   }
@@ -104,15 +104,15 @@ void Attempts::note_start(Job& job) {
 }
 
 void Attempts::proceed(Job& job) {
-  const Life& life = *job.life;
+  const RunState& run_state = *job.run_state;
   if (job.is_unwanted) return set_state(job, Granted());  // Its Stop is on the way.
   if (note_if_fallback_is_gone(job)) return drop(job, std::nullopt);
   // Only its client can say what it runs.
-  if (life.is_unclaimed && life.token.empty()) {
+  if (run_state.is_unclaimed && run_state.token.empty()) {
     policy::forgo_granted(job, "the daemon restarted, and its client cannot return without a token");
     return drop(job, std::nullopt);
   }
-  if (life.is_unclaimed) return set_state(job, Granted());
+  if (run_state.is_unclaimed) return set_state(job, Granted());
 
   const bool can_commit = !job.is_detached || core_.store == StoreState::writable;
   if (!can_commit || !core_.scheduler.pools().can_launch()) {
@@ -126,10 +126,10 @@ void Attempts::proceed(Job& job) {
     set_state(job, Committing{lineage_});
     return core_.to_store(CommitStart{pending_form(job, core_.boot)});
   }
-  if (life.streams != Streams::on_demand) return launch(job, nullptr);
+  if (run_state.streams != Streams::on_demand) return launch(job, nullptr);
   const std::optional<Duration> timeout = timeout_of(job);
   set_state(job, AwaitingStreams{timeout ? core_.now.instant + *timeout + 1s : kNever});
-  core_.to_request(job.owner->id, AskForStreams{job.id(), life.index});
+  core_.to_request(job.owner->id, AskForStreams{job.id(), run_state.index});
 }
 
 void Attempts::proceed_with_all() {
@@ -150,14 +150,14 @@ void Attempts::on(const StartCommitted& event) {
 void Attempts::on(const StreamsCame& event) {
   Job* job = core_.jobs.find(event.job);
   if (job == nullptr || !job->in<AwaitingStreams>()) return;
-  job->life.edit().streams = Streams::ready_once;
+  job->run_state.edit().streams = Streams::ready_once;
   proceed(*job);
 }
 
 void Attempts::launch(Job& job, std::shared_ptr<const Program> stored) {
-  Life& life = job.life.edit();
-  if (life.streams == Streams::ready_once) life.streams = Streams::on_demand;
-  life.was_with_keeper = !job.is_fleeting();
+  RunState& run_state = job.run_state.edit();
+  if (run_state.streams == Streams::ready_once) run_state.streams = Streams::on_demand;
+  run_state.was_with_keeper = !job.is_call_or_lease();
   set_state(job, Launched{job.runs_on_worker() ? std::nullopt : std::optional(lineage_)});
   const auto owner = job.owner != nullptr ? std::optional(job.owner->id) : std::nullopt;
   core_.to_executor(Launch{&job, owner, std::move(stored), timeout_of(job)});
@@ -176,8 +176,8 @@ void Attempts::on(const ReturnLease& event) {
 }
 
 void Attempts::end_lease(Job& job, Ending ending) {
-  if (job.life->is_unclaimed) core_.jobs.set_unclaimed(job, false);
-  job.life.edit().ran = core_.now.instant - job.since;
+  if (job.run_state->is_unclaimed) core_.jobs.set_unclaimed(job, false);
+  job.run_state.edit().ran = core_.now.instant - job.since;
   set_state(job, Queued());
   core_.to_executor(ForgetLease{job.id()});
   core_.scheduler.ended(job, std::move(ending), core_.now.instant);
@@ -190,7 +190,7 @@ void Attempts::take_back(Job& job) {
   const bool may_be_stored = job.is_detached && (launched != nullptr || job.in<Committing>());
   set_state(job, Queued());
   if (!job.progress->in_fallback) core_.scheduler.unstart(job);
-  if (job.progress->attempts == 0) job.life.edit().started.reset();
+  if (job.progress->attempts == 0) job.run_state.edit().started.reset();
   if (may_be_stored) core_.to_store(Save{pending_form(job, core_.boot)});
   if (job.progress->in_fallback) proceed(job);
 }
@@ -213,7 +213,7 @@ void Attempts::stop(Job& job, const Ending& ending) {
 }
 
 void Attempts::on(const StopSaved& event) {
-  if (Job* job = core_.jobs.find(event.job)) job->life.edit().is_stop_saved = true;
+  if (Job* job = core_.jobs.find(event.job)) job->run_state.edit().is_stop_saved = true;
 }
 
 void Attempts::back_off(Job& job) {
@@ -234,7 +234,7 @@ void Attempts::on(Exited event) {
   if (job == nullptr) return core_.to_executor(Acknowledge{event.job});
   if (event.launch && event.launch != job->progress->launches()) return;
   // The store has its outcome, but only the keeper its output.
-  if (job->in<Ended>() && job->life->is_unclaimed) job->life.edit().output = event.output;
+  if (job->in<Ended>() && job->run_state->is_unclaimed) job->run_state.edit().output = event.output;
   if (!job->in<Launched>()) return;
   if (job->phase == policy::Phase::ahead) return drop(*job, std::move(event.ending));
   take_figures(*job, event);
@@ -274,7 +274,7 @@ void Attempts::reconcile(Job& job, bool is_running) {
   const Launched& launched = *job.in<Launched>();
   if (is_running) {
     if (launched.stop) core_.to_executor(Stop{&job, *launched.stop});
-  } else if (launched.lineage == lineage_ && !job.is_fleeting()) {
+  } else if (launched.lineage == lineage_ && !job.is_call_or_lease()) {
     take_back(job);
   } else {
     on(Exited{job.id(), Ending::lost("the keeper died or the machine restarted while it ran")});

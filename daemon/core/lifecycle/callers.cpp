@@ -112,8 +112,8 @@ void Callers::on(const Synced& event) {
 }
 
 bool Callers::stays_cancelled(const Job& job) const {
-  if (!job.is_detached || job.life->is_stop_saved) return true;
-  if (core_.store == StoreState::unusable) return job.life->was_with_keeper;  // Only the keeper knows of it.
+  if (!job.is_detached || job.run_state->is_stop_saved) return true;
+  if (core_.store == StoreState::unusable) return job.run_state->was_with_keeper;  // Only the keeper knows of it.
   return job.final_report() != nullptr;
 }
 

@@ -153,11 +153,11 @@ struct OfferAgain {};
 // The job is cancelled, but the store does not know.
 struct NotDurable {};
 
-using Refusal = std::variant<Rejected, policy::TooDeep, policy::Cycle, policy::Impasse, NoId, NotStored, NoSuchJob,
-                             TokenInUse, OfferAgain, NotDurable>;
+using Refusal = std::variant<Rejected, policy::TooDeep, policy::Cycle, policy::ClaimDeadlock, NoId, NotStored,
+                             NoSuchJob, TokenInUse, OfferAgain, NotDurable>;
 
 // The last reply may go out.
-struct Release {
+struct LastReply {
   std::optional<Refusal> refusal;
 };
 
@@ -166,7 +166,7 @@ struct ForRequest {
   ForRequest(RequestId to, What message) : request(to), what(std::move(message)) {}
 
   RequestId request = 0;
-  std::variant<BatchOpened, Accepted, AskForStreams, Leased, TokenOrder, Remark, Deliver, CalledOff, Release> what;
+  std::variant<BatchOpened, Accepted, AskForStreams, Leased, TokenOrder, Remark, Deliver, CalledOff, LastReply> what;
 };
 
 // For anybody who cares.

@@ -23,7 +23,7 @@ struct History {
   std::map<std::string, JobId> tokens;
 };
 
-// From callers. A request is opened, gets one Release, and is closed.
+// From callers. A request is opened, gets one LastReply, and is closed.
 
 struct Open {
   RequestId request = 0;

@@ -65,8 +65,8 @@ struct Ended {
 
   Report report;
   Recording recording = Recording::pending;
-  bool is_final = false;  // No crash can change the outcome any more, so anybody may be told.
-  bool is_tied = false;   // The scheduler has yet to release its watchers and dependents.
+  bool is_final = false;     // No crash can change the outcome any more, so anybody may be told.
+  bool has_waiters = false;  // The scheduler has yet to release its watchers and dependents.
   bool is_delivered = false;
   unsigned deliveries = 0;               // Under way.
   std::vector<RequestId> watchers = {};  // They wait for it to be final.
@@ -74,8 +74,9 @@ struct Ended {
 
 using Attempt = std::variant<Queued, Granted, Committing, AwaitingStreams, Launched, Held, Ended>;
 
-// What a detached job does not have while it is queued.
-struct Life {
+// All that a job needs from its first start on, and an attached job from the beginning. A queue may hold millions of
+// detached jobs, so this is made only when it is first changed.
+struct RunState {
   Attempt attempt;
   Streams streams = Streams::ready;
   bool is_unclaimed = false;  // An earlier daemon had it, and its client may still come back.
@@ -92,22 +93,22 @@ struct Life {
 };
 
 struct Job : policy::Job {
-  Lazy<Life> life;
+  Lazy<RunState> run_state;
 
   template <class State>
   [[nodiscard]] const State* in() const {
-    return std::get_if<State>(&life->attempt);
+    return std::get_if<State>(&run_state->attempt);
   }
 
   template <class State>
   [[nodiscard]] State* edit() {
-    return in<State>() != nullptr ? &std::get<State>(life.edit().attempt) : nullptr;
+    return in<State>() != nullptr ? &std::get<State>(run_state.edit().attempt) : nullptr;
   }
 
   [[nodiscard]] bool runs_on_worker() const { return executor == Executor::worker && !progress->in_fallback; }
 
   // Neither the store nor a keeper's note has a call or a lease.
-  [[nodiscard]] bool is_fleeting() const { return executor != Executor::process; }
+  [[nodiscard]] bool is_call_or_lease() const { return executor != Executor::process; }
 
   // Its result, once others than its owner may know it.
   [[nodiscard]] Report final_report() const {

@@ -42,7 +42,7 @@ void JobTable::share_with_earlier(JobRecord& record) {
 void JobTable::add(Job& job) {
   if (job.is_detached) share_with_earlier(job.record);
   const JobRecord& record = job.record;
-  if (!job.life->token.empty()) by_token_.try_emplace(job.life->token, &job);
+  if (!job.run_state->token.empty()) by_token_.try_emplace(job.run_state->token, &job);
   if (!record.links->key.empty()) by_key_.try_emplace({record.user, record.links->key}, &job);
   if (!record.terms->after.empty()) orderings_[record.user] += record.terms->after.size();
   jobs_.insert(&job);
@@ -60,7 +60,7 @@ void JobTable::release_key(const Job& job) {
 
 void JobTable::remove(Job& job) {
   const JobRecord& record = job.record;
-  if (!job.life->token.empty()) erase_from(by_token_, job.life->token, job);
+  if (!job.run_state->token.empty()) erase_from(by_token_, job.run_state->token, job);
   if (!record.terms->after.empty()) orderings_[record.user] -= record.terms->after.size();
   removed_.push_back(jobs_.take(job.id()));
 }
@@ -83,8 +83,8 @@ bool JobTable::has_unclaimed(std::string_view token_prefix) const {
 }
 
 void JobTable::set_unclaimed(Job& job, bool is_unclaimed) {
-  job.life.edit().is_unclaimed = is_unclaimed;
-  const std::pair<std::string_view, JobId> key(job.life->token, job.id());
+  job.run_state.edit().is_unclaimed = is_unclaimed;
+  const std::pair<std::string_view, JobId> key(job.run_state->token, job.id());
   if (is_unclaimed) {
     unclaimed_.emplace(key, &job);
   } else {

@@ -53,9 +53,9 @@ void Lifecycle::follow_scheduler() {
         outcomes_.leave_behind(job, std::move(left));
       },
       [this](policy::Watched& watched) { outcomes_.tell_when_final(from(*watched.wait), from(*watched.job)); },
-      [this](policy::Untied& untied) { outcomes_.untie(from(*untied.job)); },
+      [this](policy::WaitersReleased& released) { outcomes_.note_waiters_released(from(*released.job)); },
       [this](policy::Release& release) { requests_.set_free(from(*release.wait)); },
-      [](policy::WaitRefused& refused) { from(*refused.wait).refusal = std::move(refused.impasse); },
+      [](policy::WaitRefused& refused) { from(*refused.wait).refusal = std::move(refused.deadlock); },
       [this](policy::TellJobserver& tell) { core_.to_request(tell.wait->id, tell.order); },
       [this](auto& notice) { core_.notify(std::move(notice)); },
   };

@@ -12,21 +12,21 @@ constexpr std::size_t kMostUnrecorded = 256;
 constexpr std::size_t kWatchersAtOnce = policy::Agenda::kStepsInARound;
 
 JobResult result_of(const Job& job, policy::Finished finished, WallTime now) {
-  const Life& life = *job.life;
+  const RunState& run_state = *job.run_state;
   return {.ending = std::move(finished.ending),
           .fallback = std::move(finished.fallback),
           .attempts = job.progress->attempts,
-          .started = job.progress->attempts > 0 ? life.started : std::nullopt,
+          .started = job.progress->attempts > 0 ? run_state.started : std::nullopt,
           .finished = now,
           .waited = job.progress->waited,
-          .ran = life.ran,
-          .usage = life.usage,
+          .ran = run_state.ran,
+          .usage = run_state.usage,
           .cuts = job.progress->cuts};
 }
 
 bool belongs_in_history(const Job& job, const JobResult& result) {
   const bool was_turned_away = result.ending.outcome == Outcome::rejected && !result.fallback && !job.is_detached;
-  return !job.is_fleeting() && !job.life->is_disowned && !was_turned_away;
+  return !job.is_call_or_lease() && !job.run_state->is_disowned && !was_turned_away;
 }
 
 Record::Urgency urgency_of(const policy::Finished& finished) {
@@ -39,13 +39,13 @@ Record::Urgency urgency_of(const policy::Finished& finished) {
 void Outcomes::finish(Job& job, policy::Finished finished) {
   Request* owner = finished.owner != nullptr ? requests_.find(finished.owner->id) : nullptr;
   const Record::Urgency urgency = urgency_of(finished);
-  const bool is_tied = finished.has_watchers || finished.has_dependents;
+  const bool has_waiters = finished.has_watchers || finished.has_dependents;
   const Report report =
       std::make_shared<const FinishedJob>(FinishedJob{job.record, result_of(job, std::move(finished), core_.now.wall)});
   const bool is_kept = belongs_in_history(job, report->result);
   INVARIANT(job.in<Queued>());
-  job.life.edit().attempt =
-      Ended{.report = report, .recording = is_kept ? Recording::pending : Recording::done, .is_tied = is_tied};
+  job.run_state.edit().attempt =
+      Ended{.report = report, .recording = is_kept ? Recording::pending : Recording::done, .has_waiters = has_waiters};
   core_.jobs.release_key(job);
   if (!job.is_detached) core_.notify(JobFinished{report});
   if (owner != nullptr) deliver(*owner, job);
@@ -57,18 +57,18 @@ void Outcomes::leave_behind(const Job& job, policy::LeftBehind left) {
   Request* owner = requests_.find(left.owner->id);
   if (owner == nullptr) return;
   const JobResult result = result_of(job, {.ending = std::move(left.ending)}, core_.now.wall);
-  deliver(*owner, Deliver{std::make_shared<const FinishedJob>(FinishedJob{job.record, result}), job.life->index});
+  deliver(*owner, Deliver{std::make_shared<const FinishedJob>(FinishedJob{job.record, result}), job.run_state->index});
 }
 
-void Outcomes::untie(Job& job) {
-  job.edit<Ended>()->is_tied = false;
+void Outcomes::note_waiters_released(Job& job) {
+  job.edit<Ended>()->has_waiters = false;
   carry_on(job);
 }
 
 void Outcomes::record(Job& job, Record::Urgency urgency) {
   Ended& ended = *job.edit<Ended>();
   ended.recording = Recording::pending;
-  core_.to_store(Record{ended.report, job.life->token, urgency});
+  core_.to_store(Record{ended.report, job.run_state->token, urgency});
   if (urgency != Record::Urgency::insistent) return;
   unrecorded_.insert(job.id());
   judge_congestion();
@@ -96,8 +96,8 @@ void Outcomes::judge_congestion() {
 
 void Outcomes::deliver(Request& request, Job& job) {
   Ended& ended = *job.edit<Ended>();
-  if (!job.is_fleeting() && request.delivering.insert(job.id()).second) ++ended.deliveries;
-  deliver(request, Deliver{ended.report, job.life->index, job.life->output});
+  if (!job.is_call_or_lease() && request.delivering.insert(job.id()).second) ++ended.deliveries;
+  deliver(request, Deliver{ended.report, job.run_state->index, job.run_state->output});
 }
 
 void Outcomes::deliver(Request& request, Deliver result) {
@@ -115,7 +115,7 @@ void Outcomes::end_delivery(JobId id, bool has_arrived) {
   --ended.deliveries;
   if (has_arrived) {
     ended.is_delivered = true;
-    Output& output = job.life.edit().output;
+    Output& output = job.run_state.edit().output;
     output = {.is_cut = output.is_cut || !output.stdout.empty() || !output.stderr.empty()};
   }
   carry_on(job);
@@ -139,7 +139,7 @@ bool Outcomes::is_final(const Job& job) const {
 void Outcomes::make_final(Job& job) {
   Ended& ended = *job.edit<Ended>();
   ended.is_final = true;
-  if (job.is_detached && !job.life->is_disowned) core_.notify(JobFinished{ended.report});
+  if (job.is_detached && !job.run_state->is_disowned) core_.notify(JobFinished{ended.report});
   for (std::size_t told = 0; const RequestId watcher : ended.watchers) {
     if (++told <= kWatchersAtOnce) {
       tell(watcher, ended.report);
@@ -167,16 +167,17 @@ void Outcomes::tell(RequestId watcher, const Report& report) {
 
 void Outcomes::carry_on(Job& job) {
   const Ended& ended = *job.in<Ended>();
-  const Life& life = *job.life;
+  const RunState& run_state = *job.run_state;
   if (!ended.is_final && is_final(job)) make_final(job);
-  if (ended.recording == Recording::pending || ended.deliveries > 0 || life.is_unclaimed || ended.is_tied) return;
+  if (ended.recording == Recording::pending || ended.deliveries > 0 || run_state.is_unclaimed || ended.has_waiters)
+    return;
 
   // Its client has no result and may send the request again, which must not run a second time.
-  const bool may_be_resent = !ended.is_delivered && !life.token.empty() && life.was_with_keeper;
+  const bool may_be_resent = !ended.is_delivered && !run_state.token.empty() && run_state.was_with_keeper;
   if (ended.recording == Recording::failed && may_be_resent && core_.store != StoreState::unusable) {
     return record(job, Record::Urgency::insistent);
   }
-  if (life.was_with_keeper) core_.to_executor(Acknowledge{job.id()});
+  if (run_state.was_with_keeper) core_.to_executor(Acknowledge{job.id()});
   core_.jobs.remove(job);
 }
 

@@ -12,7 +12,7 @@ class Outcomes {
 
   void finish(Job& job, policy::Finished finished);
   void leave_behind(const Job& job, policy::LeftBehind left);
-  void untie(Job& job);
+  void note_waiters_released(Job& job);
 
   // Gives the owner of a job that has ended its result.
   void deliver(Request& request, Job& job);

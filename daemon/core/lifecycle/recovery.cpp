@@ -14,7 +14,7 @@ Job& make_job(JobTable& jobs, Saved& saved, Instant arrived) {
   job.arrived = arrived;
   if (saved.progress.launches() == 0) return job;
   job.progress.edit() = std::move(saved.progress);
-  job.life.edit() = {.was_with_keeper = true, .started = saved.started, .usage = saved.usage.value_or(Usage())};
+  job.run_state.edit() = {.was_with_keeper = true, .started = saved.started, .usage = saved.usage.value_or(Usage())};
   return job;
 }
 
@@ -35,7 +35,7 @@ void Recovery::on(RestoreStored event) {
   if (stored.lineage || job.progress->in_fallback) {
     core_.scheduler.restore(job, {}, kept ? kept.mapped().since : now, now);
     job.is_unwanted = stored.stop.has_value();
-    if (stored.stop) job.life.edit().is_stop_saved = true;
+    if (stored.stop) job.run_state.edit().is_stop_saved = true;
     if (!stored.lineage) return attempts_.set_state(job, Granted());
     return attempts_.set_state(job, Launched{stored.lineage, std::move(stored.stop)});
   }
@@ -69,8 +69,8 @@ void Recovery::restore_kept(KeptJob kept) {
   if (kept.recorded && (!is_attached || note.token.empty())) return;  // Only its acknowledgement was lost.
 
   Job& job = make_job(core_.jobs, note, kept.since - note.progress.waited);
-  job.life.edit().client = note.client;
-  job.life.edit().token = std::move(note.token);
+  job.run_state.edit().client = note.client;
+  job.run_state.edit().token = std::move(note.token);
   core_.jobs.add(job);
   if (is_attached) await_client(job);
   if (kept.recorded) {
@@ -97,7 +97,7 @@ void Recovery::on(const RestoreLease& event) {
                 .submitted = started};
   job.arrived = lease.since;
   job.progress.edit() = {.attempts = 1, .root = true, .holding = {.slots = lease.slots}};
-  job.life.edit() = {.client = lease.client, .started = started};
+  job.run_state.edit() = {.client = lease.client, .started = started};
   core_.jobs.add(job);
   await_client(job);
   core_.scheduler.restore(job, {}, lease.since, core_.now.instant);
@@ -126,7 +126,7 @@ void Recovery::on(const ClientIsStopped& event) {
 
 void Recovery::on(const Disclaim& event) {
   Job* job = core_.jobs.find(event.job);
-  if (job == nullptr || !job->life->is_unclaimed) return;
+  if (job == nullptr || !job->run_state->is_unclaimed) return;
   core_.jobs.set_unclaimed(*job, false);
   if (job->is_finished()) return outcomes_.carry_on(*job);
   core_.scheduler.cancel(*job, Ending::cancelled("its client did not return after the daemon restarted"),

@@ -59,7 +59,7 @@ void RequestTable::set_free(Request& request) {
 void RequestTable::release_if_due(Request& request) {
   if (!request.is_free || request.untold > 0 || request.is_released || request.is_closed) return;
   request.is_released = true;
-  core_.to_request(request.id, Release{std::move(request.refusal)});
+  core_.to_request(request.id, LastReply{std::move(request.refusal)});
 }
 
 }  // namespace bulkhead::lifecycle

@@ -25,7 +25,7 @@ inline Refusal widen(const policy::Refusal& refusal) {
   return std::visit([](const auto& reason) { return Refusal(reason); }, refusal);
 }
 
-// The one owner of requests. Each gets exactly one Release, unless it is closed before.
+// The one owner of requests. Each gets exactly one LastReply, unless it is closed before.
 class RequestTable {
  public:
   explicit RequestTable(Core& core) : core_(core) {}

@@ -4,7 +4,7 @@ namespace bulkhead::lifecycle {
 namespace {
 
 std::optional<Usage> earlier_usage(const Job& job) {
-  return job.progress->previous ? std::optional(job.life->usage) : std::nullopt;
+  return job.progress->previous ? std::optional(job.run_state->usage) : std::nullopt;
 }
 
 }  // namespace
@@ -12,7 +12,7 @@ std::optional<Usage> earlier_usage(const Job& job) {
 PendingJob pending_form(const Job& job, std::uint64_t boot) {
   PendingJob pending{.record = job.record,
                      .progress = *job.progress,
-                     .started = job.life->started,
+                     .started = job.run_state->started,
                      .boot = boot,
                      .arrived = job.arrived,
                      .usage = earlier_usage(job)};
@@ -25,13 +25,13 @@ PendingJob pending_form(const Job& job, std::uint64_t boot) {
 }
 
 Note note_on(const Job& job) {
-  const Life& life = *job.life;
-  return {job.record, *job.progress, life.started, life.token, life.client, earlier_usage(job)};
+  const RunState& run_state = *job.run_state;
+  return {job.record, *job.progress, run_state.started, run_state.token, run_state.client, earlier_usage(job)};
 }
 
 SavedLease saved_lease(const Job& job) {
   const JobRecord& record = job.record;
-  return {record.id,   record.user, record.user_name,           job.life->client,
+  return {record.id,   record.user, record.user_name,           job.run_state->client,
           record.pool, job.since,   job.progress->holding.slots};
 }
 

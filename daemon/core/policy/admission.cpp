@@ -38,14 +38,14 @@ std::optional<Rejection> judge(const Pools& pools, const Pool& pool, const Appli
 
   const bool waits_out_breaker = applicant.is_patient && !pool.spec().falls_back_on(Outcome::rejected);
   const Circuit circuit = waits_out_breaker ? Circuit::closed : pool.breaker.circuit();
-  const bool has_its_probes = pool.breaker.probes_wanted() <= pool.unstarted().size() + pool.tails().size();
+  const bool has_its_probes = pool.breaker.probes_wanted() <= pool.unstarted().size() + pool.later_items().size();
   if (circuit == Circuit::open) return Rejection::circuit_open;
   if (circuit == Circuit::half_open && has_its_probes && !continues) return Rejection::circuit_open;
 
   if (applicant.is_patient || applicant.is_item || has_room_for(applicant.user, pool)) return std::nullopt;
   // A script that waits for one job at a time cannot flood the queue, as a server can.
   const bool is_only_child =
-      applicant.parent != nullptr && !applicant.is_hurried && applicant.parent->ties->waits.size() == 1;
+      applicant.parent != nullptr && !applicant.is_latency_sensitive && applicant.parent->relations->waits.size() == 1;
   if (is_only_child || is_from_within(applicant.parent, pool)) return std::nullopt;
   const bool is_next = !applicant.is_blocked && pool.ready().empty() && !pool.has_jobs_to_resume();
   const bool has_a_slot = pool.slots_held() + pool.expected() < pool.concurrency();

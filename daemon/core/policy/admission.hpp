@@ -9,9 +9,9 @@ struct Applicant {
   Uid user = 0;
   const Job* parent = nullptr;
   bool is_item = false;
-  bool is_blocked = false;  // It comes after unfinished jobs.
-  bool is_patient = false;  // It is a batch, or an item of one, that is not whole.
-  bool is_hurried = false;  // It is a call, a lease or a whole batch.
+  bool is_blocked = false;            // It comes after unfinished jobs.
+  bool is_patient = false;            // It is a batch, or an item of one, that is not whole.
+  bool is_latency_sensitive = false;  // It is a call, a lease or a whole batch.
   SharedClaim claim = {};
 };
 

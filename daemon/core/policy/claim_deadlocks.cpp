@@ -46,8 +46,8 @@ Blockages blocked_by(std::deque<const Job*> frontier) {
       if (above != nullptr && blockages.try_emplace(above, blockage).second) frontier.push_back(above);
     };
     if (job.owner != nullptr && job.owner->needs_its_jobs) reach(job.owner->parent, job.owner);
-    for (Wait* wait : job.ties->watchers) reach(wait->parent, wait);
-    for (const Job* dependent : job.ties->dependents) {
+    for (Wait* wait : job.relations->watchers) reach(wait->parent, wait);
+    for (const Job* dependent : job.relations->dependents) {
       if (dependent->is_needed()) reach(dependent, nullptr);
     }
   }
@@ -69,16 +69,16 @@ WaitRefused pick_wait(const JobSet& holders, const Blockages& blockages) {
       holder = in_the_way.front();
       continue;
     }
-    Impasse impasse{wait->parent->id(), stuck->id(), shortage, {}};
-    for (const Job* job : in_the_way) impasse.holders.push_back(job->id());
-    return {wait->is_a_pipe && stuck->owner != nullptr ? stuck->owner : wait, std::move(impasse)};
+    ClaimDeadlock deadlock{wait->parent->id(), stuck->id(), shortage, {}};
+    for (const Job* job : in_the_way) deadlock.holders.push_back(job->id());
+    return {wait->is_a_pipe && stuck->owner != nullptr ? stuck->owner : wait, std::move(deadlock)};
   }
 }
 
 }  // namespace
 
 // It assumes that no waiting holder will end, and then strikes out those that can, until that changes nothing.
-std::optional<WaitRefused> find_impasse(const Pools& pools) {
+std::optional<WaitRefused> find_claim_deadlock(const Pools& pools) {
   for (JobSet holders = pools.host_holdings().waiting_claimants; !holders.empty();) {
     const Blockages blockages = blocked_by(stuck_behind(holders, pools));
     const std::size_t freed = std::erase_if(holders, [&](const Job* holder) { return !blockages.contains(holder); });

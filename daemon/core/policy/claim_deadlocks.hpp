@@ -7,6 +7,6 @@
 
 namespace bulkhead::policy {
 
-std::optional<WaitRefused> find_impasse(const Pools& pools);
+std::optional<WaitRefused> find_claim_deadlock(const Pools& pools);
 
 }  // namespace bulkhead::policy

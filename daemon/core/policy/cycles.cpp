@@ -60,13 +60,13 @@ class Search {
 
   void expand(const Job& job) {
     if (direction_ == Direction::to_prerequisites) {
-      reach_all(job, job.ties->after, true);
-      for (const Wait* wait : job.ties->waits) reach_all(job, wait->pending, false);
+      reach_all(job, job.relations->after, true);
+      for (const Wait* wait : job.relations->waits) reach_all(job, wait->pending, false);
       return;
     }
-    reach_all(job, job.ties->dependents, true);
+    reach_all(job, job.relations->dependents, true);
     if (job.owner != nullptr) reach(&job, job.owner->parent, false);
-    for (const Wait* wait : job.ties->watchers) reach(&job, wait->parent, false);
+    for (const Wait* wait : job.relations->watchers) reach(&job, wait->parent, false);
   }
 
   Direction direction_;

@@ -42,7 +42,7 @@ struct Finished {
   Ending ending;
   std::optional<Ending> fallback;
   bool has_watchers = false;
-  bool has_dependents = false;  // With either, Untied follows. Until then the job must exist.
+  bool has_dependents = false;  // With either, WaitersReleased follows. Until then the job must exist.
 };
 
 // A call has passed its deadline. Its caller is told so, while its worker finishes.
@@ -59,7 +59,7 @@ struct Watched {
 };
 
 // A finished job that had dependents or watchers has released them all.
-struct Untied {
+struct WaitersReleased {
   Job* job = nullptr;
 };
 
@@ -71,7 +71,7 @@ struct Release {
 // The wait could never end, and has been abandoned. Its Release follows.
 struct WaitRefused {
   Wait* wait = nullptr;
-  Impasse impasse;
+  ClaimDeadlock deadlock;
 };
 
 // For the jobserver of the wait's job.
@@ -102,8 +102,8 @@ struct Emptied {
 };
 
 using Effect =
-    std::variant<Start, Stop, HandAhead, Recall, BackOff, Finished, LeftBehind, Watched, Untied, Release, WaitRefused,
-                 TellJobserver, Rejected, PoolChanged, CircuitChanged, SheddingChanged, Emptied>;
+    std::variant<Start, Stop, HandAhead, Recall, BackOff, Finished, LeftBehind, Watched, WaitersReleased, Release,
+                 WaitRefused, TellJobserver, Rejected, PoolChanged, CircuitChanged, SheddingChanged, Emptied>;
 using Effects = std::deque<Effect>;
 
 }  // namespace bulkhead::policy

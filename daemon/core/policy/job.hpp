@@ -1,4 +1,13 @@
 // Jobs, and waits for them. The scheduler links them and changes them, but its caller owns them.
+//
+// A job is in one Phase at a time, and only Pool::enter and Pool::leave change that:
+//
+//   backlog, blocked ─▶ ready ─▶ running ─▶ finished
+//                        ▲ │       │ └─▶ fallback ─▶ finished
+//      parked, suspended ◀─┘       └─▶ backoff ─▶ ready
+//
+// A job can finish from any phase, as when it is cancelled, and can reach its fallback without having run. An item may
+// go from `backlog` to `running` by way of `ahead`.
 #pragma once
 
 #include <set>
@@ -51,8 +60,10 @@ enum class TokenState : unsigned char {
   uncounted,  // An earlier daemon gave it its tokens, so it may have all slots.
 };
 
-struct Ties {
-  JobSet after;  // Those that have yet to release it.
+// Which jobs and waits depend on a job, and on which it depends. Most jobs have none.
+struct Relations {
+  // The earlier jobs that it still waits for, as under --after.
+  JobSet after;
   JobSet dependents;
   WaitSet watchers;  // The waits for it, besides its owner.
 
@@ -60,8 +71,10 @@ struct Ties {
   unsigned lending = 0;  // How many of them have lent its slot.
   Wait* held = nullptr;  // The last of them, whose release waits for a slot.
 
-  unsigned needers = 0;      // Started jobs that wait for it, and needed jobs that come after it.
-  bool passes_need = false;  // It counts among the needers of those that it comes after.
+  // How many started jobs wait for it, plus the needed jobs that come after it. Above zero, it is needed.
+  unsigned need_count = 0;
+  // It is included in the `need_count` of each job that it comes after.
+  bool passes_need = false;
   bool has_seen_a_lease_end = false;
   unsigned depth = 0;  // How many jobs wait above it.
 
@@ -75,8 +88,8 @@ struct Ties {
 struct Job {
   JobRecord record;
   Lazy<Progress> progress;
-  Lazy<Ties> ties;
-  Pool* pool = nullptr;   // Until it has finished, and all that was tied to it has been released.
+  Lazy<Relations> relations;
+  Pool* pool = nullptr;   // Until it has finished, and all that waited for it has been released.
   Wait* owner = nullptr;  // That of the run, batch or call that made it.
   Instant arrived;
   Instant since;  // In this phase.
@@ -85,11 +98,14 @@ struct Job {
   Phase phase = Phase::backlog;
   Executor executor = Executor::process;
   bool is_detached : 1 = false;
-  bool is_bounded : 1 = false;     // It counts against the queue's bound.
-  bool is_probe : 1 = false;       // The breaker watches it.
-  bool is_tail : 1 = false;        // It is ready, in a batch that has begun.
-  bool is_hurried : 1 = false;     // Somebody's request waits for it, and has not begun. See standing.hpp.
-  bool is_reversed : 1 = false;    // It is hurried, and came while the queue stood.
+  bool is_bounded : 1 = false;  // It counts against the queue's bound.
+  bool is_probe : 1 = false;    // The breaker watches it.
+  // A ready item of a batch that has begun. Its wait counts as contention, and not as starvation.
+  bool is_later_item : 1 = false;
+  // A call, a lease or a fan-out that has not begun. Its caller gives up soon, so overload.hpp applies to it.
+  bool is_latency_sensitive : 1 = false;
+  // A latency-sensitive job that arrived during overload. These are served newest first.
+  bool is_newest_first : 1 = false;
   bool is_continuing : 1 = false;  // It is ready, in a request with a deadline that has begun.
   bool is_overdue : 1 = false;     // It has timed out, and keeps its slot because it goes on.
   bool is_stopped : 1 = false;     // By its caller, as with Ctrl-Z.
@@ -101,10 +117,12 @@ struct Job {
 
   [[nodiscard]] JobId id() const { return record.id; }
   [[nodiscard]] const JobClaim& claim() const { return *record.terms->claim; }
-  [[nodiscard]] unsigned slots_held() const { return progress->holding.slots + ties->tokens; }
-  [[nodiscard]] unsigned slots_in_use() const { return has_lent ? (keeps_tokens ? ties->tokens : 0) : slots_held(); }
+  [[nodiscard]] unsigned slots_held() const { return progress->holding.slots + relations->tokens; }
+  [[nodiscard]] unsigned slots_in_use() const {
+    return has_lent ? (keeps_tokens ? relations->tokens : 0) : slots_held();
+  }
   [[nodiscard]] bool is_lease() const { return executor == Executor::caller; }
-  [[nodiscard]] bool is_needed() const { return ties->needers > 0; }
+  [[nodiscard]] bool is_needed() const { return relations->need_count > 0; }
   [[nodiscard]] bool is_started() const { return phase == Phase::running || phase == Phase::fallback; }
   [[nodiscard]] bool is_under_way() const { return is_started() || phase == Phase::ahead; }
   [[nodiscard]] bool is_finished() const { return phase == Phase::finished; }
@@ -123,8 +141,8 @@ struct Place {
   Instant arrived;
   std::uint32_t sequence = 0;
   bool is_bounded = false;
-  bool is_hurried = false;
-  bool is_reversed = false;
+  bool is_latency_sensitive = false;
+  bool is_newest_first = false;
 };
 
 struct Batch {
@@ -174,6 +192,6 @@ inline std::optional<Deadline> deadline_of(const Job& job) {
 inline Instant due_at(const Job& job) { return deadline_of(job).value_or(Deadline{kNever}).at; }
 
 // From its batch's first start on, an item's wait is contention and no longer starvation.
-inline Instant contending_since(const Job& tail) { return std::max(tail.since, *batch_of(tail)->begun); }
+inline Instant contending_since(const Job& item) { return std::max(item.since, *batch_of(item)->begun); }
 
 }  // namespace bulkhead::policy

@@ -4,14 +4,13 @@
 
 namespace bulkhead::policy {
 
-// Whether the queue of a pool's hurried requests stands: whether more come than it serves. In order of arrival, each
-// would then wait out the whole queue and be answered when its caller has given up. So the newest go first, and the
-// others are told early.
+// Whether a pool gets more latency-sensitive requests than it serves. In order of arrival, each would then wait out the
+// whole queue, and be answered when its caller has given up. So the newest go first, and the others are refused early.
 //
 // A long wait alone does not show that. A burst ends by itself, and a fixed number of callers who each wait for their
 // reply are all served in turn, which the reverse order would end. It takes a queue that is old and still grows, or
 // one that loses requests.
-class Standing {
+class Overload {
  public:
   static constexpr Duration kOld = 250ms;
 
@@ -23,7 +22,7 @@ class Standing {
   }
 
   void note_loss(Instant now) { episode_.note(now, kQuiet); }
-  [[nodiscard]] bool stands(Instant now) const { return episode_.has_lasted(0s, now); }
+  [[nodiscard]] bool is_overloaded(Instant now) const { return episode_.has_lasted(0s, now); }
 
  private:
   static constexpr Duration kQuiet = 500ms;

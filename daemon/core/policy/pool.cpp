@@ -8,7 +8,7 @@ namespace {
 constexpr std::size_t kMostHolders = 1000;
 
 // It must not wait for its turn, since the items before it may be waiting for it, or for the slot of one who is.
-bool is_awaited(const Job& item) { return item.ties->needers > (item.owner->parent != nullptr ? 1U : 0U); }
+bool is_awaited(const Job& item) { return item.relations->need_count > (item.owner->parent != nullptr ? 1U : 0U); }
 
 }  // namespace
 
@@ -18,7 +18,7 @@ void Pool::configure(const PoolSpec& spec) {
   spec_ = spec;
   breaker.configure(spec.breaker);
   for (Wait* wait : batches_ahead) wait->batch->quick_successes = 0;  // Its items have the old limits.
-  for (Job* tail : tails_) set_expiry(*tail);
+  for (Job* item : later_items_) set_expiry(*item);
   touch();
 }
 
@@ -73,8 +73,8 @@ void Pool::leave(Job& job) {
       holdings_.remove(job);
       job.progress.edit().holding = {};
       if (job.claim().jobserver) {
-        job.ties.edit().tokens = 0;
-        job.ties.edit().token_state = TokenState::recalled;
+        job.relations.edit().tokens = 0;
+        job.relations.edit().token_state = TokenState::recalled;
       }
       if (job.is_probe) breaker.probe_withdrawn();
       job.has_lent = job.keeps_tokens = job.is_probe = false;
@@ -98,7 +98,7 @@ void Pool::join_batch(Job& job) {
   if (job.phase == Phase::backlog) {
     batch->backlog.insert(&job);
     if (is_awaited(job)) batch->awaited.insert(&job);
-    chores.hungry_batches.insert(job.owner);
+    chores.batches_with_room.insert(job.owner);
     return;
   }
   if (job.phase == Phase::ahead) {
@@ -122,7 +122,7 @@ void Pool::leave_batch(Job& job) {
   if (batch->ahead.erase(&job) == 0 || !batch->ahead.empty()) return;
   batch->is_recalling = false;
   batches_ahead.erase(job.owner);
-  chores.hungry_batches.insert(job.owner);
+  chores.batches_with_room.insert(job.owner);
 }
 
 void Pool::open_batch(Wait& wait) {
@@ -135,7 +135,7 @@ void Pool::open_batch(Wait& wait) {
 void Pool::close_batch(Wait& wait) {
   if (!wait.batch->begun) give_up_place(*wait.batch);
   batches.erase(&wait);
-  chores.hungry_batches.erase(&wait);
+  chores.batches_with_room.erase(&wait);
   chores.quick_batches.erase(&wait);
   touch();
 }
@@ -173,36 +173,36 @@ void Pool::begin(Batch& batch, Instant now) {
 
 void Pool::list_by_age(Job& job) {
   const Batch* batch = batch_of(job);
-  job.is_tail = batch != nullptr && batch->begun;
-  job.is_continuing = job.is_tail && job.owner->deadline;
-  if (job.is_tail) {
-    job.is_hurried = job.is_reversed = false;
-    tails_.insert(&job);
+  job.is_later_item = batch != nullptr && batch->begun;
+  job.is_continuing = job.is_later_item && job.owner->deadline;
+  if (job.is_later_item) {
+    job.is_latency_sensitive = job.is_newest_first = false;
+    later_items_.insert(&job);
   } else {
     unstarted_.insert(&job);
   }
-  if (job.is_hurried) hurried_.insert(&job);
+  if (job.is_latency_sensitive) latency_sensitive_.insert(&job);
   set_expiry(job);
 }
 
 void Pool::unlist_by_age(Job& job) {
-  if (job.is_hurried) hurried_.take(&job);
-  if (job.is_tail) {
-    tails_.take(&job);
+  if (job.is_latency_sensitive) latency_sensitive_.take(&job);
+  if (job.is_later_item) {
+    later_items_.take(&job);
   } else {
     unstarted_.take(&job);
   }
-  job.is_tail = false;
+  job.is_later_item = false;
 }
 
-bool Pool::note_hurried(bool has_room, Instant now) {
-  const Duration oldest = hurried_.empty() ? 0s : now - hurried_.front()->since;
+bool Pool::note_latency_sensitive(bool has_room, Instant now) {
+  const Duration oldest = latency_sensitive_.empty() ? 0s : now - latency_sensitive_.front()->since;
   if (has_room) {
-    standing.note_arrival(hurried_.size(), oldest, now);
-  } else if (oldest >= Standing::kOld) {
-    standing.note_loss(now);
+    overload.note_arrival(latency_sensitive_.size(), oldest, now);
+  } else if (oldest >= Overload::kOld) {
+    overload.note_loss(now);
   }
-  return standing.stands(now);
+  return overload.is_overloaded(now);
 }
 
 // The pool's own limit needs no alarm for jobs that are listed by age, so a reload need not visit them.
@@ -210,15 +210,15 @@ void Pool::set_expiry(Job& job, Duration longest_wait) {
   const std::optional<Duration>& asked = job.record.terms->queue_timeout;
   const bool has_a_limit = asked || deadline_of(job) || spec_.queue_timeout || spec_.waits_are_unbounded;
   Duration limit = asked.value_or(Duration::max());
-  if (job.is_hurried && !has_a_limit) limit = job.is_reversed ? kLongestWaitWhileStanding : longest_wait;
-  const bool is_listed_by_age = !job.is_tail && job.phase != Phase::suspended;
+  if (job.is_latency_sensitive && !has_a_limit) limit = job.is_newest_first ? kLongestWaitUnderOverload : longest_wait;
+  const bool is_listed_by_age = !job.is_later_item && job.phase != Phase::suspended;
   if (!is_listed_by_age && spec_.queue_timeout) limit = std::min(limit, *spec_.queue_timeout);
   set_alarm(job, std::min(limit == Duration::max() ? kNever : job.since + limit, due_at(job)));
 }
 
 bool Pool::extend_wait(Job& job, Instant now) {
   constexpr int kUsualTimesToWait = 10;
-  if (job.phase != Phase::ready || !job.is_hurried || job.alarm > now) return false;
+  if (job.phase != Phase::ready || !job.is_latency_sensitive || job.alarm > now) return false;
   set_expiry(job, std::max(kLongestWait, kUsualTimesToWait * successes.percentile(50).value_or(0s)));
   return job.alarm > now;
 }
@@ -247,17 +247,17 @@ Pool::Alarm Pool::next_alarm() const {
   return next;
 }
 
-void Pool::change_needers(Job& job, int change) {
+void Pool::change_need_count(Job& job, int change) {
   const bool was_needed = job.is_needed();
-  ready_.change(job, [&] { job.ties.edit().needers += change; });
+  ready_.change(job, [&] { job.relations.edit().need_count += change; });
   Batch* batch = job.phase == Phase::backlog ? batch_of(job) : nullptr;
   if (batch != nullptr && is_awaited(job)) {
     batch->awaited.insert(&job);
-    chores.hungry_batches.insert(job.owner);
+    chores.batches_with_room.insert(job.owner);
     touch();
   }
   if (job.is_needed() == was_needed) return;
-  if (!job.ties->after.empty() || !job.ties->waits.empty()) chores.changed_needs.insert(&job);
+  if (!job.relations->after.empty() || !job.relations->waits.empty()) chores.changed_needs.insert(&job);
   touch();
 }
 
@@ -298,7 +298,7 @@ void Pool::set_lent(Job& job, bool has_lent, bool keeps_tokens) {
 
 void Pool::set_tokens(Job& job, unsigned tokens) {
   holdings_.remove(job);
-  job.ties.edit().tokens = tokens;
+  job.relations.edit().tokens = tokens;
   holdings_.add(job);
   touch();
 }
@@ -338,7 +338,7 @@ Job& Pool::resume_next() {
 
 Duration Pool::oldest_wait(Instant now) const {
   return std::max(unstarted_.empty() ? 0s : now - unstarted_.front()->since,
-                  tails_.empty() ? 0s : now - tails_.front()->since);
+                  later_items_.empty() ? 0s : now - later_items_.front()->since);
 }
 
 Activity Pool::activity_of(const Job& job, Instant now) const {

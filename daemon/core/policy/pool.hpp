@@ -40,11 +40,11 @@ struct EarliestAlarmFirst {
 class Pool {
  public:
   using ByAge = SortedList<Job*, OldestFirst>;
-  using Tails = SortedList<Job*, LongestContendingFirst>;
+  using LaterItems = SortedList<Job*, LongestContendingFirst>;
 
   // What events have left for later steps, so that no chain of consequences runs down the stack or holds up the loop.
   struct Chores {
-    WaitSet hungry_batches;                // They may have room for more items.
+    WaitSet batches_with_room;             // They may have room for more items.
     WaitSet quick_batches;                 // They may hand more items ahead.
     JobSet changed_needs;                  // They have yet to pass that on to the jobs that they come after.
     std::map<Job*, Ending, ById> to_stop;  // Started jobs of a wait that has been called off.
@@ -76,14 +76,15 @@ class Pool {
   void open_batch(Wait& wait);
   void close_batch(Wait& wait);
 
-  // A hurried request has come, or has been turned away for a full queue. Whether the queue stands.
-  bool note_hurried(bool has_room, Instant now);
+  // A latency-sensitive request has come, or has been turned away for a full queue. Returns whether the pool is
+  // overloaded.
+  bool note_latency_sensitive(bool has_room, Instant now);
 
   // The job's alarm has rung. Whether it may wait on, since the pool's work is slow or a reload has changed its limit.
   bool extend_wait(Job& job, Instant now);
 
   void set_alarm(Job& job, Instant when);
-  void change_needers(Job& job, int change);
+  void change_need_count(Job& job, int change);
   void set_stopped(Job& job, bool is_stopped);
   void set_priority(Job& job, int priority);
   void set_arrival(Job& job, Instant arrived);
@@ -139,7 +140,7 @@ class Pool {
 
   [[nodiscard]] const ReadyQueue& ready() const { return ready_; }
   [[nodiscard]] const ByAge& unstarted() const { return unstarted_; }
-  [[nodiscard]] const Tails& tails() const { return tails_; }
+  [[nodiscard]] const LaterItems& later_items() const { return later_items_; }
   [[nodiscard]] const ByAge& parked() const { return parked_; }
   [[nodiscard]] const ByAge& running() const { return running_; }
 
@@ -159,7 +160,7 @@ class Pool {
   bool has_lost_cpus = false;  // The kernel would run its jobs on others.
   Breaker breaker;
   Gauge gauge;
-  Standing standing;
+  Overload overload;
   Recent successes;  // How long they ran.
   WaitSet batches;
   WaitSet batches_ahead;  // Those that have items ahead.
@@ -170,9 +171,9 @@ class Pool {
  private:
   friend class Agenda;
 
-  // For a hurried job that has no other limit.
+  // For a latency-sensitive job that has no other limit.
   static constexpr Duration kLongestWait = 5s;
-  static constexpr Duration kLongestWaitWhileStanding = 1s;
+  static constexpr Duration kLongestWaitUnderOverload = 1s;
 
   // A ready job is in these lists too, beside the queue that orders it.
   void list_by_age(Job& job);
@@ -188,9 +189,9 @@ class Pool {
 
   Holdings holdings_;
   ReadyQueue ready_{[this](Uid user) { return share_of(user); }};
-  ByAge unstarted_;  // The ready jobs that can starve,
-  Tails tails_;      // and the others.
-  ByAge hurried_;
+  ByAge unstarted_;         // The ready jobs that can starve,
+  LaterItems later_items_;  // and the others.
+  ByAge latency_sensitive_;
   ByAge parked_;
   ByAge running_;
   SortedList<Job*, EarliestAlarmFirst> alarms_;

@@ -6,7 +6,7 @@ namespace bulkhead::policy {
 namespace {
 
 void touch_with_batches(Pool& pool) {
-  pool.chores.hungry_batches = pool.batches;
+  pool.chores.batches_with_room = pool.batches;
   pool.touch();
 }
 

@@ -20,28 +20,28 @@ Job* first_of(Job* one, Job* other, Order order) {
 }  // namespace
 
 bool ReadyQueue::GoesFirst::operator()(const Job* left, const Job* right) const {
-  const bool is_by_arrival = !left->is_reversed && !right->is_reversed;
+  const bool is_by_arrival = !left->is_newest_first && !right->is_newest_first;
   if (is_by_arrival || rank_of(*left) != rank_of(*right)) return comes_earlier(left, right);
-  if (left->is_reversed != right->is_reversed) return left->is_reversed;
+  if (left->is_newest_first != right->is_newest_first) return left->is_newest_first;
   // The items of one request keep their order.
   return std::pair(arrival_of(*right), left->id()) < std::pair(arrival_of(*left), right->id());
 }
 
 ReadyQueue::Line ReadyQueue::Line::of(const Job& job) {
-  Line line{job.is_hurried, job.is_needed(), job.claim().memory > 0 ? "memory" : ""};
+  Line line{job.is_latency_sensitive, job.is_needed(), job.claim().memory > 0 ? "memory" : ""};
   for (const JobClaim::Use& use : job.claim().uses) line.kind += ' ' + use.resource;
   return line;
 }
 
 Job* ReadyQueue::Lane::next(bool roots_too, std::span<Job* const> passed) const {
-  Job* hurried = nullptr;
+  Job* sensitive = nullptr;
   Job* patient = nullptr;
   for (const auto& [line, jobs] : lines) {
     if (jobs.empty() || !(roots_too || line.is_needed) || std::ranges::count(passed, jobs.front()) > 0) continue;
-    Job*& first = line.is_hurried ? hurried : patient;
+    Job*& first = line.is_latency_sensitive ? sensitive : patient;
     first = first_of(first, jobs.front(), GoesFirst());
   }
-  return first_of(hurried, patient, comes_earlier);
+  return first_of(sensitive, patient, comes_earlier);
 }
 
 void ReadyQueue::Lane::take(Job& job) {

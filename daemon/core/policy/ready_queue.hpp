@@ -11,10 +11,14 @@
 
 namespace bulkhead::policy {
 
-// The jobs of one pool that want to start, and the one place that orders them: the user who holds the least, and users
-// who hold the same in turn; then priority; then requests with a deadline that have begun; then arrival. Hurried jobs
-// that came while their queue stood go before the other hurried ones, the newest first. Any of that, and whether it is
-// needed, may change only through `change` or while the job is taken out.
+// The jobs of one pool that want to start, and the one place that orders them:
+//
+// 1. The user who holds the least goes first, and users who hold the same take turns.
+// 2. Among one user's jobs: priority, then requests with a deadline that have begun, then arrival.
+// 3. Latency-sensitive jobs that arrived during overload go before the other latency-sensitive ones, the newest first.
+//
+// The lists are sorted, so whatever this order reads of a job, and whether the job is needed, may change only through
+// `change` or while the job is taken out.
 class ReadyQueue {
  public:
   explicit ReadyQueue(std::function<double(Uid)> share_of) : share_of_(std::move(share_of)) {}
@@ -65,16 +69,16 @@ class ReadyQueue {
 
   using List = SortedList<Job*, GoesFirst>;
 
-  // Hurried jobs are apart, since they pass only each other.
+  // Latency-sensitive jobs are apart, since they pass only each other.
   struct Line {
-    bool is_hurried = false;
+    bool is_latency_sensitive = false;
     bool is_needed = false;
     std::string kind;  // Empty for slots alone.
 
     static Line of(const Job& job);
     bool operator<(const Line& other) const {
       if (kind != other.kind) return kind < other.kind;
-      return std::pair(is_hurried, is_needed) < std::pair(other.is_hurried, other.is_needed);
+      return std::pair(is_latency_sensitive, is_needed) < std::pair(other.is_latency_sensitive, other.is_needed);
     }
   };
 

@@ -46,7 +46,7 @@ struct Shortage {
 };
 
 // `waiter` waits for `stuck`, which lacks what `holders` keep until it has ended.
-struct Impasse {
+struct ClaimDeadlock {
   JobId waiter = 0;
   JobId stuck = 0;
   Shortage shortage;

@@ -12,8 +12,8 @@ namespace {
 // last. So the leases of a holder take its own place in the queue until the first of them has ended, which shows the
 // others to be no longer than those that still run.
 void give_up_parents_place(Job& parent) {
-  parent.ties.edit().has_seen_a_lease_end = true;
-  for (const Wait* wait : parent.ties->waits) {
+  parent.relations.edit().has_seen_a_lease_end = true;
+  for (const Wait* wait : parent.relations->waits) {
     for (Job* lease : wait->pending) {
       if (lease->is_lease() && lease->phase == Phase::ready) lease->pool->set_arrival(*lease, lease->since);
     }
@@ -23,7 +23,7 @@ void give_up_parents_place(Job& parent) {
 Duration time_waited(const Job& job, Instant now) { return now - (job.is_lease() ? job.since : job.arrived); }
 
 void enqueue(Job& job, Instant since) {
-  job.pool->enter(job, job.ties->after.empty() ? Phase::ready : Phase::blocked, since);
+  job.pool->enter(job, job.relations->after.empty() ? Phase::ready : Phase::blocked, since);
 }
 
 }  // namespace
@@ -40,16 +40,16 @@ std::optional<Refusal> Scheduler::submit(Job& job, const Entry& entry, Instant n
   const Applicant applicant{.user = job.record.user,
                             .parent = entry.owner != nullptr ? entry.owner->parent : nullptr,
                             .is_blocked = !entry.after.empty(),
-                            .is_hurried = job.executor != Executor::process,
+                            .is_latency_sensitive = job.executor != Executor::process,
                             .claim = job.record.terms->claim};
   const auto rejection = entry.was_accepted ? std::nullopt : judge_request(pool, applicant, now);
   if (!rejection) {
     const Place place = find_place(pool, applicant, now);
     link(job, entry);
     job.is_bounded = place.is_bounded;
-    job.is_hurried = place.is_hurried;
-    job.is_reversed = place.is_reversed;
-    if (job.is_lease() && !place.is_bounded && !applicant.parent->ties->has_seen_a_lease_end) {
+    job.is_latency_sensitive = place.is_latency_sensitive;
+    job.is_newest_first = place.is_newest_first;
+    if (job.is_lease() && !place.is_bounded && !applicant.parent->relations->has_seen_a_lease_end) {
       job.arrived = applicant.parent->since;
     }
     enqueue(job, now);
@@ -74,7 +74,7 @@ std::optional<Refusal> Scheduler::make_batch(Wait& wait, const std::string& pool
   const Applicant applicant{.user = terms.user,
                             .parent = wait.parent,
                             .is_patient = !terms.is_whole,
-                            .is_hurried = terms.is_whole,
+                            .is_latency_sensitive = terms.is_whole,
                             .claim = terms.claim};
   const auto rejection = was_accepted ? std::nullopt : judge_request(home, applicant, now);
   if (rejection && (rejection == Rejection::draining || !falls_back(pools_, home, *rejection))) {
@@ -93,15 +93,15 @@ std::optional<Rejection> Scheduler::judge_request(Pool& pool, const Applicant& a
   // Earlier requests may have yet to take their slots, and must not count as queued.
   while (pool.bounded() >= pool.queue() && agenda_.has_steps(pool) && dispatch(pool, now)) Agenda::count_step(pool);
   const auto rejection = judge(pools_, pool, applicant);
-  if (applicant.is_hurried && rejection == Rejection::queue_full) pool.note_hurried(false, now);
+  if (applicant.is_latency_sensitive && rejection == Rejection::queue_full) pool.note_latency_sensitive(false, now);
   return rejection;
 }
 
-// What a pool's own jobs wait for is part of work under way, so it is neither bounded nor hurried.
+// What a pool's own jobs wait for is part of work under way, so it is neither bounded nor latency-sensitive.
 Place Scheduler::find_place(Pool& pool, const Applicant& applicant, Instant now) {
   Place place{.arrived = now, .sequence = ++last_sequence_, .is_bounded = !is_from_within(applicant.parent, pool)};
-  place.is_hurried = applicant.is_hurried && place.is_bounded && !pool.spec().waits_are_unbounded;
-  place.is_reversed = place.is_hurried && pool.note_hurried(true, now);
+  place.is_latency_sensitive = applicant.is_latency_sensitive && place.is_bounded && !pool.spec().waits_are_unbounded;
+  place.is_newest_first = place.is_latency_sensitive && pool.note_latency_sensitive(true, now);
   return place;
 }
 
@@ -111,7 +111,7 @@ void Scheduler::restore(Job& job, const std::vector<Job*>& after, std::optional<
   if (started) {
     job.pool->enter(job, job.progress->in_fallback ? Phase::fallback : Phase::running, *started);
     if (job.claim().jobserver && job.phase == Phase::running) {
-      job.ties.edit().token_state = TokenState::uncounted;
+      job.relations.edit().token_state = TokenState::uncounted;
       job.pool->set_tokens(job, job.pool->concurrency() - 1);
     }
     return limit_run(job);
@@ -125,7 +125,8 @@ std::optional<Refusal> Scheduler::adopt(Wait& wait, Job& job) {
   if (auto refusal = waits_.adopt(wait, job)) return refusal;
   // A retry may have got its slot before its client was back, when its parent was not known.
   if (job.phase == Phase::running && job.progress->holding.inherited.empty()) job.pool->share_parents_items(job);
-  if (job.ties->token_state == TokenState::uncounted) effects_.emplace_back(TellJobserver{&wait, TokenOrder::count});
+  if (job.relations->token_state == TokenState::uncounted)
+    effects_.emplace_back(TellJobserver{&wait, TokenOrder::count});
   if (!wait.deadline) return std::nullopt;
   if (job.phase == Phase::running) limit_run(job);
   if (!job.is_started()) job.pool->set_alarm(job, std::min(job.alarm, wait.deadline->at));
@@ -179,7 +180,7 @@ void Scheduler::ended(Job& job, Ending ending, Instant now) {
   // Its caller has stopped reading, as in `bulkhead run ... | head`.
   if (!job.record.terms->replayable && ending.status == exit_status::kSignalBase + SIGPIPE) job.is_unwanted = true;
   Job* parent = job.is_lease() && job.owner != nullptr ? job.owner->parent : nullptr;
-  if (parent != nullptr && !parent->ties->has_seen_a_lease_end) give_up_parents_place(*parent);
+  if (parent != nullptr && !parent->relations->has_seen_a_lease_end) give_up_parents_place(*parent);
   note_pace(job, ending, now);
   if (ending.outcome == Outcome::succeeded) job.pool->successes.add(now - job.since);
   const bool has_been_counted = job.is_overdue && job.is_lease();
@@ -237,13 +238,13 @@ void Scheduler::finish(Job& job, Ending ending, std::optional<Ending> fallback, 
   if (job.progress->launches() == 0) job.progress.edit().waited = time_waited(job, now);
   pool.leave(job);
   job.phase = Phase::finished;
-  if (job.ties.was_edited()) job.ties.edit().outcome = ending.outcome;
-  const bool has_watchers = !job.ties->watchers.empty();
-  const bool has_dependents = !job.ties->dependents.empty();
+  if (job.relations.was_edited()) job.relations.edit().outcome = ending.outcome;
+  const bool has_watchers = !job.relations->watchers.empty();
+  const bool has_dependents = !job.relations->dependents.empty();
   effects_.emplace_back(
       Finished{&job, job.owner, std::move(ending), std::move(fallback), has_watchers, has_dependents});
 
-  while (!job.ties->after.empty()) WaitGraph::unorder(job, **job.ties->after.begin());
+  while (!job.relations->after.empty()) WaitGraph::unorder(job, **job.relations->after.begin());
   pool.chores.changed_needs.erase(&job);
   pool.chores.to_stop.erase(&job);
   leave_owner(job);
@@ -257,10 +258,10 @@ void Scheduler::finish(Job& job, Ending ending, std::optional<Ending> fallback, 
 void Scheduler::leave_owner(Job& job) {
   if (Batch* batch = batch_of(job)) {
     ++batch->done;
-    batch->pool->chores.hungry_batches.insert(job.owner);
+    batch->pool->chores.batches_with_room.insert(job.owner);
     batch->pool->touch();
   }
-  if (job.owner != nullptr) waits_.untie(*job.owner, job);
+  if (job.owner != nullptr) waits_.remove(*job.owner, job);
 }
 
 void Scheduler::call_off(Wait& wait, const Ending& ending, Instant now) {
@@ -278,16 +279,16 @@ void Scheduler::call_off(Wait& wait, const Ending& ending, Instant now) {
 
 void Scheduler::abandon(Wait& wait, const Ending& ending, Instant now) {
   call_off(wait, ending, now);
-  while (!wait.pending.empty()) waits_.untie(wait, **wait.pending.begin());
+  while (!wait.pending.empty()) waits_.remove(wait, **wait.pending.begin());
   waits_.seal(wait);
 }
 
 void Scheduler::end_waits_of(Job& parent, Instant now) {
-  if (parent.ties->waits.empty()) return;
+  if (parent.relations->waits.empty()) return;
   waits_.stop_lending(parent);
   const Ending ending = Ending::orphaned(parent.id());
-  while (!parent.ties->waits.empty()) {
-    Wait& wait = **parent.ties->waits.begin();
+  while (!parent.relations->waits.empty()) {
+    Wait& wait = **parent.relations->waits.begin();
     // Only its holder ends a lease, and what a holder has begun does not end with the lease.
     if (parent.is_lease() || (wait.pending.size() == 1 && (*wait.pending.begin())->is_lease())) {
       WaitGraph::unnest(wait);

@@ -93,7 +93,7 @@ class Scheduler {
 
   // steps.cpp: what a pool does with its turn. Each step concerns one job.
   void serve_pools(Instant now);
-  bool break_impasse(Instant now);
+  bool break_claim_deadlock(Instant now);
   bool work(Pool& pool, Instant now);
   bool step(Pool& pool, Instant now);
   bool ring_alarm(Pool& pool, Instant now);

@@ -46,11 +46,11 @@ void Scheduler::settle(Instant now) {
   agenda_.ring(now);
   do {
     serve_pools(now);
-  } while (break_impasse(now));
+  } while (break_claim_deadlock(now));
 }
 
-bool Scheduler::break_impasse(Instant now) {
-  const std::optional<WaitRefused> refused = find_impasse(pools_);
+bool Scheduler::break_claim_deadlock(Instant now) {
+  const std::optional<WaitRefused> refused = find_claim_deadlock(pools_);
   if (!refused) return false;
   effects_.emplace_back(*refused);
   abandon(*refused->wait, Ending::cancelled("it could never have started, so its request was refused"), now);
@@ -105,7 +105,7 @@ bool Scheduler::ring_alarm(Pool& pool, Instant now) {
 }
 
 void Scheduler::expire(Job& job, Duration waited, Instant now) {
-  if (job.is_hurried) job.pool->standing.note_loss(now);
+  if (job.is_latency_sensitive) job.pool->overload.note_loss(now);
   // Holders that hang are not ended, so these are the only further results that their pool will have.
   if (job.pool->is_hung()) job.pool->breaker.record(Breaker::Verdict::hang, now, now);
   // A retry that cannot start leaves the job with the outcome that it had, unless the deadline is why.
@@ -121,31 +121,31 @@ bool Scheduler::release_next(Pool& pool, Instant now) {
   std::deque<Job*>& finished = pool.chores.to_release;
   if (finished.empty()) return false;
   Job& job = *finished.front();
-  const Ties& ties = *job.ties;
-  if (!ties.watchers.empty()) {
-    Wait& wait = **ties.watchers.begin();
+  const Relations& relations = *job.relations;
+  if (!relations.watchers.empty()) {
+    Wait& wait = **relations.watchers.begin();
     effects_.emplace_back(Watched{&wait, &job});
-    waits_.untie(wait, job);
-  } else if (ties.dependents.empty()) {
+    waits_.remove(wait, job);
+  } else if (relations.dependents.empty()) {
     finished.pop_front();
     job.pool = nullptr;
-    effects_.emplace_back(Untied{&job});
-  } else if (Job& dependent = **ties.dependents.begin();
-             dependent.record.terms->starts_after(job.id(), ties.outcome == Outcome::succeeded)) {
+    effects_.emplace_back(WaitersReleased{&job});
+  } else if (Job& dependent = **relations.dependents.begin();
+             dependent.record.terms->starts_after(job.id(), relations.outcome == Outcome::succeeded)) {
     WaitGraph::unorder(dependent, job);
-    if (dependent.ties->after.empty()) dependent.pool->move(dependent, Phase::ready, now);
+    if (dependent.relations->after.empty()) dependent.pool->move(dependent, Phase::ready, now);
   } else {
     if (must_wait_for_store(dependent)) return false;
-    cancel(dependent, Ending::skipped(job.id(), ties.outcome), now);
+    cancel(dependent, Ending::skipped(job.id(), relations.outcome), now);
   }
   return true;
 }
 
 // Admits the next item of a batch that has room for one.
 bool Scheduler::refill(Pool& pool, Instant now) {
-  WaitSet& hungry = pool.chores.hungry_batches;
-  if (hungry.empty()) return false;
-  Wait& wait = **hungry.begin();
+  WaitSet& with_room = pool.chores.batches_with_room;
+  if (with_room.empty()) return false;
+  Wait& wait = **with_room.begin();
   Batch& batch = *wait.batch;
   const Applicant applicant{.parent = wait.parent, .is_item = true, .is_patient = !batch.terms.is_whole};
   const auto rejection = batch.turned_away ? batch.turned_away : judge(pools_, pool, applicant);
@@ -157,7 +157,7 @@ bool Scheduler::refill(Pool& pool, Instant now) {
   // Those that are ahead go first, once they are back.
   if (!batch.ahead.empty() || (batch.awaited.empty() && (batch.backlog.empty() || !has_room))) {
     if (batch.quick_successes > 0) pool.chores.quick_batches.insert(&wait);
-    hungry.erase(hungry.begin());
+    with_room.erase(with_room.begin());
     return true;
   }
 
@@ -167,8 +167,8 @@ bool Scheduler::refill(Pool& pool, Instant now) {
   const Place place = keeps_place ? *batch.place : Place{now, ++last_sequence_};
   item.arrived = place.arrived;
   item.sequence = place.sequence;
-  item.is_hurried = place.is_hurried;
-  item.is_reversed = place.is_reversed;
+  item.is_latency_sensitive = place.is_latency_sensitive;
+  item.is_newest_first = place.is_newest_first;
   if (!rejection) {
     pool.move(item, Phase::ready, batch.begun ? now : place.arrived);
     return true;

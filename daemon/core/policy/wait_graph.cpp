@@ -24,26 +24,26 @@ bool is_a_server(const Job& parent, const Pool& leased) {
 void WaitGraph::nest(Wait& wait, Job& parent) {
   if (!parent.is_started() || wait.is_sealed) return;
   wait.parent = &parent;
-  parent.ties.edit().waits.insert(&wait);
+  parent.relations.edit().waits.insert(&wait);
 }
 
 void WaitGraph::unnest(Wait& wait) {
   for (Job* job : wait.pending) {
-    if (wait.needs_its_jobs) job->pool->change_needers(*job, -1);
+    if (wait.needs_its_jobs) job->pool->change_need_count(*job, -1);
   }
-  wait.parent->ties.edit().waits.erase(&wait);
+  wait.parent->relations.edit().waits.erase(&wait);
   wait.parent = nullptr;
 }
 
 std::optional<Refusal> WaitGraph::check_depth(const Wait& wait) {
-  if (wait.parent == nullptr || wait.parent->ties->depth + 1 < kDeepestNesting) return std::nullopt;
+  if (wait.parent == nullptr || wait.parent->relations->depth + 1 < kDeepestNesting) return std::nullopt;
   return TooDeep{wait.parent->id()};
 }
 
 std::optional<Refusal> WaitGraph::watch(Wait& wait, std::span<Job* const> jobs) {
   if (auto refusal = check_wait(wait, jobs)) return refusal;
   for (Job* job : jobs) {
-    if (job->ties.edit().watchers.insert(&wait).second) tie(wait, *job);
+    if (job->relations.edit().watchers.insert(&wait).second) tie(wait, *job);
   }
   return std::nullopt;
 }
@@ -65,44 +65,44 @@ void WaitGraph::tie(Wait& wait, Job& job) {
   INVARIANT(!wait.is_sealed);
   wait.pending.insert(&job);
   if (wait.parent == nullptr) return;
-  if (!wait.is_a_pipe) job.ties.edit().depth = std::max(job.ties->depth, wait.parent->ties->depth + 1);
+  if (!wait.is_a_pipe) job.relations.edit().depth = std::max(job.relations->depth, wait.parent->relations->depth + 1);
   if (job.is_lease() && job.owner == &wait && is_a_server(*wait.parent, *job.pool)) wait.needs_its_jobs = false;
-  if (wait.needs_its_jobs) job.pool->change_needers(job, +1);
+  if (wait.needs_its_jobs) job.pool->change_need_count(job, +1);
   lend(wait);
 }
 
-void WaitGraph::untie(Wait& wait, Job& job) {
+void WaitGraph::remove(Wait& wait, Job& job) {
   wait.pending.erase(&job);
-  if (wait.parent != nullptr && wait.needs_its_jobs) job.pool->change_needers(job, -1);
+  if (wait.parent != nullptr && wait.needs_its_jobs) job.pool->change_need_count(job, -1);
   if (job.owner == &wait) {
     if (!job.is_finished()) job.pool->leave_batch(job);
     job.owner = nullptr;
   } else {
-    job.ties.edit().watchers.erase(&wait);
+    job.relations.edit().watchers.erase(&wait);
   }
   end_if_done(wait);
 }
 
 void WaitGraph::order_after(Job& job, Job& earlier) {
-  job.ties.edit().after.insert(&earlier);
-  earlier.ties.edit().dependents.insert(&job);
+  job.relations.edit().after.insert(&earlier);
+  earlier.relations.edit().dependents.insert(&job);
 }
 
 void WaitGraph::unorder(Job& job, Job& earlier) {
-  job.ties.edit().after.erase(&earlier);
-  earlier.ties.edit().dependents.erase(&job);
-  if (job.ties->passes_need) earlier.pool->change_needers(earlier, -1);
+  job.relations.edit().after.erase(&earlier);
+  earlier.relations.edit().dependents.erase(&job);
+  if (job.relations->passes_need) earlier.pool->change_need_count(earlier, -1);
 }
 
 void WaitGraph::pass_need_on(Job& job) {
-  for (Wait* wait : job.ties->waits) {
+  for (Wait* wait : job.relations->waits) {
     if (wait->needs_its_jobs || !job.is_needed()) continue;
     wait->needs_its_jobs = true;
-    for (Job* lease : wait->pending) lease->pool->change_needers(*lease, +1);
+    for (Job* lease : wait->pending) lease->pool->change_need_count(*lease, +1);
   }
-  if (job.ties->passes_need == job.is_needed()) return;
-  job.ties.edit().passes_need = job.is_needed();
-  for (Job* earlier : job.ties->after) earlier->pool->change_needers(*earlier, job.is_needed() ? +1 : -1);
+  if (job.relations->passes_need == job.is_needed()) return;
+  job.relations.edit().passes_need = job.is_needed();
+  for (Job* earlier : job.relations->after) earlier->pool->change_need_count(*earlier, job.is_needed() ? +1 : -1);
 }
 
 // A wait lends from its first job on, so that a refusal, or a batch that still reads its input, costs no slot.
@@ -110,8 +110,8 @@ void WaitGraph::lend(Wait& wait) {
   Job& parent = *wait.parent;
   if (parent.phase != Phase::running || wait.is_lending) return;
   wait.is_lending = true;
-  ++parent.ties.edit().lending;
-  if (parent.ties->held != nullptr) {
+  ++parent.relations.edit().lending;
+  if (parent.relations->held != nullptr) {
     parent.pool->unqueue_to_resume(parent);
     release_held(parent);
   }
@@ -136,28 +136,28 @@ void WaitGraph::end_if_done(Wait& wait) {
   }
   if (!wait.is_lending) return release(wait);
   Job& parent = *wait.parent;
-  if (--parent.ties.edit().lending > 0) return release(wait);
-  parent.ties.edit().held = &wait;
+  if (--parent.relations.edit().lending > 0) return release(wait);
+  parent.relations.edit().held = &wait;
   parent.pool->queue_to_resume(parent);
 }
 
 void WaitGraph::release_held(Job& job) {
-  Wait& held = *job.ties->held;
-  job.ties.edit().held = nullptr;
+  Wait& held = *job.relations->held;
+  job.relations.edit().held = nullptr;
   release(held);
 }
 
 void WaitGraph::stop_lending(Job& job) {
-  if (job.ties->held != nullptr) {
+  if (job.relations->held != nullptr) {
     job.pool->unqueue_to_resume(job);
     release_held(job);
   }
-  for (Wait* wait : job.ties->waits) wait->is_lending = false;
-  job.ties.edit().lending = 0;
+  for (Wait* wait : job.relations->waits) wait->is_lending = false;
+  job.relations.edit().lending = 0;
 }
 
 void WaitGraph::release(Wait& wait) {
-  if (wait.parent != nullptr) wait.parent->ties.edit().waits.erase(&wait);
+  if (wait.parent != nullptr) wait.parent->relations.edit().waits.erase(&wait);
   wait.parent = nullptr;
   effects_.emplace_back(Release{&wait});
 }

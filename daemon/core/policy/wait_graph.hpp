@@ -28,7 +28,7 @@ class WaitGraph {
   [[nodiscard]] std::optional<Refusal> adopt(Wait& wait, Job& job);
 
   void seal(Wait& wait);
-  void untie(Wait& wait, Job& job);
+  void remove(Wait& wait, Job& job);
   void end_if_done(Wait& wait);
 
   static void order_after(Job& job, Job& earlier);

@@ -72,7 +72,7 @@ Explanation explain_backlog(const Job& job) {
 
 std::string explain_blocked(const Job& job) {
   JobNames earlier;
-  earlier.add(job.ties->after);
+  earlier.add(job.relations->after);
   const Terms& terms = *job.record.terms;
   return text("comes after {}, which must {} first", earlier.to_string(),
               terms.after_any + terms.after_failure > 0 ? "end" : "succeed");
@@ -86,8 +86,8 @@ std::string explain_backoff(const Job& job, const Reader& reader, Instant now) {
 
 std::string explain_running(const Job& job, Instant now) {
   JobNames awaited;
-  for (const policy::Wait* wait : job.ties->waits) awaited.add(wait->pending);
-  if (job.ties->held != nullptr) return "has finished waiting for other jobs, and needs its slot back";
+  for (const policy::Wait* wait : job.relations->waits) awaited.add(wait->pending);
+  if (job.relations->held != nullptr) return "has finished waiting for other jobs, and needs its slot back";
   if (!awaited.empty()) return text("has lent its slot while it waits for {}", awaited.to_string());
   if (job.has_lent) return "has lent its slot to a batch that waits for more input";
   if (job.is_overdue)
@@ -128,7 +128,7 @@ std::string describe(const policy::Cycle& refusal) {
   return text("a cycle of waits: job {} would wait for {}", refusal.waiter, shorten(chain, kLongest));
 }
 
-std::string describe(const policy::Impasse& refusal) {
+std::string describe(const policy::ClaimDeadlock& refusal) {
   JobNames holders;
   holders.add(refusal.holders);
   return text(

@@ -11,7 +11,7 @@ namespace bulkhead::wording {
 using bulkhead::describe;
 std::string describe(const policy::TooDeep& refusal);
 std::string describe(const policy::Cycle& refusal);
-std::string describe(const policy::Impasse& refusal);
+std::string describe(const policy::ClaimDeadlock& refusal);
 std::string describe(const policy::CriticalStall& stall);
 
 // Why the pool starts nothing even with slots free.

@@ -6,8 +6,8 @@
 
 namespace bulkhead::keeper {
 
-Guest::Guest(event::Loop& loop, os::SharedFd socket, os::SharedFd pidfd, const os::ProcessStatus& process,
-             Callbacks callbacks)
+ClientChild::ClientChild(event::Loop& loop, os::SharedFd socket, os::SharedFd pidfd, const os::ProcessStatus& process,
+                         Callbacks callbacks)
     : pidfd_(std::move(pidfd)),
       session_(process.session),
       client_(process.parent),
@@ -25,12 +25,12 @@ Guest::Guest(event::Loop& loop, os::SharedFd socket, os::SharedFd pidfd, const o
         callbacks_.on_death();
       })) {}
 
-void Guest::let_go(const in_place::Go& go, os::SharedFd words) {
+void ClientChild::let_go(const in_place::Go& go, os::SharedFd words) {
   link_.send(in_place::bytes_of(go), {std::move(words)});
   link_.flush();
 }
 
-void Guest::wake_client() const {
+void ClientChild::wake_client() const {
   os::signal_process(client_, std::array{SIGCONT}, [this] {
     const auto client = os::status_of(client_);
     const auto child = client && client->state == 'T' ? os::pid_of(pidfd_.get()) : std::nullopt;
@@ -39,7 +39,7 @@ void Guest::wake_client() const {
   });
 }
 
-void Guest::listen() {
+void ClientChild::listen() {
   // A client has little to say. One that says more, passes descriptors or sends what is no message is hung up on.
   bool is_at_fault = link_.channel().unread() > 16 * in_place::kLongestMessage || link_.channel().holds_fds();
   while (!is_at_fault) {

@@ -10,9 +10,9 @@ namespace bulkhead::keeper {
 
 // A first process that is its client's child and not ours. The client tells how it ended, and may lie about that as the
 // process itself could. Whether the job has ended is still the cgroup's to say.
-class Guest {
+class ClientChild {
  public:
-  // None may destroy the guest.
+  // None may destroy the ClientChild.
   struct Callbacks {
     std::function<void(const spawner::Report&)> on_failed_exec;
     std::function<void(const in_place::News&)> on_news;
@@ -20,8 +20,8 @@ class Guest {
     os::Task on_death;
   };
 
-  Guest(event::Loop& loop, os::SharedFd socket, os::SharedFd pidfd, const os::ProcessStatus& process,
-        Callbacks callbacks);
+  ClientChild(event::Loop& loop, os::SharedFd socket, os::SharedFd pidfd, const os::ProcessStatus& process,
+              Callbacks callbacks);
 
   void let_go(const in_place::Go& go, os::SharedFd words);
 

@@ -147,7 +147,7 @@ std::shared_ptr<Agenda> ProcessSupervisor::agenda_of(const std::string& pool) {
 
 void ProcessSupervisor::signal(Handle handle, int signal) {
   Tree& tree = trees_.at(handle);
-  if (tree.guest) return;  // Its client has delivered it.
+  if (tree.client_child) return;  // Its client has delivered it.
   // No process is left whose status could tell that the others were interrupted.
   if (os::ends_a_program(signal) && leader_has_exited(tree)) return stop(handle, Ending::cancelled_by(signal), false);
   // The user signals mean something only to the program that asked for them, and would kill its children.
@@ -210,7 +210,7 @@ void ProcessSupervisor::terminate(Tree& tree) {
   tree.stage = Stage::terminating;
   send(tree, {SIGTERM, SIGCONT}, true);  // A stopped process would not act on the first.
   tree.deadline->set_after(tree.kill_grace);
-  if (tree.guest) tree.inspection->set_after(0s);
+  if (tree.client_child) tree.inspection->set_after(0s);
 }
 
 void ProcessSupervisor::kill(Tree& tree) {
@@ -236,22 +236,22 @@ void ProcessSupervisor::take_reports() {
 
 // Reaping is cheap, and what follows from it is not. So that takes its pool's turn, unless there is nothing else.
 void ProcessSupervisor::reap() {
-  std::vector<Handle> stirred;
+  std::vector<Handle> changed_trees;
   std::size_t reaped = 0;
   for (; reaped < kMostReapedInATurn; ++reaped) {
     const pid_t pid = peek_exited(P_ALL, 0);
     if (pid == 0) break;
-    if (const auto handle = reap_child(pid)) stirred.push_back(*handle);
+    if (const auto handle = reap_child(pid)) changed_trees.push_back(*handle);
   }
   if (reaped == kMostReapedInATurn) {
-    reap_by_turns(stirred);
+    reap_by_turns(changed_trees);
     reap_timer_.set_after(0s);
   } else if (has_reaping_backlog_) {
     has_reaping_backlog_ = false;
     reaping_turns_ = {};
   }
   take_reports();
-  for (const Handle handle : stirred) {
+  for (const Handle handle : changed_trees) {
     const auto found = trees_.find(handle);
     if (found == trees_.end() || !found->second.wait_status) continue;
     Tree& tree = found->second;
@@ -262,7 +262,7 @@ void ProcessSupervisor::reap() {
 }
 
 // The kernel offers the oldest child first, so one pool's crowd would go before all others.
-void ProcessSupervisor::reap_by_turns(std::vector<Handle>& stirred) {
+void ProcessSupervisor::reap_by_turns(std::vector<Handle>& changed_trees) {
   if (!has_reaping_backlog_) {
     has_reaping_backlog_ = true;
     for (const auto& [handle, tree] : trees_) reaping_turns_.push_back(tree.pool(), handle);
@@ -273,7 +273,7 @@ void ProcessSupervisor::reap_by_turns(std::vector<Handle>& stirred) {
     if (tree == trees_.end() || !tree->second.holds_leader()) continue;
     if (leader_has_exited(tree->second)) {
       reap_child(tree->second.leader);
-      stirred.push_back(handle);
+      changed_trees.push_back(handle);
     } else {
       reaping_turns_.push_back(tree->second.pool(), handle);
     }
@@ -301,8 +301,8 @@ std::optional<ProcessSupervisor::Handle> ProcessSupervisor::reap_child(pid_t pid
 }
 
 void ProcessSupervisor::inspect(Tree& tree) {
-  if (tree.guest && tree.guest->has_died() && !tree.wait_status) {
-    tree.guest->wake_client();
+  if (tree.client_child && tree.client_child->has_died() && !tree.wait_status) {
+    tree.client_child->wake_client();
     if (tree.verdict) tree.wait_status = SIGKILL;  // Its client may be gone, and the status matters no more.
   }
   if (tree.wait_status && tree.slot.is_empty(tree.leader)) return finish(tree);
@@ -312,7 +312,7 @@ void ProcessSupervisor::inspect(Tree& tree) {
   // A cgroup may count a process for a moment after it was reaped, and is slow to announce that it is empty.
   if (tree.inspection_delay > 0s) survey(tree);
   // In its grace there is nothing to decide, and its last process is our child, whose death we hear of.
-  const Duration slowest = tree.stage == Stage::terminating && !tree.guest ? kSlowestDeath : kSlowestInspection;
+  const Duration slowest = tree.stage == Stage::terminating && !tree.client_child ? kSlowestDeath : kSlowestInspection;
   tree.inspection_delay = std::clamp(2 * tree.inspection_delay, kFirstInspection, slowest);
   tree.inspection->set_after(tree.inspection_delay);
 }
@@ -365,7 +365,7 @@ void ProcessSupervisor::finish(Tree& tree) {
   const OnEnd on_end = std::move(tree.on_end);
 
   // Chores may still be aimed at a slot that was signalled, and some kernels kill every later child of a killed cgroup.
-  const bool untouched = tree.stage == Stage::running && !tree.linger && !tree.guest &&
+  const bool untouched = tree.stage == Stage::running && !tree.linger && !tree.client_child &&
                          !WIFSIGNALED(*tree.wait_status) && ending.outcome != Outcome::out_of_memory;
   cgroup_cache_.give_back(*tree.pool_cgroup, std::move(tree.slot), untouched);
   if (const auto leader = leaders_.find(tree.leader); leader != leaders_.end() && leader->second == handle) {
@@ -422,9 +422,10 @@ ProcessSupervisor::Handle ProcessSupervisor::restore(const saved::ProcessTree& s
                              : std::make_shared<isolation::PoolCgroup>(isolation::PoolCgroup{{pool}});
   restored.on_end = std::move(on_end);
   Tree& tree = enrol(std::move(restored));
-  if (const auto& guest = saved.guest) {
+  if (const auto& client_child = saved.guest) {
     const auto take = [](saved::Descriptor fd) { return os::SharedFd::foreign(os::Fd(fd.number), nullptr); };
-    host(tree, take(guest->socket), take(guest->pidfd), {.parent = guest->client, .session = guest->session});
+    host(tree, take(client_child->socket), take(client_child->pidfd),
+         {.parent = client_child->client, .session = client_child->session});
   } else {
     note_leader(tree);
   }

@@ -84,7 +84,7 @@ class ProcessSupervisor {
   using Tree = ProcessTree;
   using Stage = ProcessTree::Stage;
 
-  // supervised_guests.cpp
+  // supervised_in_place.cpp
   void host(Tree& tree, os::SharedFd socket, os::SharedFd pidfd, const os::ProcessStatus& process);
   [[nodiscard]] std::optional<Handle> marked_tree_of(pid_t pid) const;
 
@@ -99,7 +99,7 @@ class ProcessSupervisor {
   void kill(Tree& tree);
   void take_reports();
   void reap();
-  void reap_by_turns(std::vector<Handle>& stirred);
+  void reap_by_turns(std::vector<Handle>& changed_trees);
   std::optional<Handle> reap_child(pid_t pid);
   void inspect(Tree& tree);
   void survey(Tree& tree);

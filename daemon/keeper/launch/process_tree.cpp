@@ -63,7 +63,7 @@ saved::ProcessTree ProcessTree::save() const {
           .wait_status = wait_status,
           .timeout = timeout,
           .deadline = deadline->when(),
-          .guest = guest ? std::optional(guest->save()) : std::nullopt};
+          .guest = client_child ? std::optional(client_child->save()) : std::nullopt};
 }
 
 ProcessTree ProcessTree::restore(const saved::ProcessTree& saved) {

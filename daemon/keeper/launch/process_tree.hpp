@@ -33,21 +33,21 @@ struct ProcessTree {
   std::unique_ptr<Alarm> deadline;
   std::unique_ptr<Alarm> inspection;
   Duration inspection_delay{};
-  std::unique_ptr<Guest> guest;  // If it runs in place.
+  std::unique_ptr<ClientChild> client_child;  // If it runs in place.
 
   [[nodiscard]] const std::string& pool() const { return pool_cgroup->spec.name; }
   [[nodiscard]] Linger::Terms linger_terms() const {
-    return {guest ? guest->session() : leader, longest_linger, kill_grace};
+    return {client_child ? client_child->session() : leader, longest_linger, kill_grace};
   }
 
   // Its first process is our child and has not been reaped, so its number and its group's are still its own.
-  [[nodiscard]] bool holds_leader() const { return !guest && !wait_status; }
+  [[nodiscard]] bool holds_leader() const { return !client_child && !wait_status; }
 
   // Once its first process is reaped. Nothing if it ran out of memory, which takes its pool's other jobs to explain.
   [[nodiscard]] std::optional<Ending> ending() const;
 
   [[nodiscard]] saved::ProcessTree save() const;
-  // Without its cgroup, its alarms, its guest and `on_end`.
+  // Without its cgroup, its alarms, its `client_child` and `on_end`.
   static ProcessTree restore(const saved::ProcessTree& saved);
 };
 

@@ -42,7 +42,7 @@ Result<> ProcessSupervisor::take_in(const Order& order, const isolation::Applica
     host(tree, applicant.socket, applicant.pidfd, *moved);
     follow_pool_cgroup(tree);
     if (timeout) set_timeout(tree, *timeout, clock_now());
-    tree.guest->let_go(marked, words);
+    tree.client_child->let_go(marked, words);
     on_start(tree.slot.number());
   };
   // The thread borrows the user's descriptors, which `done` keeps open and lets go of on the loop.
@@ -66,14 +66,15 @@ void ProcessSupervisor::host(Tree& tree, os::SharedFd socket, os::SharedFd pidfd
     }
     tree.inspection->set_after(0s);
   };
-  Guest::Callbacks callbacks{
+  ClientChild::Callbacks callbacks{
       .on_failed_exec =
           [&tree](const auto& report) { tree.launch_failure = isolation::explain_failure(report, tree.names); },
       .on_news = on_news,
       .on_hangup = [this, &tree] { stop(tree.slot.number(), Ending::hung_up(), false); },
       .on_death = [&tree] { tree.inspection->set_after(0s); },
   };
-  tree.guest = std::make_unique<Guest>(loop_, std::move(socket), std::move(pidfd), process, std::move(callbacks));
+  tree.client_child =
+      std::make_unique<ClientChild>(loop_, std::move(socket), std::move(pidfd), process, std::move(callbacks));
 }
 
 // The innermost, since a job's processes include those of a job that runs in place inside it.

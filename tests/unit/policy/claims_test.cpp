@@ -186,9 +186,9 @@ TEST_F(Claims, Promise6AWaitForTheWaitersOwnItemIsRefused) {
   submit(claiming(gpus()));
   const JobId middle = run_inside(1);
   const JobId inner = run_inside(middle, claiming(gpus()));
-  ASSERT_EQ(impasses.size(), 1);
-  EXPECT_EQ(impasses.front().waiter, middle);
-  EXPECT_THAT(impasses.front().holders, ElementsAre(1));
+  ASSERT_EQ(deadlocks.size(), 1);
+  EXPECT_EQ(deadlocks.front().waiter, middle);
+  EXPECT_THAT(deadlocks.front().holders, ElementsAre(1));
   EXPECT_EQ(outcomes.at(inner), Outcome::cancelled);
 }
 
@@ -197,10 +197,10 @@ TEST_F(Claims, Promise6OfTwoThatWaitForEachOthersItemsTheLaterIsRefused) {
   submit(claiming(gpus()));
   submit(claiming(gpus()));
   const JobId first = run_inside(1, claiming(gpus()));
-  EXPECT_THAT(impasses, IsEmpty());
+  EXPECT_THAT(deadlocks, IsEmpty());
   run_inside(2, claiming(gpus()));
-  ASSERT_EQ(impasses.size(), 1);
-  EXPECT_EQ(impasses.front().waiter, 2);
+  ASSERT_EQ(deadlocks.size(), 1);
+  EXPECT_EQ(deadlocks.front().waiter, 2);
   end(2);
   EXPECT_TRUE(job(first).is_started());
 }
@@ -211,7 +211,7 @@ TEST_F(Claims, Promise6AJobThatIsOnlyWaitedForStaysQueued) {
   submit(claiming({.memory = 6}));
   EXPECT_FALSE(watch(1, 2));
   settle();
-  EXPECT_EQ(impasses.size(), 1);
+  EXPECT_EQ(deadlocks.size(), 1);
   end(1);
   EXPECT_THAT(starts(), ElementsAre(1, 2));
 }

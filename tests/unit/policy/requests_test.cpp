@@ -52,7 +52,7 @@ TEST_F(Requests, AReloadToNoneLiftsTheBound) {
   EXPECT_THAT(outcomes, IsEmpty());
 }
 
-TEST_F(Requests, Promise6TheChildrenOfAHolderAreNeitherBoundedNorHurried) {
+TEST_F(Requests, Promise6TheChildrenOfAHolderAreNeitherBoundedNorLatencySensitive) {
   configure({.queue = 0});
   const JobId parent = lease();
   const std::vector<JobId> children{lease(parent), lease(parent), lease(parent)};

@@ -115,7 +115,7 @@ class Stage : public testing::Test {
         [&](const Finished& end) { outcomes[end.job->id()] = end.ending.outcome; },
         [&](const LeftBehind& left) { outcomes[left.job->id()] = left.ending.outcome; },
         [&](const Release& release) { released.push_back(release.wait->id); },
-        [&](const WaitRefused& refused) { impasses.push_back(refused.impasse); },
+        [&](const WaitRefused& refused) { deadlocks.push_back(refused.deadlock); },
         [&](const TellJobserver& tell) { token_orders.push_back(tell.order); },
         [](const auto&) {},
     };
@@ -148,7 +148,7 @@ class Stage : public testing::Test {
   std::vector<JobId> stopped;
   std::map<JobId, Outcome> outcomes;
   std::vector<std::uint64_t> released;
-  std::vector<Impasse> impasses;
+  std::vector<ClaimDeadlock> deadlocks;
   std::vector<TokenOrder> token_orders;
 
  private:
