@@ -3,7 +3,7 @@ install(FILES man/bulkhead.yaml.5 DESTINATION ${CMAKE_INSTALL_MANDIR}/man5)
 install(FILES man/bulkheadd.8 DESTINATION ${CMAKE_INSTALL_MANDIR}/man8)
 install(FILES completions/bulkhead.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME bulkhead)
 install(FILES completions/bulkhead.zsh DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions RENAME _bulkhead)
-install(FILES bulkhead.yaml needrestart.conf prometheus-rules.yaml ../README.md ../CHANGELOG.md TYPE DOC)
+install(FILES bulkhead.yaml needrestart.conf prometheus-rules.yaml ../README.md ../CHANGELOG.md ../CONTRIBUTING.md TYPE DOC)
 install(DIRECTORY examples ../docs TYPE DOC PATTERN __pycache__ EXCLUDE)
 
 # The manual's links lead to these below etc/, as in the repository.

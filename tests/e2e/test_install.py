@@ -38,7 +38,7 @@ def anchors_of(page):
 
 
 def broken_links(root):
-    pages = [root / "README.md", root / "CHANGELOG.md", *(root / "docs").rglob("*.md")]
+    pages = [root / "README.md", root / "CHANGELOG.md", root / "CONTRIBUTING.md", *(root / "docs").rglob("*.md")]
     links = [(page, link) for page in pages for link in re.findall(r"\]\((?!https:)([^)]*)\)", page.read_text())]
     assert len(links) > len(pages)
     for page, link in links:
