@@ -20,6 +20,33 @@ def test_an_operator_is_refused_and_the_form_that_is_shown_works(daemon, folder,
     assert {name: (folder / name).read_text() for name in made} == made
 
 
+def test_a_pattern_or_a_delimiter_is_no_operator(daemon, folder):
+    (folder / "a.fa").write_text(">one;1\nACGT\n>two;2\n")
+    assert daemon.ok("batch", "--", "grep", "-c", ">", "{}", input="a.fa\n") == "2\n"
+    assert daemon.ok("batch", "--", "cut", "-s", "-d", ";", "-f2", input="a.fa\n") == "1\n2\n"
+
+
+@pytest.mark.parametrize("words", [[">", "{}"], [">{}"]])
+def test_no_form_is_shown_that_would_empty_the_items(daemon, words):
+    result = daemon.client("batch", "--", "count", *words, input="a.fa\n")
+    assert result.returncode == 125 and ">" not in result.stderr.partition("write: ")[2]
+
+
+def test_an_operator_right_after_the_item_is_refused_too(daemon, folder):
+    form = daemon.client("batch", "--", "touch", "{};", "ls", "{}", input="a\n").stderr.partition("write: ")[2]
+    assert daemon.shell(f"echo 'a b' | bulkhead batch -- {form}").stdout == "a b\n"
+
+
+@pytest.mark.parametrize("command", [["script", "-qc", "echo {}", "/dev/null"], ["env", "-S", "sh -c 'echo {}'"]])
+def test_an_item_is_no_code_for_the_shell_behind_another_program(daemon, command):
+    result = daemon.client("batch", "--", *command, input="a;echo RAN\n")
+    assert (result.returncode, result.stdout) == (123, "")
+
+
+def test_the_ssh_of_rsync_has_no_script(daemon):
+    assert "rsync" in daemon.ok("batch", "--dry-run", "--", "rsync", "-e", "ssh", "{}", "host:{}", input="a b\n")
+
+
 def test_q_takes_the_words_as_they_are(daemon):
     assert daemon.ok("batch", "-q", "--", "echo", "{}", ">", "out", input="A\n") == "A > out\n"
     assert daemon.ok("batch", "-q", "--", "/usr/bin/python3", "-c", "print({})", input="(2*3)\n") == "6\n"

@@ -35,6 +35,8 @@ def outcome_of(daemon, pipeline):
         ("{ LATE; RUN seq 3 >file; cat file; } | RUN wc -l", 3),
         ("{ LATE; seq 4 | xargs -P4 -n1 RUN echo; } | RUN wc -l", 4),
         ("RUN seq 60000 | xargs RUN echo | wc -w", 60000),
+        ("exec > >(RUN wc -l); LATE; RUN seq 3", 3),
+        ("RUN seq 60000 | { tee >(LATE; RUN wc -l >&3) >/dev/null; } 3>&1", 60000),
         ("RUN RUN LINES | { LATE; RUN wc -l; }", 16000),
         ("RUN sh -c 'until [ -e go ]; do sleep 0.01; done; RUN seq 3' | { LATE; RUN sh -c '>go; wc -l'; }", 3),
         ("RUN sh -c 'RUN LINES | BATCH -n 200 -- echo | RUN wc -w'", 16000),

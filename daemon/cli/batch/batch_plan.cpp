@@ -31,8 +31,17 @@ Result<> refuse_shell_operators(const Words& command, const ItemCommand& parsed,
   const std::vector<std::string_view> words = command.split();
   const std::vector<std::size_t> operators = find_shell_operators(words, syntax.placeholder);
   if (operators.empty()) return {};
+  // If the sign is meant as text, the same command under a shell would empty the user's input files.
+  const auto overwrites_the_item = [&](std::size_t place) {
+    const std::string next = place + 1 < words.size() ? std::string(words[place + 1]) : "";
+    const std::string target = ">" + syntax.placeholder;
+    return words[place].ends_with(target) || (words[place].ends_with('>') && next == syntax.placeholder);
+  };
+  const std::string form = std::ranges::any_of(operators, overwrites_the_item)
+                               ? text(R"(sh -c '... "$1" ...' sh {})", syntax.placeholder)
+                               : parsed.as_shell_command(operators);
   return fail("no shell reads the command, so {} would be a plain argument; give -q if it is one, or else write: {}",
-              in_quotes(words[operators.front()]), parsed.as_shell_command(operators));
+              in_quotes(words[operators.front()]), form);
 }
 
 }  // namespace

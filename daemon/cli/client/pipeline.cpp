@@ -59,6 +59,14 @@ std::vector<pid_t> enclosing_commands() {
   return commands;
 }
 
+bool holds_pipe(pid_t process, std::uint64_t pipe) {
+  // A shell gives the pipes of >(...) the highest free numbers below 64, or from 10 on.
+  for (int fd = STDERR_FILENO + 1; fd < 64; ++fd) {
+    if (pipe_of(process, fd) == pipe) return true;
+  }
+  return false;
+}
+
 // `pipe`, which `reader` has as stdin, and those that feed it through the commands before it in its pipeline.
 Pipes pipes_upstream_of(std::uint64_t pipe, pid_t reader) {
   // The stage of the pipeline may be a command that has run the reader, such as timeout.
@@ -76,6 +84,11 @@ Pipes pipes_upstream_of(std::uint64_t pipe, pid_t reader) {
     if (!input) break;
     pipes.push_back(*input);
   }
+  // In `a | tee >(b)`, the parent of b has become tee.
+  if (const auto input = pipe_of(shell, STDIN_FILENO); input && holds_pipe(shell, pipes.back())) {
+    std::ranges::copy(pipes_upstream_of(*input, shell), std::back_inserter(pipes));
+    pipes.resize(std::min(pipes.size(), api::kMostPipes));
+  }
   return pipes;
 }
 
@@ -84,7 +97,8 @@ void add_enclosing_outputs(Joins& joins, const std::string& token, const std::ve
   for (const pid_t command : commands) {
     const std::optional<std::uint64_t> pipe = pipe_of(command, STDOUT_FILENO);
     const auto is_the_same = [&](const api::Join::In& join) { return join.token == token && join.writes == pipe; };
-    if (pipe && std::ranges::none_of(joins, is_the_same)) joins.push_back({token, {}, pipe});
+    const bool is_our_input = pipe == pipe_at(STDIN_FILENO);  // As after `exec > >(bulkhead run ...)`.
+    if (pipe && !is_our_input && std::ranges::none_of(joins, is_the_same)) joins.push_back({token, {}, pipe});
   }
 }
 

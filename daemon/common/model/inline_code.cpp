@@ -51,6 +51,7 @@ constexpr auto kInterpreters = std::to_array<Interpreter>({
     {"julia", "e E --eval --print", "t p L J --threads", Operands::file, "julia -e '... ARGS[1] ...' {}"},
     {"groovy scala elixir", "e --eval", "-cp -classpath", Operands::file, ""},
     {"guile expect", "c", "l L", Operands::file, ""},
+    {"env", "S --split-string", "u C --unset --chdir", Operands::file, ""},
     {"gnuplot", "e", "", Operands::data, "gnuplot -c SCRIPT {}"},
     {"octave octave-cli", "--eval", "p", Operands::file, ""},
     {"pwsh", "-c -Command -command", "", Operands::file, "pwsh -File SCRIPT {}"},
@@ -101,12 +102,12 @@ bool skip_shell_options(WordList words, std::size_t& place) {
   return has_script;
 }
 
-// su and flock pass the value of -c to a shell. It may follow one operand: the user, or the file.
+// su, flock and script pass the value of -c to a shell. It may follow one operand: the user, or the file.
 bool skip_to_command_option(WordList words, std::size_t& place) {
   int operands = 0;
   for (std::size_t next = place; next < std::min(words.size(), place + kMostOptions) && operands < 2; ++next) {
     const std::string_view word = words[next];
-    if (is_among(word, "-c -lc --command")) {
+    if (is_among(word, "-c -lc -qc -qec -qfc --command")) {
       place = next + 1;
       return true;
     }
@@ -188,14 +189,49 @@ std::size_t add_code_of(const Interpreter& interpreter, WordList words, std::siz
   return end;
 }
 
+constexpr std::string_view kSigns = "|&;<>";
+
 // A word such as <b>{}</b> or |{}| only frames its text.
-bool is_shell_operator(std::string_view word) {
-  constexpr std::string_view kSigns = "|&;<>";
+bool is_shell_operator(std::string_view word, std::string_view placeholder) {
+  if (word.starts_with(placeholder)) {
+    const std::string_view rest = word.substr(placeholder.size());
+    return rest.starts_with('>') || (!rest.empty() && rest.find_first_not_of(kSigns) == std::string::npos);
+  }
   const bool names_a_descriptor =
       word.size() > 1 && word[0] >= '0' && word[0] <= '9' && (word[1] == '<' || word[1] == '>');
   if (names_a_descriptor) word.remove_prefix(1);
   if (word.find_first_of(kSigns) != 0) return false;
   return word.find_first_not_of(kSigns) == std::string::npos || kSigns.find(word.back()) == std::string::npos;
+}
+
+// Programs that need a word at some places, where an operator would make no sense.
+struct TextTool {
+  std::string_view names;
+  std::string_view value_options;
+  unsigned text_operands = 0;
+};
+
+constexpr auto kTextTools = std::to_array<TextTool>({
+    {"cut paste csvcut csvgrep xargs", "-d --delimiter"},
+    {"sort join", "-t --field-separator"},
+    {"awk gawk mawk nawk psql", "-F --field-separator"},
+    {"column", "-s -o"},
+    {"grep egrep fgrep zgrep rg", "-e --regexp", 1},
+    {"tr", "", 1},
+});
+
+// Whether the word is a delimiter or a pattern, as in `cut -d ';'` and `grep -c '>'`.
+bool is_needed_as_text(WordList words, std::size_t place) {
+  unsigned operands = 0;
+  for (std::size_t before = place; before > 0 && place - before < kMostOptions;) {
+    const std::string_view word = words[--before];
+    const auto is_named = [&](const TextTool& tool) { return is_among(program_name(word), tool.names); };
+    if (const auto* tool = std::ranges::find_if(kTextTools, is_named); tool != kTextTools.end()) {
+      return operands < tool->text_operands || is_among(words[place - 1], tool->value_options);
+    }
+    if (!word.starts_with('-')) ++operands;
+  }
+  return false;
 }
 
 }  // namespace
@@ -206,9 +242,12 @@ Found find_inline_code(WordList words) {
   for (std::size_t place = 0; place < words.size();) {
     const std::size_t program = place++;
     const std::string_view name = without_version(words[program]);
+    if (name == "ssh" && program > 0 && is_among(words[program - 1], "-e --rsh")) continue;  // As for rsync.
     bool has_script = false;
     if (is_a_shell(name)) has_script = skip_shell_options(words, place);
-    if (is_among(name, "su runuser flock")) has_script = skip_to_command_option(words, place);
+    const bool is_a_scripts_file = name == "script" && program > 0 && is_a_shell(words[program - 1]);
+    if (is_among(name, "su runuser flock script") && !is_a_scripts_file)
+      has_script = skip_to_command_option(words, place);
     if (has_script && place < words.size()) found.push_back(shell_script(place++, program_name(words[program])));
     const auto is_named = [&](const Interpreter& interpreter) { return is_among(name, interpreter.names); };
     const auto* interpreter = std::ranges::find_if(kInterpreters, is_named);
@@ -239,7 +278,7 @@ std::vector<std::size_t> find_shell_operators(WordList words, std::string_view p
     if (is_among(word, "-exec -execdir -ok -okdir")) is_in_exec = true;
     if (word == ";" && std::exchange(is_in_exec, false)) continue;
     const bool is_code = std::ranges::binary_search(code, place, {}, &InlineCode::place);
-    if (!is_code && !word.starts_with(placeholder) && is_shell_operator(word)) places.push_back(place);
+    if (!is_code && is_shell_operator(word, placeholder) && !is_needed_as_text(words, place)) places.push_back(place);
   }
   return places;
 }

@@ -31,7 +31,7 @@ std::vector<InlineCode> find_inline_code(std::span<const std::string_view> words
 std::optional<char> find_metacharacter(std::string_view word, std::string_view further, bool allows_spaces);
 
 // The places of the words outside code that a shell would take for operators or redirections, such as && and >out.
-// Words that begin with `placeholder` are neither.
+// One may follow the `placeholder` in the same word.
 std::vector<std::size_t> find_shell_operators(std::span<const std::string_view> words, std::string_view placeholder);
 
 }  // namespace bulkhead

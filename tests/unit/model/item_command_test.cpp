@@ -156,14 +156,19 @@ TEST(ItemCommand, KnowsWhatElseIsCodeInALanguage) {
 
 TEST(ItemCommand, TellsOperatorsFromText) {
   const auto operators = [](const Words& command) { return find_shell_operators(command.split(), "{}").size(); };
-  for (const char* word : {"|",  "||",   "|&",  "&",     "&&",   ";",       "<",           ">",   ">>",   "<<<",
-                           "2>", "2>&1", ">&2", "&>log", ">out", ">{}.out", "2>/dev/null", "<{}", "| wc", "; rm {}"}) {
+  for (const char* word :
+       {"|",    "||",  "|&",    "&",    "&&",      ";",           "<",   ">",    ">>",      "<<<", "2>",
+        "2>&1", ">&2", "&>log", ">out", ">{}.out", "2>/dev/null", "<{}", "| wc", "; rm {}", "{};", "{}>out"}) {
     EXPECT_EQ(operators({"cat", word}), 1) << word;
   }
-  for (const char* word : {"<{}>", "|{}|", "a>b", "800x600>", "-d;", "{};", "(", "2", ""}) {
+  for (const char* word : {"<{}>", "|{}|", "a>b", "800x600>", "-d;", "{}&x=1", "(", "2", ""}) {
     EXPECT_EQ(operators({"cat", word}), 0) << word;
   }
   EXPECT_EQ(operators({"find", "-exec", "ls", ";", ";"}), 1);
+  EXPECT_EQ(operators({"cut", "-d", ";", "-f1", "{}"}), 0);
+  EXPECT_EQ(operators({"nice", "grep", "-c", ">", "{}"}), 0);
+  EXPECT_EQ(operators({"grep", "-c", ">", "{}", ">", "out"}), 1);
+  EXPECT_EQ(operators({"ls", "-d", ">", "out"}), 1);
   EXPECT_EQ(operators({"sh", "-c", ">{}"}), 0);
   EXPECT_EQ(operators({"ssh", "host", "ls", "|", "wc"}), 0);
 }
