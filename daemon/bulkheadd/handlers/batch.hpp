@@ -52,6 +52,7 @@ class Batch : public Session {
   };
 
   void begin() override;
+  using Session::on;
   void on(const lifecycle::BatchOpened& opened) override;
   void on(const lifecycle::AskForStreams& ask) override;
   [[nodiscard]] CallInput input_for(const lifecycle::Job& job) const override;

@@ -23,6 +23,7 @@ class Run : public Session {
   void begin() override;
   void offer(const lifecycle::History* history);
   void watch_caller();
+  using Session::on;
   void on(const lifecycle::AskForStreams& ask) override;
   Result<Command> command_for(const lifecycle::Job& job) override;
   void on(TokenOrder order) override { call_->stream(api::Run::Out{.jobserver = order}); }
