@@ -72,9 +72,13 @@ def test_a_childs_own_claim_counts_for_that_resource_alone(daemon):
     assert inside(daemon, "--use gpu --use port", script) == ["[1] [1] [81]"] * 2
 
 
-def test_a_parent_may_give_a_child_a_part_of_its_items_but_no_others(daemon):
-    script = "for part in 1 '' 7; do CUDA_VISIBLE_DEVICES=$part bulkhead run -- ./tell; done"
-    assert inside(daemon, "--use gpu=2", script) == ["[0,1] [1] []", "[0,1] [] []", "[0,1] [0,1] []"]
+@pytest.mark.parametrize("options", ["-p main", "-p cpu", "-p main --in-place", "-p cpu --in-place"])
+def test_a_parent_may_give_a_child_a_part_of_its_items_or_none_but_no_others(daemon, options):
+    script = f"""
+        for part in 1 1,0 7,1 '' -1 7; do CUDA_VISIBLE_DEVICES=$part bulkhead run {options} -- ./tell; done
+        env -u CUDA_VISIBLE_DEVICES bulkhead run {options} -- ./tell"""
+    seen = ["1", "1,0", "1", "", "", "", "0,1"]
+    assert inside(daemon, "--use gpu=2", script) == [f"[0,1] [{items}] []" for items in seen]
 
 
 def test_a_childs_fallback_holds_nothing_and_sees_nothing(daemon):

@@ -23,11 +23,15 @@ std::optional<std::string_view> value_in(const Words& env, std::string_view name
   return rest.substr(0, rest.find('\0'));
 }
 
-bool names_only_some_of(std::string_view chosen, std::string_view items) {
+// In the order of `chosen`, and each once.
+std::string items_among(std::string_view chosen, std::string_view items) {
   const std::vector<std::string_view> all = split(items, ',');
-  return chosen.size() <= items.size() && std::ranges::all_of(split(chosen, ','), [&](std::string_view one) {
-           return std::ranges::count(all, one) > 0;
-         });
+  std::set<std::string_view> left(all.begin(), all.end());
+  std::vector<std::string_view> kept;
+  for (const std::string_view one : split(chosen, ',')) {
+    if (left.erase(one) > 0) kept.push_back(one);
+  }
+  return join(kept, ",");
 }
 
 void empty_variables(Words& env, const std::set<std::string_view>& names) {
@@ -65,9 +69,9 @@ ItemVariables::ItemVariables(const policy::Job& job) {
 void ItemVariables::add_to(Words& own, const Words& callers_env) const {
   std::vector<std::string_view> listed;
   for (const auto& [name, value] : values_) {
-    // A parent may hand each of its children a part of its items.
+    // A parent may hand each of its children a part of its items, or none.
     const auto chosen = value.is_inherited ? value_in(callers_env, name) : std::nullopt;
-    own.add(text("{}={}", name, chosen && names_only_some_of(*chosen, value.items) ? *chosen : value.items));
+    own.add(text("{}={}", name, chosen ? items_among(*chosen, value.items) : value.items));
     if (!value.items.empty() && !is_own_variable(name + '=')) listed.push_back(name);
   }
   if (!listed.empty()) own.add(text("{}={}", kListOfVariables, join(listed, ",")));
@@ -86,6 +90,22 @@ void empty_listed_item_variables(Words& env) {
   if (!list) return;
   const std::vector<std::string_view> names = split(*list, ',');
   empty_variables(env, {names.begin(), names.end()});
+}
+
+Words only_item_variables(const Words& env, const policy::Pools& pools) {
+  std::set<std::string, std::less<>> names;
+  for (const auto& [name, pool] : pools) {
+    for (const ResourceSpec& resource : pool.spec().resources) {
+      names.insert(variable_of_resource(resource.name));
+      if (!resource.env.empty()) names.insert(resource.env);
+    }
+  }
+  Words kept;
+  if (names.empty()) return kept;
+  for (const std::string_view entry : env.split()) {
+    if (names.contains(entry.substr(0, entry.find('=')))) kept.add(entry);
+  }
+  return kept;
 }
 
 bool sets_an_item_variable(const Words& env, const policy::Pools& pools) {

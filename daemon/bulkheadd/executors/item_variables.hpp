@@ -34,6 +34,9 @@ class ItemVariables {
 // resource a reload has removed, and one that another daemon has granted.
 void empty_listed_item_variables(Words& env);
 
+// The entries of `env` that are the variable of some pool's resource.
+Words only_item_variables(const Words& env, const policy::Pools& pools);
+
 // Whether `env` may have a value for the variable of some pool's resource.
 bool sets_an_item_variable(const Words& env, const policy::Pools& pools);
 

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "bulkheadd/executors/item_variables.hpp"
 #include "bulkheadd/handlers/run.hpp"
 #include "common/base/text.hpp"
 #include "common/base/units.hpp"
@@ -136,7 +137,8 @@ void Sessions::run(const RpcCallPtr& call, api::Run::In request) {
     spec->record.terms.edit().claim = SharedClaim(std::move(claim));
   }
   if (is_in_place) {
-    spec->program->context.env = Words();  // Its process has that already.
+    // Its process has the environment already. These variables say which of its parent's items it is to see.
+    spec->program->context.env = only_item_variables(spec->program->context.env, services_.rules.pools);
     return open<Run>(call, {.spec = std::move(*spec), .stdio = Stdio::in_place, .deadline = request.deadline},
                      os::SharedFds());
   }
