@@ -41,6 +41,7 @@ struct Child {
   const char* output_file = nullptr;
   char** argv = request.words.data();
   char** env = nullptr;
+  bool appends_output = plan.append_output;
 };
 
 // Each step returns whether it succeeded, and leaves the cause in errno.
@@ -181,9 +182,10 @@ bool enter_folder(Child& child) {
 }
 
 // The file becomes NAME.1, or the next such name that is free. Its successor is as private as it was.
-bool rename_output(const char* file, mode_t mode) {
+// A file that cannot be renamed, as in a folder that the user may not write, is appended to.
+bool set_output_aside(Child& child, mode_t mode) {
   std::array<char, PATH_MAX> path{};
-  if (::realpath(file, path.data()) == nullptr) return false;
+  if (::realpath(child.output_file, path.data()) == nullptr) return false;
   std::array<char, PATH_MAX + 16> aside{};
   char* digits = ::stpcpy(::stpcpy(aside.data(), path.data()), ".");
   struct stat taken {};
@@ -191,7 +193,8 @@ bool rename_output(const char* file, mode_t mode) {
   do {
     std::to_chars(digits, &aside.back(), ++number);
   } while (::lstat(aside.data(), &taken) == 0);
-  return ::rename(path.data(), aside.data()) == 0 && ::open(path.data(), O_WRONLY | O_CREAT | O_CLOEXEC, mode) >= 0;
+  child.appends_output = ::rename(path.data(), aside.data()) != 0;
+  return child.appends_output || ::open(path.data(), O_WRONLY | O_CREAT | O_CLOEXEC, mode) >= 0;
 }
 
 // The job does the renaming. Its file writer must not open the file before that, so it waits for the job to write or
@@ -203,14 +206,14 @@ bool keep_earlier_output(Child& child) {
   if (exists && !S_ISREG(status.st_mode)) return true;
   pollfd from_job{STDIN_FILENO, POLLIN};
   if (child.plan.argument_count == 0) return ::poll(&from_job, 1, -1) > 0;
-  return !exists || rename_output(child.output_file, status.st_mode & 0777U);
+  return !exists || set_output_aside(child, status.st_mode & 0777U);
 }
 
 // The job empties the file and its file writer appends to it, so it does not matter which of them comes first.
 bool open_output(Child& child) {
   if (*child.output_file == '\0') return true;
   const bool file_writer = child.plan.argument_count == 0;
-  const int mode = file_writer || child.plan.append_output ? O_APPEND : O_TRUNC;
+  const int mode = file_writer || child.appends_output ? O_APPEND : O_TRUNC;
   const int fd = ::open(child.output_file, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | mode, 0666);
   return fd >= 0 && (!file_writer || ::dup2(fd, STDOUT_FILENO) >= 0);
 }
