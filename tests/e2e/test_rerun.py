@@ -1,7 +1,7 @@
 """What `rerun` keeps, says and refuses."""
 
 import pytest
-from harness import VarlinkError
+from harness import ALICE, VarlinkError, needs_root
 
 TESTS = ["test", "-e", "mended"]
 DEPLOY = ["sh", "-c", "echo x >>deployed"]
@@ -16,6 +16,20 @@ def refusal(daemon, *words, **options):
     result = daemon.client("rerun", *words, **options)
     assert (result.returncode, result.stdout, len(daemon.json("list", "--all"))) == (125, "", jobs), result
     return result.stderr
+
+
+def outcomes(daemon, jobs):
+    return [daemon.finish(job)["outcome"] for job in jobs]
+
+
+def passed_chain(daemon, folder, length):
+    """Tests that pass while the file `mended` exists, and jobs that each come after the one before."""
+    (folder / "mended").touch()
+    jobs = [daemon.submit("--", *TESTS)]
+    while len(jobs) < length:
+        jobs.append(daemon.submit("--after", jobs[-1], "--", "true"))
+    assert daemon.finish(jobs[-1])["outcome"] == "succeeded"
+    return jobs
 
 
 def files_with(daemon, secret):
@@ -44,6 +58,18 @@ def test_a_file_that_is_appended_to_is_not_renamed(daemon, folder):
     assert (folder / "o").read_text() == "line\n" * 2 and not (folder / "o.1").exists()
 
 
+@needs_root
+def test_a_file_that_cannot_be_renamed_is_appended_to(daemon, folder):
+    daemon.open_to_all()
+    (folder / "logs").mkdir(0o755)
+    log = folder / "logs/o"
+    log.write_text("stale\n")
+    log.chmod(0o666)
+    first = daemon.submit("--output", log, "--retries", 1, "--", "sh", "-c", "echo line; exit 3", user=ALICE)
+    assert (daemon.finish(first)["exit_code"], log.read_text()) == (3, "line\n" * 2)
+    assert (daemon.finish(*rerun(daemon, first, user=ALICE))["exit_code"], log.read_text()) == (3, "line\n" * 4)
+
+
 def test_a_skipped_deploy_needs_its_tests_or_force(daemon, folder):
     tests = daemon.submit("--", *TESTS)
     deploy = daemon.submit("--after", tests, "--", *DEPLOY)
@@ -65,6 +91,71 @@ def test_a_skipped_deploy_needs_its_tests_or_force(daemon, folder):
     daemon.crash()
     daemon.start()
     assert daemon.finish(*rerun(daemon, deploy))["outcome"] == "succeeded"
+
+
+def test_a_condition_that_was_met_is_kept_for_the_next_rerun(daemon, folder):
+    tests, deploy = passed_chain(daemon, folder, 2)
+    (again,) = rerun(daemon, deploy)
+    assert outcomes(daemon, [again]) == ["succeeded"] and daemon.show(again)["after"] == [tests]
+    (folder / "mended").unlink()
+    assert outcomes(daemon, rerun(daemon, tests)) == ["failed"]
+    assert f"only if job {tests} succeeds" in refusal(daemon, again)
+    assert outcomes(daemon, rerun(daemon, tests, again)) == ["failed", "skipped"]
+
+
+@pytest.mark.parametrize("options", [[], ["--force"]])
+def test_named_tests_come_first_by_any_of_their_ids(daemon, folder, options):
+    tests, deploy = passed_chain(daemon, folder, 2)
+    (second,) = rerun(daemon, tests)
+    daemon.finish(second)
+    (folder / "mended").unlink()
+    deploy_again, third = rerun(daemon, *options, second, deploy)
+    assert outcomes(daemon, [third, deploy_again]) == ["failed", "skipped"]
+    (folder / "mended").touch()
+    assert outcomes(daemon, rerun(daemon, *options, second, deploy_again)) == ["succeeded"] * 2
+
+
+def test_the_latest_run_counts_whichever_run_was_repeated(daemon, folder):
+    tests, deploy = passed_chain(daemon, folder, 2)
+    second, third = rerun(daemon, tests) + rerun(daemon, tests)
+    assert outcomes(daemon, [second, third]) == ["succeeded"] * 2
+    (folder / "mended").unlink()
+    (fourth,) = rerun(daemon, second)
+    daemon.finish(fourth)
+    assert f"its rerun, job {fourth}, ended as failed" in refusal(daemon, deploy)
+
+
+def test_the_latest_run_counts_after_the_first_is_forgotten(start, folder):
+    daemon = start(history={"jobs": 2})
+    tests, deploy = passed_chain(daemon, folder, 2)
+    (folder / "mended").unlink()
+    daemon.finish(*rerun(daemon, tests))
+    assert "there is no job" in daemon.client("show", tests).stderr
+    assert "ended as failed" in refusal(daemon, deploy)
+
+
+@pytest.mark.parametrize("options", [[], ["--force"]])
+def test_conditions_are_followed_through_jobs_that_are_not_named(daemon, folder, options):
+    tests, build, deploy = passed_chain(daemon, folder, 3)
+    clean_up = daemon.submit("--after-any", build, "--", "true")
+    daemon.finish(clean_up)
+    (folder / "mended").unlink()
+    assert outcomes(daemon, rerun(daemon, *options, tests, deploy)) == ["failed", "skipped"]
+    assert f"job {deploy} may start only if job {tests} succeeds" in refusal(daemon, deploy)
+    assert outcomes(daemon, rerun(daemon, clean_up)) == ["succeeded"]
+    (folder / "mended").touch()
+    assert outcomes(daemon, rerun(daemon, *options, tests, deploy)) == ["succeeded"] * 2
+
+
+def test_and_through_jobs_that_have_not_finished(daemon, folder):
+    tests, build, deploy = passed_chain(daemon, folder, 3)
+    daemon.ok("pause", "main")
+    (build_again,) = rerun(daemon, build)
+    tests_again, deploy_again = rerun(daemon, tests, deploy)
+    assert daemon.show(deploy_again)["after"] == [build_again, tests_again]
+    (folder / "mended").unlink()
+    daemon.ok("resume", "main")
+    assert outcomes(daemon, [build_again, tests_again, deploy_again]) == ["succeeded", "failed", "skipped"]
 
 
 def test_each_kind_of_condition_is_kept(daemon):

@@ -243,6 +243,11 @@ def old_daemon(released):
         ("bulkhead logs -f $(echo kept | bulkhead submit --stdin --key k -- cat)", "kept\n"),
         ("id=$(bulkhead submit -- echo again); bulkhead wait $id; bulkhead logs -f $(bulkhead rerun $id)", "again\n"),
         (
+            """a=$(bulkhead submit -- true); b=$(bulkhead submit --after $a -- echo both); bulkhead wait $b
+            bulkhead logs -f $(bulkhead rerun $a $b | tail -1)""",
+            "both\n",
+        ),
+        (
             """exec >/dev/null; bulkhead pause main; id=$(bulkhead submit -- true)
             for command in show why cancel; do bulkhead $command $id; done
             bulkhead resize main --queue 5; bulkhead resume main; bulkhead reload

@@ -1,7 +1,10 @@
 // Rerun: a Submit whose command comes from the store.
 //
-// The new job keeps the conditions of the old one. Each is judged by the latest run of the job that it names, so a
-// deploy that was skipped can be rerun once its tests have been rerun with success, and waits for them while they run.
+// A job and its reruns are runs of one job, and the latest run counts. The new job keeps the conditions of the old one,
+// and a job that has to succeed passes its own conditions on. So with tests, build and deploy in a chain, the deploy is
+// refused while the latest tests have failed, and waits for them while they run.
+#include <deque>
+#include <map>
 #include <set>
 
 #include "bulkheadd/handlers/methods.hpp"
@@ -12,24 +15,28 @@ namespace {
 
 using protocol::Fault;
 
+constexpr std::array kConditions{Condition::success, Condition::any, Condition::failure};
+
 struct RerunOrder {
-  api::Rerun::In request;
+  api::Rerun::In request;  // With `together` sorted.
   Uid user = 0;
-  std::string resent_token;    // Scoped, and empty for a first sending.
-  std::set<std::string> keys;  // Of the jobs in the request's lists.
+  std::string resent_token;           // Scoped, and empty for a first sending.
+  std::map<JobId, Terms> unfinished;  // Of the earlier jobs that the history does not have yet.
 };
 
-// A condition of the old job, for which the history has no outcome.
-struct OpenCondition {
+struct Requirement {
   Condition condition = Condition::success;
   JobId earlier = 0;
+  bool is_direct = true;  // Otherwise it is a condition of an earlier job.
   JobId latest_run = 0;
 };
 
 struct RerunPlan {
   Submission submission;
-  api::Prerequisites lists;
-  std::vector<OpenCondition> open;
+  JobId first_run = 0;
+  api::Prerequisites lists;       // Of the new job.
+  api::Prerequisites together;    // The first runs of the jobs that are rerun with it, and that it comes after.
+  std::vector<Requirement> open;  // The history has no outcome for these.
   bool had_met_conditions = false;
 };
 
@@ -45,46 +52,67 @@ std::set<JobId> ids_in(const api::Prerequisites& lists) {
   return ids;
 }
 
-std::string describe_condition(JobId job, const OpenCondition& open) {
-  return text("job {} may start only if job {} {}", job, open.earlier,
-              open.condition == Condition::success ? "succeeds" : "does not succeed");
+std::string describe_condition(JobId job, const Requirement& need) {
+  return text("job {} may start only if job {} {}", job, need.earlier,
+              need.condition == Condition::success ? "succeeds" : "does not succeed");
 }
 
-Fault unmet_condition(JobId job, const OpenCondition& open, Outcome outcome) {
-  const std::string subject = open.latest_run == open.earlier ? "it" : text("its rerun, job {},", open.latest_run);
+Fault unmet_condition(JobId job, const Requirement& need, Outcome outcome) {
+  const std::string subject = need.latest_run == need.earlier ? "it" : text("its rerun, job {},", need.latest_run);
   const std::string end = outcome == Outcome::succeeded ? "succeeded" : text("ended as {}", name_of(outcome));
   return protocol::fault(protocol::error::kInvalid, "{}, and {} {}; rerun job {} too, or use --force",
-                         describe_condition(job, open), subject, end, open.earlier);
+                         describe_condition(job, need), subject, end, need.earlier);
 }
 
-// Refuses a condition that is known not to hold, and returns those that the history cannot settle.
-Checked<std::vector<OpenCondition>> judge_conditions(store::Store& store, const JobRecord& job, RerunOrder& order) {
-  if (job.terms->after.empty()) return {};
-  const std::set<JobId> named = ids_in(order.request);
-  for (const JobId id : order.request.dry_run ? std::set<JobId>() : named) {
-    if (const auto found = store.find(id); found && *found) order.keys.emplace((*found)->record.links->key);
+bool holds(Condition condition, Outcome outcome) {
+  return condition == Condition::any || (condition == Condition::success) == (outcome == Outcome::succeeded);
+}
+
+void add_requirements(const Terms& terms, bool is_direct, std::deque<Requirement>& needs) {
+  for (const Condition condition : kConditions) {
+    for (const JobId earlier : terms.earlier_jobs(condition)) needs.push_back({condition, earlier, is_direct});
   }
-  order.keys.erase("");
-  std::vector<OpenCondition> open;
-  for (const Condition condition : {Condition::success, Condition::any, Condition::failure}) {
-    for (const JobId earlier : job.terms->earlier_jobs(condition)) {
-      const auto latest = store.latest_run_of(earlier);
-      const auto found = latest ? store.find(*latest) : Failure(latest.error());
-      if (!found) return tl::unexpected(unavailable(found.error()));
-      if (named.contains(earlier) || named.contains(*latest)) continue;
-      const OpenCondition one{condition, earlier, *latest};
-      if (!*found) {
-        open.push_back(one);
-        continue;
-      }
-      const Outcome outcome = (*found)->result.ending.outcome;
-      // The rerun of a job with a key makes no job while another has that key, and the request then names that one.
-      const bool is_replaced = order.keys.contains((*found)->record.links->key);
-      if (!is_replaced && !job.terms->starts_after(earlier, outcome == Outcome::succeeded))
-        return tl::unexpected(unmet_condition(job.id, one, outcome));
+}
+
+// Goes through the job's conditions, nearest first, and enters each in the plan. Returns the first that does not hold.
+Result<std::optional<Fault>> judge_conditions(store::Store& store, const JobRecord& job, const RerunOrder& order,
+                                              bool is_forced, RerunPlan& plan) {
+  const std::vector<JobId>& together = order.request.together;
+  if (is_forced && together.empty()) return std::nullopt;
+  const std::set<JobId> given = ids_in(order.request);
+  std::set<std::pair<JobId, Condition>> seen;
+  std::deque<Requirement> needs;
+  for (add_requirements(*job.terms, true, needs); !needs.empty(); needs.pop_front()) {
+    Requirement& need = needs.front();
+    const JobId first_run = TRY(store.first_run_of(need.earlier));
+    if (!seen.emplace(first_run, need.condition).second) continue;
+    if (seen.size() > api::kMostIds) {
+      if (is_forced) break;
+      return protocol::fault(protocol::error::kLimitExceeded,
+                             "job {} comes after more than {} jobs; use --force to run it without checking them",
+                             job.id, api::kMostIds);
+    }
+    if (std::ranges::binary_search(together, first_run)) {
+      list_for(need.condition, plan.together).push_back(first_run);
+      continue;
+    }
+    need.latest_run = TRY(store.latest_run_of(need.earlier));
+    if (given.contains(need.latest_run)) continue;
+    const auto found = TRY(store.find(need.latest_run));
+    if (need.condition == Condition::success && found) {
+      add_requirements(*found->record.terms, false, needs);
+    } else if (need.condition == Condition::success && order.unfinished.contains(need.latest_run)) {
+      add_requirements(order.unfinished.at(need.latest_run), false, needs);
+    }
+    if (!found) {
+      plan.open.push_back(need);
+    } else if (!is_forced && !holds(need.condition, found->result.ending.outcome)) {
+      return unmet_condition(job.id, need, found->result.ending.outcome);
+    } else if (!is_forced && need.is_direct) {
+      list_for(need.condition, plan.lists).push_back(need.latest_run);  // A rerun of the new job must check it again.
     }
   }
-  return open;
+  return std::nullopt;
 }
 
 // The old environment is erased, so only the names can be compared.
@@ -126,8 +154,8 @@ Checked<Submission> resubmission(const JobRecord& record, Program program, api::
   return submission;
 }
 
-Checked<RerunPlan> plan_rerun(store::Store& store, RerunOrder order) {
-  api::Rerun::In& request = order.request;
+Checked<RerunPlan> plan_rerun(store::Store& store, const RerunOrder& order) {
+  const api::Rerun::In& request = order.request;
   const auto refuse = [&](const char* name, const char* why) {
     return tl::unexpected(protocol::fault(name, "job {} {}", request.id, why));
   };
@@ -147,38 +175,74 @@ Checked<RerunPlan> plan_rerun(store::Store& store, RerunOrder order) {
   }
 
   const Outcome outcome = result.ending.outcome;
+  const auto first_run = store.first_run_of(record.id);
+  if (!first_run) return tl::unexpected(unavailable(first_run.error()));
   RerunPlan plan{
+      .first_run = *first_run,
       .lists = request,
       .had_met_conditions = result.launches() > 0 || (outcome != Outcome::skipped && outcome != Outcome::cancelled)};
   // A request that was accepted before a restart gets its job, whatever has ended since.
   const bool was_accepted = !order.resent_token.empty() && store.find_token(order.resent_token).value_or(std::nullopt);
-  if (!request.force && !was_accepted) {
-    auto open = judge_conditions(store, record, order);
-    if (!open) return tl::unexpected(std::move(open.error()));
-    plan.open = std::move(*open);
-  }
-  auto submission = resubmission(record, std::move(**launch), std::move(request));
+  const auto fault = judge_conditions(store, record, order, request.force || was_accepted, plan);
+  if (!fault || *fault) return tl::unexpected(fault ? **fault : unavailable(fault.error()));
+  if (was_accepted) plan.open.clear();
+  auto submission = resubmission(record, std::move(**launch), request);
   if (!submission) return tl::unexpected(std::move(submission.error()));
   plan.submission = std::move(*submission);
   return plan;
 }
 
+// Adds the unfinished jobs whose conditions the plan has yet to follow, and returns whether there were any.
+bool add_unfinished(const lifecycle::JobTable& jobs, const RerunPlan& plan, RerunOrder& order) {
+  const std::size_t known = order.unfinished.size();
+  std::deque<Requirement> needs;
+  for (const Requirement& open : plan.open) needs.push_back({open.condition, open.latest_run});
+  for (; !needs.empty() && order.unfinished.size() <= api::kMostIds; needs.pop_front()) {
+    const lifecycle::Job* job = jobs.find(needs.front().earlier);
+    if (job == nullptr || needs.front().condition != Condition::success || job->record.terms->after.empty()) continue;
+    if (order.unfinished.emplace(job->id(), *job->record.terms).second)
+      add_requirements(*job->record.terms, false, needs);
+  }
+  return order.unfinished.size() > known;
+}
+
 // A job that is not in the history is either unfinished, and then the new job comes after it, or forgotten.
 std::optional<Fault> settle_conditions(const lifecycle::JobTable& jobs, RerunPlan& plan) {
-  for (const OpenCondition& open : plan.open) {
-    const bool has_held =
-        open.condition == Condition::any || (plan.had_met_conditions && open.latest_run == open.earlier);
+  for (const Requirement& open : plan.open) {
+    const bool was_met = (plan.had_met_conditions || !open.is_direct) && open.latest_run == open.earlier;
     if (jobs.find(open.latest_run) != nullptr) {
       list_for(open.condition, plan.lists).push_back(open.latest_run);
-    } else if (!has_held) {
+    } else if (open.condition != Condition::any && !was_met) {
       return protocol::fault(protocol::error::kInvalid,
                              "{}, and the history no longer says how that ended; use --force to run it anyway",
                              describe_condition(plan.submission.rerun_of, open));
     }
   }
+  // Two ways may lead to one job, and the stricter condition then covers the other.
+  const std::set<JobId> strict = ids_in({.after = plan.lists.after, .after_failure = plan.lists.after_failure});
+  std::erase_if(plan.lists.after_any, [&](JobId id) { return strict.contains(id); });
   auto fault = gather_prerequisites(plan.lists);
   static_cast<api::Prerequisites&>(plan.submission) = std::move(plan.lists);
   return fault;
+}
+
+void plan_and_submit(const JobServices& services, AsyncStore& store, const RpcCallPtr& call,
+                     const std::shared_ptr<RerunOrder>& order) {
+  store.read<Checked<RerunPlan>>(
+      [order](store::Store& opened) { return Result<Checked<RerunPlan>>(tl::in_place, plan_rerun(opened, *order)); },
+      [&services, &store, call, order](Result<Checked<RerunPlan>> found) {
+        if (!found) return call->fail(unavailable(found.error()));
+        Checked<RerunPlan>& plan = *found;
+        if (plan && add_unfinished(services.jobs, *plan, *order)) return plan_and_submit(services, store, call, order);
+        if (plan && order->request.force) plan->open.clear();
+        const std::optional<Fault> fault = plan ? settle_conditions(services.jobs, *plan) : plan.error();
+        if (order->request.dry_run) {
+          return call->reply(fault ? api::Rerun::Out{{0, {fault->message}}}
+                                   : api::Rerun::Out{{plan->first_run}, std::move(plan->together)});
+        }
+        if (fault) return call->fail(*fault);
+        submit(services, store, call, std::move(plan->submission));
+      });
 }
 
 }  // namespace
@@ -187,32 +251,19 @@ void rerun(const JobServices& services, AsyncStore& store, const RpcCallPtr& cal
   if (const lifecycle::Job* job = services.jobs.find(request.id); job != nullptr && !job->is_finished()) {
     return call->fail(protocol::fault(protocol::error::kInvalid, "job {} has not finished", request.id));
   }
-  if (request.after.size() + request.after_any.size() + request.after_failure.size() > api::kMostIds) {
+  if (request.after.size() + request.after_any.size() + request.after_failure.size() > api::kMostIds ||
+      request.together.size() > api::kMostIds) {
     return call->fail(
         protocol::fault(protocol::error::kLimitExceeded, "a request may name at most {} jobs", api::kMostIds));
   }
   if (!request.new_stdin && !request.stdin.data.empty())
     return call->fail(invalid_parameter({"stdin", "needs 'new_stdin'"}));
-  const bool is_dry_run = request.dry_run;
   RerunOrder order{.user = call->caller().identity.uid};
   if (request.token && !request.token_is_new)
     order.resent_token = scoped_token(call->caller(), JobKind::submit, *request.token);
-  for (const JobId id : ids_in(request)) {
-    if (const lifecycle::Job* job = services.jobs.find(id)) order.keys.emplace(job->record.links->key);
-  }
+  std::ranges::sort(request.together);
   order.request = std::move(request);
-  store.read<Checked<RerunPlan>>(
-      [order = std::move(order)](store::Store& opened) mutable {
-        return Result<Checked<RerunPlan>>(tl::in_place, plan_rerun(opened, std::move(order)));
-      },
-      [&services, &store, call, is_dry_run](Result<Checked<RerunPlan>> found) {
-        if (!found) return call->fail(unavailable(found.error()));
-        Checked<RerunPlan>& plan = *found;
-        const std::optional<Fault> fault = plan ? settle_conditions(services.jobs, *plan) : plan.error();
-        if (is_dry_run) return call->reply(fault ? api::Rerun::Out{0, {fault->message}} : api::Rerun::Out());
-        if (fault) return call->fail(*fault);
-        submit(services, store, call, std::move(plan->submission));
-      });
+  plan_and_submit(services, store, call, std::make_shared<RerunOrder>(std::move(order)));
 }
 
 }  // namespace bulkhead::server

@@ -103,8 +103,8 @@ Result<> Store::insert(const PendingJob& job, const std::string& token, const Pr
   TRY(PendingJobs::insert(database_, job, token, launch));
   latest_jobs_[job.record.user] = id;
   if (launch.rerun_of != 0) {
-    TRY(database_.run("REPLACE INTO settings SELECT 'rerun/' || id, ? FROM finished WHERE id = ?",
-                      {id, launch.rerun_of}));
+    const JobId first = TRY(first_run_of(launch.rerun_of));
+    TRY(database_.run("REPLACE INTO settings VALUES ('first/' || ?1, ?2), ('rerun/' || ?2, ?1)", {id, first}));
   }
   for (const JobId earlier : after)
     TRY(database_.run("INSERT OR IGNORE INTO dependencies VALUES (?, ?)", {earlier, id}));
@@ -256,7 +256,10 @@ Result<> Store::forget(const Oldest& job, bool detached) {
   totals_->size -= job.size;
   if (detached) {
     TRY(database_.run("DELETE FROM launches WHERE id = ?", {job.id}));
-    TRY(database_.run("DELETE FROM settings WHERE name = 'rerun/' || ?", {job.id}));
+    if (const JobId first = TRY(first_run_of(job.id)); first != job.id) {
+      TRY(database_.run("DELETE FROM settings WHERE name = 'first/' || ?", {job.id}));
+      TRY(database_.run("DELETE FROM settings WHERE name = 'rerun/' || ? AND value = ?", {first, job.id}));
+    }
   }
   return database_.run("DELETE FROM finished WHERE id = ?", {job.id});
 }
@@ -279,12 +282,17 @@ Result<std::optional<FinishedJob>> Store::find(JobId id) {
   return select_one<FinishedJob>(database_, "SELECT job FROM finished WHERE id = ?", {id});
 }
 
+// The setting first/ID leads from a rerun to the first run, and rerun/ID from the first run to the latest. Each stays
+// for as long as its rerun does.
+Result<JobId> Store::first_run_of(JobId id) {
+  const JobId first = TRY(database_.number("SELECT value FROM settings WHERE name = 'first/' || ?", {id}));
+  return first == 0 ? id : first;
+}
+
 Result<JobId> Store::latest_run_of(JobId id) {
-  for (;;) {
-    const JobId next = TRY(database_.number("SELECT value FROM settings WHERE name = 'rerun/' || ?", {id}));
-    if (next <= id) return id;
-    id = next;
-  }
+  const JobId first = TRY(first_run_of(id));
+  const JobId latest = TRY(database_.number("SELECT value FROM settings WHERE name = 'rerun/' || ?", {first}));
+  return std::max(id, latest);
 }
 
 Result<JobId> Store::latest_job_of(Uid user) {

@@ -82,7 +82,8 @@ class Store {
   Result<std::vector<SavedPool>> saved_pools();
   Result<std::set<std::string>> pools_with_pending_jobs();
   Result<JobId> highest_id();
-  // The job itself, or if it has been rerun, the latest run of that rerun.
+  // A job, its reruns and their reruns are the runs of one job. These take the id of any run.
+  Result<JobId> first_run_of(JobId id);
   Result<JobId> latest_run_of(JobId id);
   Result<JobId> latest_job_of(Uid user);  // Of those that are detached. Zero if there is none.
 

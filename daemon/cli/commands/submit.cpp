@@ -14,50 +14,107 @@ Result<std::vector<JobId>> ids_of(const Invocation& invocation, std::string_view
   return ids;
 }
 
-// Prints the job's id, and returns it.
 template <class Method>
-Result<JobId> hand_over(const Invocation& invocation, Connection& connection, typename Method::In request) {
+Result<JobId> hand_over(Connection& connection, typename Method::In request) {
   const auto amend = [first_sent = wall_now()](typename Method::In& again) { again.mark_as_resent(first_sent); };
-  const api::Submit::Out job = TRY(connection.call<Method>(std::move(request), amend));
+  const auto job = TRY(connection.call<Method>(std::move(request), amend));
   for (const std::string& warning : job.warnings) complain(warning);
-  TRY(invocation.wants_json() ? print_json(api::OneJob{job.id}) : print(text("{}\n", job.id)));
   return job.id;
+}
+
+Result<> print_id(const Invocation& invocation, JobId id) {
+  return invocation.wants_json() ? print_json(api::OneJob{id}) : print(text("{}\n", id));
 }
 
 Result<Bytes> read_job_input() {
   return read_input(api::kLongestCapture, "--stdin; save it, and have the job read the file");
 }
 
-using Successors = std::map<JobId, JobId>;  // From a job to its rerun.
+constexpr std::array kLists{&api::Prerequisites::after, &api::Prerequisites::after_any,
+                            &api::Prerequisites::after_failure};
 
-api::Rerun::In request_for(const api::Job& job, const Successors& successors, api::Rerun::In request) {
-  const auto successors_of = [&](const std::vector<JobId>& earlier) {
-    std::vector<JobId> ids;
-    for (const JobId id : earlier) {
-      if (successors.contains(id)) ids.push_back(successors.at(id));
-    }
-    return ids;
-  };
-  request.id = job.id;
-  request.after = successors_of(job.after);
-  request.after_any = successors_of(job.after_any);
-  request.after_failure = successors_of(job.after_failure);
-  return request;
+// One of the jobs that `rerun` names.
+struct NamedJob {
+  JobId first_run = 0;
+  api::Prerequisites earlier;   // The first runs of the named jobs that it comes after.
+  std::vector<JobId> together;  // The same in one list, if the daemon knows of first runs.
+  JobId rerun = 0;
+};
+
+using NamedJobs = std::map<JobId, NamedJob>;
+using Runs = std::multimap<JobId, JobId>;  // By their first run.
+
+bool has_conditions(const NamedJob& job) {
+  return !job.earlier.after.empty() || !job.earlier.after_any.empty() || !job.earlier.after_failure.empty();
 }
 
-// Prints why each job would be refused, so that no half of a pipeline is submitted.
-bool can_rerun_all(Connection& connection, const std::map<JobId, api::Job>& jobs, api::Rerun::In common) {
-  common.dry_run = true;
-  Successors themselves;
+// Asks the daemon which of the jobs comes after which. Prints why each would be refused, so that no half of a pipeline
+// is submitted. A daemon without dry runs leaves each job the conditions that it shows.
+Result<> plan_reruns(Connection& connection, NamedJobs& jobs, api::Rerun::In request) {
+  request.dry_run = true;
+  std::vector<JobId> first_runs;
+  if (std::ranges::any_of(jobs, [](const auto& entry) { return has_conditions(entry.second); })) {
+    if (jobs.size() > api::kMostIds)
+      return fail("rerun takes at most {} jobs at once if any has conditions", api::kMostIds);
+    api::Rerun::In question = request;
+    question.force = true;
+    for (auto& [id, job] : jobs) {
+      question.id = id;
+      const auto reply = connection.call<api::Rerun>(question);
+      if (reply && reply->id != 0) job.first_run = reply->id;
+      first_runs.push_back(job.first_run);
+    }
+  }
   bool can_all = true;
-  for (const auto& [id, job] : jobs) {
-    const auto reply = connection.call<api::Rerun>(request_for(job, themselves, common));
+  for (auto& [id, job] : jobs) {
+    request.id = id;
+    request.together = has_conditions(job) ? first_runs : std::vector<JobId>();
+    const auto reply = connection.call<api::Rerun>(request);
     if (!reply) break;  // The real request reports what is wrong, unless the daemon only has no dry runs.
     for (const std::string& cause : reply->warnings) complain(cause);
     can_all = can_all && reply->warnings.empty();
-    themselves[id] = id;
+    job.earlier = *reply;
+    for (const auto list : kLists)
+      job.together.insert(job.together.end(), ((*reply).*list).begin(), ((*reply).*list).end());
   }
-  return can_all;
+  if (!can_all) return fail("no job was submitted");
+  return {};
+}
+
+// Each job comes after those that it needs, and otherwise in the order of the ids.
+std::vector<JobId> order_of_submission(const NamedJobs& jobs) {
+  Runs unplaced;
+  for (const auto& [id, job] : jobs) unplaced.emplace(job.first_run, id);
+  std::vector<JobId> order;
+  const auto place = [&](const auto& self, JobId first_run) -> void {
+    while (const auto run = unplaced.extract(first_run)) {
+      for (const auto list : kLists) {
+        for (const JobId earlier : jobs.at(run.mapped()).earlier.*list) self(self, earlier);
+      }
+      order.push_back(run.mapped());
+    }
+  };
+  for (const auto& [id, job] : jobs) place(place, job.first_run);
+  return order;
+}
+
+Result<> submit_reruns(Connection& connection, NamedJobs& jobs, const api::Rerun::In& common) {
+  Runs reruns;
+  for (const JobId id : order_of_submission(jobs)) {
+    NamedJob& job = jobs.at(id);
+    api::Rerun::In request = common;
+    request.id = id;
+    request.together = job.together;
+    for (const auto list : kLists) {
+      for (const JobId earlier : job.earlier.*list) {
+        for (auto [run, end] = reruns.equal_range(earlier); run != end; ++run) (request.*list).push_back(run->second);
+      }
+    }
+    describe_caller(request);
+    job.rerun = TRY(hand_over<api::Rerun>(connection, std::move(request)));
+    reruns.emplace(job.first_run, job.rerun);
+  }
+  return {};
 }
 
 }  // namespace
@@ -80,7 +137,8 @@ Result<int> submit(const Invocation& invocation) {
   if (invocation.arguments.has("stdin")) request.stdin = TRY(read_job_input());
 
   Connection connection = TRY(invocation.connect());
-  TRY(hand_over<api::Submit>(invocation, connection, std::move(request)));
+  const JobId id = TRY(hand_over<api::Submit>(connection, std::move(request)));
+  TRY(print_id(invocation, id));
   return 0;
 }
 
@@ -94,18 +152,18 @@ Result<int> rerun(const Invocation& invocation) {
   if (common.new_stdin) common.stdin = TRY(read_job_input());
 
   Connection connection = TRY(invocation.connect());
-  std::map<JobId, api::Job> jobs;
+  NamedJobs jobs;
   for (const JobId id : ids) {
-    jobs[id] = TRY(connection.call<api::Show>({id})).job;
-    if (!jobs[id].outcome) return fail("job {} has not finished", id);
+    const api::Job job = TRY(connection.call<api::Show>({id})).job;
+    if (!job.outcome) return fail("job {} has not finished", id);
+    jobs[id] = {id, {job.after, job.after_any, job.after_failure}};
   }
-  if (jobs.size() > 1 && !can_rerun_all(connection, jobs, common)) return fail("no job was submitted");
-  Successors successors;
+  if (jobs.size() > 1) TRY(plan_reruns(connection, jobs, common));
+  const Result<> submitted = submit_reruns(connection, jobs, common);
   for (const auto& [id, job] : jobs) {
-    api::Rerun::In request = request_for(job, successors, common);
-    describe_caller(request);
-    successors[id] = TRY(hand_over<api::Rerun>(invocation, connection, std::move(request)));
+    if (job.rerun != 0) TRY(print_id(invocation, job.rerun));
   }
+  TRY(submitted);
   return 0;
 }
 

@@ -107,23 +107,26 @@ struct Rerun {
       "Submits a finished detached job of the caller's again, with its command, folder, pool, key and options. The\n"
       "rest is as for Submit, and comes from this request. A job that had input needs new_stdin, and then reads "
       "stdin.\n"
-      "Unless force is set, the job's conditions must hold for the latest rerun of each job that it came after, and "
-      "it\n"
-      "comes after those that are unfinished. A dry_run submits nothing, and takes the jobs in its after lists for "
-      "ones\n"
-      "that will be rerun first. Its id is 0, and warnings has the cause if the job could not be rerun.";
+      "Unless force is set, the job's conditions must hold for the latest run of each job that it came after, and so\n"
+      "must the conditions of each that has to succeed. It comes after the runs that are unfinished.\n"
+      "together has the first runs of the jobs that are rerun with it. Conditions on those are left to the caller's\n"
+      "after lists. A dry_run submits nothing. Its reply has the job's first run as id, and in its after lists the\n"
+      "jobs of together that must come first. If the job could not be rerun, id is 0 and warnings has the cause.";
 
   struct In : JobRequest, Prerequisites {
     JobId id = 0;
     bool force = false;
     bool dry_run = false;
+    std::vector<JobId> together = {};
     bool new_stdin = false;
     Bytes stdin = {};
     BULKHEAD_FIELDS(id, env, empty_env, umask, ignored_signals, token, token_is_new, first_sent_at, after, after_any,
-                    after_failure, force, dry_run, new_stdin, stdin)
+                    after_failure, force, dry_run, together, new_stdin, stdin)
   };
 
-  using Out = Submit::Out;
+  struct Out : Submit::Out, Prerequisites {
+    BULKHEAD_FIELDS(id, warnings, after, after_any, after_failure)
+  };
 };
 
 struct Attach {
