@@ -61,6 +61,7 @@ def test_the_user_unit_keeps_jobs_over_a_restart_and_waits_for_them_at_a_stop(se
     wait_until(lambda: "cancelled: bulkhead was stopped" in service.journal("_UID=1000"))  # The daemon saw it end.
 
 
+@pytest.mark.slow
 def test_a_logout_is_warned_of_and_named_in_the_outcome(service):
     """`runuser -l` is a login like any other."""
     service.shell("useradd -m carol")

@@ -1,5 +1,7 @@
 """Warm workers under memory limits, and payloads through the daemon's sandbox."""
 
+import pytest
+
 from pathlib import Path
 
 
@@ -45,6 +47,7 @@ def test_the_old_worker_stops_first_where_memory_cannot_hold_both(service):
     assert len(company()) >= 3 and set(company()) == {1} and "out of memory" not in service.journal()
 
 
+@pytest.mark.slow
 def test_cached_files_do_not_count_and_broken_code_costs_no_worker_where_there_is_room(service):
     start(service, 10)
     service.shell("bulkhead run -- dd if=/dev/zero of=/var/tmp/cached bs=1M count=80 conv=fsync")
@@ -54,6 +57,7 @@ def test_cached_files_do_not_count_and_broken_code_costs_no_worker_where_there_i
     Path("/var/tmp/cached").unlink()
 
 
+@pytest.mark.slow
 def test_new_code_that_fits_only_alone_is_deployed(service):
     start(service, 25)
     write_code(75)

@@ -48,6 +48,7 @@ def test_the_system_gets_no_job_while_a_users_own_daemon_is_down(service, own):
     assert service.json("list --all") == []
 
 
+@pytest.mark.slow
 def test_doctor_does_not_warn_of_a_logout_that_the_daemon_outlives(service, own):
     """It was started outside her user manager."""
     Path("/var/lib/systemd/linger/alice").unlink()  # loginctl would remove her folder in /run/user too.

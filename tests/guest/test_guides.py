@@ -72,6 +72,7 @@ def test_web_service(follow):
     assert " 503\n" in protected and " 20 504\n" in unprotected
 
 
+@pytest.mark.slow
 def test_build_machine(follow, service):
     try:
         assert follow("build-machine").failures == []
@@ -83,6 +84,7 @@ def test_build_machine(follow, service):
     assert {job["outcome"] for job in builds} == {"succeeded"}
 
 
+@pytest.mark.slow
 def test_many_files(follow):
     session = follow("many-files")
     assert [status for status, _ in session.failures] == ["124", "123"]

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pytest
 from harness import Varlink, wait_until
 
 # keyctl(2) and add_key(2) on x86-64. -3 is the session keyring, and -4 the user's.
@@ -28,6 +29,7 @@ def test_each_job_has_a_keyring_of_its_own_with_its_users_keys(service):
     assert len({keyring for keyring, _ in seen}) == len(probes)
 
 
+@pytest.mark.slow
 def test_what_favours_the_keeper_or_the_caller_reaches_no_job(service):
     settings = ["IOSchedulingClass=realtime", "CPUSchedulingPolicy=fifo", "CPUSchedulingPriority=1", "Nice=-5"]
     service.override("bulkhead-pools", *settings, "AmbientCapabilities=CAP_NET_RAW", "SecureBits=no-setuid-fixup")
@@ -36,6 +38,7 @@ def test_what_favours_the_keeper_or_the_caller_reaches_no_job(service):
     assert service.shell(f"ionice -c1 chrt -f 1 bulkhead run -- {probe}") == service.shell(f"bulkhead run -- {probe}")
 
 
+@pytest.mark.slow
 def test_a_user_database_that_fails_for_a_moment_is_not_taken_at_its_word(service):
     request = json.dumps({"method": "io.bulkhead.Run", "parameters": {"argv": ["printenv", "HOME"]}})
     ask = f"""python3 -S -c 'import socket; s = socket.socket(1); s.connect("/run/bulkhead/bulkhead.sock")
@@ -53,6 +56,7 @@ s.send(b\"\"\"{request}\\0\"\"\"); print(s.recv(9999))'"""
     assert "/home/alice" in service.shell(as_alice)
 
 
+@pytest.mark.slow
 def test_cpu_affinity_on_either_unit_sets_the_other_cpus_aside_also_over_an_upgrade(service):
     service.override("bulkhead", "CPUAffinity=0-2")
     service.override("bulkhead-pools", "CPUAffinity=1-3")

@@ -41,6 +41,7 @@ def test_a_job_that_runs_out_of_memory_after_a_reload_is_told_the_limits_it_had(
     service.shell(f"bulkhead run -- {HOG.format('200M')}")
 
 
+@pytest.mark.slow
 def test_jobs_that_claim_their_memory_wait_for_it_and_all_succeed(service):
     service.start({"main": {"concurrency": 3, "memory": "600M"}})
     jobs = [service.submit(f"--memory 280M -- {HOG.format('280M').replace('count=1', 'count=4')}") for _ in range(3)]
@@ -96,6 +97,7 @@ def memory_cgroups():
     return int(re.search(r"^memory\s+\d+\s+(\d+)", Path("/proc/cgroups").read_text(), re.MULTILINE)[1])
 
 
+@pytest.mark.slow
 def test_jobs_that_leave_files_leave_a_bounded_number_of_memory_cgroups(service, tmp_path):
     service.start({"main": {"job_memory": "50M"}})
     before = memory_cgroups()

@@ -40,6 +40,7 @@ def program():
         path.unlink()
 
 
+@pytest.mark.slow
 def test_a_reinstall_undoes_a_removal_but_not_a_purge(service):
     service.shell("systemctl enable --now bulkhead && systemctl --global enable bulkhead")
     processes = service.pids()
@@ -55,6 +56,7 @@ def test_a_reinstall_undoes_a_removal_but_not_a_purge(service):
     assert links() == [] and service.show("ActiveState") == "inactive"
 
 
+@pytest.mark.slow
 def test_policy_rc_d_is_obeyed(service, program):
     processes = service.start().pids()
     program("/usr/sbin/policy-rc.d", "exit 101")
@@ -62,6 +64,7 @@ def test_policy_rc_d_is_obeyed(service, program):
     assert service.pids() == processes
 
 
+@pytest.mark.slow
 def test_a_failing_systemctl_does_not_fail_dpkg(service, program):
     program("/usr/local/bin/systemctl", '[ -z "$DPKG_MAINTSCRIPT_NAME" ] && exec /bin/systemctl "$@"')
     assert "could not stop the service" in service.shell(f"{INSTALL} && dpkg -r bulkhead 2>&1")
@@ -69,6 +72,7 @@ def test_a_failing_systemctl_does_not_fail_dpkg(service, program):
     assert service.shell("dpkg-query -Wf '${db:Status-Status}' bulkhead") == "installed" and links() == []
 
 
+@pytest.mark.slow
 def test_needrestart_restarts_the_daemon_and_ends_no_job(service, gate):
     job = service.start().submit(f"-- {gate.shell}")
     daemon, keeper = service.pids()
@@ -106,6 +110,7 @@ def cgroup_of(pid):
     return Path("/sys/fs/cgroup" + Path(f"/proc/{pid}/cgroup").read_text().partition("0::")[2].strip())
 
 
+@pytest.mark.slow
 def test_the_pools_outlive_a_keeper_whose_jobs_cannot_be_killed(service, freeze, tmp_path):
     service.start({"one": {"cpus": 1, "memory": "64M"}, "two": {}, "other": {}}, default_pool="other")
     jobs, pids = [], []
@@ -162,6 +167,7 @@ class StuckFile:
             os.write(self.device, struct.pack("IiQ", 16 + len(answer), error, request) + answer)
 
 
+@pytest.mark.slow
 def test_a_users_pools_outlive_a_keeper_whose_job_hangs_while_it_exits(service):
     def tester(script):
         return service.shell(f"{SESSION} {script}", "tester")

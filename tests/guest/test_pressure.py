@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import pytest
 from harness import wait_until
 
 
@@ -10,6 +11,7 @@ def cgroup_of(pool):
     return next(Path("/sys/fs/cgroup/bulkhead.slice").rglob(f"pool-{pool}"))
 
 
+@pytest.mark.slow
 def test_a_critical_pool_short_of_memory_raises_pressure_and_holds_sheddable_pools(service):
     service.start({"tight": {"memory": "200M", "alert_after": "2s", "tier": "critical"}, "bulk": {"tier": "sheddable"}})
     # Thrashing stalls a job only as much as the disk is slow. Above this mark, the kernel stalls it on purpose.
@@ -26,6 +28,7 @@ def test_a_critical_pool_short_of_memory_raises_pressure_and_holds_sheddable_poo
     wait_until(lambda: service.alert("pressure") is None)
 
 
+@pytest.mark.slow
 def test_a_pool_on_a_slow_disk_raises_pressure(service):
     service.start({"main": {"alert_after": "2s"}})
     group, disk = cgroup_of("main"), os.stat("/dev/vda").st_rdev

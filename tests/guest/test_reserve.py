@@ -25,6 +25,7 @@ def test_reserved_cpus_are_the_pools_alone_until_the_stop(service):
     assert host_cpus(service) == "0-3"
 
 
+@pytest.mark.slow
 def test_the_reservation_outlasts_its_keeper_and_ends_with_a_reload(service):
     os.kill(service.start(POOLS, reserve_cpus=True).pids()[1], signal.SIGKILL)
     wait_until(lambda: service.attempt("bulkhead run -p a -- true").returncode == 0)
@@ -34,6 +35,7 @@ def test_the_reservation_outlasts_its_keeper_and_ends_with_a_reload(service):
     assert host_cpus(service) == service.shell(f"bulkhead run -- {AFFINITY}").strip() == "0-3"
 
 
+@pytest.mark.slow
 def test_an_invalid_partition_raises_an_alert_and_is_repaired(service):
     service.start(POOLS, reserve_cpus=True)
     service.shell("systemctl set-property --runtime system.slice AllowedCPUs=0-2")
@@ -46,6 +48,7 @@ def test_an_invalid_partition_raises_an_alert_and_is_repaired(service):
     assert host_cpus(service) == "0-1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reserve", [False, True])
 def test_promise_1_a_pool_whose_cpu_is_offline_starts_nothing_until_it_is_back(service, reserve):
     service.start(POOLS, reserve_cpus=reserve)

@@ -41,6 +41,7 @@ def test_the_daemon_is_sandboxed_and_jobs_are_not(service):
     assert [word for word in inside if not word.startswith("BULKHEAD_")] == outside
 
 
+@pytest.mark.slow
 def test_the_status_line_and_the_journal_tell_of_load_and_alerts(service, gate):
     service.start({"main": {"concurrency": 1, "alert_after": "100ms"}})
     job = service.submit(f"-- {gate.shell}")
@@ -97,6 +98,7 @@ def test_jobs_go_on_and_no_connection_is_refused(service, gate, upset):
     assert service.shell("bulkhead run -- echo again") == "again\n"
 
 
+@pytest.mark.slow
 def test_limits_hold_through_an_upgrade_of_a_busy_keeper(service, gate):
     service.start({"main": {"concurrency": 2, "cpus": 1, "job_memory": "32M"}}, reserve_cpus=True)
     greedy = service.submit(f"-- sh -c '{gate.shell}; tail /dev/zero'")
@@ -111,6 +113,7 @@ def test_limits_hold_through_an_upgrade_of_a_busy_keeper(service, gate):
     assert not Path("/sys/fs/cgroup/bulkhead.slice").exists()
 
 
+@pytest.mark.slow
 def test_an_upgrade_leaves_the_daemon_running_while_its_file_is_invalid(service):
     pids = service.start().pids()
     service.configure({"main": {"concurrency": "many"}})
@@ -118,6 +121,7 @@ def test_an_upgrade_leaves_the_daemon_running_while_its_file_is_invalid(service)
     assert service.pids() == pids and service.attempt("bulkhead doctor").returncode == 1
 
 
+@pytest.mark.slow
 def test_the_watchdog_replaces_a_daemon_that_hangs(service, gate):
     assert service.show("WatchdogUSec") != "0"
     service.override("bulkhead", "WatchdogSec=12s", "WatchdogSignal=SIGKILL")
@@ -127,6 +131,7 @@ def test_the_watchdog_replaces_a_daemon_that_hangs(service, gate):
     assert service.finish(job)["outcome"] == "succeeded" and int(service.show("NRestarts")) > 0
 
 
+@pytest.mark.slow
 def test_the_watchdog_replaces_a_keeper_that_hangs(service):
     assert service.show("WatchdogSignal", "bulkhead-pools") == str(int(signal.SIGKILL))
     assert service.shell("systemctl cat bulkhead-pools").count("WatchdogSec=") == 1
@@ -136,6 +141,7 @@ def test_the_watchdog_replaces_a_keeper_that_hangs(service):
     assert service.finish(job)["outcome"] == "lost" and service.shell("bulkhead run -- echo again") == "again\n"
 
 
+@pytest.mark.slow
 def test_stop_ends_everything_and_the_next_start_has_the_outcomes(service, tmp_path):
     job = service.start().submit(f"-- sh -c 'setsid sleep 600 & echo $! >{tmp_path}/pid; wait'")
     processes = [read_pid(tmp_path / "pid"), *service.pids()]
@@ -148,6 +154,7 @@ def stubborn(pid_file):
     return ["sh", "-c", f"trap 'touch {pid_file}.warned' TERM; echo $$ >{pid_file}; while :; do sleep 1; done"]
 
 
+@pytest.mark.slow
 def test_stop_returns_only_once_a_stubborn_job_is_gone_and_tells_its_client(service, tmp_path):
     service.start({"main": {"kill_grace": "3s"}})
     client = subprocess.Popen(["bulkhead", "run", "--", *stubborn(tmp_path / "pid")], stderr=subprocess.PIPE, text=True)
@@ -157,6 +164,7 @@ def test_stop_returns_only_once_a_stubborn_job_is_gone_and_tells_its_client(serv
     assert "bulkhead was stopped" in client.communicate(timeout=PATIENCE)[1] and client.returncode == 143
 
 
+@pytest.mark.slow
 def test_a_stop_ends_cleanly_though_the_keeper_dies_during_it(service, tmp_path):
     job = service.start({"main": {"kill_grace": "1h"}}).submit("-- " + shlex.join(stubborn(tmp_path / "pid")))
     pid, keeper = read_pid(tmp_path / "pid"), service.pids()[1]
@@ -178,6 +186,7 @@ def test_the_service_recovers_from_the_death_of_its_keeper(service, tmp_path):
     assert service.shell("bulkhead run -- echo again") == "again\n"
 
 
+@pytest.mark.slow
 def test_two_users_are_kept_apart(service):
     service.start({"main": {}, "hers": {"allow": {"users": ["alice"]}}}, default_pool="main")
     job = service.submit("-p hers -- sh -c 'echo s3cret; exec sleep 600'", "alice")
@@ -189,6 +198,7 @@ def test_two_users_are_kept_apart(service):
     assert service.attempt(f"bulkhead run -- sh -c '{leave}'", "bob").returncode != 0
 
 
+@pytest.mark.slow
 def test_a_jump_of_the_wall_clock_moves_no_timeout(service, gate):
     service.start()
     patient = service.submit(f"--timeout 1h -- {gate.shell}")
@@ -200,6 +210,7 @@ def test_a_jump_of_the_wall_clock_moves_no_timeout(service, gate):
     assert service.finish(patient)["outcome"] == "succeeded"
 
 
+@pytest.mark.slow
 def test_a_full_disk_refuses_detached_jobs_and_loses_none(service, gate):
     service.shell("mkdir -p /var/lib/bulkhead && mount -t tmpfs -o size=4M full /var/lib/bulkhead")
     try:
@@ -217,6 +228,7 @@ def test_a_full_disk_refuses_detached_jobs_and_loses_none(service, gate):
         service.shell("umount /var/lib/bulkhead")
 
 
+@pytest.mark.slow
 def test_a_keeper_that_stops_on_a_full_disk_keeps_its_results(service, gate):
     service.shell("mkdir -p /var/lib/bulkhead && mount -t tmpfs -o size=4M full /var/lib/bulkhead")
     try:
