@@ -66,6 +66,16 @@ Result<os::SharedFd> set_credentials(natsOptions* options, const std::string& cr
   return file;
 }
 
+// libnats 3.4 leaves out a signature that begins with a zero byte, so one login in 256 with a .creds file is refused.
+// Each try signs another nonce.
+constexpr int kTriesWithASignature = 4;
+
+natsStatus connect_with(natsOptions* options, int tries, natsConnection*& connection) {
+  natsStatus status = NATS_CONNECTION_AUTH_FAILED;
+  while (status == NATS_CONNECTION_AUTH_FAILED && tries-- > 0) status = ::natsConnection_Connect(&connection, options);
+  return status;
+}
+
 }  // namespace
 
 Result<std::string> read_credentials(int fd, const std::string& path) {
@@ -132,7 +142,7 @@ Result<Nats> Nats::connect(const Access& access) {
   if (access.credentials) nats.credentials_ = TRY(set_credentials(options, *access.credentials));
 
   natsConnection* connection = nullptr;
-  const natsStatus status = ::natsConnection_Connect(&connection, options);
+  const natsStatus status = connect_with(options, nats.credentials_ ? kTriesWithASignature : 1, connection);
   if (status == NATS_OK) {
     nats.handle_.reset(connection, ::natsConnection_Destroy);
     return nats;
