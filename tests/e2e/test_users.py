@@ -79,7 +79,8 @@ def test_why_has_no_text_of_another_user_at_any_stage(daemon):
     text = wait_until(lambda: "is tried again" in (answer := daemon.ok("why", job, "--json", user=BOB)) and answer)
     assert "/dev/full" not in text
     daemon.ok("cancel", job)
-    job = daemon.submit("--leftovers", "kill", "--", "sh", "-c", "sleep 600 &", user=ALICE)
+    script = "sleep 600 & until grep -q sleep /proc/$!/comm; do :; done"
+    job = daemon.submit("--leftovers", "kill", "--", "sh", "-c", script, user=ALICE)
     assert "sleep" in daemon.finish(job)["note"] and daemon.show(job, user=BOB)["leftovers"] == 1
     assert "sleep" not in daemon.ok("why", job, "--json", user=BOB) + daemon.log
 

@@ -68,3 +68,4 @@ def test_new_code_that_fits_only_alone_is_deployed(service):
 def test_a_payload_passes_between_two_users_through_the_sandbox(service):
     start(service, 1)
     service.shell("cd && head -c 20M /dev/urandom >data && bulkhead call <data | cmp - data && rm data", "alice")
+    assert "gets no private pipes" not in service.journal()
