@@ -210,6 +210,11 @@ class Daemon:
     def log(self):
         return (self.folder / "daemon.log").read_text(errors="replace")
 
+    def times_logged(self, text, at_least=1):
+        """Waits for the lines, since another thread writes the log and a reply may overtake it."""
+        wait_until(lambda: self.log.count(text) >= at_least, text)
+        return self.log.count(text)
+
     def start(self, wrapper=()):
         with open(self.folder / "daemon.log", "a") as log:
             starts = self.log.count(" is ready on ")

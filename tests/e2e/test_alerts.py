@@ -34,7 +34,7 @@ def test_starvation_names_the_holders_everywhere_and_clears_by_itself(start, gat
     assert kinds.count("alert_raised") == 1
     assert daemon.json("alerts") == [] and daemon.metric("alert_active", kind="starvation") == 0
     wait_until(lambda: "starvation alert of pool 'main' cleared" in daemon.log)
-    assert daemon.log.count("starvation alert:") == 1
+    assert daemon.times_logged("starvation alert:") == 1
 
 
 @needs_cgroups

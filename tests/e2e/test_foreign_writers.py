@@ -54,7 +54,7 @@ def test_what_is_printed_or_started_before_serve_leads_to_the_log(serving):
     daemon = serving("print('loading', flush=True); subprocess.Popen('while echo noise; do :; done', shell=True)")
     for _ in range(3):
         assert daemon.ok("call", input="large") == "x" * LARGE
-    assert "worker: loading" in daemon.log
+    assert daemon.times_logged("worker: loading")
     wait_until(lambda: "worker: noise" in daemon.log)
 
 
@@ -67,7 +67,7 @@ def test_a_call_that_was_read_from_a_private_pipe_is_not_given_to_the_next_worke
     daemon = serving()
     pid_of_worker(daemon)
     assert "status 3 without an answer" in daemon.client("call", input="crash").stderr
-    assert daemon.ok("call", input="next") == "next" and daemon.log.count("about to crash") == 1
+    assert daemon.ok("call", input="next") == "next" and daemon.times_logged("about to crash") == 1
 
 
 def test_the_names_of_the_private_pipes_are_secret_and_do_not_last(serving, gate, folder):
@@ -111,4 +111,4 @@ def test_a_stray_line_is_not_shown_to_another_user(start, crew):
     pid_of_worker(daemon)
     result = daemon.client("call", input="chatter", user=ALICE)
     assert result.returncode == 125 and "not an answer" in result.stderr and "Loading" not in result.stderr
-    assert "Loading the model" in daemon.log
+    assert daemon.times_logged("Loading the model")

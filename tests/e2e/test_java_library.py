@@ -146,7 +146,7 @@ def test_calls_reach_a_worker_that_survives_prints_and_exceptions(daemon, play):
     daemon.ok("degrade", "backed")
     failure = r"Failed: call (\d+): .*IOException: lost in \1$"
     check(play("calls").rest(), "true", failure, "65 true good", "true", "TimedOut: ", "true")
-    assert "printed by the handler" in daemon.log
+    assert daemon.times_logged("printed by the handler")
 
 
 def test_what_a_worker_prints_or_runs_reaches_the_log_and_not_its_protocol(daemon):
@@ -179,7 +179,7 @@ def test_the_handler_never_sees_an_input_that_was_cut_short(daemon):
         connection.receive()
     assert daemon.call("Call", pool="work", input="pid")["output"] == pid
     wait_until(lambda: daemon.log.count("printed by the handler") >= 2)
-    assert daemon.log.count("printed by the handler") == 2
+    assert daemon.times_logged("printed by the handler", 2) == 2
 
 
 def test_a_call_is_never_sent_twice_but_a_dead_idle_connection_fails_none(daemon, play):

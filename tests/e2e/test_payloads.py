@@ -189,7 +189,7 @@ def test_callers_that_stall_are_cut_off_and_delay_no_other(start, crew):
         assert daemon.ok("call", input=DATA) == DATA
         daemon.wait_for(running=0)
         assert sender.message() is None and len(read(reader, len(DATA))) < len(DATA) - HALF
-    assert "has held up a payload for 10s" in daemon.log
+    assert daemon.times_logged("has held up a payload for 10s")
     assert [worker["state"] for worker in daemon.pool()["worker_list"]] == ["idle"] * 3
 
 
