@@ -57,9 +57,10 @@ void Run::offer(const lifecycle::History* history) {
   for (const int early : early_signals_) signal(early);
 }
 
-// Until a request that was sent again has found its job, a signal that the job would handle would cancel it.
+// A request that may have been sent before must first find its job. Until then a signal would be lost, or cancel it.
 void Run::signal(int signal) {
-  if (has_offered_ || !setup_.spec.sending.first_at) return Session::signal(signal);
+  const JobSpec& spec = setup_.spec;
+  if (has_offered_ || spec.token.empty() || spec.sending.is_first) return Session::signal(signal);
   if (signal == SIGCONT) early_signals_.erase(SIGSTOP);
   early_signals_.insert(signal);
 }
