@@ -128,7 +128,8 @@ public final class Lease implements AutoCloseable {
   void resume(Connection watching) throws Broken {
     byte[] request = Connection.request(ACQUIRE, resumption(), Replies.ONE);
     isResumed = !watching.exchange(request, Connection.FOR_EVER, null).has("error");
-    if (hasEnded()) {
+    // A cancelled lease ends by its holder's hang-up. A release from here could overtake that, and count as a success.
+    if (hasEnded() && (isResumed || !isCancelled)) {
       if (isResumed) {
         watching.send(releaseRequest(Replies.NONE), Connection.FOR_EVER);
       } else { // This daemon may have died since it answered, and the next must then be told.
