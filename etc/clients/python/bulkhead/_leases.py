@@ -14,9 +14,7 @@ from ._watcher import Slot, watcher_of
 P = ParamSpec("P")
 
 # It is never reset, since frameworks may leave a `with` in another context than they entered it in.
-_latest_slot: contextvars.ContextVar[Slot | None] = contextvars.ContextVar(
-    "bulkhead_slot", default=None
-)
+_latest_slot: contextvars.ContextVar[Slot | None] = contextvars.ContextVar("bulkhead_slot", default=None)
 
 
 def innermost_slot(daemon: Daemon) -> Slot | None:
@@ -35,9 +33,7 @@ def _acquire(wanted: Message) -> Steps[Slot]:
         round_when_asked = watcher.round
         try:
             connection, reply = yield from daemon.ask(
-                "io.bulkhead.Acquire",
-                {**parameters, "parent": parent and parent.number},
-                may_repeat=True,
+                "io.bulkhead.Acquire", {**parameters, "parent": parent and parent.number}, may_repeat=True
             )
         except Error as error:
             if error.name != "io.bulkhead.NoSuchLease":
@@ -101,25 +97,19 @@ class Lease:
         run(self._enter())
         return self
 
-    def __exit__(
-        self, kind: object, error: BaseException | None, traceback: object
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         run(self._exit(error))
 
     async def __aenter__(self) -> "Lease":
         await run_async(self._enter())
         return self
 
-    async def __aexit__(
-        self, kind: object, error: BaseException | None, traceback: object
-    ) -> None:
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         await run_async(self._exit(error))
 
     def _enter(self) -> Steps[None]:
         if self._is_entered:
-            raise RuntimeError(
-                "this lease is in use; call bulkhead.lease() for each `with`"
-            )
+            raise RuntimeError("this lease is in use; call bulkhead.lease() for each `with`")
         self._is_entered = True
         try:
             self._slot: Slot = yield from _acquire(self._parameters)
@@ -148,14 +138,7 @@ def lease(
     An exception in the block counts as a failure, unless it is BadInput or a cancellation. A lease lends its slot to
     the leases and calls that are made inside it, also by the tasks that it starts.
     """
-    return Lease(
-        {
-            "pool": pool,
-            "queue_timeout": queue_timeout,
-            "priority": priority,
-            "slots": slots,
-        }
-    )
+    return Lease({"pool": pool, "queue_timeout": queue_timeout, "priority": priority, "slots": slots})
 
 
 def carry(function: Callable[P, T]) -> Callable[P, T]:

@@ -13,9 +13,7 @@ from ._errors import Unavailable
 from ._process import Process, this_process
 from ._steps import Steps, run
 
-RELEASE_PATIENCE = (
-    10.0  # A daemon that returns later frees by itself what nobody resumes.
-)
+RELEASE_PATIENCE = 10.0  # A daemon that returns later frees by itself what nobody resumes.
 
 # The JSON encoder would add a tenth to the cost of a lease.
 _RELEASE = b'{"method":"io.bulkhead.Release","oneway":%b,"parameters":{"lease":%d,"failed":%b}}\0'
@@ -79,9 +77,7 @@ class Watcher:
             if self.round != round_when_asked and not slot.connection.is_open():
                 return False
             if not self._is_running and not _is_uwsgi_master():
-                threading.Thread(
-                    target=self._watch, name="bulkhead-watcher", daemon=True
-                ).start()
+                threading.Thread(target=self._watch, name="bulkhead-watcher", daemon=True).start()
                 self._is_running = True
             self.slots[slot.number] = slot
         return True
@@ -89,9 +85,7 @@ class Watcher:
     def _watch(self) -> None:
         left_at = time.monotonic()
         while self._is_needed(left_at):
-            with contextlib.suppress(Broken, Unavailable), contextlib.closing(
-                self.daemon.connect()
-            ) as connection:
+            with contextlib.suppress(Broken, Unavailable), contextlib.closing(self.daemon.connect()) as connection:
                 try:
                     run(self._resume_all(connection))
                     run(connection.receive(wait_for_ever))
@@ -115,24 +109,15 @@ class Watcher:
             self.round += 1
             slots = self.slots.copy()  # Parents were added before their children.
         for slot in slots.values():
-            parameters = {
-                "resume": slot.number,
-                "parent": slot.parent and slot.parent.number,
-            }
-            reply = yield from connection.exchange(
-                request("io.bulkhead.Acquire", parameters), wait_for_ever
-            )
+            parameters = {"resume": slot.number, "parent": slot.parent and slot.parent.number}
+            reply = yield from connection.exchange(request("io.bulkhead.Acquire", parameters), wait_for_ever)
             slot.is_resumed = "error" not in reply
             # A cancelled lease ends by its holder's hang-up. A release could overtake that, and count as a success.
             if slot.has_ended and (slot.is_resumed or not slot.is_cancelled):
                 if slot.is_resumed:
-                    yield from connection.send(
-                        slot.release_request(oneway=True), wait_for_ever
-                    )
+                    yield from connection.send(slot.release_request(oneway=True), wait_for_ever)
                 else:  # This daemon may have died since it answered, and the next must then be told.
-                    yield from connection.exchange(
-                        slot.release_request(oneway=False), wait_for_ever
-                    )
+                    yield from connection.exchange(slot.release_request(oneway=False), wait_for_ever)
                 slot.forget()
 
 
